@@ -39,50 +39,40 @@ linters:
     usetesting:
       context-background: false # a test's context has ended by the time its clean-ups run
     depguard:
-      # Imports point down only: root -> rma -> pml -> bml -> btl.
+      # Imports point down only: root -> coll, ft, dpm -> pml, rma -> bml, mtl -> btl, modex -> sys, core.
       rules:
         library:
           list-mode: strict
-          files: ["!$test", "!**/conformance/**", "!**/testing/**", "!**/test/**", "!**/testenv/**", "!**/internal/trace/**", "!**/internal/heatmap/**", "!**/bench/chart/**"]
+          files: ["!$test", "!**/conformance/**", "!**/testing/**", "!**/test/**", "!**/cmd/volley/internal/**"]
           allow: [$gostd, golang.org/x/sys, github.com/volley/volley]
-        tracer:
+        command:
           list-mode: strict
-          files: ["**/internal/trace/**", "!$test"]
-          allow: [$gostd, golang.org/x/sys, github.com/cilium/ebpf]
-        pictures:
-          list-mode: strict
-          files: ["**/internal/heatmap/**", "**/bench/chart/**", "!$test"]
-          allow: [$gostd, gonum.org/v1/plot, github.com/volley/volley/internal/prof, github.com/volley/volley/internal/bench/report]
-        beside-tracer:
-          files: ["!**/cmd/volley/**", "!$test"]
-          deny:
-            - { pkg: github.com/volley/volley/internal/trace, desc: it would bring cilium/ebpf into the library }
-            - { pkg: github.com/volley/volley/internal/heatmap, desc: it would bring gonum/plot into the library }
-            - { pkg: github.com/volley/volley/internal/bench/chart, desc: it would bring gonum/plot into the library }
+          files: ["**/cmd/volley/internal/**", "!$test"]
+          allow: [$gostd, golang.org/x/sys, github.com/cilium/ebpf, gonum.org/v1/plot, github.com/volley/volley]
         below-root:
-          files: ["**/pml/**", "**/bml/**", "**/btl/**", "**/modex/**", "**/internal/**", "!**/internal/bench/**", "!**/testing/**", "!$test"]
+          files: ["**/pml/**", "**/bml/**", "**/btl/**", "**/mtl/**", "**/modex/**", "**/cgo/**", "**/internal/**", "!**/testing/**", "!$test"]
           deny:
             - { pkg: github.com/volley/volley$, desc: only programs import the root package }
         below-pml:
-          files: ["**/bml/**", "**/btl/**", "**/modex/**", "**/pml/internal/**", "**/internal/progress/**", "!$test"]
+          files: ["**/bml/**", "**/btl/**", "**/mtl/**", "**/modex/**", "**/pml/*/**", "**/internal/progress/**", "!$test"]
           deny:
             - { pkg: github.com/volley/volley/internal/coll, desc: collectives stand on the message layer }
-            - { pkg: github.com/volley/volley/internal/pml$, desc: a message layer satisfies pml's interface without importing it }
+            - { pkg: github.com/volley/volley/pml$, desc: a message layer satisfies pml's interface without importing it }
         below-bml:
-          files: ["**/btl/**", "**/modex/**", "**/internal/oob/**", "**/internal/progress/**", "!$test"]
+          files: ["**/btl/**", "**/mtl/**", "**/modex/**", "**/internal/oob/**", "**/internal/progress/**", "!$test"]
           deny:
-            - { pkg: github.com/volley/volley/internal/bml, desc: a transport knows peers and bytes only }
+            - { pkg: github.com/volley/volley/bml, desc: a transport knows peers and bytes only }
+            - { pkg: github.com/volley/volley/pml, desc: a transport knows peers and bytes only }
             - { pkg: github.com/volley/volley/internal/request, desc: a transport knows peers and bytes only }
-            - { pkg: github.com/volley/volley/internal/heap, desc: a transport hears of memory through package direct }
         above-pml:
           files: ["**/internal/coll/**", "**/internal/ft/**", "!$test"]
           deny:
-            - { pkg: github.com/volley/volley/internal/bml, desc: collectives are made of messages }
+            - { pkg: github.com/volley/volley/bml, desc: collectives are made of messages }
             - { pkg: github.com/volley/volley/btl, desc: collectives are made of messages }
         below-rma:
-          files: ["**/pml/**", "**/bml/**", "**/btl/**", "**/internal/coll/**", "**/internal/heap/**", "**/internal/direct/**", "**/internal/rider/**", "!$test"]
+          files: ["**/pml/**", "**/bml/**", "**/btl/**", "**/internal/coll/**", "**/internal/direct/**", "**/internal/rider/**", "!$test"]
           deny:
-            - { pkg: github.com/volley/volley/internal/rma, desc: one-sided access stands on the message layer and the BML }
+            - { pkg: github.com/volley/volley/internal/rma, desc: only the root package uses windows }
         leaf:
           files: ["**/internal/core/**", "!$test"]
           deny:

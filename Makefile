@@ -13,7 +13,7 @@ TAGS := verbs pmix ofi ucx
 PLATFORMS := linux/arm64 darwin/arm64
 
 # The packages that are also tested as arm64 code.
-ARM64_TESTS := ./internal/ring ./internal/pml/internal/match ./internal/reduce
+ARM64_TESTS := ./btl/ring ./pml/base/match ./internal/coll/reduce
 
 # Race builds are slow to start, and these suites start thousands of processes. `make race-all` has them too.
 NOT_RACED := /test/(bench|docs|surface|chaos|cluster|hosts|process|registry|trace)$$
@@ -61,10 +61,10 @@ cross:
 
 # The eBPF objects are committed, so that users need no clang. `generated` checks that they are current.
 generate: packages
-	internal/trace/generate
+	cmd/volley/internal/trace/generate
 
 generated: packages
-	internal/trace/generate --check
+	cmd/volley/internal/trace/generate --check
 
 # Each suite of processes would otherwise link the command for itself.
 WITH_COMMAND = bin=$$(mktemp -d) && trap 'rm -rf $$bin' EXIT && chmod 755 $$bin && \
@@ -94,7 +94,7 @@ fabrics: packages
 
 # Not a test: it measures volley beside the MPI on the PATH. `make compare ARGS=-h` lists its options.
 compare:
-	go run ./internal/bench/compare $(ARGS)
+	go run ./bench/compare $(ARGS)
 
 # A module of its own, which ./... leaves out.
 outside: packages linter

@@ -7,7 +7,7 @@ import (
 	"github.com/volley/volley/internal/coll"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/ft"
-	"github.com/volley/volley/internal/pml"
+	"github.com/volley/volley/pml"
 )
 
 // These are far from -1 so that rank-1 at rank 0 is [ErrInvalid], not a wildcard.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/btl"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/modex"
 )
 

@@ -1,6 +1,6 @@
 package volley
 
-import "github.com/volley/volley/internal/reduce"
+import "github.com/volley/volley/internal/coll/reduce"
 
 // An Op sets acc[i] = acc[i] op in[i]. It must be associative. Operands combine in rank order, and
 // every member gets the same bits. It may be given any matching parts of the buffers.

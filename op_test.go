@@ -9,12 +9,12 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/plain"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/volleytest"
 )
 
-// Package internal/reduce compares every operation and type with plain Go.
+// Package internal/coll/reduce compares every operation and type with plain Go.
 
 func ExampleMin() {
 	acc := []float64{1, 5, 0, 2}
@@ -78,7 +78,7 @@ func benchmarkOp[T volley.Number](b *testing.B, name string, op volley.Op[T]) {
 			for i := range in {
 				acc[i], in[i] = 1, 1
 			}
-			b.SetBytes(int64(n * plain.Size[T]()))
+			b.SetBytes(int64(n * sys.Sizeof[T]()))
 			for b.Loop() {
 				op(acc, in)
 			}

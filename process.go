@@ -6,22 +6,22 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/volley/volley/internal/bml"
+	"github.com/volley/volley/bml"
+	"github.com/volley/volley/btl/builtin"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/directory"
 	"github.com/volley/volley/internal/dpm"
 	"github.com/volley/volley/internal/ft"
-	"github.com/volley/volley/internal/heap"
+	"github.com/volley/volley/internal/launch/spawn"
 	"github.com/volley/volley/internal/notice"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/pml"
 	"github.com/volley/volley/internal/progress"
 	"github.com/volley/volley/internal/request"
 	"github.com/volley/volley/internal/rma"
+	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/sandbox"
-	"github.com/volley/volley/internal/spawn"
-	"github.com/volley/volley/internal/transports"
 	"github.com/volley/volley/modex"
+	"github.com/volley/volley/pml"
 )
 
 // A Process is one rank's connection to its job. There is no global state: one OS process may
@@ -79,7 +79,7 @@ func (p *Process) join(ctx context.Context, o *options) error {
 	if p.profilePrefix, err = profilePrefix(params); err != nil {
 		return err
 	}
-	choice, err := transports.Choose(params, o.transports)
+	choice, err := builtin.Choose(params, o.transports)
 	if err := cmp.Or(err, pml.Check(params), ctx.Err()); err != nil {
 		return err
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/volley/volley/internal/machine"
 	"github.com/volley/volley/internal/request"
+	"github.com/volley/volley/internal/sys"
 )
 
 // Recv waits for a message from src with the given tag, and puts it at the start of buf.
@@ -32,7 +32,7 @@ func (c *Comm) RecvAppend(ctx context.Context, src, tag int, buf []byte) ([]byte
 	if err != nil {
 		return buf, Status{}, err
 	}
-	if m.Len > 1<<30 && uint64(m.Len) > machine.Memory() { // running out of memory cannot be recovered from
+	if m.Len > 1<<30 && uint64(m.Len) > sys.Memory() { // running out of memory cannot be recovered from
 		m.Discard()
 		cause := fmt.Errorf("%w: %d bytes are more than this machine's memory", ErrTruncated, m.Len)
 		return buf, m.Status, &OpError{Op: "recv", Rank: m.Source, Tag: m.Tag, Err: cause}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/volley/volley/internal/bml"
+	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/pmi"

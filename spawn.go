@@ -5,7 +5,7 @@ import (
 
 	"github.com/volley/volley/internal/coll"
 	"github.com/volley/volley/internal/dpm"
-	"github.com/volley/volley/internal/spawn"
+	"github.com/volley/volley/internal/launch/spawn"
 )
 
 // A Command is what N consecutive ranks of a spawned job run.

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/observe/prof"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/prof"
 )
 
 var (

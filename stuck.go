@@ -3,8 +3,8 @@ package volley
 import (
 	"fmt"
 
+	"github.com/volley/volley/internal/observe/stuck"
 	"github.com/volley/volley/internal/pmi"
-	"github.com/volley/volley/internal/stuck"
 )
 
 // offerReports lets volley's launcher ask what this rank is waiting for.

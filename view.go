@@ -5,21 +5,21 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/volley/volley/internal/plain"
+	"github.com/volley/volley/internal/sys"
 )
 
 // Bytes views a slice as bytes without copying. It panics if T holds pointers.
 func Bytes[T any](s []T) []byte {
-	if !plain.Is[T]() {
+	if !sys.IsPlain[T]() {
 		panic(notPlain[T]())
 	}
-	return plain.Bytes(s)
+	return sys.Bytes(s)
 }
 
 // Slice views bytes as a slice of T without copying. It panics if T holds pointers, and on
 // misalignment or a partial element.
 func Slice[T any](b []byte) []T {
-	if !plain.Is[T]() {
+	if !sys.IsPlain[T]() {
 		panic(notPlain[T]())
 	}
 	if len(b) == 0 {

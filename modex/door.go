@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/rendezvous"
+	"github.com/volley/volley/modex/internal/rendezvous"
 )
 
 // A door is a way into a job that is described by variables alone.

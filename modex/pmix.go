@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/volley/volley/internal/cgo/pmix"
+	"github.com/volley/volley/cgo/pmix"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/pmi"
 )

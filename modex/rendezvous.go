@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/volley/volley/internal/pmi"
-	"github.com/volley/volley/internal/rendezvous"
+	"github.com/volley/volley/modex/internal/rendezvous"
 )
 
 // rendezvousModex is a job without a launcher.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/fifo"
+	"github.com/volley/volley/internal/core"
 )
 
 // backlog is how many connections may wait for Accept. Further dials wait for room.
@@ -23,7 +23,7 @@ type door struct {
 	changed  sync.Cond
 	knock    volley.Request // the receive into buf, or zero
 	listener *listener
-	queue    fifo.Queue[*conn]
+	queue    core.Queue[*conn]
 	err      error // why no more dials can come
 }
 
@@ -139,7 +139,7 @@ func (l *listener) Close() error {
 	for d.queue.Len() > 0 {
 		d.queue.Pop().hangUp()
 	}
-	d.listener, d.queue = nil, fifo.Queue[*conn]{}
+	d.listener, d.queue = nil, core.Queue[*conn]{}
 	d.changed.Broadcast()
 	d.expect()
 	return nil

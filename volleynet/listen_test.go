@@ -15,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/volleynet"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/fifo"
+	"github.com/volley/volley/internal/core"
 )
 
 // A reader is a connection's incoming half. Chunks wait in the Comm until Read itself receives them.
@@ -23,7 +23,7 @@ type reader struct {
 	owed    int // the cost of what was received, less what has been granted for it
 
 	mu           sync.Mutex
-	receives     fifo.Queue[receive] // in the stream's order
+	receives     core.Queue[receive] // in the stream's order
 	stashed      int                 // what those cost that stash started
 	taken, total uint32              // chunks: those received, and those that the peer says the stream had
 	err          error               // what follows the last of receives
@@ -195,5 +195,5 @@ func (r *reader) setErr(cause error) {
 
 // forget needs both locks. Receives that are under way keep their buffers.
 func (r *reader) forget() {
-	r.receives, r.stashed, r.buf, r.unread = fifo.Queue[receive]{}, 0, nil, nil
+	r.receives, r.stashed, r.buf, r.unread = core.Queue[receive]{}, 0, nil, nil
 }

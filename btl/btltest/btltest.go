@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/volley/volley/btl"
-	"github.com/volley/volley/internal/btl/conformance"
+	"github.com/volley/volley/btl/internal/conformance"
 )
 
 // Run checks a transport that connects processes. Each call of newTransport returns one that is not

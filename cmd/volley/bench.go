@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/bench"
+	"github.com/volley/volley/bench"
 	"github.com/volley/volley/internal/launch"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/modex"

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/volley/volley/internal/bench/chart"
-	"github.com/volley/volley/internal/bench/report"
+	"github.com/volley/volley/bench/report"
+	"github.com/volley/volley/cmd/volley/internal/chart"
 )
 
 const plotUsage = `usage: volley bench plot -o PICTURE [flags] RUN...

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/volley/volley/internal/checkup"
+	"github.com/volley/volley/btl/builtin"
+	"github.com/volley/volley/cmd/volley/internal/checkup"
 	"github.com/volley/volley/internal/launch"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/transports"
 )
 
 const infoUsage = `usage: volley info
@@ -38,7 +38,7 @@ func infoCommand(args []string) int {
 	for _, name := range param.Unreported(unknown, os.Environ()) {
 		fmt.Fprintf(os.Stderr, "volley: warning: unknown parameter %q in the environment\n", name)
 	}
-	if _, err := io.WriteString(os.Stdout, describeMachine(checkup.Run())+describeTransports(transports.Survey(values))+"\n"+describeParams(values)); err != nil {
+	if _, err := io.WriteString(os.Stdout, describeMachine(checkup.Run())+describeTransports(builtin.Survey(values))+"\n"+describeParams(values)); err != nil {
 		fmt.Fprintf(os.Stderr, "volley info: %v\n", err)
 		return 1
 	}
@@ -48,7 +48,7 @@ func infoCommand(args []string) int {
 // resolveParams checks settings as Init would in this program.
 func resolveParams(settings []param.Setting) (values param.Values, unknown []string, err error) {
 	if values, unknown, err = param.Resolve(settings...); err == nil {
-		_, err = transports.Choose(values, nil)
+		_, err = builtin.Choose(values, nil)
 	}
 	if err != nil {
 		err = errors.New(strings.TrimPrefix(err.Error(), "volley: "))
@@ -74,7 +74,7 @@ func describeMachine(findings []checkup.Finding) string {
 	return text.String() + "\n"
 }
 
-func describeTransports(reports []transports.Report) string {
+func describeTransports(reports []builtin.Report) string {
 	var text strings.Builder
 	text.WriteString("Transports. Of those that reach a peer, the most exclusive are used.\n\n")
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)

@@ -6,11 +6,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/volley/volley/internal/transports"
+	"github.com/volley/volley/btl/builtin"
 )
 
 func TestInfoSaysWhyATransportIsUnavailable(t *testing.T) {
-	text := describeTransports([]transports.Report{
+	text := describeTransports([]builtin.Report{
 		{Name: "near", Exclusivity: 100, Err: errors.New("no device")},
 		{Name: "far", Exclusivity: 1, Note: "loopback only"},
 	})

@@ -6,7 +6,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/volley/volley/internal/checkup"
+	"github.com/volley/volley/cmd/volley/internal/checkup"
 	"github.com/volley/volley/internal/launch"
 )
 

@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/volley/volley/internal/heatmap"
+	"github.com/volley/volley/cmd/volley/internal/heatmap"
+	"github.com/volley/volley/internal/observe/prof"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/prof"
 )
 
 const reportUsage = `usage: volley report [flags] FILE...

@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/volley/volley/internal/hostfile"
 	"github.com/volley/volley/internal/launch"
+	"github.com/volley/volley/internal/launch/hostfile"
 )
 
 func addHostFlags(flags *flag.FlagSet, job *launch.Job) {

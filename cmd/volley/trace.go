@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/volley/volley/cmd/volley/internal/trace"
 	"github.com/volley/volley/internal/launch"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/trace"
 )
 
 const traceUsage = `usage: volley trace [--output FILE] [flags of volley run] -n N PROGRAM [ARGS]...

@@ -8,9 +8,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/volley/volley/cmd/volley/internal/trace"
 	"github.com/volley/volley/internal/launch"
-	"github.com/volley/volley/internal/placement"
-	"github.com/volley/volley/internal/trace"
+	"github.com/volley/volley/internal/launch/placement"
 )
 
 const traceElsewhere = "run `volley trace --pid` there"

@@ -4,7 +4,7 @@ import (
 	"reflect"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/plain"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A checker keeps the first fault in a call's arguments.
@@ -14,7 +14,7 @@ type checker struct {
 }
 
 func check[T any](c *Comm) checker {
-	if !plain.Is[T]() {
+	if !sys.IsPlain[T]() {
 		return checker{c, core.Invalidf("%v holds pointers", reflect.TypeFor[T]())}
 	}
 	return checker{comm: c}

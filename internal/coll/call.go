@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/pml"
 	"github.com/volley/volley/internal/request"
+	"github.com/volley/volley/pml"
 )
 
 // A call is one member's part in one collective.

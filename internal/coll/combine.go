@@ -4,7 +4,7 @@ import (
 	"errors"
 	"math/bits"
 
-	"github.com/volley/volley/internal/plain"
+	"github.com/volley/volley/internal/sys"
 )
 
 // An Op sets acc[i] = acc[i] op in[i].
@@ -18,20 +18,20 @@ const cachedRun = 8 << 10
 // or out. spare is scratch, at least as long.
 func absorb[T any](t *team, to int, out []T, from int, dst, mine, spare []T, op Op[T]) {
 	theyLead, inPlace := from < t.me, same(dst, mine)
-	if len(mine)*plain.Size[T]() >= cachedRun && commutes(&t.lastOp, op) {
+	if len(mine)*sys.Sizeof[T]() >= cachedRun && commutes(&t.lastOp, op) {
 		theyLead = !inPlace // the order that needs no copy
 	}
 	theirs := spare[:len(mine)]
 	if theyLead && !inPlace {
 		theirs = dst
 	}
-	t.exchange(to, plain.Bytes(out), from, plain.Bytes(theirs))
+	t.exchange(to, sys.Bytes(out), from, sys.Bytes(theirs))
 	if t.err != nil || len(mine) == 0 {
 		return
 	}
 	t.combining = true
 	defer t.endIfCombining()
-	for run := max(cachedRun/max(plain.Size[T](), 1), 1); len(mine) > 0; {
+	for run := max(cachedRun/max(sys.Sizeof[T](), 1), 1); len(mine) > 0; {
 		n := min(run, len(mine))
 		switch dst, mine, theirs := dst[:n:n], mine[:n:n], theirs[:n:n]; {
 		case theyLead && inPlace:
@@ -94,7 +94,7 @@ func (f *fold) position(corner int) int {
 func foldIn[T any](t *team, f *fold, mine, acc, spare []T, op Op[T]) []T {
 	switch {
 	case f.me == nobody:
-		t.send(f.partner, plain.Bytes(mine))
+		t.send(f.partner, sys.Bytes(mine))
 	case f.partner != nobody:
 		absorb(t, nobody, nil, f.partner, acc, mine, spare, op)
 		return acc

@@ -14,7 +14,7 @@ import (
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/notice"
-	"github.com/volley/volley/internal/pml"
+	"github.com/volley/volley/pml"
 )
 
 // Config is what a Comm needs. It takes over the channels.

@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/request"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A Meeting is one member's arguments for introducing its group to another.
@@ -43,17 +43,17 @@ func (c *Comm) Introduce(ctx context.Context, m Meeting, expect func(nonce uint6
 	t, _ := c.begin(ctx, CreateInter, uint64(m.Leader), k.err)
 	b, nonce := m.Bridge, []uint64{rand.Uint64()}
 	if b != nil && b.Rank < b.Comm.Rank {
-		copy(plain.Bytes(nonce), b.receive(t, &theirs))
+		copy(sys.Bytes(nonce), b.receive(t, &theirs))
 	}
 	if t.err == nil {
-		t.bcast(m.Leader, plain.Bytes(nonce))
+		t.bcast(m.Leader, sys.Bytes(nonce))
 	}
 	if t.err == nil {
 		expect(nonce[0])
 		allreduceAll[struct{}](t, nil, nil, nil)
 	}
 	if b != nil {
-		b.send(t, slices.Concat(plain.Bytes(nonce), m.Greeting))
+		b.send(t, slices.Concat(sys.Bytes(nonce), m.Greeting))
 		b.receive(t, &theirs)
 		b.settle(t)
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/plain"
+	"github.com/volley/volley/internal/sys"
 )
 
 // The exchanges from which new communicators are made. No member finishes one before all have begun it.
@@ -95,7 +95,7 @@ func (c *Comm) WhileSound(ctx context.Context) (context.Context, context.CancelF
 func (t *team) bcastAny(root int, buf []byte) []byte {
 	length := []int{len(buf)}
 	if t.err == nil {
-		t.bcast(root, plain.Bytes(length))
+		t.bcast(root, sys.Bytes(length))
 	}
 	if t.err != nil {
 		return nil

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/plain"
+	"github.com/volley/volley/internal/sys"
 )
 
 // The collectives that only move data. The root package documents them.
@@ -36,7 +36,7 @@ func (t *team) disseminate() {
 
 // Bcast copies the root's buf to all.
 func Bcast[T any](ctx context.Context, c *Comm, root int, buf []T) error {
-	k, bytes := check[T](c), plain.Bytes(buf)
+	k, bytes := check[T](c), sys.Bytes(buf)
 	k.root(root)
 	t, ok := c.begin(ctx, bcast, digestOf(root, len(bytes)), k.err)
 	if !ok {
@@ -60,9 +60,9 @@ func Gather[T any](ctx context.Context, c *Comm, root int, send, recv []T) error
 	if k.root(root) {
 		k.length("recv", len(recv), len(send)*c.Size)
 	}
-	t, ok := c.begin(ctx, gather, digestOf(root, len(send)*plain.Size[T]()), k.err)
+	t, ok := c.begin(ctx, gather, digestOf(root, len(send)*sys.Sizeof[T]()), k.err)
 	if ok {
-		t.gather(root, plain.Bytes(send), plain.Bytes(recv))
+		t.gather(root, sys.Bytes(send), sys.Bytes(recv))
 	}
 	return t.end()
 }
@@ -73,9 +73,9 @@ func Scatter[T any](ctx context.Context, c *Comm, root int, send, recv []T) erro
 	if k.root(root) {
 		k.length("send", len(send), len(recv)*c.Size)
 	}
-	t, ok := c.begin(ctx, scatter, digestOf(root, len(recv)*plain.Size[T]()), k.err)
+	t, ok := c.begin(ctx, scatter, digestOf(root, len(recv)*sys.Sizeof[T]()), k.err)
 	if ok {
-		t.scatter(root, plain.Bytes(send), plain.Bytes(recv))
+		t.scatter(root, sys.Bytes(send), sys.Bytes(recv))
 	}
 	return t.end()
 }
@@ -90,8 +90,8 @@ func Gatherv[T any](ctx context.Context, c *Comm, root int, send, recv []T, coun
 	}
 	t, ok := c.begin(ctx, gatherv, uint64(root), k.err)
 	if ok {
-		b := t.countedBlocks(counts, plain.Size[T]())
-		t.gatherDirectly(root, plain.Bytes(send), plain.Bytes(recv), &b)
+		b := t.countedBlocks(counts, sys.Sizeof[T]())
+		t.gatherDirectly(root, sys.Bytes(send), sys.Bytes(recv), &b)
 	}
 	return t.end()
 }
@@ -106,8 +106,8 @@ func Scatterv[T any](ctx context.Context, c *Comm, root int, send []T, counts []
 	}
 	t, ok := c.begin(ctx, scatterv, uint64(root), k.err)
 	if ok {
-		b := t.countedBlocks(counts, plain.Size[T]())
-		t.scatterDirectly(root, plain.Bytes(send), plain.Bytes(recv), &b)
+		b := t.countedBlocks(counts, sys.Sizeof[T]())
+		t.scatterDirectly(root, sys.Bytes(send), sys.Bytes(recv), &b)
 	}
 	return t.end()
 }
@@ -116,7 +116,7 @@ func Scatterv[T any](ctx context.Context, c *Comm, root int, send []T, counts []
 func Allgather[T any](ctx context.Context, c *Comm, send, recv []T) error {
 	k := check[T](c)
 	k.length("recv", len(recv), len(send)*c.Size)
-	t, ok := c.begin(ctx, allgather, uint64(len(send)*plain.Size[T]()), k.err)
+	t, ok := c.begin(ctx, allgather, uint64(len(send)*sys.Sizeof[T]()), k.err)
 	if ok {
 		allgatherEvenly(t, send, recv)
 	}
@@ -124,20 +124,20 @@ func Allgather[T any](ctx context.Context, c *Comm, send, recv []T) error {
 }
 
 func allgatherEvenly[T any](t *team, send, recv []T) {
-	b := evenBlocks(len(recv)*plain.Size[T](), t.size)
+	b := evenBlocks(len(recv)*sys.Sizeof[T](), t.size)
 	copy(recv[t.me*len(send):], send)
-	t.allgather(plain.Bytes(recv), &b)
+	t.allgather(sys.Bytes(recv), &b)
 }
 
 // Allgatherv collects blocks of the given counts at every member.
 func Allgatherv[T any](ctx context.Context, c *Comm, send, recv []T, counts []int) error {
 	k := check[T](c)
 	k.length("send", len(send), k.counts("counts", counts, "recv", len(recv)))
-	t, ok := c.begin(ctx, allgatherv, mix(digestOfAll(counts...), uint64(plain.Size[T]())), k.err)
+	t, ok := c.begin(ctx, allgatherv, mix(digestOfAll(counts...), uint64(sys.Sizeof[T]())), k.err)
 	if ok {
-		b := t.countedBlocks(counts, plain.Size[T]())
-		copy(block(plain.Bytes(recv), &b, t.me), plain.Bytes(send))
-		t.allgather(plain.Bytes(recv), &b)
+		b := t.countedBlocks(counts, sys.Sizeof[T]())
+		copy(block(sys.Bytes(recv), &b, t.me), sys.Bytes(send))
+		t.allgather(sys.Bytes(recv), &b)
 	}
 	return t.end()
 }
@@ -148,9 +148,9 @@ func Alltoall[T any](ctx context.Context, c *Comm, send, recv []T) error {
 	if k.length("recv", len(recv), len(send)); k.err == nil && len(send)%c.Size != 0 {
 		k.err = core.Invalidf("send has %d elements, which %d members cannot share equally", len(send), c.Size)
 	}
-	t, ok := c.begin(ctx, alltoall, uint64(len(send)*plain.Size[T]()), k.err)
+	t, ok := c.begin(ctx, alltoall, uint64(len(send)*sys.Sizeof[T]()), k.err)
 	if ok {
-		t.alltoall(plain.Bytes(send), plain.Bytes(recv))
+		t.alltoall(sys.Bytes(send), sys.Bytes(recv))
 	}
 	return t.end()
 }
@@ -161,8 +161,8 @@ func Alltoallv[T any](ctx context.Context, c *Comm, send []T, sendCounts []int, 
 	k.length("this member's own block of recv", k.counts("recvCounts", recvCounts, "recv", len(recv)), k.counts("sendCounts", sendCounts, "send", len(send)))
 	t, ok := c.begin(ctx, alltoallv, 0, k.err)
 	if ok {
-		out, in := t.countedBlocks(sendCounts, plain.Size[T]()), t.countedBlocks(recvCounts, plain.Size[T]())
-		t.alltoallDirectly(plain.Bytes(send), &out, plain.Bytes(recv), &in)
+		out, in := t.countedBlocks(sendCounts, sys.Sizeof[T]()), t.countedBlocks(recvCounts, sys.Sizeof[T]())
+		t.alltoallDirectly(sys.Bytes(send), &out, sys.Bytes(recv), &in)
 	}
 	return t.end()
 }

@@ -3,7 +3,7 @@ package coll
 import (
 	"unsafe"
 
-	"github.com/volley/volley/internal/plain"
+	"github.com/volley/volley/internal/sys"
 )
 
 // From this many bytes, a reduction is divided among the members, so that each moves and combines
@@ -11,7 +11,7 @@ import (
 const longReduction = 16 << 10
 
 func isLong[T any](t *team, operand []T) bool {
-	return len(operand)*plain.Size[T]() >= longReduction && len(operand) >= t.size && t.size > 1
+	return len(operand)*sys.Sizeof[T]() >= longReduction && len(operand) >= t.size && t.size > 1
 }
 
 func allreduceAmong[T any](t *team, mine, result []T, op Op[T]) {
@@ -38,7 +38,7 @@ func allreduceByDoubling[T any](t *team, mine, result []T, op Op[T]) {
 		mine = result
 	}
 	if f.partner != nobody {
-		t.foldOut(&f, plain.Bytes(result))
+		t.foldOut(&f, sys.Bytes(result))
 	}
 }
 
@@ -49,7 +49,7 @@ func allreduceInCube[T any](t *team, mine, result []T, op Op[T]) {
 	theirs := unsafe.Slice((*T)(unsafe.Pointer(&t.few)), len(mine))
 	for bit := 1; bit < t.size; bit *= 2 {
 		peer := t.me ^ bit
-		if t.exchange(peer, plain.Bytes(mine), peer, plain.Bytes(theirs)); t.err != nil {
+		if t.exchange(peer, sys.Bytes(mine), peer, sys.Bytes(theirs)); t.err != nil {
 			return
 		}
 		if t.combining = true; peer < t.me {
@@ -71,11 +71,11 @@ func allreduceByHalving[T any](t *team, mine, result, spare []T, op Op[T]) {
 		halve(t, &f, mine, result, spare, &b, op)
 		for bit, count := f.size/2, 1; bit > 0; bit, count = bit/2, 2*count {
 			peer, first := f.member(f.me^bit), f.position(f.me)&^(count-1)
-			t.exchange(peer, plain.Bytes(span(result, &b, first, first+count)),
-				peer, plain.Bytes(span(result, &b, first^count, first^count+count)))
+			t.exchange(peer, sys.Bytes(span(result, &b, first, first+count)),
+				peer, sys.Bytes(span(result, &b, first^count, first^count+count)))
 		}
 	}
-	t.foldOut(&f, plain.Bytes(result))
+	t.foldOut(&f, sys.Bytes(result))
 }
 
 // cachedSegment is how much of a long reduction members on one host finish at a time. It stays in their caches from
@@ -85,7 +85,7 @@ const cachedSegment, mostSegmented = 128 << 10, 4
 // allreduceLong is for a whole communicator.
 func allreduceLong[T any](t *team, mine, result []T, op Op[T]) {
 	run := len(mine)
-	if segments := run * plain.Size[T]() / cachedSegment; segments > 1 && t.size <= mostSegmented && t.shape() == flat && t.onOneHost() {
+	if segments := run * sys.Sizeof[T]() / cachedSegment; segments > 1 && t.size <= mostSegmented && t.shape() == flat && t.onOneHost() {
 		run = (run + segments - 1) / segments
 	}
 	spare := scratchOf[T](t, run)
@@ -110,12 +110,12 @@ func allreduceByFan[T any](t *team, mine, result []T, op Op[T]) {
 	}
 	if t.me != 0 {
 		parent := t.me - t.me%(stride*fanOut)
-		t.send(parent, plain.Bytes(mine))
-		t.recv(parent, plain.Bytes(result))
+		t.send(parent, sys.Bytes(mine))
+		t.recv(parent, sys.Bytes(result))
 	}
 	for stride /= fanOut; stride > 0; stride /= fanOut {
 		for child := t.me + stride; child < min(t.me+stride*fanOut, t.size); child += stride {
-			t.startSend(child, plain.Bytes(result))
+			t.startSend(child, sys.Bytes(result))
 		}
 	}
 	t.wait()
@@ -151,7 +151,7 @@ func reduceByTree[T any](t *team, root int, mine, result, spare []T, op Op[T]) {
 			continue
 		}
 		if speaker(t.me, 2*run) != t.me {
-			t.send(other, plain.Bytes(mine))
+			t.send(other, sys.Bytes(mine))
 			return
 		}
 		absorb(t, nobody, nil, other, result, mine, spare, op)
@@ -165,12 +165,12 @@ func reduceByHalving[T any](t *team, root int, mine, result, spare []T, op Op[T]
 	if mine = foldIn(t, &f, mine, result, spare, op); f.me != nobody {
 		halve(t, &f, mine, result, spare, &b, op)
 		if t.me != root {
-			t.send(root, plain.Bytes(block(result, &b, f.position(f.me))))
+			t.send(root, sys.Bytes(block(result, &b, f.position(f.me))))
 		}
 	}
 	for corner := 0; corner < f.size && t.me == root; corner++ {
 		if corner != f.me {
-			t.startRecv(f.member(corner), plain.Bytes(block(result, &b, f.position(corner))))
+			t.startRecv(f.member(corner), sys.Bytes(block(result, &b, f.position(corner))))
 		}
 	}
 	t.wait()
@@ -188,12 +188,12 @@ func reduceScatterAmong[T any](t *team, mine, result []T, wanted *blocks, op Op[
 		laid.offsets[position+1] = at + copy(acc[at:], span(mine, wanted, f.member(corner), f.member(corner+1)))
 	}
 	if foldIn(t, &f, acc, acc, spare, op); f.me == nobody {
-		t.recv(f.partner, plain.Bytes(result))
+		t.recv(f.partner, sys.Bytes(result))
 		return
 	}
 	halve(t, &f, acc, acc, spare, &laid, op)
 	ours := block(acc, &laid, f.position(f.me))
-	if t.send(f.partner, plain.Bytes(ours[len(result):])); t.err == nil {
+	if t.send(f.partner, sys.Bytes(ours[len(result):])); t.err == nil {
 		copy(result, ours)
 	}
 }

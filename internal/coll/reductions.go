@@ -3,7 +3,7 @@ package coll
 import (
 	"context"
 
-	"github.com/volley/volley/internal/plain"
+	"github.com/volley/volley/internal/sys"
 )
 
 // The collectives that combine data. The root package documents them.
@@ -18,11 +18,11 @@ func checkReduction[T any](c *Comm, send, recv []T, op Op[T]) checker {
 // Allreduce leaves the reduction at every member.
 func Allreduce[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) error {
 	var invalid error
-	if op == nil || len(send) != len(recv) || !plain.Is[T]() {
+	if op == nil || len(send) != len(recv) || !sys.IsPlain[T]() {
 		invalid = checkReduction(c, send, recv, op).err
 	}
-	t, ok := c.begin(ctx, allreduce, digestOf(len(send), plain.Size[T]()), invalid)
-	switch size := len(send) * plain.Size[T](); {
+	t, ok := c.begin(ctx, allreduce, digestOf(len(send), sys.Sizeof[T]()), invalid)
+	switch size := len(send) * sys.Sizeof[T](); {
 	case !ok:
 	case size > 0 && size <= fewBytes && c.shape == flat && c.Size > 1 && c.Size&(c.Size-1) == 0:
 		allreduceInCube(t, apart(send, recv), recv, op)
@@ -40,7 +40,7 @@ func allreduceAll[T any](t *team, mine, result []T, op Op[T]) {
 		if reduceAmong(&l.local, l.localRoot, mine, result, op); l.leads {
 			allreduceAmong(&l.across, result, result, op)
 		}
-		l.local.bcast(l.localRoot, plain.Bytes(result))
+		l.local.bcast(l.localRoot, sys.Bytes(result))
 	case isLong(t, mine):
 		allreduceLong(t, mine, result, op)
 	case s.crowded:
@@ -57,7 +57,7 @@ func Reduce[T any](ctx context.Context, c *Comm, root int, send, recv []T, op Op
 	}
 	k := checkReduction(c, send, recv, op)
 	k.root(root)
-	t, ok := c.begin(ctx, reduce, digestOfAll(root, len(send), plain.Size[T]()), k.err)
+	t, ok := c.begin(ctx, reduce, digestOfAll(root, len(send), sys.Sizeof[T]()), k.err)
 	if !ok {
 		return t.end()
 	}
@@ -85,7 +85,7 @@ func ReduceScatter[T any](ctx context.Context, c *Comm, send, recv []T, counts [
 		recv = recv[:mine]
 	}
 	k.length("recv", len(recv), mine)
-	t, ok := c.begin(ctx, reduceScatter, mix(digestOfAll(counts...), uint64(plain.Size[T]())), k.err)
+	t, ok := c.begin(ctx, reduceScatter, mix(digestOfAll(counts...), uint64(sys.Sizeof[T]())), k.err)
 	if ok {
 		wanted := t.countedBlocks(counts, 1)
 		reduceScatterAmong(t, send, recv, &wanted, op)
@@ -95,7 +95,7 @@ func ReduceScatter[T any](ctx context.Context, c *Comm, send, recv []T, counts [
 
 // Scan leaves each member with the reduction up to and with its own operand.
 func Scan[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) error {
-	t, ok := c.begin(ctx, scan, digestOf(len(send), plain.Size[T]()), checkReduction(c, send, recv, op).err)
+	t, ok := c.begin(ctx, scan, digestOf(len(send), sys.Sizeof[T]()), checkReduction(c, send, recv, op).err)
 	if ok {
 		scanFrom(t, 0, apart(send, recv), recv, op)
 	}
@@ -104,7 +104,7 @@ func Scan[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) error {
 
 // Exscan leaves each member but the first with the reduction of those before it.
 func Exscan[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) error {
-	t, ok := c.begin(ctx, exscan, digestOf(len(send), plain.Size[T]()), checkReduction(c, send, recv, op).err)
+	t, ok := c.begin(ctx, exscan, digestOf(len(send), sys.Sizeof[T]()), checkReduction(c, send, recv, op).err)
 	if ok {
 		exscanAmong(t, send, recv, op)
 	}

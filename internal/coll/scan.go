@@ -1,6 +1,6 @@
 package coll
 
-import "github.com/volley/volley/internal/plain"
+import "github.com/volley/volley/internal/sys"
 
 // segmentSize is the unit in which a long scan flows down the line of members.
 const segmentSize = 64 << 10
@@ -19,7 +19,7 @@ func scanFrom[T any](t *team, first int, mine, result []T, op Op[T]) {
 	}
 
 	// A line moves each byte once, but takes a segment's time for each member to fill.
-	if size := plain.Size[T](); len(mine)*size >= segmentSize*t.size {
+	if size := sys.Sizeof[T](); len(mine)*size >= segmentSize*t.size {
 		length := max(segmentSize/size, 1)
 		spare := scratchOf[T](t, length)
 		for start := 0; start < len(mine); start += length {
@@ -27,7 +27,7 @@ func scanFrom[T any](t *team, first int, mine, result []T, op Op[T]) {
 			if t.me > first {
 				absorb(t, nobody, nil, t.me-1, result[start:end], mine[start:end], spare, op)
 			}
-			t.startSend(next(1), plain.Bytes(result[start:end]))
+			t.startSend(next(1), sys.Bytes(result[start:end]))
 		}
 		t.wait()
 		return
@@ -36,7 +36,7 @@ func scanFrom[T any](t *team, first int, mine, result []T, op Op[T]) {
 	spare := scratchOf[T](t, len(mine))
 	for distance := 1; distance < t.size-first; distance *= 2 {
 		if t.me-distance < first {
-			t.send(next(distance), plain.Bytes(mine))
+			t.send(next(distance), sys.Bytes(mine))
 			continue
 		}
 		absorb(t, next(distance), mine, t.me-distance, result, mine, spare, op)
@@ -50,7 +50,7 @@ func exscanAmong[T any](t *team, mine, result []T, op Op[T]) {
 	if to == t.size {
 		to = nobody
 	}
-	if t.exchange(to, plain.Bytes(mine), t.me-1, plain.Bytes(before)); t.me > 0 && t.err == nil {
+	if t.exchange(to, sys.Bytes(mine), t.me-1, sys.Bytes(before)); t.me > 0 && t.err == nil {
 		scanFrom(t, 1, before, result, op)
 	}
 }

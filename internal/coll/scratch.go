@@ -5,7 +5,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/volley/volley/internal/plain"
+	"github.com/volley/volley/internal/sys"
 )
 
 // keptScratch is how much a communicator keeps for itself, so that small calls never allocate.
@@ -32,14 +32,14 @@ func (s *scratch) bytes(size int) []byte {
 			s.kept = make([]uint64, min(2*need, keptScratch/8))
 		}
 		s.used = need
-		return plain.Bytes(s.kept[need-words : need])[:size]
+		return sys.Bytes(s.kept[need-words : need])[:size]
 	}
 	buf := largeBuffers.Get().(*[]uint64)
 	if len(*buf) < words {
 		*buf = make([]uint64, words)
 	}
 	s.large = append(s.large, buf)
-	return plain.Bytes(*buf)[:size]
+	return sys.Bytes(*buf)[:size]
 }
 
 func (s *scratch) releaseLarge() {
@@ -52,7 +52,7 @@ func (s *scratch) releaseLarge() {
 }
 
 func scratchOf[T any](t *team, count int) []T {
-	if size := count * plain.Size[T](); size > 0 {
+	if size := count * sys.Sizeof[T](); size > 0 {
 		return unsafe.Slice((*T)(unsafe.Pointer(&t.bytes(size)[0])), count)
 	}
 	return make([]T, count) // which takes no memory
@@ -62,6 +62,6 @@ func scratchOf[T any](t *team, count int) []T {
 func same[T any](a, b []T) bool { return unsafe.SliceData(a) == unsafe.SliceData(b) }
 
 func overlap[T any](a, b []T) bool {
-	x, y, size := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(plain.Size[T]())
+	x, y, size := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(sys.Sizeof[T]())
 	return x < y+uintptr(len(b))*size && y < x+uintptr(len(a))*size
 }

@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/volley/volley/internal/plain"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A shape is how a communicator's members are spread over hosts. It is the same at all of them, but
@@ -53,7 +53,7 @@ func (t *team) learnShape() *shape {
 	if several {
 		hosts, all := make([]uint64, c.Size), evenBlocks(8*c.Size, c.Size)
 		hosts[c.Rank] = HostID(c.HostOf(c.Rank))
-		t.allgather(plain.Bytes(hosts), &all)
+		t.allgather(sys.Bytes(hosts), &all)
 		found = shapeOf(hosts, c.Rank)
 	}
 	if t.err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/notice"
-	"github.com/volley/volley/internal/pml"
+	"github.com/volley/volley/pml"
 )
 
 // Nobody is left waiting, for two reasons. A member that leaves a call spreads the word, and each

@@ -11,10 +11,10 @@ import (
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/directory"
+	"github.com/volley/volley/internal/launch/spawn"
 	"github.com/volley/volley/internal/notice"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/pml"
-	"github.com/volley/volley/internal/spawn"
+	"github.com/volley/volley/pml"
 )
 
 // Config is what a Service needs.

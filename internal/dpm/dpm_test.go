@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/volley/volley/internal/inet"
+	"github.com/volley/volley/internal/oob/inet"
 )
 
 func FuzzAddress(f *testing.F) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/inet"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/oob/inet"
 )
 
 // An address is a prefix, and then in URL-safe base 64: | id: 8 bytes | secret: 32 | the station's record |

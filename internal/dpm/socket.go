@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/inet"
+	"github.com/volley/volley/internal/oob/inet"
 )
 
 // longestMessage holds the cards of some 200,000 processes.

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/launch/spawn"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/spawn"
 )
 
 // A spawned job connects, in Init, to a port that its parents' leader has opened for it.

@@ -16,8 +16,8 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/notice"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/pml"
 	"github.com/volley/volley/modex"
+	"github.com/volley/volley/pml"
 )
 
 var onParam = param.New("ft", "off",

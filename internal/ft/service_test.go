@@ -12,8 +12,8 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/notice"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/pml"
 	"github.com/volley/volley/modex"
+	"github.com/volley/volley/pml"
 )
 
 // These tests put news in orders that real processes reach only by chance. Their clock is synctest's.

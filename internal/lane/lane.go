@@ -6,7 +6,7 @@ package lane
 import (
 	"sync/atomic"
 
-	"github.com/volley/volley/internal/ring"
+	"github.com/volley/volley/btl/ring"
 )
 
 // Frame is the kind of record that holds a frame. The other kinds are the link's own.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
-	"github.com/volley/volley/internal/placement"
+	"github.com/volley/volley/internal/launch/placement"
 )
 
 func TestNoRankStartsWhileTheJobIsStopped(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/observe/stuck"
 	"github.com/volley/volley/internal/pmi"
-	"github.com/volley/volley/internal/stuck"
 )
 
 // What bounds an inquiry, whatever the ranks do.

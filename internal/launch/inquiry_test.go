@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/volley/volley/internal/stuck"
+	"github.com/volley/volley/internal/observe/stuck"
 )
 
 func TestAccountsAreBoundedPlainText(t *testing.T) {

@@ -15,10 +15,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/volley/volley/internal/hostfile"
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
-	"github.com/volley/volley/internal/placement"
+	"github.com/volley/volley/internal/launch/hostfile"
+	"github.com/volley/volley/internal/launch/placement"
 	"github.com/volley/volley/internal/registry"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
+	"github.com/volley/volley/internal/launch/placement"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/placement"
 	"github.com/volley/volley/internal/pmi"
 )
 

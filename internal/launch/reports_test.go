@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/volley/volley/internal/hostfile"
 	"github.com/volley/volley/internal/launch/control"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/launch/hostfile"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 const impostorFlag = "-impostor"

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/volley/volley/internal/hostfile"
-	"github.com/volley/volley/internal/placement"
-	"github.com/volley/volley/internal/spawn"
+	"github.com/volley/volley/internal/launch/hostfile"
+	"github.com/volley/volley/internal/launch/placement"
+	"github.com/volley/volley/internal/launch/spawn"
 )
 
 // A site is the hosts that the first job was given. It does not change.

@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/launch/spawn"
+	"github.com/volley/volley/internal/observe/stuck"
 	"github.com/volley/volley/internal/pmi"
-	"github.com/volley/volley/internal/spawn"
-	"github.com/volley/volley/internal/stuck"
 )
 
 // A spawning is a rank's request for a job, from then until that job has ended.

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/btl"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestBothSidesDialAtOnce(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

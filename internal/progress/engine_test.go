@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

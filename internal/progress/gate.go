@@ -1,6 +1,6 @@
 package progress
 
-import "github.com/volley/volley/internal/fdset"
+import "github.com/volley/volley/internal/sys/fdset"
 
 // A gate is where the background goroutine sleeps. While it is open, the transports' descriptors
 // wake it. While it is shut they cost nothing, not even a wake-up of Go's poller.

@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/inet"
 	"github.com/volley/volley/internal/notice"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/oob/inet"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 type endsWhenAwaited struct {

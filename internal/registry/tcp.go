@@ -13,8 +13,8 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/inet"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/param"
 )
 

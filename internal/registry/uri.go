@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/volley/volley/internal/inet"
+	"github.com/volley/volley/internal/oob/inet"
 )
 
 const (

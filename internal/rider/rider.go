@@ -3,8 +3,8 @@
 package rider
 
 import (
+	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
-	"github.com/volley/volley/internal/bml"
 	"github.com/volley/volley/internal/core"
 )
 

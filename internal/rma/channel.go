@@ -3,13 +3,12 @@ package rma
 import (
 	"errors"
 
+	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
-	"github.com/volley/volley/internal/bml"
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/direct"
-	"github.com/volley/volley/internal/fifo"
-	"github.com/volley/volley/internal/race"
 	"github.com/volley/volley/internal/rma/wire"
-	"github.com/volley/volley/internal/slots"
+	"github.com/volley/volley/internal/sys/race"
 )
 
 // bytesPerPoll keeps a long access from holding up other peers.
@@ -21,15 +20,15 @@ type channel struct {
 	link     *bml.Link
 	streamer btl.Streamer
 	accessor direct.Accessor
-	notes    fifo.Queue[note] // short frames, which go first and in order
+	notes    core.Queue[note] // short frames, which go first and in order
 
 	// As an origin.
 	passes map[uint64]*pass // by window
-	ops    slots.Table[*op]
-	queue  fifo.Queue[uint64] // ops with something to send, and some that were withdrawn
+	ops    core.Slots[*op]
+	queue  core.Queue[uint64] // ops with something to send, and some that were withdrawn
 
 	// As a target.
-	reads fifo.Queue[read]
+	reads core.Queue[read]
 
 	arriving piece // the stream that is placed
 }

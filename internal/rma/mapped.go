@@ -8,9 +8,9 @@ import (
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/direct"
-	"github.com/volley/volley/internal/heap"
-	"github.com/volley/volley/internal/race"
 	"github.com/volley/volley/internal/request"
+	"github.com/volley/volley/internal/rma/heap"
+	"github.com/volley/volley/internal/sys/race"
 )
 
 // An access to a window that is mapped here never takes the engine's lock. It holds the window's own

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/volley/volley/internal/bml"
+	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/direct"
 	"github.com/volley/volley/internal/request"

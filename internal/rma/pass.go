@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/direct"
-	"github.com/volley/volley/internal/heap"
+	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/rma/wire"
 )
 

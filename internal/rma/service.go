@@ -12,13 +12,13 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
-	"github.com/volley/volley/internal/bml"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/direct"
-	"github.com/volley/volley/internal/heap"
 	"github.com/volley/volley/internal/progress"
 	"github.com/volley/volley/internal/rider"
+	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/rma/wire"
 )
 

@@ -7,14 +7,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
-	"github.com/volley/volley/internal/bml"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/direct"
-	"github.com/volley/volley/internal/heap"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/progress"
 	"github.com/volley/volley/internal/rider"
+	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/rma/wire"
 )
 

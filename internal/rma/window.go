@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/heap"
 	"github.com/volley/volley/internal/progress"
+	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/rma/wire"
 )
 

@@ -7,15 +7,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestCompareWritesRunsThatCanBePlotted(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	compare := []string{
-		"go", "run", "github.com/volley/volley/internal/bench/compare",
+		"go", "run", "github.com/volley/volley/bench/compare",
 		"-mpi", testenv.Command(t, "mpicc.mpich"), "-rounds", "1", "-time", "100us", "-o", dir, "coll", "alloc",
 	}
 	result := harness.Start(t, compare).Wait().OK(t)

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/volley/volley/internal/bench/report"
+	"github.com/volley/volley/bench/report"
 	"github.com/volley/volley/internal/testing/harness"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/volley/volley/internal/race"
+	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/internal/testing/harness"
 )
 

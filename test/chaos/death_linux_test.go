@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/race"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // patient leaves a death to be found without any timeout.

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/rxe"
 	"github.com/volley/volley/internal/testing/testbed"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 var (

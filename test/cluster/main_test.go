@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // noRig says why the tests are not running inside with-slurm, if they are not.

@@ -15,9 +15,9 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/btl"
-	"github.com/volley/volley/internal/btl/shm"
+	"github.com/volley/volley/btl/shm"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/race"
+	"github.com/volley/volley/internal/sys/race"
 )
 
 // A meter counts the links that each rank has, and the frames that it sends on them.

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/race"
+	"github.com/volley/volley/internal/sys/race"
 )
 
 func rounds(count int) int {

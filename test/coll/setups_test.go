@@ -11,7 +11,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sandbox"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/volleytest"
 )
 

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/race"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/ranks"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestFirstFailureIsNamed(t *testing.T) {

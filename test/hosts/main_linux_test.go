@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/race"
+	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/ranks"
 	"github.com/volley/volley/internal/testing/testbed"

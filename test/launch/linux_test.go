@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 var allowedCPUs = regexp.MustCompile(`Cpus_allowed_list:\s*(\S+)`)

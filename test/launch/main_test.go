@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/ranks"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) {

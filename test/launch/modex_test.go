@@ -17,9 +17,9 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/ranks"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/modex"
 )
 

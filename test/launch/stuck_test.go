@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 var particulars = regexp.MustCompile(`(?m)^volley: | \(".*", pid \d+\)|, called by ranks\.Hang at stuck\.go:\d+`)

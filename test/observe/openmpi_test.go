@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/prof"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/observe/prof"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/volleytest"
 )
 

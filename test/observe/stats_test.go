@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/race"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/volleytest"
 )
 

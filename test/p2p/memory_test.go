@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/race"
+	"github.com/volley/volley/internal/sys/race"
 )
 
 func errorOf[T any](_ T, err error) error { return err }

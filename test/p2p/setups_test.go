@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/race"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // A setup is one way to carry messages. The whole suite runs on each, so a new transport needs

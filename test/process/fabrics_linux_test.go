@@ -4,8 +4,8 @@ package process_test
 
 import (
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/fabrics"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func init() {

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/race"
+	"github.com/volley/volley/internal/sys/race"
 )
 
 const patient = "VOLLEY_FAILURE_TIMEOUT=1h"

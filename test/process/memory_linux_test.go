@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/race"
+	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/internal/testing/harness"
 )
 

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/rxe"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 var verbsPath = path{"verbs", "verbs", []string{"VOLLEY_BTL=verbs"}}

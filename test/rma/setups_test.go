@@ -16,7 +16,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sandbox"
-	"github.com/volley/volley/internal/testenv"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // A setup gives each rank's parameters, as name=value between spaces. Later ranks have the last.

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/rxe"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // built returns a command that the script test has built, with the tag or without.

@@ -3,11 +3,13 @@ package surface_test
 import (
 	"fmt"
 	"go/importer"
+	"go/parser"
 	"go/token"
 	"go/types"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +19,21 @@ import (
 
 const module = "github.com/volley/volley"
 
-// exportedNames describes every package that another module can import.
+// unpromised is the sentence by which the first paragraph of a package's doc comment takes it out of the surface.
+const unpromised = "The package is volley's own, and may change."
+
+func isUnpromised(t *testing.T, path string) bool {
+	files, err := filepath.Glob(filepath.Join("../..", strings.TrimPrefix(path, module), "*.go"))
+	require.NoError(t, err)
+	return strings.Contains(path+"/", "/internal/") || slices.ContainsFunc(files, func(name string) bool {
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.PackageClauseOnly|parser.ParseComments)
+		require.NoError(t, err)
+		first, _, _ := strings.Cut(file.Doc.Text(), "\n\n")
+		return strings.Contains(strings.ReplaceAll(first, "\n", " "), unpromised)
+	})
+}
+
+// exportedNames describes every package that programs and extensions may rely on.
 func exportedNames(t *testing.T) []string {
 	list := func(args ...string) []string {
 		out, err := exec.Command("go", append([]string{"list"}, args...)...).Output()
@@ -26,7 +42,7 @@ func exportedNames(t *testing.T) []string {
 	}
 	public := slices.DeleteFunc(
 		list("-e", "-tags", "verbs,pmix,ofi,ucx", "-f", `{{if and (or .GoFiles .CgoFiles) (ne .Name "main")}}{{.ImportPath}}{{end}}`, module+"/..."),
-		func(path string) bool { return strings.Contains(path+"/", "/internal/") })
+		func(path string) bool { return isUnpromised(t, path) })
 	imports := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
 		return os.Open(list("-export", "-f", "{{.Export}}", path)[0])
 	})

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/testbed"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // lossyHost drops the first few long packets that arrive on its loopback.

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // pingPong makes a number of round trips. Rank 0's messages have a given size, and the replies are empty.

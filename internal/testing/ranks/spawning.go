@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/spawn"
+	"github.com/volley/volley/internal/launch/spawn"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/modex"
 )

@@ -1,0 +1,179 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/volley/volley"
+	"github.com/volley/volley/bench/report"
+	"github.com/volley/volley/internal/param"
+)
+
+// A collective measures one operation of the whole job, at a range of sizes.
+type collective struct {
+	operation
+
+	sizes             sizeRange // only 0 if the operation has no data
+	bufferLimit       int       // 0 for none
+	rounds            rounds
+	check, tail, full bool
+	alloc             bool
+}
+
+var smallCollective, largeCollective = rounds{100, 1000}, rounds{10, 100}
+
+func (c *collective) declare(flags *flag.FlagSet) {
+	flags.BoolVar(&c.full, "f", false, "add the fastest and the slowest rank's latency, and the iterations")
+	flags.BoolVar(&c.tail, "z", false, tailUsage)
+	if !c.hasData() {
+		c.rounds.declare(flags, smallCollective, smallCollective)
+		return
+	}
+	c.rounds.declare(flags, smallCollective, largeCollective)
+	c.sizes.declare(flags, sizeRange{c.unit(), 1 << 20})
+	flags.BoolVar(&c.check, "c", false, checkUsage)
+	flags.BoolVar(&c.alloc, "alloc", false, allocUsage)
+	define(flags, "M", &c.bufferLimit, param.Size(1, maxBuffers),
+		"leave out the sizes at which a buffer would be longer than `SIZE`")
+}
+
+// unit is what every size is a multiple of.
+func (c *collective) unit() int {
+	if c.sums {
+		return elementSize
+	}
+	return 1
+}
+
+// sizesFor returns the sizes of -m that are whole elements and fit -M. There may be none.
+func (c *collective) sizesFor(ranks int) sizeRange {
+	sizes := c.sizes
+	if c.sums {
+		sizes.least = max(sizes.least+elementSize-1, elementSize) / elementSize * elementSize
+	}
+	if c.bufferLimit > 0 {
+		sizes.most = min(sizes.most, c.bufferLimit/max(c.atRoot.send, c.atRoot.recv).count(ranks))
+	}
+	return sizes
+}
+
+func (c *collective) roundsFor(size int) rounds {
+	return c.rounds.at(size, smallCollective, largeCollective)
+}
+
+func (c *collective) validate(ranks int) error {
+	sizes := c.sizesFor(ranks)
+	switch {
+	case ranks < 2:
+		return fmt.Errorf("needs at least 2 ranks, not %d", ranks)
+	case sizes.least > c.sizes.most:
+		return fmt.Errorf("needs a size that is a positive multiple of %d bytes: change -m", elementSize)
+	case sizes.least > sizes.most:
+		return errors.New("has no size whose buffers fit: raise -M")
+	}
+	need := (c.atRoot.send.count(ranks) + c.atRoot.recv.count(ranks)) * sizes.largest()
+	if err := limitBuffers(need, "lower -m or -M"); err != nil || !c.tail {
+		return err
+	}
+	return limitSamples(c.roundsFor(sizes.least).timed)
+}
+
+func (c *collective) run(ctx context.Context, j *job) error {
+	if c.alloc {
+		j.source = j.process.Alloc
+	}
+	m, ranks := c.newMember(j), j.world.Size()
+	if j.sourceErr != nil {
+		return j.sourceErr
+	}
+	if err := j.world.Barrier(ctx); err != nil {
+		return err
+	}
+	var others []int
+	for rank := range ranks {
+		if rank != j.world.Rank() {
+			others = append(others, rank)
+		}
+	}
+	writer, err := j.newWriter(ctx, c.layout(ranks), others...)
+	if err != nil {
+		return err
+	}
+	measure := func(size int) (outcome, error) { return m.measure(ctx, size) }
+	return j.tabulate(ctx, writer, c.sizesFor(ranks).all(), measure, c.row)
+}
+
+// measure leaves samples only in the root's outcome, where each is the sum over the ranks.
+func (m *member) measure(ctx context.Context, size int) (outcome, error) {
+	r := m.roundsFor(size)
+	m.prepare(size, r)
+	runtime.GC() // so that the set-up's garbage is not collected in the timed part
+	if err := m.comm.Barrier(ctx); err != nil {
+		return outcome{}, err
+	}
+	if err := m.iterate(ctx, r); err != nil {
+		return outcome{}, err
+	}
+	// Ranks that are done wait here, so that their reports do not disturb those that are not.
+	if err := m.comm.Barrier(ctx); err != nil || !m.tail {
+		return m.outcome, err
+	}
+	err := volley.Reduce(ctx, m.comm, root, m.Samples, m.Samples, volley.Sum)
+	if m.comm.Rank() != root {
+		m.Samples = nil
+	}
+	return m.outcome, err
+}
+
+func (c *collective) layout(ranks int) report.Layout {
+	l := report.Layout{
+		Title:   c.title + " Latency",
+		Alloc:   c.alloc,
+		Columns: []report.Column{{Name: "latency", Unit: "us", Heading: "Avg Latency(us)"}},
+	}
+	if c.sums {
+		l.Notes = append(l.Notes, fmt.Sprintf("Datatype: %T.", element(0)))
+	}
+	if sizes := c.sizesFor(ranks); 2*sizes.largest() <= c.sizes.most && sizes.most < c.sizes.most {
+		l.Notes = append(l.Notes, fmt.Sprintf("-M leaves out the sizes above %d", sizes.largest()))
+	}
+	if c.full {
+		l.IterationsAfter = "max"
+		l.Columns = append(l.Columns,
+			report.Column{Name: "min", Unit: "us", Heading: "Min Latency(us)"},
+			report.Column{Name: "max", Unit: "us", Heading: "Max Latency(us)"})
+	}
+	if c.tail {
+		l.Columns = append(l.Columns, tailColumns("us", "Lat(us)")...)
+	}
+	return l
+}
+
+func (c *collective) row(size int, byRank []outcome) report.Row {
+	r, ranks := c.roundsFor(size), float64(len(byRank))
+	mean := func(elapsed time.Duration) float64 { return elapsed.Seconds() * 1e6 / float64(r.timed) }
+	total := merge(byRank)
+	row := report.Row{
+		Iterations: r.timed, Warmup: r.warmup, Check: verdict(c.check, byRank),
+		Values: map[string]float64{"latency": mean(total.Elapsed) / ranks},
+	}
+	if c.hasData() {
+		row.Size = &size
+	}
+	if c.full {
+		var means []float64
+		for _, o := range byRank {
+			means = append(means, mean(o.Elapsed))
+		}
+		row.Values["min"], row.Values["max"] = slices.Min(means), slices.Max(means)
+	}
+	if c.tail {
+		addTail(row, "", total.Samples, func(seconds float64) float64 { return seconds * 1e6 / ranks })
+	}
+	return row
+}

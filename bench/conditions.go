@@ -1,0 +1,98 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/volley/volley/bench/report"
+	"github.com/volley/volley/internal/param"
+)
+
+// conditions make a ping-pong more like a real program's, and less like a benchmark's.
+type conditions struct {
+	liveContext bool
+	heap        int // bytes for the collector to go over, again and again
+	silence     time.Duration
+	idle        int // the last ranks of the job
+	socket      bool
+}
+
+// silentRounds are the defaults of every size when each iteration follows a silence.
+var silentRounds = rounds{2, 100}
+
+func (c *conditions) declare(flags *flag.FlagSet) {
+	flags.BoolVar(&c.liveContext, "live-context", false, "give every call a context that can be cancelled")
+	define(flags, "gc", &c.heap, param.Size(1, maxSize),
+		"keep each rank's collector running, over a live heap of `SIZE`")
+	define(flags, "silence", &c.silence, param.Duration(time.Microsecond, time.Minute),
+		fmt.Sprintf("be silent for `TIME` before each iteration; -i is then %d, and -x %d", silentRounds.timed, silentRounds.warmup))
+	define(flags, "idle", &c.idle, param.Int(0, maxIdle), "add `N` ranks that connect to the pair, and then only wait")
+	flags.BoolVar(&c.socket, "socket", false, "time the same ping-pong over a Unix socket too")
+}
+
+func (c *conditions) validate(ranks int, sizes sizeRange) error {
+	switch {
+	case c.idle > 0 && ranks != 2+c.idle:
+		return fmt.Errorf("needs 2 ranks and the %d idle, not %d in all", c.idle, ranks)
+	case c.socket && sizes.least == 0:
+		return errors.New("cannot send an empty message over a socket: start -m from 1")
+	}
+	return nil
+}
+
+func (c *conditions) describe(l *report.Layout, idleTransports []string) {
+	l.Conditions = report.Conditions{
+		LiveContext: c.liveContext, GCHeap: c.heap, Silence: c.silence, Idle: c.idle, IdleTransports: idleTransports,
+	}
+	note := func(applies bool, text string) {
+		if applies {
+			l.Notes = append(l.Notes, text)
+		}
+	}
+	note(c.liveContext, "Context: live")
+	note(c.heap > 0, "Collector: busy with "+report.SizeText(c.heap))
+	note(c.silence > 0, "Silence: "+c.silence.String())
+	note(c.idle > 0, fmt.Sprintf("Idle peers: %d, over %s", c.idle, strings.Join(idleTransports, ", ")))
+}
+
+// impose returns the context for the timed calls, and keeps the collector busy until lift.
+func (c *conditions) impose(ctx context.Context) (_ context.Context, lift func()) {
+	live, cancel := context.WithCancel(ctx)
+	var collector sync.WaitGroup
+	if c.heap > 0 {
+		heap := newTree(c.heap / int(unsafe.Sizeof(tree{})))
+		collector.Go(func() {
+			for live.Err() == nil {
+				runtime.GC()
+			}
+			runtime.KeepAlive(heap)
+		})
+	}
+	if c.liveContext {
+		ctx = live
+	}
+	return ctx, func() {
+		cancel()
+		collector.Wait()
+	}
+}
+
+// A tree is small objects that are full of pointers, which is what costs a collector most.
+type tree struct {
+	left, right *tree
+	_           [48]byte
+}
+
+func newTree(nodes int) *tree {
+	if nodes == 0 {
+		return nil
+	}
+	return &tree{left: newTree((nodes - 1) / 2), right: newTree(nodes / 2)}
+}

@@ -1,0 +1,133 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"iter"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/volley/volley"
+	"github.com/volley/volley/bench/report"
+)
+
+// collectTag is above every tag that timed messages use.
+const collectTag = volley.MaxTag
+
+// A job is one rank's view of a running benchmark.
+type job struct {
+	*Benchmark
+	process  *volley.Process
+	world    *volley.Comm
+	params   map[string]string
+	out      io.Writer
+	started  time.Time
+	clock    func() time.Duration // the time since started
+	initTime time.Duration
+	buffers
+}
+
+// newWriter is called by every rank, with the peers that it will measure and has already sent to.
+// It returns nil on all but rank 0.
+func (j *job) newWriter(ctx context.Context, layout report.Layout, peers ...int) (*report.Writer, error) {
+	type place struct {
+		Host       string
+		Transports []string
+	}
+	self, err := j.world.Peer(j.world.Rank())
+	if err != nil {
+		return nil, err
+	}
+	mine := place{Host: self.Host}
+	for _, rank := range peers {
+		peer, err := j.world.Peer(rank)
+		if err != nil {
+			return nil, err
+		}
+		mine.Transports = append(mine.Transports, peer.Transports...)
+	}
+	places, err := collect(ctx, j.world, mine)
+	if places == nil {
+		return nil, err
+	}
+
+	hosts, transports := map[string]bool{}, []string{}
+	for _, p := range places {
+		hosts[p.Host] = true
+		transports = append(transports, p.Transports...)
+	}
+	slices.Sort(transports)
+	if layout.Alloc {
+		layout.Notes = append(layout.Notes, "Buffers: Alloc")
+	}
+	return report.NewWriter(j.out, j.format, report.Run{
+		Benchmark: j.name,
+		Started:   j.started.UTC().Truncate(time.Second),
+		Layout:    layout,
+		Setting: report.Setting{
+			Ranks: len(places), Hosts: len(hosts), Transports: slices.Compact(transports), Params: j.params,
+			Go: runtime.Version(), OS: runtime.GOOS, Arch: runtime.GOARCH,
+			CPUs: runtime.NumCPU(), GOMAXPROCS: runtime.GOMAXPROCS(0),
+		},
+	}), nil
+}
+
+// tabulate has every rank measure each size, and rank 0, which has the writer, make a row of all
+// their outcomes. It goes on after wrong data, so that the table shows every size that fails.
+func (j *job) tabulate(ctx context.Context, writer *report.Writer, sizes iter.Seq[int],
+	measure func(size int) (outcome, error), row func(size int, byRank []outcome) report.Row,
+) error {
+	var fault string
+	steps := slices.Collect(sizes)
+	for done, size := range steps {
+		j.announce(done, len(steps), report.SizeText(size))
+		mine, err := measure(size)
+		if err != nil {
+			return err
+		}
+		all, err := collect(ctx, j.world, mine)
+		if err != nil {
+			return err
+		}
+		if writer != nil {
+			fault = cmp.Or(fault, firstFault(all))
+			if err := writer.Add(row(size, all)); err != nil {
+				return err
+			}
+		}
+	}
+	if writer == nil {
+		return nil
+	}
+	if err := writer.Finish(); err != nil || fault == "" {
+		return err
+	}
+	return errors.New(fault)
+}
+
+// collect gives rank 0 every rank's value, and the other ranks nil.
+func collect[T any](ctx context.Context, c *volley.Comm, mine T) ([]T, error) {
+	if c.Rank() != 0 {
+		data, err := json.Marshal(mine)
+		if err != nil {
+			return nil, err
+		}
+		return nil, c.Send(ctx, 0, collectTag, data)
+	}
+	all := make([]T, c.Size())
+	all[0] = mine
+	for rank := 1; rank < len(all); rank++ {
+		data, _, err := c.RecvAppend(ctx, rank, collectTag, nil)
+		if err != nil {
+			return nil, err
+		}
+		if err := json.Unmarshal(data, &all[rank]); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,54 @@
+package builtin
+
+import (
+	"io/fs"
+	"slices"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/sys"
+)
+
+// warnOfIdleRDMA has the first use of tcp log a warning if verbs could not open although the host
+// has an active port. A job that needs no network, or that leaves verbs out, stays quiet.
+func warnOfIdleRDMA(chosen []btl.Transport, devices fs.FS) {
+	find := func(name string) int {
+		return slices.IndexFunc(chosen, func(t btl.Transport) bool { return t.Info().Name == name })
+	}
+	if verbs, tcp := find("verbs"), find("tcp"); verbs >= 0 && tcp >= 0 {
+		chosen[tcp] = &fallback{described: chosen[tcp].(described), devices: devices, preferred: chosen[verbs].(refuser)}
+	}
+}
+
+// described is all that tcp implements, which a wrapper must not hide.
+type described interface {
+	btl.Transport
+	btl.Descriptor
+	btl.Widener
+	btl.Forgetter
+}
+
+// A refuser remembers why it could not open.
+type refuser interface{ Unavailable() error }
+
+type fallback struct {
+	described
+	preferred refuser
+	devices   fs.FS
+}
+
+// Open comes after that of the preferred transport.
+func (f *fallback) Open(host btl.Host) ([]byte, error) {
+	reason := f.preferred.Unavailable()
+	if reason == nil {
+		return f.described.Open(host)
+	}
+	ports, attach := sys.ActivePorts(f.devices), host.Attach
+	host.Attach = func(peer btl.Name, link btl.Link) (btl.Sink, error) {
+		if ports != nil {
+			host.Logger.Warn("volley: using tcp although this host has an active RDMA port; btl=^verbs silences this", "ports", ports, "verbs", reason)
+			ports = nil
+		}
+		return attach(peer, link)
+	}
+	return f.described.Open(host)
+}

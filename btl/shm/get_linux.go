@@ -1,0 +1,290 @@
+package shm
+
+import (
+	"encoding/binary"
+	"errors"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/btl/ring"
+	"github.com/volley/volley/internal/core"
+)
+
+// Single copy. The reader copies from the sender's memory with process_vm_readv, and needs nobody
+// for that. It also offers the sender a share. A sender that happens to be polling takes it, and
+// writes with process_vm_writev, so that two cores do the work.
+//
+// Where a buffer lies in a file that the other has mapped, a plain copy takes the place of the call. If
+// only one of the two does, the process that can reach it that way does all the work.
+//
+//	key    | exposure: 8 | location: 12 |
+//	offer  | exposure: 8 | location: 12 | length: 8 | chunk: 8 | serial: 4 |    the reader's location
+
+const (
+	keySize   = 8 + locationSize
+	offerSize = 40
+
+	// A poll copies one chunk, with the lock held.
+	longestChunk = 256 << 10
+	pageSize     = 4096
+
+	// A reader makes a plain copy of about this much before a sender can join in.
+	headStart = 16 << 10
+
+	// Waking a sender takes about as long as copying this much.
+	worthWaking = 1 << 20
+
+	// For how many polls a reader leaves the work to a sender that does none, and to one that is writing
+	// a chunk. These are a few microseconds, and some tens.
+	idlePatience, busyPatience = 128, 4096
+)
+
+var le = binary.LittleEndian
+
+type singleCopy struct {
+	pid               int
+	canRead, canWrite bool
+	seenAlive         time.Time
+	exposed           core.Slots[[]byte]
+
+	gets    core.Queue[get]
+	started int    // how many gets, from the front, have a slot
+	serial  uint32 // of the get at the front
+
+	offers core.Queue[offer]
+	fence  atomic.Uint32
+}
+
+// A get fills dst from a location in the peer.
+type get struct {
+	dst      []byte
+	exposure uint64
+	src      location
+	chunk    int
+	done     btl.Completion
+	err      error
+
+	delegated bool   // only the sender can make a plain copy
+	seen      claims // when the sender last moved
+	polls     int    // since then
+	byPID     bool   // some of it was read with a system call
+}
+
+func (l *link) Expose(key, buf []byte) []byte {
+	if l.Ending || !l.transport.config.singleCopy {
+		return key
+	}
+	return l.locate(buf).append(le.AppendUint64(key, l.exposed.Add(buf)))
+}
+
+func (l *link) Conceal(key []byte) { l.exposed.Remove(le.Uint64(key)) }
+
+func (l *link) Get(dst, key []byte, done btl.Completion) bool {
+	if l.Ending || !l.transport.config.singleCopy || len(key) != keySize {
+		return false
+	}
+	g := get{dst: dst, exposure: le.Uint64(key), src: parseLocation(key[8:]), done: done}
+	if g.src.file == 0 && !l.canRead && !l.Shares(dst) {
+		return false
+	}
+	l.gets.Push(g)
+	l.startGets()
+	l.addChore()
+	return true
+}
+
+// claimsOf returns the word of the get that has i others before it.
+func (l *link) claimsOf(i int) *atomic.Uint64 {
+	return &l.mine.gets[(l.serial+uint32(i))%getSlots].claims
+}
+
+func chunksOf(length, chunk int) int { return (length + chunk - 1) / chunk }
+
+// chunkFor splits a message evenly between two cores. Each then keeps writing the same half of a
+// buffer that is used again, and has it in its cache.
+func chunkFor(length int) int {
+	chunks := 2 * chunksOf(length, 2*longestChunk)
+	return chunksOf(chunksOf(length, min(chunks, mostChunks-1)), pageSize) * pageSize
+}
+
+func (l *link) startGets() {
+	for ; l.started < min(l.gets.Len(), getSlots); l.started++ {
+		g, serial := l.gets.At(l.started), l.serial+uint32(l.started)
+		if g.chunk = chunkFor(len(g.dst)); g.src.file != 0 && len(g.dst) <= longestChunk {
+			g.chunk += headStart / 2
+		}
+		l.claimsOf(l.started).Store(uint64(newClaims(serial, chunksOf(len(g.dst), g.chunk))))
+		if len(g.dst) < worthWaking && l.bell.asleep.Load() != 0 {
+			continue
+		}
+		o := offer{exposure: g.exposure, dst: l.locate(g.dst), length: len(g.dst), chunk: g.chunk, serial: serial}
+		if g.src.file != 0 && o.dst.file == 0 {
+			continue
+		}
+		var record [offerSize]byte
+		if l.Out.Write(offerRecord, o.append(record[:0]), nil) { // without room, the reader does it all
+			g.delegated = g.src.file == 0 && o.dst.file != 0
+			l.Notify()
+		}
+	}
+}
+
+// canCopy reports whether copySome would do anything.
+func (l *link) canCopy() bool {
+	for i := range l.started {
+		if c := claims(l.claimsOf(i).Load()); c.free() || i == 0 && !c.busy() {
+			return true
+		}
+	}
+	return l.offers.Len() > 0
+}
+
+// copySome copies one chunk, for this process's own gets if it can and else for the peer's.
+func (l *link) copySome() (work int) {
+	for i := 0; i < l.started && work == 0; i++ {
+		g, word := l.gets.At(i), l.claimsOf(i)
+		if g.delegated && g.leaveToSender(claims(word.Load())) {
+			break // it takes the later ones in turn
+		}
+		work = l.readChunk(g, word)
+	}
+	if work += l.finishGets(); work == 0 {
+		return l.help()
+	}
+	return work
+}
+
+// leaveToSender counts a poll. Once the sender has stalled, the reader does not wait for it again.
+func (g *get) leaveToSender(c claims) bool {
+	if g.polls++; c != g.seen {
+		g.seen, g.polls = c, 0
+	}
+	g.delegated = g.polls < idlePatience || c.busy() && g.polls < busyPatience
+	return g.delegated
+}
+
+func (l *link) readChunk(g *get, word *atomic.Uint64) (work int) {
+	c := claims(word.Load())
+	for c.free() && !word.CompareAndSwap(uint64(c), uint64(c.takeFront())) {
+		c = claims(word.Load())
+	}
+	if !c.free() {
+		return 0
+	}
+	if err := l.read(g, c.front()*g.chunk); err != nil {
+		g.err = err
+		closeClaims(word)
+	}
+	return 1
+}
+
+var errOutOfReach = errors.New("the peer's buffer is out of reach")
+
+func (l *link) read(g *get, start int) error {
+	if start >= len(g.dst) { // the peer has damaged the word
+		return errOutOfReach
+	}
+	dst := g.dst[start:min(start+g.chunk, len(g.dst))]
+	if g.src.file != 0 {
+		src := l.resolve(g.src, len(g.dst))
+		if src == nil {
+			return errOutOfReach
+		}
+		copy(dst, src[start:])
+		l.fence.Add(1) // keeps those loads ahead of the look at the peer's state
+		return nil
+	}
+	if !l.canRead {
+		return errOutOfReach
+	}
+	g.byPID = true
+	errno := crossCopy(unix.SYS_PROCESS_VM_READV, l.pid, dst, g.src.address+uint64(start))
+	if errno == 0 {
+		return nil
+	}
+	err := os.NewSyscallError("process_vm_readv", errno)
+	l.canRead = !l.refused(err)
+	return err
+}
+
+func closeClaims(word *atomic.Uint64) { word.Or(uint64(claims(0).closed())) }
+
+// refused reports whether err means that the call will never work, and logs that once.
+func (l *link) refused(err error) bool {
+	if !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.ENOSYS) && !errors.Is(err, unix.EACCES) {
+		return false
+	}
+	if t := l.transport; !t.noticed {
+		t.noticed = true
+		t.host.Logger.Debug("volley: the kernel refuses single copy, so long messages take two", "error", err)
+	}
+	return true
+}
+
+// peerLives says that pid still names the peer. The kernel hands out every other pid before it
+// reuses one, which takes far longer than the age that an answer may have.
+func (l *link) peerLives() bool {
+	if time.Since(l.seenAlive) < 500*time.Microsecond {
+		return true
+	}
+	asked := time.Now()
+	if !connected(l.socket) {
+		return false
+	}
+	l.seenAlive = asked
+	return true
+}
+
+var errSourceGone = errors.New("the peer took its buffer back during the copy")
+
+func (l *link) finishGets() (finished int) {
+	for ; l.started > 0; finished++ {
+		if c := claims(l.claimsOf(0).Load()); c.free() || c.busy() {
+			break
+		}
+		g := l.popGet()
+		if g.err == nil && (l.theirs.Stopped.Load() != stateOpen || g.byPID && !l.peerLives()) {
+			g.err = errSourceGone
+		}
+		ring.Prefetch(l.claimsOf(l.started)) // the next get starts by storing there
+		g.done.Complete(g.err)
+	}
+	l.startGets()
+	return finished
+}
+
+func (l *link) popGet() get {
+	l.started, l.serial = max(l.started-1, 0), l.serial+1
+	return l.gets.Pop()
+}
+
+func (l *link) peerIsWriting() bool {
+	for i := range l.started {
+		if claims(l.claimsOf(i).Load()).busy() {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *link) closeAllClaims() {
+	for i := range l.started {
+		closeClaims(l.claimsOf(i))
+	}
+}
+
+// abandonGets fails every get, or returns false while the peer may still write to one's buffer.
+func (l *link) abandonGets() bool {
+	l.closeAllClaims()
+	if !l.hungUp && l.peerIsWriting() {
+		return false
+	}
+	for l.gets.Len() > 0 {
+		l.popGet().done.Complete(errShutDown)
+	}
+	return true
+}

@@ -1,0 +1,148 @@
+package shm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/volley/volley/internal/lane"
+	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/sys/fdset"
+)
+
+// join turns an authenticated connection into a link. Whatever can fail comes before either side
+// attaches, so that the two can still fall back to another transport:
+//
+//	acceptor: its bell
+//	dialer:   its bell, and the segment
+//	acceptor: attaches, and says ready
+//	dialer:   attaches
+func (t *transport) join(ctx context.Context, conn net.Conn, line oob.Line, dialed bool) (err error) {
+	socket := conn.(*net.UnixConn)
+	l := &link{transport: t, socket: -1, dialed: dialed}
+	defer func() {
+		if err != nil {
+			l.giveUp(errors.Join(context.Cause(ctx), err))
+			conn.Close()
+		}
+	}()
+	if line.Rail != 0 {
+		return fmt.Errorf("no rail %d", line.Rail)
+	}
+	if dialed {
+		err = l.offerSegment(socket)
+	} else {
+		err = l.takeSegment(socket)
+	}
+	if err != nil {
+		return err
+	}
+	if l.socket, err = fdset.Detach(conn); err != nil {
+		l.socket = -1
+		return err
+	}
+	// The pid is as this process's namespace knows it, and 0 if the peer is outside that.
+	if peer, err := unix.GetsockoptUcred(l.socket, unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && t.config.singleCopy {
+		l.pid = int(peer.Pid)
+	}
+	l.canRead, l.canWrite = l.pid != 0, l.pid != 0
+	t.host.Do(func() { err = t.attach(l, line) })
+	return err
+}
+
+func (l *link) offerSegment(conn *net.UnixConn) error {
+	err := receiveFDs(conn, 1, func(fds []int) (err error) {
+		l.bell, err = openBell(fds[0])
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	memory, fd, err := newSegment(l.transport.config.ringSize)
+	if err != nil {
+		return err
+	}
+	defer closeFD(fd)
+	l.use(memory)
+	if err := sendFDs(conn, l.transport.bellFD, fd); err != nil {
+		return err
+	}
+	if _, err := io.ReadFull(conn, make([]byte, 1)); err != nil {
+		return fmt.Errorf("the peer did not take the segment: %w", err)
+	}
+	return nil
+}
+
+func (l *link) takeSegment(conn *net.UnixConn) error {
+	if err := sendFDs(conn, l.transport.bellFD); err != nil {
+		return err
+	}
+	return receiveFDs(conn, 2, func(fds []int) (err error) {
+		if l.bell, err = openBell(fds[0]); err != nil {
+			return err
+		}
+		memory, err := openSegment(fds[1])
+		if err == nil {
+			l.use(memory)
+		}
+		return err
+	})
+}
+
+func (t *transport) attach(l *link, line oob.Line) (err error) {
+	if err := t.sockets.Watch(l.socket, fdset.Read); err != nil {
+		return err
+	}
+	l.sink, err = t.host.Attach(line.Peer, l)
+	l.reader, _ = l.sink.(lane.Sink)
+	if !l.dialed {
+		knock(l.socket) // even after a refusal, so that the peer's link ends in order
+	}
+	if err != nil {
+		t.sockets.Forget(l.socket)
+		return err
+	}
+	l.bit = t.attached % bellBits
+	l.mine.bit.Store(l.bit)
+	t.attached++
+	t.links[l.socket], t.byBit[l.bit] = l, append(t.byBit[l.bit], l)
+	l.activate()
+	return nil
+}
+
+// giveUp says goodbye, in case the peer has attached, and releases what join took.
+func (l *link) giveUp(reason error) {
+	if l.memory != nil && oob.OwesGoodbye(reason) {
+		l.mine.Stopped.Store(stateShutDown)
+	}
+	l.release()
+}
+
+func sendFDs(conn *net.UnixConn, fds ...int) error {
+	_, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil)
+	return err
+}
+
+// receiveFDs lends the next count descriptors to use.
+func receiveFDs(conn *net.UnixConn, count int, use func(fds []int) error) error {
+	control := make([]byte, unix.CmsgSpace(4*count))
+	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	if err != nil {
+		return err
+	}
+	var fds []int
+	if messages, _ := unix.ParseSocketControlMessage(control[:n]); len(messages) == 1 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	for _, fd := range fds {
+		defer closeFD(fd)
+	}
+	if len(fds) != count {
+		return errors.New("the peer's shared memory did not arrive: it has gone, or this process is out of descriptors")
+	}
+	return use(fds)
+}

@@ -1,0 +1,217 @@
+package shm
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/btl/ring"
+	"github.com/volley/volley/internal/lane"
+)
+
+// The kinds of record in a ring, besides frames.
+const (
+	offerRecord  = lane.Frame + 1 + iota // see get_linux.go
+	forgetRecord                         // see files_linux.go
+)
+
+const (
+	// pipelineChunk lets the reader start on a long message while the writer is still copying.
+	pipelineChunk = 32 << 10
+	// alwaysEager is the longest message for which no single copy can beat the ring.
+	alwaysEager   = 16 << 10
+	framesPerPoll = 32
+	bandwidth     = 80_000 // Mbit/s: what one core copies, roughly
+)
+
+var (
+	errAborted  = errors.New("the link was aborted")
+	errHungUp   = errors.New("the peer's socket closed without a goodbye")
+	errShutDown = errors.New("the link has shut down")
+)
+
+// rings is an alias only so that the field and the method Lane have different names.
+type rings = lane.Lane
+
+type link struct {
+	rings
+
+	// Used on every poll.
+	chores bool // there may be more to do than reading the ring
+	busy   bool // the last poll found a frame
+	active bool
+	quiet  int // sweeps since it last had work
+
+	sink         btl.Sink
+	reader       lane.Sink // sink, if it is one
+	mine, theirs *side
+	blocked      bool // Send has refused a frame for want of room
+
+	transport *transport
+	memory    segment
+	bell      *bell // the peer's
+	bit       uint32
+	socket    int
+	dialed    bool
+	limits    btl.Limits
+	singleCopy
+	files
+
+	deaf   bool  // it delivers nothing more
+	hungUp bool  // the peer will not touch the segment, or this process's memory, again
+	err    error // for Ended
+}
+
+func (l *link) use(memory segment) {
+	var in, out []byte
+	l.memory = memory
+	l.mine, in = memory.half(l.dialed)
+	l.theirs, out = memory.half(!l.dialed)
+	l.In, l.Out = ring.NewReader(in, &l.mine.tail, 0), ring.NewWriter(out, &l.theirs.tail, 0)
+	l.Peer, l.Link, l.Longest = &l.theirs.Signs, l, l.transport.config.eager
+	l.Trays = lane.NewTrays(memory.trays(), l.dialed)
+	l.limits = btl.Limits{
+		MaxFrame: min(ring.MaxRecord(len(in)), pipelineChunk+btl.MaxHeader), Eager: min(l.Longest, alwaysEager), Bandwidth: bandwidth,
+	}
+}
+
+func (l *link) Lane() *lane.Lane { return &l.rings }
+
+func (l *link) Limits() btl.Limits { return l.limits }
+
+func (l *link) Send(header, payload []byte) bool {
+	if !l.Writable() {
+		return false
+	}
+	if !l.Out.Write(lane.Frame, header, payload) && !l.askForRoom(header, payload) {
+		return false
+	}
+	l.Notify()
+	return true
+}
+
+// askForRoom has the reader notify this process when it returns space, and tries once more in case
+// it just has.
+func (l *link) askForRoom(header, payload []byte) (written bool) {
+	l.wantRoom()
+	return l.Out.Write(lane.Frame, header, payload)
+}
+
+func (l *link) wantRoom() {
+	l.blocked, l.chores = true, true
+	if l.theirs.wantRoom.Load() == 0 {
+		l.theirs.wantRoom.Store(1)
+	}
+}
+
+// RingBell loses no wake-up, since the peer sets asleep, fences and looks at pending again.
+func (l *link) RingBell() {
+	if l.theirs.Cold.Swap(0) == 0 {
+		return
+	}
+	l.bell.pending.Or(1 << (l.theirs.bit.Load() % bellBits))
+	if l.bell.asleep.Load() != 0 {
+		knock(l.socket)
+	}
+}
+
+// receive delivers up to limit records.
+func (l *link) receive(limit int) (count int) {
+	if limit > 1 && l.reader != nil && !l.deaf {
+		count = l.reader.DeliverRun(&l.rings, limit)
+	}
+	for ; count < limit && !l.deaf; count++ {
+		var err error
+		kind, record := lane.Frame, l.In.PeekLine(lane.Frame)
+		if record == nil {
+			kind, record, err = l.In.Peek()
+		}
+		switch {
+		case kind == lane.Frame:
+			err = l.sink.Deliver(record)
+		case kind == offerRecord:
+			err = l.takeOffer(record)
+		case kind == forgetRecord:
+			err = l.takeForget(record)
+		case kind != 0:
+			err = fmt.Errorf("a record of unknown kind %d", kind)
+		case err == nil:
+			return count
+		}
+		if err != nil {
+			l.deaf = true
+			l.stop(stateAborted, err)
+			return count + 1
+		}
+		if l.In.Release() {
+			l.ReturnedRoom()
+		}
+	}
+	return count
+}
+
+func (l *link) ReturnedRoom() {
+	if l.mine.wantRoom.Load() != 0 {
+		l.mine.wantRoom.Store(0)
+		l.Notify()
+	}
+}
+
+func (l *link) Shutdown() {
+	if !l.Ending {
+		l.deaf = true
+		l.stop(stateShutDown, nil)
+	}
+}
+
+func (l *link) Abort() {
+	if l.memory != nil && l.err == nil {
+		l.stop(stateAborted, errAborted)
+	}
+}
+
+// stop tells the peer. The socket stays open for reading, to learn of the peer's death.
+func (l *link) stop(state uint32, err error) {
+	l.mine.Stopped.Store(state)
+	_ = unix.Shutdown(l.socket, unix.SHUT_WR) // fails only if the peer is gone
+	l.Ending, l.err = true, err
+	l.addChore()
+}
+
+// end finishes a link that is ending, unless the peer is in the middle of a write to this process.
+func (l *link) end() (work int) {
+	work = l.receive(l.memory.ringSize()) // more than it can hold
+	l.deaf = true
+	if !l.abandonGets() {
+		return work
+	}
+	if l.err == nil && l.mine.Stopped.Load() == stateOpen && l.theirs.Stopped.Load() != stateShutDown {
+		l.err = errHungUp
+	}
+	t := l.transport
+	t.sockets.Forget(l.socket)
+	delete(t.links, l.socket)
+	t.byBit[l.bit] = slices.DeleteFunc(t.byBit[l.bit], func(other *link) bool { return other == l })
+	l.active, t.stale = false, true
+	l.release()
+	l.sink.Ended(l.err)
+	return work + 1
+}
+
+func (l *link) release() {
+	if l.memory != nil {
+		unix.Munmap(l.memory)
+	}
+	if l.bell != nil {
+		l.bell.unmap()
+	}
+	if l.socket >= 0 {
+		closeFD(l.socket)
+	}
+	l.memory, l.bell, l.mine, l.theirs, l.rings = nil, nil, nil, nil, rings{Ending: true}
+	l.singleCopy = singleCopy{}
+	l.unmapFiles()
+}

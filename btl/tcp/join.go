@@ -1,0 +1,90 @@
+package tcp
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/oob/inet"
+	"github.com/volley/volley/internal/sys/fdset"
+)
+
+// The one byte that each end sends between the handshake and its first frame.
+const (
+	dialerReady   = 'D'
+	acceptorReady = 'A'
+)
+
+// join turns an authenticated connection into a link.
+func (t *transport) join(ctx context.Context, conn net.Conn, line oob.Line, dialed bool) error {
+	defer conn.Close()
+	if line.Rail >= t.rails {
+		return fmt.Errorf("the peer wants link %d, but tcp_links is %d", line.Rail+1, t.rails)
+	}
+	var fd int
+	probes := startProbes(conn, t.host.Timeout)
+	err := t.awaitPeer(conn, dialed)
+	if err == nil {
+		fd, err = fdset.Detach(conn)
+	}
+	if err != nil {
+		if dialed && oob.OwesGoodbye(context.Cause(ctx)) {
+			_, _ = conn.Write(goodbye) // in case the peer has attached
+		}
+		return err
+	}
+	t.host.Do(func() { err = t.attach(fd, line.Peer, dialed, probes) })
+	return err
+}
+
+// awaitPeer has the dialer speak, and each end hear the other.
+func (t *transport) awaitPeer(conn net.Conn, dialed bool) error {
+	defer inet.Impatient(conn, t.host.Timeout)()
+	want := byte(dialerReady)
+	if dialed {
+		want = acceptorReady
+		if _, err := conn.Write([]byte{dialerReady}); err != nil {
+			return err
+		}
+	}
+	var got [1]byte
+	if _, err := io.ReadFull(conn, got[:]); err != nil {
+		return fmt.Errorf("the peer did not take the link: %w", err)
+	}
+	if got[0] != want {
+		return fmt.Errorf("%w: it began with %#x", errCorrupt, got[0])
+	}
+	return nil
+}
+
+// attach runs under the lock, and owns fd.
+func (t *transport) attach(fd int, peer btl.Name, dialed bool, probes probing) error {
+	// Nothing leaves before Attach has succeeded, and nothing that it sends overtakes "ready".
+	l := &link{poller: &t.poller, fd: fd, held: true}
+	if !dialed {
+		l.out.borrow(&t.buffers)
+		l.out.write([]byte{acceptorReady})
+	}
+	err := t.add(l)
+	if err == nil {
+		l.sink, err = t.host.Attach(peer, l)
+	}
+	if err != nil {
+		if l.state < closed {
+			last := l.out.bytes()
+			if oob.OwesGoodbye(err) {
+				last = append(last, goodbye...)
+			}
+			_, _ = send(fd, last)
+			l.release()
+		}
+		l.state = ended
+		return err
+	}
+	l.Flush()
+	l.keepVigil(&t.host, probes)
+	return nil
+}

@@ -1,0 +1,160 @@
+package tcp
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/sys/fdset"
+)
+
+// bandwidth is nominal, in Mbit/s: TCP links are only ever weighed against each other.
+const bandwidth = 10_000
+
+var (
+	errAborted   = errors.New("this process aborted the connection")
+	errNoGoodbye = errors.New("the connection closed without a goodbye")
+	errPeerLeft  = errors.New("the peer closed the connection")
+)
+
+// A state only ever rises.
+type state uint8
+
+const (
+	open     state = iota
+	broken         // a write failed, or Abort was called; what has arrived is still to be delivered
+	leaving        // after Shutdown, with output still to write
+	draining       // the goodbye is written; input is discarded until the peer closes
+	closed         // the socket is gone, and Poll has yet to tell the sink
+	ended
+)
+
+// A link is one connection. The library's lock guards all of it.
+type link struct {
+	poller *poller
+	fd     int
+	sink   btl.Sink
+	state  state
+	err    error // why it broke or closed
+
+	vigil vigil
+
+	in     buffer // the start of an item whose rest has not arrived
+	placed []byte // what is missing of a stream's payload
+	wide   bool   // frames are large or many, so read as much as fits
+
+	out     buffer
+	streams streamQueue
+	held    bool // between Hold and Flush
+	blocked bool // the socket has refused output, and only Poll tries again
+	unsent  int  // what the kernel held at the last look, while draining
+	carried bool // Send or Stream has taken something
+
+	activeAt uint64 // the poll at which it last moved data
+	streak   int    // how often Poll has found data since it joined the set or the process slept
+	unlisted bool   // out of the set while it is hot
+	due      bool   // among the poller's chores
+}
+
+func (l *link) Limits() btl.Limits {
+	return btl.Limits{MaxFrame: maxFrame, Eager: eagerLimit, Bandwidth: bandwidth}
+}
+
+func (l *link) Shutdown() {
+	switch l.state {
+	case open:
+		l.state, l.placed = leaving, nil
+		l.in.consume(l.in.len(), &l.poller.buffers)
+		l.Flush()
+	case broken:
+		l.close(nil)
+	}
+}
+
+// sayGoodbye follows the last of a leaving link's output.
+func (l *link) sayGoodbye() {
+	l.state = draining
+	l.out.borrow(&l.poller.buffers)
+	l.out.write(goodbye)
+}
+
+// hangUp follows the goodbye. Closing a socket with unread input resets it, which destroys its
+// unsent output, so a link that has carried anything waits for the peer to close first.
+func (l *link) hangUp() {
+	if !l.carried || unix.Shutdown(l.fd, unix.SHUT_WR) != nil {
+		l.discardInput()
+		l.close(nil)
+		return
+	}
+	l.unsent, l.poller.draining = unsent(l.fd), append(l.poller.draining, l)
+}
+
+func (l *link) Abort() {
+	if l.state == closed && l.err == nil {
+		l.err = errAborted
+	}
+	switch l.state {
+	case open: // the peer may have died with whole frames waiting here
+		_ = unix.Shutdown(l.fd, unix.SHUT_WR) // fails only if it is gone
+		l.state, l.err = broken, errAborted
+		l.setBlocked(false)
+		l.poller.schedule(l)
+	case leaving, draining:
+		l.abort(errAborted)
+	}
+}
+
+// abort resets the connection, so that the peer need not read its way to the bad news.
+func (l *link) abort(err error) {
+	if l.state < closed {
+		_ = unix.SetsockoptLinger(l.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+		l.close(err)
+	}
+}
+
+// close gives up the socket, and leaves the rest to the next Poll.
+func (l *link) close(err error) {
+	if l.state < closed {
+		l.release()
+		l.state, l.err = closed, err
+		l.poller.schedule(l)
+	}
+}
+
+func (l *link) release() {
+	l.vigil.end()
+	l.poller.remove(l)
+	unix.Close(l.fd)
+	l.in.consume(l.in.len(), &l.poller.buffers)
+	l.out.consume(l.out.len(), &l.poller.buffers)
+	l.placed, l.blocked = nil, false
+}
+
+// watch puts the link into the set, for what it is waiting for now.
+func (l *link) watch() {
+	interest := fdset.Read
+	if l.blocked {
+		interest |= fdset.Write
+	}
+	l.unlisted = false
+	if err := l.poller.set.Watch(l.fd, interest); err != nil {
+		l.abort(err)
+	}
+}
+
+// settle makes the calls that only Poll may make.
+func (l *link) settle() {
+	l.streams.completeWritten()
+	if l.state == broken && l.receive() == 0 {
+		l.close(l.err)
+	}
+	switch l.state {
+	case broken:
+		l.poller.schedule(l)
+	case closed:
+		l.state = ended
+		l.streams.failRest(l.err)
+		l.sink.Ended(l.err)
+	}
+}

@@ -1,0 +1,76 @@
+// Package tcp is the transport that works wherever there is a network. Both ends of a connection prove the
+// job's secret, but traffic is not encrypted. The package is volley's own, and may change.
+//
+// Package net sets connections up. After that their sockets leave Go's poller, and are used with
+// non-blocking system calls by whichever goroutine holds the library's lock.
+package tcp
+
+import (
+	"context"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/oob/inet"
+	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/sys/fdset"
+)
+
+var linksParam = param.New("tcp_links", "1",
+	"TCP connections to each peer. Two ranks use the lower of their values.", param.Int(1, inet.MaxRails))
+
+type transport struct {
+	rails  int
+	params param.Values
+
+	host    btl.Host
+	station *inet.Station
+	poller
+}
+
+// New returns the transport, not yet open.
+func New(params param.Values) btl.Transport {
+	return &transport{rails: linksParam.Get(params), params: params}
+}
+
+func (t *transport) Info() btl.Info { return btl.Info{Name: "tcp", Exclusivity: btl.ExclusivityTCP} }
+
+func (t *transport) Open(host btl.Host) ([]byte, error) {
+	set, err := fdset.New()
+	if err != nil {
+		return nil, err
+	}
+	t.host, t.poller = host, poller{set: set, wake: host.Wake, links: map[int]*link{}}
+	t.station = inet.NewStation(host, "tcp", t.join)
+	record, err := t.station.Listen(t.params, t.rails)
+	if err != nil {
+		_ = t.Close() // err is the cause
+	}
+	return record, err
+}
+
+func (t *transport) Connect(ctx context.Context, peer btl.Name, published []byte) error {
+	r, err := inet.ParseRecord(published)
+	if err != nil {
+		return err
+	}
+	if err := t.station.Connect(ctx, oob.Line{Peer: peer}, r); err != nil {
+		return err
+	}
+	// The first link is in use by now, so the peer is connected whatever becomes of the others.
+	for rail := 1; rail < min(t.rails, r.Rails); rail++ {
+		if err := t.station.Connect(ctx, oob.Line{Peer: peer, Rail: rail}, r); err != nil {
+			t.host.Logger.Debug("tcp has fewer links than tcp_links asks for", "peer", peer, "links", rail, "error", err)
+			break
+		}
+	}
+	return nil
+}
+
+func (t *transport) Widen() ([]byte, error) { return t.station.Widen() }
+
+func (t *transport) Forget(peer btl.Name) { t.station.Forget(peer) }
+
+func (t *transport) Close() error {
+	t.station.Close()
+	return t.set.Close()
+}

@@ -1,0 +1,189 @@
+//go:build verbs && linux && cgo
+
+package verbs
+
+import (
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/btl/verbs/internal/plan"
+	"github.com/volley/volley/btl/verbs/internal/wire"
+	"github.com/volley/volley/cgo/ibverbs"
+	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/direct"
+)
+
+// mostPinned is how many pieces of accesses a link keeps registered.
+const mostPinned = 2
+
+// accesses are a link's transfers to and from the peer's windows. They start and complete in order.
+//
+// An adapter acknowledges a write before the data is in memory, but answers a read only after. So a
+// run of writes ends with a read, and completes with it.
+type accesses struct {
+	transfers core.Queue[transfer]
+	started   int // the first so many have made all their requests
+	fenced    int // and of those, so many have a request whose completion is theirs
+	written   wire.WindowKey
+
+	landings core.Queue[landing]
+	pins     core.Queue[pin]
+}
+
+type transfer struct {
+	direct.Transfer
+	key       wire.WindowKey
+	done      btl.Completion
+	asked     int    // bytes
+	copyUntil int    // bytes before this are not worth trying to register
+	end       uint64 // it is complete once the requests before this are
+}
+
+// A landing takes what a request reads into its send buffer.
+type landing struct {
+	request uint64
+	dst     []byte
+}
+
+// A pin is memory that is registered for one request.
+type pin struct {
+	request uint64
+	region  *region
+}
+
+// Grant implements direct.Granter.
+func (l *link) Grant(f *direct.File) []byte {
+	r, _, found := l.device.kept[direct.Window].Find(f.Bytes[:1])
+	if !found {
+		return nil
+	}
+	return wire.WindowKey{Address: uint64(addressOf(r.kept)), Key: r.RemoteKey}.Encode()
+}
+
+// Adapter implements direct.Accessor.
+func (l *link) Adapter() string {
+	if !l.device.attr.Atomics {
+		return ""
+	}
+	return l.device.name
+}
+
+// Transfer implements direct.Accessor.
+func (l *link) Transfer(t direct.Transfer, done btl.Completion) bool {
+	key, err := wire.ParseWindowKey(t.Key)
+	if err != nil {
+		l.abort(err)
+	}
+	if l.state != open {
+		return false
+	}
+	key.Address += uint64(t.Offset)
+	next := transfer{Transfer: t, key: key, done: done}
+	if size := len(t.Buf); size <= l.device.inline || t.Verb.Atomic() ||
+		size < l.device.transport.config.zeroCopyFrom && l.device.keptRegion(t.Buf, 0) == nil {
+		next.copyUntil = size
+	}
+	l.access.transfers.Push(next)
+	l.poller.schedule(l)
+	return true
+}
+
+// advanceAccesses reports whether there are none left.
+func (l *link) advanceAccesses() bool {
+	a := &l.access
+	for a.pins.Len() > 0 && a.pins.At(0).request < l.retired {
+		l.device.release(a.pins.Pop().region)
+	}
+	for a.fenced > 0 && a.transfers.At(0).end <= l.retired {
+		a.started, a.fenced = a.started-1, a.fenced-1
+		a.transfers.Pop().done.Complete(nil)
+	}
+	for l.state == open && a.started < a.transfers.Len() {
+		t := a.transfers.At(a.started)
+		if !l.ask(t) {
+			break
+		}
+		if t.asked < len(t.Buf) {
+			continue
+		}
+		if a.started++; t.Verb != direct.Put {
+			l.fence()
+		}
+	}
+	if a.fenced < a.started && l.state == open && l.hasRoom(true) {
+		w := l.stage(ibverbs.Read)
+		l.borrow(w)
+		w.Length, w.Remote, w.RemoteKey = 1, a.written.Address, a.written.Key
+		l.fence()
+	}
+	return a.transfers.Len() == 0 || l.state != open
+}
+
+// fence has the transfers that have started complete with the request just staged.
+func (l *link) fence() {
+	for a := &l.access; a.fenced < a.started; a.fenced++ {
+		a.transfers.At(a.fenced).end = l.posted
+	}
+}
+
+var opcodes = [...]ibverbs.Opcode{
+	direct.Put: ibverbs.Write, direct.Get: ibverbs.Read, direct.FetchAdd: ibverbs.FetchAdd, direct.CompareSwap: ibverbs.CompareSwap,
+}
+
+// ask makes t's next request, or returns false if it has to wait.
+func (l *link) ask(t *transfer) bool {
+	d, a, rest := l.device, &l.access, t.Buf[t.asked:]
+	copying := t.asked < t.copyUntil
+	inline := copying && t.Verb == direct.Put && len(rest) <= d.inline
+	if !l.hasRoom(copying && !inline) || !copying && a.pins.Len() == mostPinned {
+		return false
+	}
+	var r *region
+	size := min(t.copyUntil-t.asked, plan.BufferSize)
+	if !copying {
+		access := ibverbs.LocalWrite
+		if t.Verb == direct.Put {
+			access = 0
+		}
+		if r, size = l.port.registerPiece(rest, access); r == nil {
+			t.copyUntil = t.asked + size
+			return true
+		}
+	}
+
+	w := l.stage(opcodes[t.Verb])
+	w.Length, w.Remote, w.RemoteKey, w.Operand, w.Value = uint32(size), t.key.Address+uint64(t.asked), t.key.Key, t.Operand, t.Value
+	switch {
+	case !copying:
+		w.Local, w.LocalKey = uint64(addressOf(rest)), r.LocalKey
+		if r.kept == nil {
+			a.pins.Push(pin{w.ID, r})
+		}
+	case inline:
+		room := d.inlineRoom(d.staged - 1)
+		w.Local, w.Flags = uint64(addressOf(room)), ibverbs.Inline
+		copy(room, rest[:size])
+	case t.Verb == direct.Put:
+		d.copied += copy(l.borrow(w), rest[:size])
+	default:
+		l.borrow(w)
+		a.landings.Push(landing{w.ID, rest[:size]})
+	}
+	if t.Verb == direct.Put {
+		a.written = wire.WindowKey{Address: w.Remote, Key: w.RemoteKey}
+	}
+	t.asked += size
+	d.urgent = true
+	return true
+}
+
+// failAccesses needs the queue pair to have stopped. It first completes those that had finished.
+func (l *link) failAccesses(err error) {
+	l.advanceAccesses()
+	a := l.access
+	l.access = accesses{}
+	for a.pins.Len() > 0 {
+		l.device.release(a.pins.Pop().region)
+	}
+	for a.transfers.Len() > 0 {
+		a.transfers.Pop().done.Complete(err)
+	}
+}

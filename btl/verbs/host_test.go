@@ -1,0 +1,114 @@
+//go:build verbs && linux && cgo
+
+package verbs
+
+import (
+	"context"
+	"log/slog"
+	"runtime"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/testing/rxe"
+	"github.com/volley/volley/internal/testing/testenv"
+)
+
+var discard = slog.New(slog.DiscardHandler)
+
+// An end is a process with one link, and that link's sink and Completion.
+type end struct {
+	*transport
+	link   *link
+	record []byte
+
+	frames, placed, completed int
+	last, target              []byte
+	ended                     bool
+	err                       error
+}
+
+func (e *end) Deliver(frame []byte) error {
+	e.frames, e.last = e.frames+1, append(e.last[:0], frame...)
+	return nil
+}
+
+func (e *end) Place(_ []byte, size int) ([]byte, error) { return e.target[:size], nil }
+func (e *end) Placed()                                  { e.placed++ }
+func (e *end) Complete(error)                           { e.completed++ }
+func (e *end) Ended(err error)                          { e.ended, e.err = true, err }
+
+// A pair is two processes on one port, which poll only when the test says so.
+type pair struct {
+	t    *testing.T
+	ctx  context.Context
+	mu   sync.Mutex
+	port string
+	a, b *end
+}
+
+func connectPair(t *testing.T, settings string) *pair {
+	p := &pair{t: t, ctx: testenv.Watchdog(t), port: rxe.Need(t)[0]}
+	p.a, p.b = p.open(0, settings), p.open(1, settings)
+	result := make(chan error, 1)
+	go func() { result <- p.a.Connect(p.ctx, p.b.host.Self, p.b.record) }()
+	p.until(func() bool { return len(result) > 0 })
+	require.NoError(t, <-result)
+	p.until(func() bool { return p.b.link.credits > 0 })
+	t.Cleanup(func() {
+		p.a.link.Shutdown()
+		p.until(func() bool { return p.a.ended && p.b.ended })
+	})
+	return p
+}
+
+func (p *pair) open(rank int, settings string) *end {
+	e := &end{transport: New(with(p.t, settings+" verbs_devices="+p.port)).(*transport), target: make([]byte, btl.MaxStream)}
+	var err error
+	e.record, err = e.Open(btl.Host{
+		Self: btl.Name{Job: 1, Rank: rank}, Peers: 2, Logger: discard, Timeout: 10 * time.Second,
+		Secret: func(context.Context, uint64) ([]byte, error) { return []byte("secret"), nil },
+		Do:     p.do, Wake: func() {},
+		Attach: func(_ btl.Name, l btl.Link) (btl.Sink, error) {
+			e.link = l.(*link)
+			return e, nil
+		},
+	})
+	require.NoError(p.t, err)
+	p.t.Cleanup(func() { require.NoError(p.t, e.Close()) })
+	return e
+}
+
+func (p *pair) do(f func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	f()
+}
+
+// until polls some ends, or both, until done.
+func (p *pair) until(done func() bool, ends ...*end) {
+	p.t.Helper()
+	if ends == nil {
+		ends = []*end{p.a, p.b}
+	}
+	for finished := false; !finished; runtime.Gosched() {
+		require.NoError(p.t, p.ctx.Err())
+		p.do(func() {
+			for _, e := range ends {
+				e.Poll(true)
+			}
+			finished = done()
+		})
+	}
+}
+
+// stream sends payload from a to b, and returns what arrived.
+func (p *pair) stream(payload []byte) []byte {
+	want := p.b.placed + 1
+	require.True(p.t, p.a.link.Stream(nil, payload, p.a))
+	p.until(func() bool { return p.b.placed == want && p.a.completed == want })
+	return p.b.target[:len(payload)]
+}

@@ -1,0 +1,217 @@
+//go:build verbs && linux && cgo
+
+package verbs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/btl/verbs/internal/plan"
+	"github.com/volley/volley/btl/verbs/internal/wire"
+	"github.com/volley/volley/cgo/ibverbs"
+)
+
+var (
+	errAborted   = errors.New("this process aborted the connection")
+	errNoGoodbye = errors.New("the connection closed without a goodbye")
+	errPeerLeft  = errors.New("the peer closed the connection")
+)
+
+// A state only ever rises.
+type state uint8
+
+const (
+	joining state = iota
+	open
+	leaving // after Shutdown, until the peer's adapter has acknowledged everything
+	parting // the peer has said goodbye, and its last messages are still to be polled
+	halted  // the queue pair has stopped, and Poll has yet to tell the sink
+	ended
+)
+
+// A link is one queue pair and its side channel. The library's lock guards all of it.
+type link struct {
+	poller    *poller
+	device    *device
+	port      *port
+	qp        *ibverbs.QP
+	path      string // names both ends
+	bandwidth int
+	sink      btl.Sink
+	probed    chan error // tells join whether the path works
+
+	state        state
+	err          error // why it halted
+	aborted      bool  // by this process, so err stands whatever the peer has said
+	deaf         bool  // nothing more is delivered
+	spent        bool  // the queue pair will take no more receive buffers
+	due, stalled bool  // in the poller's lists
+
+	sendQueue
+	received uint64 // messages, without notices
+	out      outgoing
+	in       incoming
+	access   accesses
+
+	fd             int // of the side channel
+	goodbye        [wire.GoodbyeSize]byte
+	heard          int  // bytes of it
+	parted, hungUp bool // the peer has said all of it, or never will
+}
+
+func (l *link) Limits() btl.Limits {
+	return btl.Limits{MaxFrame: plan.BufferSize, Eager: plan.Eager, Bandwidth: l.bandwidth}
+}
+
+func (l *link) Shutdown() {
+	if l.state < ended {
+		l.state, l.deaf = max(l.state, leaving), true
+		l.poller.schedule(l)
+	}
+}
+
+func (l *link) Abort() { l.abort(errAborted) }
+
+func (l *link) abort(err error) {
+	l.halt(nil)
+	if !l.aborted {
+		l.aborted, l.err = true, cmp.Or(l.err, err)
+	}
+}
+
+// lose is for a fault of the device or the network.
+func (l *link) lose(err error) {
+	if l.state == joining {
+		l.answer(err)
+	} else if l.state < halted {
+		l.halt(fmt.Errorf("%s: %w", l.path, err))
+	}
+}
+
+// answer tells join the first news of the path.
+func (l *link) answer(err error) {
+	select {
+	case l.probed <- err:
+	default:
+	}
+}
+
+// halt stops the queue pair, and leaves the rest to the next Poll.
+func (l *link) halt(err error) {
+	if l.state < halted {
+		if d := l.device; d.owner == l {
+			d.post() // Send has taken these
+		}
+	}
+	if l.state < halted {
+		l.state, l.err = halted, err
+		_ = l.qp.Halt() // fails only if the device is gone
+		l.poller.schedule(l)
+	}
+}
+
+// advance does what only Poll may do, and reports whether nothing is left to wait for.
+func (l *link) advance() (idle bool) {
+	switch l.state {
+	case open, leaving:
+		idle = l.fetch()
+		idle = l.sendPieces() && idle
+		idle = l.advanceAccesses() && idle
+		idle = l.state <= leaving && l.notify() && idle
+		l.device.post()
+		if l.state != leaving {
+			return idle
+		}
+		if l.out.streams.Len() > 0 || l.in.finished > 0 || l.retired < l.lastVital {
+			return false
+		}
+		write(l.fd, wire.Goodbye(l.sent))
+		l.halt(nil)
+	case parting:
+		if l.hasAll() {
+			l.halt(nil)
+		}
+	case halted:
+		l.end()
+	case ended:
+		l.destroyIfSpent()
+	}
+	return true
+}
+
+// write puts a few bytes into a side channel's empty buffer, which fails only if the peer has gone.
+func write(fd int, b []byte) { _ = unix.Send(fd, b, unix.MSG_NOSIGNAL) }
+
+// hasAll reports whether all that the peer sent before its goodbye is here, or is not wanted.
+func (l *link) hasAll() bool { return l.deaf || l.received >= wire.ParseGoodbye(l.goodbye) }
+
+// listen reads the side channel. Closing without a goodbye is how a crash looks.
+func (l *link) listen() {
+	if l.parted || l.hungUp {
+		return
+	}
+	n, err := unix.Read(l.fd, l.goodbye[l.heard:])
+	switch {
+	case err == unix.EAGAIN || err == unix.EINTR:
+	case n <= 0:
+		l.hungUp = true
+		l.halt(errNoGoodbye)
+	case l.heard+n < len(l.goodbye):
+		l.heard += n
+	default:
+		l.parted, l.state = true, max(l.state, parting)
+		l.poller.forget(l.fd)
+		l.poller.schedule(l)
+	}
+}
+
+// end delivers what has arrived, takes back all that was lent, and tells the sink.
+func (l *link) end() {
+	d := l.device
+	d.drain()
+	l.finishRead()
+	// A peer that leaves stops answering, and the adapter may have noticed that first.
+	if l.listen(); !l.aborted && (l.parted && l.hasAll() || l.hungUp && l.deaf) {
+		l.err = nil
+	}
+	l.forgetRead()
+	l.failStreams(cmp.Or(l.err, errPeerLeft))
+	l.failAccesses(cmp.Or(l.err, errPeerLeft))
+	l.release()
+	l.destroyIfSpent()
+	l.sink.Ended(l.err)
+}
+
+// release gives up all but the queue pair.
+func (l *link) release() {
+	l.state, l.in = ended, incoming{}
+	l.retire(l.posted)
+	l.device.live--
+	l.poller.retryStalled()
+	if l.fd >= 0 {
+		l.poller.forget(l.fd)
+		unix.Close(l.fd)
+	}
+}
+
+// destroyIfSpent waits for the device's word, because a queue pair that is destroyed sooner can take
+// a shared receive buffer with it. Where that never comes, it stays until the device closes.
+func (l *link) destroyIfSpent() {
+	if d := l.device; l.spent && d.links[l.qp.Number] == l {
+		d.drain()
+		l.destroy()
+	}
+}
+
+func (l *link) destroy() {
+	d := l.device
+	delete(d.links, l.qp.Number)
+	d.recent = nil
+	if err := l.qp.Close(); err != nil {
+		d.fail(err)
+	}
+}

@@ -1,6 +1,0 @@
-// Package dl loads shared libraries at run time, and keeps Go's handling of signals from them. It
-// is empty without the build tag "ofi" or "ucx".
-//
-// libfabric, UCX and what they load install handlers for SIGSEGV, SIGTERM and more, after which a nil
-// dereference would kill the program instead of panicking. Linked, they would do so before main.
-package dl

@@ -1,3 +1,0 @@
-// Package pmix is a thin binding of libpmix's client, built with the tag "pmix". Its calls block,
-// and the library keeps one connection for the whole process.
-package pmix

@@ -1,0 +1,84 @@
+package placement
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/volley/volley/internal/launch/hostfile"
+)
+
+const (
+	lookupPatience = 2 * time.Second // for all names together
+	lookupsAtOnce  = 32
+)
+
+// LocalNames returns those of the entries' names that mean this machine. A name that does not
+// resolve in time is taken for another's, since the launch agent may know it.
+func LocalNames(ctx context.Context, entries []hostfile.Entry) (map[string]bool, error) {
+	self, err := thisMachine()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupPatience)
+	defer cancel()
+	var names []string
+	for _, e := range entries {
+		names = append(names, e.Name)
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+
+	answers := make([]bool, len(names))
+	var lookups sync.WaitGroup
+	for first := range min(lookupsAtOnce, len(names)) {
+		lookups.Go(func() {
+			for i := first; i < len(names); i += lookupsAtOnce {
+				answers[i] = self.isCalled(ctx, names[i])
+			}
+		})
+	}
+	lookups.Wait()
+	local := map[string]bool{}
+	for i, name := range names {
+		local[name] = answers[i]
+	}
+	return local, nil
+}
+
+type machine struct {
+	names     []string
+	addresses []netip.Addr
+}
+
+func thisMachine() (m machine, err error) {
+	name, err := os.Hostname()
+	if err != nil {
+		return m, err
+	}
+	name = strings.ToLower(name)
+	short, _, _ := strings.Cut(name, ".")
+	m.names = []string{"localhost", name, short}
+	addresses, err := net.InterfaceAddrs()
+	for _, address := range addresses {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			m.addresses = append(m.addresses, prefix.Addr())
+		}
+	}
+	return m, err
+}
+
+func (m machine) isCalled(ctx context.Context, name string) bool {
+	if slices.Contains(m.names, strings.ToLower(name)) {
+		return true
+	}
+	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+	return slices.ContainsFunc(addresses, func(a netip.Addr) bool {
+		return a.IsLoopback() || slices.Contains(m.addresses, a.Unmap().WithZone(""))
+	})
+}

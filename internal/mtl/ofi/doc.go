@@ -1,3 +1,0 @@
-// Package ofi is the matching transport over libfabric, the Open Fabrics Interfaces. It reaches
-// Omni-Path, EFA and Slingshot, and is empty without the build tag "ofi".
-package ofi

@@ -1,7 +1,0 @@
-//go:build ofi && linux
-
-package pml
-
-import "github.com/volley/volley/internal/mtl/ofi"
-
-func init() { components = append(components, ofi.Component) }

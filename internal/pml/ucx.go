@@ -1,7 +1,0 @@
-//go:build ucx && linux && cgo
-
-package pml
-
-import "github.com/volley/volley/internal/mtl/ucx"
-
-func init() { components = append(components, ucx.Component) }

@@ -1,0 +1,111 @@
+// Package mtl defines a matching transport layer: a network, or a vendor's library, that pairs messages with
+// receives by 64 match bits. The message layer cm stands on one. The package is volley's own, and may change.
+//
+// A transport knows peers, bits and bytes. cm asks only for what libraries do alike, and so there
+// is no probe, synchronous send, truncation, receive by source or detection of failure here: cm
+// builds those from short messages. It never sends to its own process.
+//
+// # The lock
+//
+// cm holds the process's lock whenever it calls a [Transport], so one needs no lock of its own, and
+// must not wait for a peer. Calls come from any thread. Nothing calls back into Go, and Inject, Send,
+// Recv, Cancel and Poll do not allocate.
+//
+// # Memory
+//
+// A buffer is part of [Config.Arena], or is pinned by cm, from Send or Recv until its operation
+// completes or Close has returned. Where the network needs memory to be registered, the transport
+// registers the arena once, and any other buffer for the length of its operation.
+package mtl
+
+// A Peer is a transport's own number for a connection.
+type Peer uint64
+
+// An Op names a send or a receive. It is below [Config.Ops], and cm uses it again once it is over.
+type Op int32
+
+// A Transport is one process's endpoint. Delivery is reliable. Messages from one peer match in the
+// order in which Inject and Send took them, each with the earliest receive that fits, and one that
+// fits none is kept. Completions may come in any order.
+//
+// Inject, Send and Recv return false, and take nothing, while there is no room or no connection yet.
+// cm tries again after a Poll. An error from Inject or Send ends all traffic with that peer.
+type Transport interface {
+	// Limits never changes.
+	Limits() Limits
+
+	// Address is what peers pass to Connect: at most MaxAddress bytes.
+	Address() []byte
+
+	// Connect is called before the first send to a peer, which calls it too. It only starts
+	// connecting. An error says why the peer is out of reach.
+	Connect(address []byte) (Peer, error)
+
+	// Disconnect says that a peer has gone, or that nothing more is needed of it. Operations with
+	// it should then complete, if the library allows. Its address may be passed to Connect again.
+	Disconnect(Peer)
+
+	// Inject sends a copy of up to Limits.Inject bytes, which are not pinned. No completion follows.
+	Inject(to Peer, bits uint64, payload []byte) (taken bool, err error)
+
+	// Send lends buf, which is not empty, until op completes. That may wait for the receive.
+	Send(op Op, to Peer, bits uint64, buf []byte) (taken bool, err error)
+
+	// Recv takes a message from any peer whose bits equal these wherever ignore has a zero. buf is
+	// not empty, and no message that fits the bits is longer.
+	Recv(op Op, bits, ignore uint64, buf []byte) (taken bool, err error)
+
+	// Cancel withdraws a receive. After true it is over, with no completion. After false it has
+	// one, which is ErrCanceled or a message, and which may have been ready before the call.
+	Cancel(op Op) (withdrawn bool)
+
+	// Poll makes progress, and returns some operations that have completed. The slice is good until
+	// the next Poll, whatever else is called meanwhile.
+	Poll() []Completion
+
+	// Descriptor is for the library to wait on, or is negative if there is none. Without one, peers
+	// wake this process by other means, and cm polls on a timer while a transfer is under way.
+	Descriptor() int
+
+	// Arm prepares for sleep, or returns false if Poll has work now. After true, and until the next
+	// call of any method, an arrival makes the descriptor readable, if there is one.
+	Arm() bool
+
+	// Close drops what is pending, with no goodbye. After it nothing writes to a buffer.
+	Close() error
+}
+
+// MaxAddress is the length of the longest address.
+const MaxAddress = 4096
+
+// LeastBits is the fewest match bits that cm can work with.
+const LeastBits = 44
+
+// Limits says what a transport can do.
+type Limits struct {
+	// Bits is how many of the low bits are matched, from LeastBits to 64. cm leaves the rest zero.
+	Bits int
+	// Inject is the longest payload for Inject. It may be 0.
+	Inject int
+	// Message is the longest buffer for Send and Recv, and at least 256. cm splits longer ones.
+	Message int
+	// Unaided, unless it is 0, is the longest message that arrives without more help from its sender. A longer one
+	// from a sender that has stopped would hold its receive.
+	Unaided int
+	// Receives is how many may be pending at once, and at least 8.
+	Receives int
+	// Maskless says that the library cannot be trusted with ignore. cm then matches all short messages
+	// itself: its only Recv with a mask is for every message that has the top bit clear. Those with the bit
+	// set, which are the only ones outside the arena, need keep no order.
+	Maskless bool
+	// WholeJob has cm call Connect for every other rank of the job, in order, before any message.
+	WholeJob bool
+}
+
+// A Completion ends an operation.
+type Completion struct {
+	Op   Op
+	Bits uint64 // of the message that a receive took
+	Len  int    // of that message
+	Err  error  // wraps core.ErrCanceled if Cancel has worked after all
+}

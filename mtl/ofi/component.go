@@ -1,0 +1,146 @@
+//go:build ofi && linux
+
+package ofi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/volley/volley/cgo/fabric"
+	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/mtl"
+)
+
+var (
+	providerParam = param.New("ofi_provider", "",
+		"libfabric's provider, as fi_info names it: psm2, efa, cxi, shm or tcp;ofi_rxm, for example. Unset: that of this host's adapter, or else shm or tcp.",
+		func(text string) (string, error) { return strings.ToLower(text), nil })
+	domainParam = param.New("ofi_domain", "",
+		"The provider's domains (adapters or interfaces) to choose from, such as eth0, or those to leave out, such as ^docker0.", param.ParseFilter)
+)
+
+var sysClass = os.DirFS("/sys/class")
+
+// Component offers the transport.
+var Component = mtl.Component{
+	Name:     "ofi",
+	Priority: func(params param.Values) int { return priority(sysClass, params) },
+	Open:     func(config mtl.Config) (mtl.Transport, error) { return open(sysClass, config) },
+}
+
+// adapters are those that only libfabric drives well, by the names of their kernel drivers.
+var adapters = []struct {
+	devices, driver string
+	providers       []string
+}{
+	{"infiniband/*", "hfi1", []string{"psm2", "opx"}},
+	{"infiniband/*", "efa", []string{"efa"}},
+	{"cxi/cxi*", "cxi", []string{"cxi"}},
+}
+
+// hardware returns the providers that have an adapter here, and that the user allows.
+func hardware(class fs.FS, params param.Values) (providers []string) {
+	for _, a := range adapters {
+		events, _ := fs.Glob(class, a.devices+"/device/uevent") // the pattern is sound
+		if slices.ContainsFunc(events, func(path string) bool {
+			text, _ := fs.ReadFile(class, path)
+			return strings.Contains("\n"+string(text), "\nDRIVER="+a.driver)
+		}) {
+			providers = append(providers, a.providers...)
+		}
+	}
+	chosen := providerParam.Get(params)
+	return slices.DeleteFunc(providers, func(name string) bool { return chosen != "" && name != chosen })
+}
+
+func priority(class fs.FS, params param.Values) int {
+	if len(hardware(class, params)) == 0 {
+		return mtl.PrioritySoftware
+	}
+	return mtl.PriorityOnlyWay
+}
+
+// providers returns those to try, in order.
+func providers(class fs.FS, config mtl.Config) []string {
+	found := hardware(class, config.Params)
+	switch chosen := providerParam.Get(config.Params); {
+	case !config.Asked && !config.Distributed: // shared memory beats any adapter
+		return nil
+	case !config.Asked:
+		return found
+	case chosen != "":
+		return []string{chosen}
+	case config.Distributed:
+		return append(found, "tcp;ofi_rxm")
+	}
+	return append(found, "shm", "tcp;ofi_rxm")
+}
+
+var configured sync.Once
+
+// configure comes before the library reads its variables.
+func configure(provider string) {
+	// A cache by address is wrong for Go's heap, and its hooks would rewrite libc under running threads.
+	fabric.Setenv("FI_MR_CACHE_MAX_COUNT", "0", true)
+	fabric.Setenv("FI_MR_CACHE_MONITOR", "disabled", true)
+	// Over TCP, RxM 1.17 faults if a connection ends in the middle of its rendezvous, which cm's own makes needless.
+	if !strings.HasPrefix(provider, "verbs") {
+		fabric.Setenv("FI_OFI_RXM_EAGER_LIMIT", "1073741824", false)
+		return
+	}
+	// Over verbs, it gives a closed connection the buffer of a late message, and faults, unless the receive queue is shared.
+	fabric.Setenv("FI_OFI_RXM_USE_SRX", "1", false)
+}
+
+func open(class fs.FS, config mtl.Config) (mtl.Transport, error) {
+	var refusals []error
+	for _, provider := range providers(class, config) {
+		configured.Do(func() { configure(provider) })
+		t, err := openProvider(provider, config)
+		if err == nil {
+			return t, nil
+		}
+		refusals = append(refusals, fmt.Errorf("provider %q: %w", provider, err))
+	}
+	return nil, cmp.Or(errors.Join(refusals...), errors.New("this job needs no adapter"))
+}
+
+func openProvider(provider string, config mtl.Config) (mtl.Transport, error) {
+	offers, free, err := fabric.Find(provider)
+	if err != nil {
+		return nil, err
+	}
+	defer free()
+	offer, err := choose(offers, domainParam.Get(config.Params), config.Distributed)
+	if err != nil {
+		return nil, err
+	}
+	config.Logger.Debug("volley: libfabric chosen", "provider", offer.Provider, "domain", offer.Domain)
+	own := fabric.Config{Peers: config.Peers, Ops: config.Ops, Arena: config.Arena}
+	if offer.Provider == "shm" {
+		return openShared(offer, own)
+	}
+	return openTransport(offer, own)
+}
+
+// choose takes loopback for a job on one host, and anything else for others, as far as the filter allows.
+func choose(offers []fabric.Offer, allowed param.Filter, distributed bool) (fabric.Offer, error) {
+	var domains []string
+	var fitting []fabric.Offer
+	for _, o := range offers {
+		if domains = append(domains, o.Domain); allowed.Allows(o.Domain) {
+			fitting = append(fitting, o)
+		}
+	}
+	if fitting == nil {
+		slices.Sort(domains)
+		return fabric.Offer{}, fmt.Errorf("the parameter ofi_domain allows none of %s", strings.Join(slices.Compact(domains), ", "))
+	}
+	return fitting[max(0, slices.IndexFunc(fitting, func(o fabric.Offer) bool { return (o.Domain == "lo") != distributed }))], nil
+}

@@ -1,0 +1,84 @@
+//go:build ofi && linux
+
+package ofi
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/volley/volley/cgo/fabric"
+	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/mtl"
+)
+
+func sysfsWith(device, driver string) fstest.MapFS {
+	return fstest.MapFS{device + "/device/uevent": {Data: []byte("DRIVER=" + driver + "\nPCI_CLASS=20800\n")}}
+}
+
+func TestOnlyItsOwnHardwareRaisesItsPriority(t *testing.T) {
+	omniPath := sysfsWith("infiniband/opap1s0", "hfi1")
+	for first, class := range map[string]fstest.MapFS{
+		"psm2": omniPath, "efa": sysfsWith("infiniband/rdmap0s6", "efa"), "cxi": sysfsWith("cxi/cxi0", "cxi_ss1"),
+	} {
+		assert.Greater(t, priority(class, param.Values{}), mtl.PriorityOB1, first)
+		assert.Equal(t, first, providers(class, mtl.Config{Distributed: true})[0])
+		assert.NotContains(t, providers(class, mtl.Config{Distributed: true}), "tcp;ofi_rxm", "ob1 is the one to fall back on")
+		assert.Empty(t, providers(class, mtl.Config{}), "a job on one host")
+	}
+	assert.Less(t, priority(sysfsWith("infiniband/mlx5_0", "mlx5_core"), param.Values{}), mtl.PriorityOB1)
+	software, _, err := param.Resolve(param.Setting{Name: "ofi_provider", Value: "SHM"})
+	require.NoError(t, err)
+	assert.Less(t, priority(omniPath, software), mtl.PriorityOB1)
+	assert.Equal(t, []string{"shm"}, providers(omniPath, mtl.Config{Params: software, Asked: true}))
+}
+
+func TestLoopbackIsForAJobOnOneHost(t *testing.T) {
+	offers := []fabric.Offer{{Domain: "docker0"}, {Domain: "lo"}, {Domain: "eth0"}}
+	for _, c := range []struct {
+		filter      string
+		distributed bool
+		want        string
+	}{{"", false, "lo"}, {"", true, "docker0"}, {"^docker0", true, "eth0"}, {"eth0", false, "eth0"}} {
+		filter, err := param.ParseFilter(c.filter)
+		require.NoError(t, err)
+		offer, err := choose(offers, filter, c.distributed)
+		require.NoError(t, err)
+		assert.Equal(t, c.want, offer.Domain, "%+v", c)
+	}
+	_, err := choose(offers, param.Filter{Names: []string{"ib0"}}, true)
+	assert.ErrorContains(t, err, "docker0, eth0, lo")
+}
+
+func TestLoopbackRefusesAnotherMachine(t *testing.T) {
+	for _, c := range []struct {
+		confined bool
+		address  string
+	}{{true, "tcp elsewhere x"}, {true, "tcp  x"}, {false, "tcp elsewhere x"}} {
+		_, err := (&transport{provider: "tcp", confined: c.confined}).Connect([]byte(c.address))
+		assert.ErrorIs(t, err, errors.ErrUnsupported, "%+v", c)
+	}
+}
+
+func TestOnlyTheFilesOfTheDeadAreSwept(t *testing.T) {
+	directory, long := t.TempDir(), time.Now().Add(-2*lockedWithin)
+	stays := map[string]bool{filePrefix + "dead": false, filePrefix + "held": true, filePrefix + "new": true, "stranger": true}
+	for name := range stays {
+		require.NoError(t, os.WriteFile(filepath.Join(directory, name), nil, 0o600))
+		if name != filePrefix+"new" {
+			require.NoError(t, os.Chtimes(filepath.Join(directory, name), long, long))
+		}
+	}
+	defer lock(filepath.Join(directory, filePrefix+"held")).Close()
+	sweep(directory)
+	for name, want := range stays {
+		_, err := os.Stat(filepath.Join(directory, name))
+		assert.Equal(t, want, err == nil, name)
+	}
+}

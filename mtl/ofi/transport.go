@@ -1,0 +1,119 @@
+//go:build ofi && linux
+
+package ofi
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/volley/volley/cgo/fabric"
+	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/mtl"
+)
+
+// A transport is one endpoint. Its address has three parts, between spaces: the provider's name, the machine
+// to which the endpoint is confined, if any, and the provider's own address.
+type transport struct {
+	endpoint    *fabric.Endpoint
+	provider    string
+	confined    bool
+	limits      mtl.Limits
+	address     []byte
+	inserted    map[string]mtl.Peer
+	completions []mtl.Completion
+}
+
+var thisMachine = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, failure_timeout finds what is out of reach
+	return string(bytes.TrimSpace(id))
+})
+
+func openTransport(offer fabric.Offer, config fabric.Config) (*transport, error) {
+	endpoint, err := offer.Open(config)
+	if err != nil {
+		return nil, err
+	}
+	address, err := endpoint.Address()
+	if err != nil {
+		_ = endpoint.Close() // err is the cause
+		return nil, err
+	}
+	confined, place := offer.Provider == "shm" || offer.Domain == "lo", ""
+	if confined {
+		place = thisMachine()
+	}
+	return &transport{
+		endpoint: endpoint, provider: offer.Provider, confined: confined, inserted: map[string]mtl.Peer{},
+		address: append([]byte(offer.Provider+" "+place+" "), address...),
+		limits:  mtl.Limits{Bits: offer.TagBits, Inject: offer.Inject, Message: offer.Message, Receives: offer.Receives, Maskless: config.Tunnel},
+	}, nil
+}
+
+func (t *transport) Limits() mtl.Limits { return t.limits }
+
+func (t *transport) Address() []byte { return t.address }
+
+func (t *transport) Connect(address []byte) (mtl.Peer, error) {
+	if peer, known := t.inserted[string(address)]; known {
+		return peer, nil
+	}
+	provider, rest, _ := bytes.Cut(address, []byte(" "))
+	place, own, _ := bytes.Cut(rest, []byte(" "))
+	if string(provider) != t.provider {
+		return 0, fmt.Errorf("it chose the provider %.40q and this process %q; all must choose alike", provider, t.provider)
+	}
+	if (t.confined || len(place) > 0) && string(place) != thisMachine() {
+		return 0, fmt.Errorf("%w: shm and the domain lo serve one host; set ofi_provider and ofi_domain", errors.ErrUnsupported)
+	}
+	peer, err := t.endpoint.Insert(own)
+	if err == nil {
+		t.inserted[string(address)] = mtl.Peer(peer)
+	}
+	return mtl.Peer(peer), err
+}
+
+// Disconnect leaves the address in: fi_av(3) leaves undefined what its removal does to operations in
+// flight, and RxM would keep the connection anyway.
+func (*transport) Disconnect(mtl.Peer) {}
+
+func (t *transport) Inject(to mtl.Peer, bits uint64, payload []byte) (bool, error) {
+	return t.endpoint.Inject(uint64(to), bits, payload)
+}
+
+func (t *transport) Send(op mtl.Op, to mtl.Peer, bits uint64, buf []byte) (bool, error) {
+	return t.endpoint.Send(int(op), uint64(to), bits, buf)
+}
+
+func (t *transport) Recv(op mtl.Op, bits, ignore uint64, buf []byte) (bool, error) {
+	return t.endpoint.Recv(int(op), bits, ignore, buf)
+}
+
+func (t *transport) Cancel(op mtl.Op) bool { return t.endpoint.Cancel(int(op)) }
+
+func (t *transport) Poll() []mtl.Completion {
+	t.completions = t.completions[:0]
+	t.collect(t.endpoint)
+	return t.completions
+}
+
+func (t *transport) collect(from *fabric.Endpoint) {
+	for _, c := range from.Poll() {
+		var err error
+		if c.Err == fabric.Canceled {
+			err = core.ErrCanceled
+		} else if c.Err != 0 {
+			err = c.Err
+		}
+		matched := ^uint64(0) >> (64 - t.limits.Bits) // a provider need not clear the others
+		t.completions = append(t.completions, mtl.Completion{Op: mtl.Op(c.Op), Bits: c.Tag & matched, Len: c.Len, Err: err})
+	}
+}
+
+func (t *transport) Descriptor() int { return t.endpoint.Descriptor() }
+
+func (t *transport) Arm() bool { return t.endpoint.TryWait() }
+
+func (t *transport) Close() error { return t.endpoint.Close() }

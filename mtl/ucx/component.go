@@ -1,0 +1,122 @@
+//go:build ucx && linux && cgo
+
+package ucx
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/volley/volley/cgo/ucp"
+	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/mtl"
+)
+
+var (
+	tlsParam = param.New("ucx_tls", "",
+		"UCX's transports to use, such as rc,sm, or those to leave out, such as ^tcp. It overrides UCX_TLS.", parseList)
+	devicesParam = param.New("ucx_devices", "",
+		"The network devices that UCX may use, such as mlx5_0:1 or eth0. It overrides UCX_NET_DEVICES.", parseList)
+)
+
+// parseList returns a list as UCX wants it, without spaces.
+func parseList(text string) (string, error) {
+	filter, err := param.ParseFilter(text)
+	list := strings.Join(filter.Names, ",")
+	if filter.Exclude {
+		list = "^" + list
+	}
+	return list, err
+}
+
+// Component offers the transport.
+var Component = mtl.Component{
+	Name:     "ucx",
+	Priority: func(params param.Values) int { return priority(sys.RDMADevices, params) },
+	Open:     func(config mtl.Config) (mtl.Transport, error) { return open(sys.RDMADevices, config) },
+}
+
+func priority(sysfs fs.FS, params param.Values) int {
+	if hardware(sysfs, params) == nil {
+		return mtl.PrioritySoftware
+	}
+	return mtl.PriorityHardware
+}
+
+func chosenDevices(params param.Values) string {
+	return cmp.Or(devicesParam.Get(params), os.Getenv("UCX_NET_DEVICES"))
+}
+
+const nvidiaNetworking = "0x15b3" // a PCI vendor, once Mellanox
+
+// hardware returns the active ports of NVIDIA's adapters that the user allows, as UCX names them.
+func hardware(sysfs fs.FS, params param.Values) (ports []string) {
+	allowed, _ := param.ParseFilter(chosenDevices(params)) // UCX reports a bad variable of its own
+	for _, port := range sys.ActivePorts(sysfs) {
+		device, _, _ := strings.Cut(port, ":")
+		vendor, _ := fs.ReadFile(sysfs, device+"/device/vendor") // soft-RoCE has none
+		if strings.TrimSpace(string(vendor)) == nvidiaNetworking && (allowed.Allows(port) || allowed.Lists("all")) {
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+// A receive cannot be ended once it has the first of several eager fragments, even if their
+// sender dies. It can in a rendezvous, so that takes over before a segment of 8 KiB is full.
+const rendezvousFrom = 8000
+
+// settings returns what volley changes in UCX's configuration.
+func settings(config mtl.Config) map[string]string {
+	s := map[string]string{
+		"RCACHE_ENABLE": "no", // a cache by address is wrong for Go's heap
+		// cm finds failures itself. With a lane for keep-alives, UCX 1.13 aborts the process if an
+		// endpoint on an adapter is closed while it connects.
+		"KEEPALIVE_INTERVAL": "inf",
+		// All of connecting happens at the start, and none with the first long message.
+		"RESOLVE_REMOTE_EP_ID": "on",
+		"RNDV_THRESH":          cmp.Or(os.Getenv("UCX_RNDV_THRESH"), strconv.Itoa(rendezvousFrom)),
+	}
+	s["TLS"] = cmp.Or(strings.ToLower(tlsParam.Get(config.Params)), os.Getenv("UCX_TLS"), "all")
+	if devices := chosenDevices(config.Params); devices != "" {
+		s["NET_DEVICES"] = devices
+	} else if !config.Distributed {
+		s["NET_DEVICES"] = "lo"
+	}
+	return s
+}
+
+func open(sysfs fs.FS, config mtl.Config) (mtl.Transport, error) {
+	if !config.Asked && !config.Distributed {
+		return nil, errors.New("a job on one host needs no adapter")
+	}
+	chosen := settings(config)
+	worker, err := ucp.Open(chosen, config.Peers, config.Ops)
+	if err != nil {
+		return nil, fmt.Errorf("with the transports %s and the devices %s: %w",
+			chosen["TLS"], cmp.Or(chosen["NET_DEVICES"], "all"), err)
+	}
+	if !config.Asked && !drivesAny(worker, hardware(sysfs, config.Params)) {
+		worker.Close()
+		return nil, errors.New("UCX drives none of this host's adapters")
+	}
+	t, err := newTransport(worker, config.Ops)
+	if err != nil {
+		worker.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+// drivesAny is false if UCX lacks its InfiniBand module, or may not use it. UCX calls each of its
+// resources transport/device.
+func drivesAny(worker *ucp.Worker, ports []string) bool {
+	info := worker.Info()
+	return slices.ContainsFunc(ports, func(port string) bool { return strings.Contains(info, "/"+port) })
+}

@@ -1,0 +1,114 @@
+package pml
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/volley/volley/bml"
+	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/mtl"
+	"github.com/volley/volley/pml/cm"
+	"github.com/volley/volley/pml/ob1"
+)
+
+var (
+	layerParam = param.New("pml", "auto",
+		"The message layer: ob1 matches in software, over the transports; cm has libfabric or UCX match; auto takes cm where one of those has an adapter.",
+		param.Choice("auto", "ob1", "cm"))
+	matcherParam = param.New("mtl", "",
+		"The matching transports that cm may use, ofi or ucx, which also asks for cm; or those to leave out, such as ^ucx. Each needs its build tag.",
+		param.ParseFilter)
+)
+
+// components are the matching transports of this build. A file behind a build tag appends one in its init.
+var components []mtl.Component
+
+// candidates returns the matching transports to try, best first. If asked, ob1 will not do instead.
+func candidates(params param.Values) (ranked []mtl.Component, asked bool, err error) {
+	layer, filter := layerParam.Get(params), matcherParam.Get(params)
+	if layer == "ob1" {
+		return nil, false, nil
+	}
+	named := filter.Names != nil && !filter.Exclude
+	for _, name := range filter.Names {
+		if named && !slices.ContainsFunc(components, func(c mtl.Component) bool { return param.Filter{Names: []string{name}}.Lists(c.Name) }) {
+			return nil, true, core.Invalidf("parameter mtl: this program has no %.40q; there are ofi and ucx, each with the build tag of its name", name)
+		}
+	}
+	asked = named || layer == "cm"
+	priorities := map[string]int{}
+	for _, c := range components {
+		if !filter.Allows(c.Name) {
+			continue
+		}
+		if priorities[c.Name] = c.Priority(params); asked || priorities[c.Name] > mtl.PriorityOB1 {
+			ranked = append(ranked, c)
+		}
+	}
+	if asked && ranked == nil {
+		return nil, true, core.Invalidf("parameter pml: cm needs a matching transport, from the build tag ofi or ucx, that the parameter mtl allows")
+	}
+	slices.SortStableFunc(ranked, func(a, b mtl.Component) int { return cmp.Compare(priorities[b.Name], priorities[a.Name]) })
+	return ranked, asked, nil
+}
+
+// Check says whether this program can honour the parameters that choose a layer.
+func Check(params param.Values) error {
+	_, _, err := candidates(params)
+	return err
+}
+
+// Open starts the message layer of highest priority that is available, and opens no other. It takes over
+// config's engine. After an error both are stopped.
+func Open(ctx context.Context, config bml.Config, params param.Values) (Layer, error) {
+	layer, err := open(ctx, config, params)
+	switch {
+	case err == nil:
+		return layer, nil
+	case layer != nil:
+		_ = layer.Abort() // err is the cause
+	default:
+		config.Engine.Stop()
+	}
+	return nil, err
+}
+
+func open(ctx context.Context, config bml.Config, params param.Values) (Layer, error) {
+	ranked, asked, refusals := candidates(params)
+	for _, c := range ranked {
+		endpoint, err := cm.OpenEndpoint(c, mtl.Config{
+			Self: config.Directory.Self(), Peers: config.Directory.Size(), Distributed: config.Directory.Distributed(),
+			Params: params, Logger: config.Logger, Asked: asked,
+		})
+		if err == nil {
+			layer, err := cm.Open(ctx, config, params, endpoint)
+			return cmLayer{layer}, err
+		}
+		config.Logger.Debug("volley: matching transport unavailable", "mtl", c.Name, "reason", err)
+		refusals = errors.Join(refusals, fmt.Errorf("mtl %s was asked for, but is unavailable: %w", c.Name, err))
+	}
+	if asked {
+		return nil, refusals
+	}
+	layer, err := ob1.Open(ctx, config, params)
+	return ob1Layer{layer}, err
+}
+
+type cmLayer struct{ *cm.Layer }
+
+func (l cmLayer) NewComm(context uint64, group core.Group, rank int) Comm {
+	return l.Layer.NewComm(context, group, rank)
+}
+
+type ob1Layer struct{ *ob1.Layer }
+
+func (l ob1Layer) NewComm(context uint64, group core.Group, rank int) Comm {
+	return l.Layer.NewComm(context, group, rank)
+}
+
+// Formed reads no record: ob1 compares choices at first contact.
+func (ob1Layer) Formed(context.Context) error { return nil }
