@@ -49,3 +49,6 @@ func Watchdog(t testing.TB) context.Context {
 	})
 	return ctx
 }
+
+// Long reports whether the long runs of `make test-all` are wanted.
+func Long() bool { return os.Getenv("TEST_ALL") != "" }
