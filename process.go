@@ -174,7 +174,7 @@ func (p *Process) Self() *Comm { return p.self }
 // calls return what the first did.
 func (p *Process) Close() error {
 	p.end.Do(func() {
-		if launcher, ok := p.modex.(interface{ Leaving() }); ok {
+		if launcher, ok := p.modex.(modex.Leaver); ok {
 			launcher.Leaving()
 		}
 		p.others.Close(spawn.Job.Release)

@@ -88,7 +88,7 @@ func (p *Process) openRegistry(params param.Values, config bml.Config) (err erro
 	} else {
 		defer func() { _ = os.Unsetenv(registry.EnvParent) }() // what this program starts is no part of the family
 	}
-	if launcher, ok := p.modex.(interface{ Launcher() *pmi.Client }); ok {
+	if launcher, ok := p.modex.(pmi.ClientHolder); ok {
 		c.Launcher = launcher.Launcher().OpenRegistry
 	}
 	if p.registry.service, err = registry.Start(c); err != nil {

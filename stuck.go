@@ -9,7 +9,7 @@ import (
 
 // offerReports lets volley's launcher ask what this rank is waiting for.
 func (p *Process) offerReports() {
-	if own, ok := p.modex.(interface{ Launcher() *pmi.Client }); ok {
+	if own, ok := p.modex.(pmi.ClientHolder); ok {
 		stuck.Rank{Self: p.directory.Self(), Inspect: p.layer.Inspect, Context: describeContext}.Offer(own.Launcher())
 	}
 }

@@ -68,3 +68,22 @@ type Enforcer interface {
 	// ReportFailure asks for that. The process may be dead already, or in a job of another launcher.
 	ReportFailure(ctx context.Context, failed Name, reason string) error
 }
+
+// Tolerant is implemented by a Modex that must prepare for a job that goes on when a rank fails.
+type Tolerant interface {
+	// ExpectFailures is called once, before the Fence, if the parameter ft is on.
+	ExpectFailures()
+}
+
+// PeerObserver is implemented by a Modex that wants to know which ranks this one has seen go.
+type PeerObserver interface {
+	// PeerGone says that another rank of this job has closed or failed. It must not block.
+	PeerGone(rank int)
+}
+
+// Leaver is implemented by a Modex that wants to know that its rank is going before any peer can tell.
+// A launcher can then name the rank that went first, and not one that failed as a result.
+type Leaver interface {
+	// Leaving is called before the process cuts its links to its peers. It must not block.
+	Leaving()
+}

@@ -84,3 +84,6 @@ func (m *pmiModex) Close() error {
 	m.stopWatch()
 	return m.client.Close()
 }
+
+// PeerGone tells volley's launcher that a rank went before this one. Clocks cannot show that across hosts.
+func (m *pmiModex) PeerGone(rank int) { pmi.WriteLoss(m.lifeline, rank) }

@@ -71,7 +71,7 @@ func (d *Directory) Knows(name core.Name) bool {
 
 // NoteGone tells a launcher that cares that a peer has closed or failed. It never waits.
 func (d *Directory) NoteGone(peer core.Name) {
-	if launcher, ok := d.modex.(interface{ PeerGone(rank int) }); ok && peer.Job == d.self.Job && peer != d.self {
+	if launcher, ok := d.modex.(modex.PeerObserver); ok && peer.Job == d.self.Job && peer != d.self {
 		launcher.PeerGone(peer.Rank)
 	}
 }

@@ -59,7 +59,7 @@ func New(config Config, params param.Values) *Service {
 	}
 	s.unconfirmed, s.withheld = map[core.Name]time.Time{}, map[core.Name]bool{}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	if launcher, ok := s.Launcher.(interface{ ExpectFailures() }); ok && s.watching {
+	if launcher, ok := s.Launcher.(modex.Tolerant); ok && s.watching {
 		launcher.ExpectFailures()
 	}
 	s.circles = map[*circle]bool{}

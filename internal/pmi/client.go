@@ -174,3 +174,9 @@ func (c *Client) Abort(status int) {
 
 // Close implements [Launcher].
 func (c *Client) Close() error { return c.finalize("cmd=finalize", "finalize_ack") }
+
+// ClientHolder is implemented by the modex of a rank that "volley run" started.
+type ClientHolder interface {
+	// Launcher returns the connection, for the requests that only volley's launcher serves.
+	Launcher() *Client
+}

@@ -67,7 +67,7 @@ func mourn([]string) error {
 	if err != nil {
 		return err
 	}
-	m.(interface{ ExpectFailures() }).ExpectFailures()
+	m.(modex.Tolerant).ExpectFailures()
 	if err := m.Fence(forever); err != nil {
 		return err
 	}

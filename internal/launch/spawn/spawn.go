@@ -12,7 +12,7 @@ import (
 
 // For returns the spawner for a rank of m's job.
 func For(m modex.Modex) Spawner {
-	if own, ok := m.(interface{ Launcher() *pmi.Client }); ok {
+	if own, ok := m.(pmi.ClientHolder); ok {
 		return launched{own.Launcher()}
 	}
 	return local{}
