@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/coll"
-	"github.com/volley/volley/internal/direct"
 	"github.com/volley/volley/internal/rma"
 )
 
@@ -69,24 +69,24 @@ func (w *Window) Local() []byte {
 // Put copies buf to an offset in a member's memory. It completes when the data is visible at the
 // target. Its Status has that rank as Source, and len(buf).
 func (w *Window) Put(rank, offset int, buf []byte) Request {
-	return Request(w.access.Copy(direct.Put, rank, offset, buf))
+	return Request(w.access.Copy(btl.Put, rank, offset, buf))
 }
 
 // Get fills buf from an offset in a member's memory.
 func (w *Window) Get(rank, offset int, buf []byte) Request {
-	return Request(w.access.Copy(direct.Get, rank, offset, buf))
+	return Request(w.access.Copy(btl.Get, rank, offset, buf))
 }
 
 // FetchAdd adds delta to a word, which is in its owner's byte order, and returns what it held. If it
 // returns ctx's error it had no effect: once it has left for the target, it runs to its end.
 func (w *Window) FetchAdd(ctx context.Context, rank, offset int, delta uint64) (old uint64, err error) {
-	return w.access.Atomic(ctx, direct.FetchAdd, rank, offset, delta, 0)
+	return w.access.Atomic(ctx, btl.FetchAdd, rank, offset, delta, 0)
 }
 
 // CompareSwap stores value in a word if that holds expect, and returns what it held. It has the rules
 // of FetchAdd.
 func (w *Window) CompareSwap(ctx context.Context, rank, offset int, expect, value uint64) (old uint64, err error) {
-	return w.access.Atomic(ctx, direct.CompareSwap, rank, offset, expect, value)
+	return w.access.Atomic(ctx, btl.CompareSwap, rank, offset, expect, value)
 }
 
 // Free is a collective of the window's own. It waits for every member's accesses to complete, and gives

@@ -82,8 +82,8 @@ func (b *BML) Fail(p *Peer, cause error) {
 	}
 	p.Abort()
 	for _, l := range p.Links {
-		if holder, ok := l.Link.(interface{ Evict() }); ok { // its end may need the peer's
-			holder.Evict()
+		if evicter, ok := l.Link.(btl.Evicter); ok {
+			evicter.Evict()
 		}
 	}
 	b.endIfUnlinked(p)

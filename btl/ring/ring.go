@@ -1,5 +1,5 @@
-// Package ring is a queue of records in memory that one writer and one reader share. The package is volley's
-// own, and may change.
+// Package ring is a queue of records in memory that one writer and one reader share. A transport
+// uses it to implement btl.RingLink.
 //
 // A record starts on a cache line, so a short one reaches the reader in a single transfer:
 //
@@ -38,6 +38,9 @@ const (
 type Kind uint8
 
 const pad Kind = 0
+
+// Frame is the kind of record that holds a link's frame. The kinds above it are the link's own.
+const Frame Kind = 1
 
 // ErrCorrupt means that the writer has published a record that cannot be.
 var ErrCorrupt = errors.New("corrupt record in a ring")

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/direct"
+	"github.com/volley/volley/btl"
 )
 
 // A file goes to a peer over the link's socket, with a byte that tells it from a knock. Both ends count
@@ -24,17 +24,17 @@ const (
 )
 
 type files struct {
-	passed    map[*direct.File]uint32 // those of Alloc
+	passed    map[*btl.File]uint32 // those of Alloc
 	mapped    map[uint32][]byte
 	sent, got uint32
 	forgotten []uint32 // numbers of which the peer has yet to be told
 }
 
-// Share implements direct.Sharer.
-func (t *transport) Share(f *direct.File) { t.shared.Add(f.Bytes, f) }
+// Share implements btl.Sharer.
+func (t *transport) Share(f *btl.File) { t.shared.Add(f.Bytes, f) }
 
-// Unshare implements direct.Sharer.
-func (t *transport) Unshare(f *direct.File) {
+// Unshare implements btl.Sharer.
+func (t *transport) Unshare(f *btl.File) {
 	t.shared.Remove(f.Bytes)
 	for _, l := range t.links {
 		if number, passed := l.passed[f]; passed {
@@ -51,7 +51,7 @@ func (l *link) Shares(buf []byte) bool {
 }
 
 // pass returns the file's number, or 0 if the socket does not take it.
-func (l *link) pass(f *direct.File) uint32 {
+func (l *link) pass(f *btl.File) uint32 {
 	if l.Ending || l.sent == math.MaxUint32 ||
 		unix.Sendmsg(l.socket, []byte{fileByte}, unix.UnixRights(f.FD), nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) != nil {
 		return 0
@@ -69,7 +69,7 @@ func (l *link) locate(buf []byte) location {
 				return location{address: addressOf(buf)}
 			}
 			if l.passed == nil {
-				l.passed = map[*direct.File]uint32{}
+				l.passed = map[*btl.File]uint32{}
 			}
 			l.passed[f] = number
 		}
@@ -175,15 +175,15 @@ func (l *link) unmapFiles() {
 	l.files = files{}
 }
 
-// Grant implements direct.Granter.
-func (l *link) Grant(f *direct.File) []byte {
+// Grant implements btl.Granter.
+func (l *link) Grant(f *btl.File) []byte {
 	if number := l.pass(f); number != 0 {
 		return le.AppendUint32(nil, number)
 	}
 	return nil
 }
 
-// Map implements direct.Mapper.
+// Map implements btl.Mapper.
 func (l *link) Map(key []byte) []byte {
 	if l.memory == nil || len(key) != numberSize {
 		return nil

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/lane"
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/sys/fdset"
 )
@@ -98,7 +98,7 @@ func (t *transport) attach(l *link, line oob.Line) (err error) {
 		return err
 	}
 	l.sink, err = t.host.Attach(line.Peer, l)
-	l.reader, _ = l.sink.(lane.Sink)
+	l.reader, _ = l.sink.(btl.RingSink)
 	if !l.dialed {
 		knock(l.socket) // even after a refusal, so that the peer's link ends in order
 	}

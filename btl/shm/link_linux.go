@@ -9,12 +9,11 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/ring"
-	"github.com/volley/volley/internal/lane"
 )
 
 // The kinds of record in a ring, besides frames.
 const (
-	offerRecord  = lane.Frame + 1 + iota // see get_linux.go
+	offerRecord  = ring.Frame + 1 + iota // see get_linux.go
 	forgetRecord                         // see files_linux.go
 )
 
@@ -33,8 +32,8 @@ var (
 	errShutDown = errors.New("the link has shut down")
 )
 
-// rings is an alias only so that the field and the method Lane have different names.
-type rings = lane.Lane
+// rings is an alias only so that the field and the method Rings have different names.
+type rings = btl.Rings
 
 type link struct {
 	rings
@@ -46,7 +45,7 @@ type link struct {
 	quiet  int // sweeps since it last had work
 
 	sink         btl.Sink
-	reader       lane.Sink // sink, if it is one
+	reader       btl.RingSink // sink, if it is one
 	mine, theirs *side
 	blocked      bool // Send has refused a frame for want of room
 
@@ -71,14 +70,14 @@ func (l *link) use(memory segment) {
 	l.mine, in = memory.half(l.dialed)
 	l.theirs, out = memory.half(!l.dialed)
 	l.In, l.Out = ring.NewReader(in, &l.mine.tail, 0), ring.NewWriter(out, &l.theirs.tail, 0)
-	l.Peer, l.Link, l.Longest = &l.theirs.Signs, l, l.transport.config.eager
-	l.Trays = lane.NewTrays(memory.trays(), l.dialed)
+	l.Peer, l.Link, l.Longest = &l.theirs.RingFlags, l, l.transport.config.eager
+	l.Bounce = ring.NewBounceBuffers(memory.trays(), l.dialed)
 	l.limits = btl.Limits{
 		MaxFrame: min(ring.MaxRecord(len(in)), pipelineChunk+btl.MaxHeader), Eager: min(l.Longest, alwaysEager), Bandwidth: bandwidth,
 	}
 }
 
-func (l *link) Lane() *lane.Lane { return &l.rings }
+func (l *link) Rings() *btl.Rings { return &l.rings }
 
 func (l *link) Limits() btl.Limits { return l.limits }
 
@@ -86,7 +85,7 @@ func (l *link) Send(header, payload []byte) bool {
 	if !l.Writable() {
 		return false
 	}
-	if !l.Out.Write(lane.Frame, header, payload) && !l.askForRoom(header, payload) {
+	if !l.Out.Write(ring.Frame, header, payload) && !l.askForRoom(header, payload) {
 		return false
 	}
 	l.Notify()
@@ -97,7 +96,7 @@ func (l *link) Send(header, payload []byte) bool {
 // it just has.
 func (l *link) askForRoom(header, payload []byte) (written bool) {
 	l.wantRoom()
-	return l.Out.Write(lane.Frame, header, payload)
+	return l.Out.Write(ring.Frame, header, payload)
 }
 
 func (l *link) wantRoom() {
@@ -107,9 +106,9 @@ func (l *link) wantRoom() {
 	}
 }
 
-// RingBell loses no wake-up, since the peer sets asleep, fences and looks at pending again.
-func (l *link) RingBell() {
-	if l.theirs.Cold.Swap(0) == 0 {
+// RingDoorbell loses no wake-up, since the peer sets asleep, fences and looks at pending again.
+func (l *link) RingDoorbell() {
+	if l.theirs.Idle.Swap(0) == 0 {
 		return
 	}
 	l.bell.pending.Or(1 << (l.theirs.bit.Load() % bellBits))
@@ -121,16 +120,16 @@ func (l *link) RingBell() {
 // receive delivers up to limit records.
 func (l *link) receive(limit int) (count int) {
 	if limit > 1 && l.reader != nil && !l.deaf {
-		count = l.reader.DeliverRun(&l.rings, limit)
+		count = l.reader.DeliverBatch(&l.rings, limit)
 	}
 	for ; count < limit && !l.deaf; count++ {
 		var err error
-		kind, record := lane.Frame, l.In.PeekLine(lane.Frame)
+		kind, record := ring.Frame, l.In.PeekLine(ring.Frame)
 		if record == nil {
 			kind, record, err = l.In.Peek()
 		}
 		switch {
-		case kind == lane.Frame:
+		case kind == ring.Frame:
 			err = l.sink.Deliver(record)
 		case kind == offerRecord:
 			err = l.takeOffer(record)

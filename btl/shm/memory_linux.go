@@ -9,7 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/lane"
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/btl/ring"
 )
 
 // This file lays out what processes share. Words that different cores write lie 128 bytes apart,
@@ -28,7 +29,7 @@ const (
 
 // A side holds what concerns one process of a pair, and the ring that it reads.
 type side struct {
-	lane.Signs
+	btl.RingFlags
 	bit atomic.Uint32 // of this process's bell, for this link
 	_   [116]byte
 
@@ -54,13 +55,13 @@ var _ [controlSize - 2*unsafe.Sizeof(side{})]byte
 type segment []byte
 
 // Smaller rings are there to save memory, and so come without trays.
-const leastRingWithTrays = 4 * lane.TraySize
+const leastRingWithTrays = 4 * ring.BounceSize
 
 func segmentSize(ringSize int) int {
 	if ringSize < leastRingWithTrays {
 		return controlSize + 2*ringSize
 	}
-	return controlSize + 2*(ringSize+lane.TraySize)
+	return controlSize + 2*(ringSize+ring.BounceSize)
 }
 
 // ringSizeIn undoes segmentSize.

@@ -66,7 +66,7 @@ func (t *transport) sweep() {
 func (t *transport) answerBell() {
 	for pending := t.bell.pending.Swap(0); pending != 0; pending &= pending - 1 {
 		for _, l := range t.byBit[bits.TrailingZeros64(pending)] {
-			if l.mine.Cold.Load() == 0 { // else it only shares the bit
+			if l.mine.Idle.Load() == 0 { // else it only shares the bit
 				l.activate()
 			}
 		}
@@ -89,9 +89,9 @@ func (t *transport) Arm() bool {
 
 // cool leaves the link to the bell, unless it has work. The caller prunes.
 func (l *link) cool() bool {
-	l.mine.Cold.Store(1)
+	l.mine.Idle.Store(1)
 	if l.In.Ready() && !l.deaf || l.chores && l.choreIsDue() {
-		l.mine.Cold.Store(0)
+		l.mine.Idle.Store(0)
 		return false
 	}
 	l.active = false
@@ -100,7 +100,7 @@ func (l *link) cool() bool {
 
 func (l *link) activate() {
 	if !l.active {
-		l.mine.Cold.Store(0)
+		l.mine.Idle.Store(0)
 		l.active, l.quiet, l.transport.active = true, 0, append(l.transport.active, l)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/btl"
-	"github.com/volley/volley/internal/direct"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/fdset"
 )
 
@@ -34,7 +34,7 @@ type transport struct {
 	armed    bool
 	stale    bool // active holds a link that is no longer active
 	noticed  bool // a refusal of single copy has been logged
-	shared   direct.Index[*direct.File]
+	shared   sys.Index[*btl.File]
 }
 
 // Open returns the record "SOCKET PLACE".

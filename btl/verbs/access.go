@@ -8,7 +8,6 @@ import (
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
 )
 
 // mostPinned is how many pieces of accesses a link keeps registered.
@@ -29,7 +28,7 @@ type accesses struct {
 }
 
 type transfer struct {
-	direct.Transfer
+	btl.Transfer
 	key       wire.WindowKey
 	done      btl.Completion
 	asked     int    // bytes
@@ -49,16 +48,16 @@ type pin struct {
 	region  *region
 }
 
-// Grant implements direct.Granter.
-func (l *link) Grant(f *direct.File) []byte {
-	r, _, found := l.device.kept[direct.Window].Find(f.Bytes[:1])
+// Grant implements btl.Granter.
+func (l *link) Grant(f *btl.File) []byte {
+	r, _, found := l.device.kept[btl.ForWindow].Find(f.Bytes[:1])
 	if !found {
 		return nil
 	}
 	return wire.WindowKey{Address: uint64(addressOf(r.kept)), Key: r.RemoteKey}.Encode()
 }
 
-// Adapter implements direct.Accessor.
+// Adapter implements btl.Accessor.
 func (l *link) Adapter() string {
 	if !l.device.attr.Atomics {
 		return ""
@@ -66,8 +65,8 @@ func (l *link) Adapter() string {
 	return l.device.name
 }
 
-// Transfer implements direct.Accessor.
-func (l *link) Transfer(t direct.Transfer, done btl.Completion) bool {
+// Transfer implements btl.Accessor.
+func (l *link) Transfer(t btl.Transfer, done btl.Completion) bool {
 	key, err := wire.ParseWindowKey(t.Key)
 	if err != nil {
 		l.abort(err)
@@ -104,7 +103,7 @@ func (l *link) advanceAccesses() bool {
 		if t.asked < len(t.Buf) {
 			continue
 		}
-		if a.started++; t.Verb != direct.Put {
+		if a.started++; t.Verb != btl.Put {
 			l.fence()
 		}
 	}
@@ -125,14 +124,14 @@ func (l *link) fence() {
 }
 
 var opcodes = [...]ibverbs.Opcode{
-	direct.Put: ibverbs.Write, direct.Get: ibverbs.Read, direct.FetchAdd: ibverbs.FetchAdd, direct.CompareSwap: ibverbs.CompareSwap,
+	btl.Put: ibverbs.Write, btl.Get: ibverbs.Read, btl.FetchAdd: ibverbs.FetchAdd, btl.CompareSwap: ibverbs.CompareSwap,
 }
 
 // ask makes t's next request, or returns false if it has to wait.
 func (l *link) ask(t *transfer) bool {
 	d, a, rest := l.device, &l.access, t.Buf[t.asked:]
 	copying := t.asked < t.copyUntil
-	inline := copying && t.Verb == direct.Put && len(rest) <= d.inline
+	inline := copying && t.Verb == btl.Put && len(rest) <= d.inline
 	if !l.hasRoom(copying && !inline) || !copying && a.pins.Len() == mostPinned {
 		return false
 	}
@@ -140,7 +139,7 @@ func (l *link) ask(t *transfer) bool {
 	size := min(t.copyUntil-t.asked, plan.BufferSize)
 	if !copying {
 		access := ibverbs.LocalWrite
-		if t.Verb == direct.Put {
+		if t.Verb == btl.Put {
 			access = 0
 		}
 		if r, size = l.port.registerPiece(rest, access); r == nil {
@@ -161,13 +160,13 @@ func (l *link) ask(t *transfer) bool {
 		room := d.inlineRoom(d.staged - 1)
 		w.Local, w.Flags = uint64(addressOf(room)), ibverbs.Inline
 		copy(room, rest[:size])
-	case t.Verb == direct.Put:
+	case t.Verb == btl.Put:
 		d.copied += copy(l.borrow(w), rest[:size])
 	default:
 		l.borrow(w)
 		a.landings.Push(landing{w.ID, rest[:size]})
 	}
-	if t.Verb == direct.Put {
+	if t.Verb == btl.Put {
 		a.written = wire.WindowKey{Address: w.Remote, Key: w.RemoteKey}
 	}
 	t.asked += size

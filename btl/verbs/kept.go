@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/cgo/ibverbs"
-	"github.com/volley/volley/internal/direct"
 )
 
 // The library's own memory stays registered until it is freed. Each block and each window has a region
@@ -26,12 +26,12 @@ type keeper struct {
 }
 
 // worthKeeping is false for a block that only ever travels in frames.
-func worthKeeping(memory []byte, use direct.Use) bool {
-	return len(memory) > plan.Eager || use == direct.Window && len(memory) > 0
+func worthKeeping(memory []byte, use btl.Use) bool {
+	return len(memory) > plan.Eager || use == btl.ForWindow && len(memory) > 0
 }
 
-// Register implements direct.Registrar.
-func (t *transport) Register(memory []byte, use direct.Use) (taken bool, err error) {
+// Register implements btl.Registrar.
+func (t *transport) Register(memory []byte, use btl.Use) (taken bool, err error) {
 	t.keeper.mu.RLock()
 	defer t.keeper.mu.RUnlock()
 	if t.keeper.closed || len(t.devices) == 0 || !worthKeeping(memory, use) {
@@ -50,9 +50,9 @@ func (t *transport) Register(memory []byte, use direct.Use) (taken bool, err err
 	return len(sound) > 0, nil
 }
 
-func (d *device) keep(memory []byte, use direct.Use) error {
+func (d *device) keep(memory []byte, use btl.Use) error {
 	access := ibverbs.LocalWrite | ibverbs.RemoteRead
-	if use == direct.Window {
+	if use == btl.ForWindow {
 		if access |= ibverbs.RemoteWrite; d.attr.Atomics {
 			access |= ibverbs.RemoteAtomic
 		}
@@ -71,7 +71,7 @@ func (d *device) keep(memory []byte, use direct.Use) error {
 	return nil
 }
 
-// Deregister implements direct.Registrar.
+// Deregister implements btl.Registrar.
 func (t *transport) Deregister(memory []byte) {
 	t.keeper.mu.RLock()
 	defer t.keeper.mu.RUnlock()
@@ -119,9 +119,9 @@ func (d *device) releaseKept() error {
 // keptRegion returns the region that holds all of b, if there is one that suits. A window's is never
 // offered to the receiver of a message, since its key could write.
 func (d *device) keptRegion(b []byte, access ibverbs.Access) *region {
-	r, _, found := d.kept[direct.Messages].Find(b)
+	r, _, found := d.kept[btl.ForMessages].Find(b)
 	if !found && access&ibverbs.RemoteRead == 0 {
-		r, _, _ = d.kept[direct.Window].Find(b)
+		r, _, _ = d.kept[btl.ForWindow].Find(b)
 	}
 	return r
 }

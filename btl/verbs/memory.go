@@ -15,7 +15,7 @@ import (
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/cgo/ibverbs"
-	"github.com/volley/volley/internal/direct"
+	"github.com/volley/volley/internal/sys"
 )
 
 // memory is all that a device has registered: its own pools, what kept.go keeps, and for the length of
@@ -25,8 +25,8 @@ type memory struct {
 	poolRegion *region
 	freeSends  []int32
 	spare      []*region
-	kept       [2]direct.Index[*region] // by direct.Use
-	lent       int                      // bytes that peers may read now
+	kept       [2]sys.Index[*region] // by btl.Use
+	lent       int                   // bytes that peers may read now
 
 	registered, copied int // bytes of streams so far
 }

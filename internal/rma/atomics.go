@@ -1,7 +1,7 @@
 package rma
 
 import (
-	"github.com/volley/volley/internal/direct"
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/rma/wire"
 )
 
@@ -25,14 +25,14 @@ type heldAtomic struct {
 }
 
 func (c *channel) serveAtomic(h *wire.Header) {
-	w, refusal := c.admit(h, direct.WordSize)
+	w, refusal := c.admit(h, btl.WordSize)
 	switch {
 	case w == nil:
 		c.tell(refusal)
 	case w.gate().Load() == gateOpen:
-		verb := direct.FetchAdd
+		verb := btl.FetchAdd
 		if h.Kind == wire.CompareSwap {
-			verb = direct.CompareSwap
+			verb = btl.CompareSwap
 		}
 		c.tell(wire.Header{Kind: wire.Fetched, Op: h.Op, A: apply(w.own.Memory[h.Offset:], verb, h.A, h.B)})
 	case w.leaseTo(c):

@@ -6,7 +6,6 @@ import (
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
 	"github.com/volley/volley/internal/rma/wire"
 	"github.com/volley/volley/internal/sys/race"
 )
@@ -19,7 +18,7 @@ type channel struct {
 	service  *Service
 	link     *bml.Link
 	streamer btl.Streamer
-	accessor direct.Accessor
+	accessor btl.Accessor
 	notes    core.Queue[note] // short frames, which go first and in order
 
 	// As an origin.
@@ -51,7 +50,7 @@ func (s *Service) channel(link *bml.Link) *channel {
 	if c == nil {
 		c = &channel{service: s, link: link, passes: map[uint64]*pass{}}
 		c.streamer, _ = link.Link.(btl.Streamer)
-		c.accessor, _ = link.Link.(direct.Accessor)
+		c.accessor, _ = link.Link.(btl.Accessor)
 		s.channels[link] = c
 	}
 	return c

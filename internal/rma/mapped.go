@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
 	"github.com/volley/volley/internal/request"
 	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/sys/race"
@@ -52,7 +52,7 @@ func holds(size, offset, length int) bool { return offset >= 0 && length <= size
 const longestCopy = 1 << 20
 
 // Copy is a Put or a Get.
-func (w *Window) Copy(verb direct.Verb, rank, offset int, buf []byte) request.Handle {
+func (w *Window) Copy(verb btl.Verb, rank, offset int, buf []byte) request.Handle {
 	if uint(rank) < uint(len(w.targets)) && holds(w.targets[rank].size, offset, len(buf)) {
 		t := &w.targets[rank]
 		if len(buf) <= longestCopy {
@@ -68,13 +68,13 @@ func (w *Window) Copy(verb direct.Verb, rank, offset int, buf []byte) request.Ha
 	}
 	w.service.Engine.Lock()
 	defer w.service.Engine.Unlock()
-	return w.start(rank, direct.Transfer{Verb: verb, Offset: offset, Buf: buf}).Handle()
+	return w.start(rank, btl.Transfer{Verb: verb, Offset: offset, Buf: buf}).Handle()
 }
 
-func (w *Window) copyMapped(t *target, verb direct.Verb, offset int, buf []byte) bool {
+func (w *Window) copyMapped(t *target, verb btl.Verb, offset int, buf []byte) bool {
 	w.mapping.RLock()
 	usable := t.file != nil && gateOf(t.file).Load() != gateShut
-	if usable && verb == direct.Put {
+	if usable && verb == btl.Put {
 		copy(t.file[offset:], buf)
 	} else if usable {
 		copy(buf, t.file[offset:])
@@ -84,9 +84,9 @@ func (w *Window) copyMapped(t *target, verb direct.Verb, offset int, buf []byte)
 }
 
 // copyLong goes backwards where a copy within this member's own memory would overwrite its source.
-func (w *Window) copyLong(t *target, verb direct.Verb, offset int, buf []byte) bool {
+func (w *Window) copyLong(t *target, verb btl.Verb, offset int, buf []byte) bool {
 	ahead := uintptr(unsafe.Pointer(unsafe.SliceData(w.own.Memory))) + uintptr(offset) - uintptr(unsafe.Pointer(&buf[0]))
-	if verb == direct.Get {
+	if verb == btl.Get {
 		ahead = -ahead
 	}
 	for done := 0; done < len(buf); done += longestCopy {
@@ -102,9 +102,9 @@ func (w *Window) copyLong(t *target, verb direct.Verb, offset int, buf []byte) b
 }
 
 // Atomic is a FetchAdd or a CompareSwap.
-func (w *Window) Atomic(ctx context.Context, verb direct.Verb, rank, offset int, operand, value uint64) (old uint64, err error) {
-	if uint(rank) >= uint(len(w.targets)) || !holds(w.targets[rank].size, offset, direct.WordSize) || offset%direct.WordSize != 0 {
-		return w.await(ctx, rank, direct.Transfer{Verb: verb, Offset: offset})
+func (w *Window) Atomic(ctx context.Context, verb btl.Verb, rank, offset int, operand, value uint64) (old uint64, err error) {
+	if uint(rank) >= uint(len(w.targets)) || !holds(w.targets[rank].size, offset, btl.WordSize) || offset%btl.WordSize != 0 {
+		return w.await(ctx, rank, btl.Transfer{Verb: verb, Offset: offset})
 	}
 	// Else a loop that waits for a word to change would outlive its context.
 	if err := ctx.Err(); err != nil {
@@ -121,7 +121,7 @@ func (w *Window) Atomic(ctx context.Context, verb direct.Verb, rank, offset int,
 	}
 	w.mapping.RUnlock()
 	if !usable {
-		old, err = w.await(ctx, rank, direct.Transfer{Verb: verb, Offset: offset, Operand: operand, Value: value})
+		old, err = w.await(ctx, rank, btl.Transfer{Verb: verb, Offset: offset, Operand: operand, Value: value})
 	}
 	if race.Enabled {
 		race.Receive(w.group.Name(rank))
@@ -130,9 +130,9 @@ func (w *Window) Atomic(ctx context.Context, verb direct.Verb, rank, offset int,
 }
 
 // apply does an atomic on the first word of memory.
-func apply(memory []byte, verb direct.Verb, operand, value uint64) (old uint64) {
+func apply(memory []byte, verb btl.Verb, operand, value uint64) (old uint64) {
 	word := (*atomic.Uint64)(unsafe.Pointer(&memory[0]))
-	if verb == direct.FetchAdd {
+	if verb == btl.FetchAdd {
 		return word.Add(operand) - operand
 	}
 	for {

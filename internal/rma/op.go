@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/volley/volley/bml"
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
 	"github.com/volley/volley/internal/request"
 )
 
@@ -21,10 +21,10 @@ type op struct {
 }
 
 type access struct {
-	direct.Transfer
+	btl.Transfer
 	window *Window
 	rank   int
-	word   [direct.WordSize]byte // the buffer of an atomic
+	word   [btl.WordSize]byte // the buffer of an atomic
 
 	peer *bml.Peer
 	pass *pass  // nil until there is a route
@@ -38,10 +38,10 @@ type access struct {
 	refusal     error // the target's
 }
 
-var verbNames = [...]string{direct.Put: "put", direct.Get: "get", direct.FetchAdd: "fetch_add", direct.CompareSwap: "compare_swap"}
+var verbNames = [...]string{btl.Put: "put", btl.Get: "get", btl.FetchAdd: "fetch_add", btl.CompareSwap: "compare_swap"}
 
 // await does an atomic. One that has left runs to its end, whatever becomes of ctx.
-func (w *Window) await(ctx context.Context, rank int, t direct.Transfer) (old uint64, err error) {
+func (w *Window) await(ctx context.Context, rank int, t btl.Transfer) (old uint64, err error) {
 	w.service.Engine.Lock()
 	defer w.service.Engine.Unlock()
 	op := w.start(rank, t)
@@ -51,7 +51,7 @@ func (w *Window) await(ctx context.Context, rank int, t direct.Transfer) (old ui
 	return old, err
 }
 
-func (w *Window) start(rank int, t direct.Transfer) *op {
+func (w *Window) start(rank int, t btl.Transfer) *op {
 	s := w.service
 	op := s.newOp()
 	op.Transfer, op.window, op.rank = t, w, rank
@@ -94,8 +94,8 @@ func (op *op) check() error {
 		return core.Invalidf("rank %d is not from 0 to %d", op.rank, len(w.targets)-1)
 	case !holds(w.targets[op.rank].size, op.Offset, len(op.Buf)):
 		return core.Invalidf("%d bytes at offset %d are outside its window of %d", len(op.Buf), op.Offset, w.targets[op.rank].size)
-	case op.Verb.Atomic() && op.Offset%direct.WordSize != 0:
-		return core.Invalidf("offset %d is not a multiple of %d", op.Offset, direct.WordSize)
+	case op.Verb.Atomic() && op.Offset%btl.WordSize != 0:
+		return core.Invalidf("offset %d is not a multiple of %d", op.Offset, btl.WordSize)
 	}
 	return w.err
 }
@@ -176,7 +176,7 @@ func (op *op) withdraw(err error) {
 func (op *op) Describe(err error) error { return op.window.describe(op.Verb, op.rank, err) }
 
 // describe needs the engine's lock only for ErrProcFailed.
-func (w *Window) describe(verb direct.Verb, rank int, err error) error {
+func (w *Window) describe(verb btl.Verb, rank int, err error) error {
 	e := &core.OpError{Op: verbNames[verb], Rank: rank, Tag: core.AnyTag, Err: err}
 	if uint(rank) < uint(w.group.Size()) {
 		name := w.group.Name(rank)

@@ -4,12 +4,12 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
 	"github.com/volley/volley/internal/rma/wire"
 )
 
-var kindOf = [...]wire.Kind{direct.Put: wire.Put, direct.Get: wire.Get, direct.FetchAdd: wire.FetchAdd, direct.CompareSwap: wire.CompareSwap}
+var kindOf = [...]wire.Kind{btl.Put: wire.Put, btl.Get: wire.Get, btl.FetchAdd: wire.FetchAdd, btl.CompareSwap: wire.CompareSwap}
 
 func (c *channel) enqueue(op *op) {
 	c.queue.Push(op.id)
@@ -43,14 +43,14 @@ func (op *op) send() (bytes int) {
 		op.withAdapter = true
 		op.streams++
 		p.launched(op.Verb)
-	case op.Verb == direct.Put:
+	case op.Verb == btl.Put:
 		size, borrowed := c.sendPiece(&h, op.Buf[op.sent:], op)
 		if op.sent += size; borrowed {
 			op.streams++
 		}
 		return size
 	default:
-		if op.Verb == direct.Get {
+		if op.Verb == btl.Get {
 			h.A = uint64(len(op.Buf))
 		}
 		if !c.send(&h, nil) {
@@ -82,9 +82,9 @@ func (c *channel) answered(h *wire.Header, key []byte) error {
 	}
 	asked := op.Verb.Atomic() && op.sent > 0
 	switch refusal := refusals[h.Kind]; {
-	case h.Kind == wire.Stored && op.Verb == direct.Put:
+	case h.Kind == wire.Stored && op.Verb == btl.Put:
 		op.settled += int(h.A)
-	case refusal != nil && (op.Verb == direct.Put || h.A == uint64(len(op.Buf))):
+	case refusal != nil && (op.Verb == btl.Put || h.A == uint64(len(op.Buf))):
 		op.settled, op.refusal = op.settled+int(h.A), refusal
 	case h.Kind == wire.Fetched && asked:
 		binary.NativeEndian.PutUint64(op.Buf, h.A)
@@ -101,7 +101,7 @@ func (c *channel) answered(h *wire.Header, key []byte) error {
 
 func (c *channel) placeData(h *wire.Header, size int) ([]byte, piece, error) {
 	op, pending := c.ops.Get(h.Op)
-	if !pending || op.Verb != direct.Get || op.withAdapter || !holds(op.sent, int(h.Offset), size) || size > op.sent-op.placed {
+	if !pending || op.Verb != btl.Get || op.withAdapter || !holds(op.sent, int(h.Offset), size) || size > op.sent-op.placed {
 		return nil, piece{}, errStray
 	}
 	op.placed += size

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/direct"
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/rma/wire"
 )
@@ -31,7 +31,7 @@ func (c *channel) pass(w *Window, rank int) *pass {
 	if p == nil {
 		p = &pass{channel: c, window: w, rank: rank}
 		c.passes[w.id] = p
-		if _, worthAsking := c.link.Link.(direct.Granter); worthAsking {
+		if _, worthAsking := c.link.Link.(btl.Granter); worthAsking {
 			c.tell(wire.Header{Kind: wire.Attach, Window: w.id})
 		}
 	}
@@ -43,7 +43,7 @@ func (c *channel) granted(window uint64, key []byte) {
 	if p != nil && c.accessor != nil {
 		p.key = slices.Clone(key)
 	}
-	mapper, maps := c.link.Link.(direct.Mapper)
+	mapper, maps := c.link.Link.(btl.Mapper)
 	if !maps {
 		return
 	}
@@ -88,13 +88,13 @@ func (c *channel) recalled(h *wire.Header) {
 	p.review()
 }
 
-func (p *pass) launched(verb direct.Verb) {
+func (p *pass) launched(verb btl.Verb) {
 	if p.transfers++; verb.Atomic() {
 		p.atomics++
 	}
 }
 
-func (p *pass) landed(verb direct.Verb) {
+func (p *pass) landed(verb btl.Verb) {
 	if p.transfers--; verb.Atomic() {
 		p.atomics--
 	}

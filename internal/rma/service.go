@@ -15,11 +15,11 @@ import (
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
 	"github.com/volley/volley/internal/progress"
 	"github.com/volley/volley/internal/rider"
 	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/rma/wire"
+	"github.com/volley/volley/internal/sys"
 )
 
 // Config is what a Service needs.
@@ -110,5 +110,5 @@ func (s *Service) pending() (ops []*op) {
 func (s *Service) Uses(memory []byte) bool {
 	s.Engine.Lock()
 	defer s.Engine.Unlock()
-	return s.Carrier.Uses(memory) || slices.ContainsFunc(s.pending(), func(op *op) bool { return direct.Overlap(op.Buf, memory) })
+	return s.Carrier.Uses(memory) || slices.ContainsFunc(s.pending(), func(op *op) bool { return sys.Overlap(op.Buf, memory) })
 }

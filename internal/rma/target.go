@@ -1,7 +1,7 @@
 package rma
 
 import (
-	"github.com/volley/volley/internal/direct"
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/rma/wire"
 )
 
@@ -29,7 +29,7 @@ func (c *channel) admit(h *wire.Header, length int) (*Window, wire.Header) {
 	switch w := c.windowFor(h.Window); {
 	case w == nil:
 		refusal.Kind = wire.Missing
-	case length > 0 && holds(len(w.own.Memory), int(h.Offset), length) && (!atomic || h.Offset%direct.WordSize == 0):
+	case length > 0 && holds(len(w.own.Memory), int(h.Offset), length) && (!atomic || h.Offset%btl.WordSize == 0):
 		return w, wire.Header{}
 	}
 	return nil, refusal
@@ -63,7 +63,7 @@ func (c *channel) serve(h *wire.Header) {
 // grant says nothing if it cannot, and the origin goes on sending frames.
 func (c *channel) grant(id uint64) {
 	w := c.windowFor(id)
-	granter, grants := c.link.Link.(direct.Granter)
+	granter, grants := c.link.Link.(btl.Granter)
 	if w == nil || !grants {
 		return
 	}

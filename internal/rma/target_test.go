@@ -10,7 +10,6 @@ import (
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/progress"
 	"github.com/volley/volley/internal/rider"
@@ -28,11 +27,11 @@ type world struct {
 	btl.Transport
 }
 
-func (world) Carry(rider.Rider)                         {}
-func (world) Schedule(*bml.Peer)                        {}
-func (world) Uses([]byte) bool                          { return false }
-func (world) Register([]byte, direct.Use) (bool, error) { return true, nil }
-func (world) Deregister([]byte)                         {}
+func (world) Carry(rider.Rider)                      {}
+func (world) Schedule(*bml.Peer)                     {}
+func (world) Uses([]byte) bool                       { return false }
+func (world) Register([]byte, btl.Use) (bool, error) { return true, nil }
+func (world) Deregister([]byte)                      {}
 
 func newTarget(t testing.TB) *Window {
 	params, _, err := param.Resolve()
@@ -54,14 +53,14 @@ func newTarget(t testing.TB) *Window {
 // An origin is the far end of a link, which arrives through the named adapter.
 type origin struct {
 	btl.Link
-	direct.Accessor
+	btl.Accessor
 	adapter string
 	channel *channel
 	heard   []wire.Kind
 }
 
-func (o *origin) Grant(*direct.File) []byte { return []byte("key") }
-func (o *origin) Adapter() string           { return o.adapter }
+func (o *origin) Grant(*btl.File) []byte { return []byte("key") }
+func (o *origin) Adapter() string        { return o.adapter }
 
 func (o *origin) Send(header, _ []byte) bool {
 	o.heard = append(o.heard, wire.Kind(header[1]))
@@ -126,7 +125,7 @@ func TestAnAtomicFromElsewhereWaitsForEveryLease(t *testing.T) {
 
 		b.channel.Ended(core.ErrProcFailed)
 		assert.Equal(t, kinds(wire.Fetched, wire.Fetched), append(a.hears(), other.hears()...))
-		assert.EqualValues(t, 2, apply(w.Memory(), direct.FetchAdd, 0, 0))
+		assert.EqualValues(t, 2, apply(w.Memory(), btl.FetchAdd, 0, 0))
 	}
 }
 

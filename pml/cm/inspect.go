@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/pml/base/match"
 )
 
@@ -44,7 +44,7 @@ func (l *Layer) Inspect(visit func(core.Item)) (usage core.Usage) {
 
 // Uses implements rider.Carrier, and needs the lock.
 func (l *Layer) Uses(memory []byte) (used bool) {
-	l.eachPending(func(_ core.Item, buf []byte) { used = used || direct.Overlap(buf, memory) })
+	l.eachPending(func(_ core.Item, buf []byte) { used = used || sys.Overlap(buf, memory) })
 	return used
 }
 

@@ -3,8 +3,8 @@ package ob1
 import (
 	"context"
 
+	"github.com/volley/volley/btl/ring"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/lane"
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/pml/base/match"
 	"github.com/volley/volley/pml/ob1/wire"
@@ -75,9 +75,9 @@ func (c *Comm) recvFromRing(source, tag int, buf []byte) (gotTag, length int) {
 			return 0, -1
 		}
 	}
-	frame := in.PeekLine(lane.Frame)
+	frame := in.PeekLine(ring.Frame)
 	if frame == nil {
-		if kind, record, _ := in.Peek(); kind == lane.Frame { // the link will find an error again
+		if kind, record, _ := in.Peek(); kind == ring.Frame { // the link will find an error again
 			frame = record
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/lane"
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/pml/base/match"
 	"github.com/volley/volley/pml/ob1/wire"
@@ -18,7 +17,7 @@ type link struct {
 	*bml.Link
 	peer   *peer
 	getter btl.Getter
-	lane   *lane.Lane // nil unless it has one
+	lane   *btl.Rings // nil unless it has one
 
 	// The communicator of the last message, and the peer's rank in it.
 	comm   *Comm

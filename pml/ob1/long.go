@@ -52,7 +52,7 @@ func (p *peer) pipe(context uint64, tag int, buf []byte) {
 	p.account.credit -= cost(len(buf))
 	h := wire.Header{Kind: wire.Long, Tag: tag, Context: context, Length: len(buf)}
 	p.send(p.primary, h.Append(p.layer.header[:0]), nil)
-	if tray, offset, ok := p.outlet.Trays.Lend(len(buf)); ok {
+	if tray, offset, ok := p.outlet.Bounce.Give(len(buf)); ok {
 		for at := 0; at < len(buf); at += pipeChunk {
 			h = wire.Header{Kind: wire.Tray, Offset: offset + at, Length: copy(tray[at:min(at+pipeChunk, len(buf))], buf[at:])}
 			p.send(p.primary, h.Append(p.layer.header[:0]), nil)
@@ -104,14 +104,14 @@ func (op *recvOp) beginFilling(m *message) {
 func (l *link) moreInTray(offset, length int) error {
 	var part []byte
 	if l.lane != nil {
-		part = l.lane.Trays.Part(offset, length)
+		part = l.lane.Bounce.Part(offset, length)
 	}
 	if part == nil {
 		return errors.New("a part of a message in no tray that the sender holds")
 	}
 	err := l.more(part)
 	if err == nil && l.partial == nil {
-		l.lane.Trays.Keep(offset)
+		l.lane.Bounce.Keep(offset)
 	}
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/lane"
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/pml/ob1/wire"
 )
@@ -20,12 +19,12 @@ type peer struct {
 	primary  btl.Link // carries the first frame of every message, and so keeps them in order
 	batcher  btl.Batcher
 	getter   btl.Getter
-	outlet   *lane.Lane // primary's, if it has one
+	outlet   *btl.Rings // primary's, if it has one
 	maxFrame int
 	eager    int // the longest eager payload; negative while nothing can be sent
 
 	receivable bool       // a receive may wait for this peer without more ado
-	inlet      *lane.Lane // of the first link that has one
+	inlet      *btl.Rings // of the first link that has one
 	partials   int        // links that are in the middle of a Long message
 	account    account
 	burst      burst
@@ -110,9 +109,9 @@ func (p *peer) route() {
 	p.schedule()
 }
 
-func laneOf(link btl.Link) *lane.Lane {
-	if l, ok := link.(lane.Link); ok {
-		return l.Lane()
+func laneOf(link btl.Link) *btl.Rings {
+	if l, ok := link.(btl.RingLink); ok {
+		return l.Rings()
 	}
 	return nil
 }

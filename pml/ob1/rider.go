@@ -6,8 +6,8 @@ import (
 
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
 	"github.com/volley/volley/internal/rider"
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/pml/ob1/wire"
 )
 
@@ -47,18 +47,18 @@ func (l *Layer) Report(name core.Name) {
 func (l *Layer) Uses(memory []byte) bool {
 	for _, c := range l.comms {
 		for op := range c.pendingReceives() {
-			if direct.Overlap(op.buf, memory) {
+			if sys.Overlap(op.buf, memory) {
 				return true
 			}
 		}
 	}
 	for _, p := range l.peers {
 		for op := range p.receives.All() {
-			if direct.Overlap(op.buf, memory) {
+			if sys.Overlap(op.buf, memory) {
 				return true
 			}
 		}
-		if slices.ContainsFunc(p.unfinishedSends(nil), func(op *sendOp) bool { return direct.Overlap(op.buf, memory) }) {
+		if slices.ContainsFunc(p.unfinishedSends(nil), func(op *sendOp) bool { return sys.Overlap(op.buf, memory) }) {
 			return true
 		}
 	}

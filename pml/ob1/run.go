@@ -1,23 +1,23 @@
 package ob1
 
 import (
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/ring"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/lane"
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/pml/base/match"
 	"github.com/volley/volley/pml/ob1/wire"
 )
 
-// DeliverRun implements lane.Sink. It takes eager messages of one line, for as long as each has a receive posted on
+// DeliverBatch implements btl.RingSink. It takes eager messages of one line, for as long as each has a receive posted on
 // the link's current communicator.
-func (l *link) DeliverRun(from *lane.Lane, limit int) (count int) {
+func (l *link) DeliverBatch(from *btl.Rings, limit int) (count int) {
 	c, p := l.comm, l.peer
 	if c == nil || c.posted.Empty() || l.partial != nil || !p.covers(limit*cost(ring.LineRoom)) {
 		return 0
 	}
 	for ; count < limit; count++ {
-		frame := from.In.PeekLine(lane.Frame)
+		frame := from.In.PeekLine(ring.Frame)
 		tag, context, eager := wire.ParseEager(frame)
 		if !eager || context != c.context {
 			break

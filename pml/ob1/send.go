@@ -6,7 +6,6 @@ import (
 
 	"github.com/volley/volley/btl/ring" // without a direct import, its methods are not inlined
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/lane"
 	"github.com/volley/volley/internal/request"
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/pml/ob1/wire"
@@ -124,11 +123,11 @@ func (c *Comm) sendToRing(dst, tag int, buf []byte) bool {
 	out := &p.outlet.Out
 	if line := out.NextLine(); line != nil && len(buf) <= ring.LineRoom-wire.EnvelopeSize {
 		wire.PutEager((*[wire.EnvelopeSize]byte)(line[:]), tag, c.context)
-		out.PublishLine(lane.Frame, wire.EnvelopeSize+copy(line[wire.EnvelopeSize:], buf))
+		out.PublishLine(ring.Frame, wire.EnvelopeSize+copy(line[wire.EnvelopeSize:], buf))
 		out.FinishLine()
 	} else {
 		header := (*[wire.EnvelopeSize]byte)(c.layer.header[:])
-		if wire.PutEager(header, tag, c.context); !out.Write(lane.Frame, header[:], buf) {
+		if wire.PutEager(header, tag, c.context); !out.Write(ring.Frame, header[:], buf) {
 			return false
 		}
 	}

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/direct"
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -13,12 +13,12 @@ import (
 const reserveStep = 64 << 20
 
 // newFile reserves every page at once and fixes the size, so that no access can raise SIGBUS.
-func newFile(size int) (*direct.File, error) {
+func newFile(size int) (*btl.File, error) {
 	fd, err := unix.MemfdCreate("volley-heap", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
 	}
-	f := &direct.File{FD: fd}
+	f := &btl.File{FD: fd}
 	if err = reserve(fd, size); err == nil {
 		f.Bytes, err = unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE)
 		err = os.NewSyscallError("mmap", err)
@@ -49,7 +49,7 @@ func reserve(fd, size int) error {
 	return os.NewSyscallError("fcntl", err)
 }
 
-func closeFile(f *direct.File) {
+func closeFile(f *btl.File) {
 	unix.Munmap(f.Bytes)
 	unix.Close(f.FD)
 }

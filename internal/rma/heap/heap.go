@@ -12,18 +12,17 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
 	"github.com/volley/volley/internal/sys"
 )
 
 // A Heap is one process's. It is safe for concurrent use, and is called without the transports' lock.
 type Heap struct {
 	do         func(func()) // calls with that lock held
-	sharers    []direct.Sharer
-	registrars []direct.Registrar
+	sharers    []btl.Sharer
+	registrars []btl.Registrar
 
 	mu      sync.Mutex
-	slabs   direct.Index[*slab]
+	slabs   sys.Index[*slab]
 	classes map[int]*class // by the size of their blocks
 	spares  []*slab        // empty ones, oldest first
 	closed  bool
@@ -33,10 +32,10 @@ type Heap struct {
 func New(transports []btl.Transport, do func(func())) *Heap {
 	h := &Heap{do: do, classes: map[int]*class{}}
 	for _, t := range transports {
-		if s, ok := t.(direct.Sharer); ok {
+		if s, ok := t.(btl.Sharer); ok {
 			h.sharers = append(h.sharers, s)
 		}
-		if r, ok := t.(direct.Registrar); ok {
+		if r, ok := t.(btl.Registrar); ok {
 			h.registrars = append(h.registrars, r)
 		}
 	}
@@ -72,7 +71,7 @@ func (h *Heap) Alloc(size int) ([]byte, error) {
 		return nil, err
 	}
 	block := s.block(number)[:size:size]
-	if _, err := h.register(block, direct.Messages); err != nil {
+	if _, err := h.register(block, btl.ForMessages); err != nil {
 		h.giveBack(s, number)
 		return nil, err
 	}
@@ -121,7 +120,7 @@ func (h *Heap) claim(start []byte, inUse func([]byte) bool) (s *slab, number int
 	return s, number, block, nil
 }
 
-func (h *Heap) register(memory []byte, use direct.Use) (taken bool, err error) {
+func (h *Heap) register(memory []byte, use btl.Use) (taken bool, err error) {
 	for _, r := range h.registrars {
 		took, err := r.Register(memory, use)
 		if err != nil {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A ledger is a transport that counts what it has been told of.
@@ -22,14 +22,14 @@ type ledger struct {
 	btl.Transport
 	sync.Mutex
 	files, bytes int
-	regions      direct.Index[bool]
+	regions      sys.Index[bool]
 	refusal      error
 }
 
-func (l *ledger) Share(f *direct.File)   { l.files, l.bytes = l.files+1, l.bytes+len(f.Bytes) }
-func (l *ledger) Unshare(f *direct.File) { l.files, l.bytes = l.files-1, l.bytes-len(f.Bytes) }
+func (l *ledger) Share(f *btl.File)   { l.files, l.bytes = l.files+1, l.bytes+len(f.Bytes) }
+func (l *ledger) Unshare(f *btl.File) { l.files, l.bytes = l.files-1, l.bytes-len(f.Bytes) }
 
-func (l *ledger) Register(memory []byte, _ direct.Use) (bool, error) {
+func (l *ledger) Register(memory []byte, _ btl.Use) (bool, error) {
 	if l.refusal == nil {
 		l.do(func() { l.regions.Add(memory, true) })
 	}

@@ -5,8 +5,8 @@ import (
 	"os"
 	"slices"
 
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/direct"
 )
 
 const (
@@ -25,7 +25,7 @@ type class struct {
 }
 
 type slab struct {
-	*direct.File
+	*btl.File
 	class *class
 	sizes []int   // of each block as it was asked for, or 0 if it is free
 	freed []int32 // blocks that need clearing
@@ -100,7 +100,7 @@ func (h *Heap) grow(c *class) error {
 	h.mu.Unlock()
 	f, err := newFile(roundUp(blocks*c.size, os.Getpagesize()))
 	if err == nil {
-		h.tellSharers(direct.Sharer.Share, f)
+		h.tellSharers(btl.Sharer.Share, f)
 	}
 	h.mu.Lock()
 	if err != nil {
@@ -143,11 +143,11 @@ func (h *Heap) release(s *slab) {
 	c := s.class
 	c.blocks, c.open = c.blocks-len(s.sizes), without(c.open, s)
 	h.slabs.Remove(s.Bytes)
-	h.tellSharers(direct.Sharer.Unshare, s.File)
+	h.tellSharers(btl.Sharer.Unshare, s.File)
 	closeFile(s.File)
 }
 
-func (h *Heap) tellSharers(news func(direct.Sharer, *direct.File), f *direct.File) {
+func (h *Heap) tellSharers(news func(btl.Sharer, *btl.File), f *btl.File) {
 	h.do(func() {
 		for _, s := range h.sharers {
 			news(s, f)

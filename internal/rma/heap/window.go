@@ -3,7 +3,7 @@ package heap
 import (
 	"os"
 
-	"github.com/volley/volley/internal/direct"
+	"github.com/volley/volley/btl"
 )
 
 // TrailerSize is the room at the end of a window's file that is not part of the window. It shares no
@@ -12,7 +12,7 @@ const TrailerSize = 2 * lineSize
 
 // A Window is memory in a file of its own, which reaches a peer only through a grant.
 type Window struct {
-	*direct.File
+	*btl.File
 	Memory     []byte
 	Registered bool // a device can reach it
 }
@@ -26,7 +26,7 @@ func (h *Heap) NewWindow(size int) (w Window, err error) {
 		return Window{}, err
 	}
 	w.Memory = w.Bytes[:size:size]
-	if w.Registered, err = h.register(w.Memory, direct.Window); err != nil {
+	if w.Registered, err = h.register(w.Memory, btl.ForWindow); err != nil {
 		closeFile(w.File)
 		return Window{}, err
 	}

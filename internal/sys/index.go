@@ -1,4 +1,4 @@
-package direct
+package sys
 
 import (
 	"iter"

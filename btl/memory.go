@@ -1,9 +1,9 @@
-// Package direct declares what a transport can do with memory that the library itself has mapped:
-// that of Alloc, and of windows. Each interface is optional. Methods need the lock of package btl
-// unless they say otherwise, and a [btl.Sink] may call all but Transfer.
-package direct
+package btl
 
-import "github.com/volley/volley/btl"
+// This file has the optional capabilities for memory that the library itself has mapped: that of
+// volley.Alloc, and of windows. Without them, such memory is sent like any other, and a window is
+// reached with frames. The methods are called with the lock held unless they say otherwise. All but
+// Transfer may be called from inside a Sink.
 
 // A File is memory that another process can map through FD, where the system allows that. All its
 // pages exist, and its size is sealed.
@@ -25,8 +25,8 @@ type Use uint8
 
 // The uses.
 const (
-	Messages Use = iota // read it, once they have been sent a message from it
-	Window              // read and write it, once they have been granted it
+	ForMessages Use = iota // read it, once they have been sent a message from it
+	ForWindow              // read and write it, once they have been granted it
 )
 
 // Registrar is implemented by a Transport whose devices must be told of memory. Its methods are
@@ -40,7 +40,7 @@ type Registrar interface {
 
 // Granter is implemented by a Link through which the peer can reach a window by itself.
 type Granter interface {
-	// Grant returns a key of up to btl.MaxKey bytes for the window that starts f, or nil.
+	// Grant returns a key of up to MaxKey bytes for the window that starts f, or nil.
 	Grant(f *File) (key []byte)
 }
 
@@ -55,7 +55,7 @@ type Mapper interface {
 type Accessor interface {
 	// Transfer borrows t's buffer until it calls done, which for a Put is when the data is visible.
 	// It returns false, or done gets an error, only if the link is ending.
-	Transfer(t Transfer, done btl.Completion) bool
+	Transfer(t Transfer, done Completion) bool
 
 	// Adapter names the device at this end, or is empty if that has no atomics. Those of one adapter
 	// are atomic against each other, and against nothing else.
@@ -86,4 +86,12 @@ type Transfer struct {
 	Offset         int
 	Buf            []byte // not empty; an atomic leaves the old word in it
 	Operand, Value uint64 // the delta; or the word to expect, and the one to store
+}
+
+// Evicter is implemented by a Link whose end can have to wait for the peer, because the peer may be
+// in the middle of a write to this process.
+type Evicter interface {
+	// Evict follows Abort when the peer has been declared failed. The link must then end even if the
+	// peer never runs again.
+	Evict()
 }
