@@ -21,7 +21,7 @@ import (
 //	dialer:   its bell, and the segment
 //	acceptor: attaches, and says ready
 //	dialer:   attaches
-func (t *transport) join(ctx context.Context, conn net.Conn, line oob.Line, dialed bool) (err error) {
+func (t *transport) join(ctx context.Context, conn net.Conn, line oob.ConnID, dialed bool) (err error) {
 	socket := conn.(*net.UnixConn)
 	l := &link{transport: t, socket: -1, dialed: dialed}
 	defer func() {
@@ -93,7 +93,7 @@ func (l *link) takeSegment(conn *net.UnixConn) error {
 	})
 }
 
-func (t *transport) attach(l *link, line oob.Line) (err error) {
+func (t *transport) attach(l *link, line oob.ConnID) (err error) {
 	if err := t.sockets.Watch(l.socket, fdset.Read); err != nil {
 		return err
 	}

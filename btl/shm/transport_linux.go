@@ -21,7 +21,7 @@ type transport struct {
 	config config
 	host   btl.Host
 	place  string
-	board  *oob.Board
+	board  *oob.Connector
 	bell   *bell
 	bellFD int
 
@@ -60,7 +60,7 @@ func (t *transport) Open(host btl.Host) (record []byte, err error) {
 		t.releaseBell()
 		return nil, errors.Join(err, t.sockets.Close())
 	}
-	t.board = oob.NewBoard(oob.Config{Self: host.Self, Service: "shm", Logger: host.Logger, Secret: host.Secret, Join: t.join})
+	t.board = oob.NewConnector(oob.Config{Self: host.Self, Service: "shm", Logger: host.Logger, Secret: host.Secret, Join: t.join})
 	t.board.Serve(listener)
 	return []byte(address + " " + t.place), nil
 }
@@ -85,7 +85,7 @@ func (t *transport) Connect(ctx context.Context, peer btl.Name, record []byte) e
 	if placed && place != t.place {
 		return errors.New("the peer is on another host, or in another network namespace")
 	}
-	err := t.board.Connect(ctx, oob.Line{Peer: peer}, []oob.Candidate{{Network: "unix", Address: address}})
+	err := t.board.Connect(ctx, oob.ConnID{Peer: peer}, []oob.Candidate{{Network: "unix", Address: address}})
 	if !placed && errors.Is(err, btl.ErrGone) { // it may just be elsewhere
 		return errors.New(err.Error())
 	}

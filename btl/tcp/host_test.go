@@ -78,9 +78,9 @@ func start(tb testing.TB, self btl.Name, params param.Values) *process {
 
 type failOnWrite struct{ testing.TB }
 
-func (w failOnWrite) Write(line []byte) (int, error) {
-	w.Errorf("logged above Debug: %s", line)
-	return len(line), nil
+func (w failOnWrite) Write(id []byte) (int, error) {
+	w.Errorf("logged above Debug: %s", id)
+	return len(id), nil
 }
 
 func rankOf(rank int) btl.Name { return btl.Name{Job: 1, Rank: rank} }
@@ -94,7 +94,7 @@ func (p *process) do(f func()) {
 // crash closes the sockets as the kernel would.
 func (p *process) crash() {
 	if p.Descriptor() >= 0 {
-		p.station.Close()
+		p.connector.Close()
 		for _, l := range p.links {
 			l.close(errAborted)
 		}

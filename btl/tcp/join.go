@@ -19,10 +19,10 @@ const (
 )
 
 // join turns an authenticated connection into a link.
-func (t *transport) join(ctx context.Context, conn net.Conn, line oob.Line, dialed bool) error {
+func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dialed bool) error {
 	defer conn.Close()
-	if line.Rail >= t.rails {
-		return fmt.Errorf("the peer wants link %d, but tcp_links is %d", line.Rail+1, t.rails)
+	if id.Rail >= t.rails {
+		return fmt.Errorf("the peer wants link %d, but tcp_links is %d", id.Rail+1, t.rails)
 	}
 	var fd int
 	probes := startProbes(conn, t.host.Timeout)
@@ -36,13 +36,13 @@ func (t *transport) join(ctx context.Context, conn net.Conn, line oob.Line, dial
 		}
 		return err
 	}
-	t.host.Do(func() { err = t.attach(fd, line.Peer, dialed, probes) })
+	t.host.Do(func() { err = t.attach(fd, id.Peer, dialed, probes) })
 	return err
 }
 
 // awaitPeer has the dialer speak, and each end hear the other.
 func (t *transport) awaitPeer(conn net.Conn, dialed bool) error {
-	defer inet.Impatient(conn, t.host.Timeout)()
+	defer inet.LimitJoin(conn, t.host.Timeout)()
 	want := byte(dialerReady)
 	if dialed {
 		want = acceptorReady

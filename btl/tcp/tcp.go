@@ -22,8 +22,8 @@ type transport struct {
 	rails  int
 	params param.Values
 
-	host    btl.Host
-	station *inet.Station
+	host      btl.Host
+	connector *inet.Connector
 	poller
 }
 
@@ -40,8 +40,8 @@ func (t *transport) Open(host btl.Host) ([]byte, error) {
 		return nil, err
 	}
 	t.host, t.poller = host, poller{set: set, wake: host.Wake, links: map[int]*link{}}
-	t.station = inet.NewStation(host, "tcp", t.join)
-	record, err := t.station.Listen(t.params, t.rails)
+	t.connector = inet.NewConnector(host, "tcp", t.join)
+	record, err := t.connector.Listen(t.params, t.rails)
 	if err != nil {
 		_ = t.Close() // err is the cause
 	}
@@ -53,12 +53,12 @@ func (t *transport) Connect(ctx context.Context, peer btl.Name, published []byte
 	if err != nil {
 		return err
 	}
-	if err := t.station.Connect(ctx, oob.Line{Peer: peer}, r); err != nil {
+	if err := t.connector.Connect(ctx, oob.ConnID{Peer: peer}, r); err != nil {
 		return err
 	}
 	// The first link is in use by now, so the peer is connected whatever becomes of the others.
 	for rail := 1; rail < min(t.rails, r.Rails); rail++ {
-		if err := t.station.Connect(ctx, oob.Line{Peer: peer, Rail: rail}, r); err != nil {
+		if err := t.connector.Connect(ctx, oob.ConnID{Peer: peer, Rail: rail}, r); err != nil {
 			t.host.Logger.Debug("tcp has fewer links than tcp_links asks for", "peer", peer, "links", rail, "error", err)
 			break
 		}
@@ -66,11 +66,11 @@ func (t *transport) Connect(ctx context.Context, peer btl.Name, published []byte
 	return nil
 }
 
-func (t *transport) Widen() ([]byte, error) { return t.station.Widen() }
+func (t *transport) Widen() ([]byte, error) { return t.connector.Widen() }
 
-func (t *transport) Forget(peer btl.Name) { t.station.Forget(peer) }
+func (t *transport) Forget(peer btl.Name) { t.connector.Forget(peer) }
 
 func (t *transport) Close() error {
-	t.station.Close()
+	t.connector.Close()
 	return t.set.Close()
 }

@@ -38,7 +38,7 @@ func isRailsFault(err error) bool {
 type meeting struct {
 	*transport
 	conn   net.Conn
-	line   oob.Line
+	line   oob.ConnID
 	dialed bool
 
 	link *link
@@ -46,10 +46,10 @@ type meeting struct {
 }
 
 // join turns an authenticated connection into a link.
-func (t *transport) join(ctx context.Context, conn net.Conn, line oob.Line, dialed bool) error {
+func (t *transport) join(ctx context.Context, conn net.Conn, line oob.ConnID, dialed bool) error {
 	defer conn.Close()
 	_, allTries := plan.AckTimeout(t.host.Timeout)
-	defer inet.Impatient(conn, t.host.Timeout+2*allTries)()
+	defer inet.LimitJoin(conn, t.host.Timeout+2*allTries)()
 
 	m := &meeting{transport: t, conn: conn, line: line, dialed: dialed}
 	err := m.choosePath()

@@ -21,7 +21,7 @@ import (
 type transport struct {
 	config  config
 	host    btl.Host
-	station *inet.Station
+	station *inet.Connector
 	ports   []*port // those that were active at Open
 	refusal error
 	keeper  keeper
@@ -38,7 +38,7 @@ func (t *transport) Open(host btl.Host) (record []byte, err error) {
 	if t.set, err = fdset.New(); err != nil {
 		return nil, err
 	}
-	t.station = inet.NewStation(host, "verbs", t.join)
+	t.station = inet.NewConnector(host, "verbs", t.join)
 	if err = t.openDevices(); err == nil {
 		record, err = t.station.Listen(t.config.params, len(t.ports))
 	}
@@ -118,7 +118,7 @@ func (t *transport) Connect(ctx context.Context, peer btl.Name, published []byte
 	linked := false
 	var failures []string
 	for rail := range rails {
-		err := t.station.Connect(ctx, oob.Line{Peer: peer, Rail: rail}, r)
+		err := t.station.Connect(ctx, oob.ConnID{Peer: peer, Rail: rail}, r)
 		switch {
 		case err == nil:
 			linked = true

@@ -51,12 +51,12 @@ func parseAddress(text string) (a address, station inet.Record, err error) {
 	return a, station, nil
 }
 
-func (s *Service) station(self uint64, secret []byte, far bool, join func(net.Conn, oob.Line)) *inet.Station {
+func (s *Service) station(self uint64, secret []byte, far bool, join func(net.Conn, oob.ConnID)) *inet.Connector {
 	host := btl.Host{
 		Self: core.Name{Job: self}, Logger: s.Logger, Timeout: s.Timeout, Distributed: far,
 		Secret: func(context.Context, uint64) ([]byte, error) { return secret, nil },
 	}
-	return inet.NewStation(host, "port", func(_ context.Context, conn net.Conn, line oob.Line, _ bool) error {
+	return inet.NewConnector(host, "port", func(_ context.Context, conn net.Conn, line oob.ConnID, _ bool) error {
 		join(conn, line)
 		return nil
 	})
@@ -69,7 +69,7 @@ const mostCallers = 1024
 type Port struct {
 	Address string
 	service *Service
-	station *inet.Station
+	station *inet.Connector
 
 	mu      sync.Mutex
 	callers chan net.Conn // closed with the port
@@ -80,7 +80,7 @@ type Port struct {
 func (s *Service) OpenPort(far bool) (*Port, error) {
 	p, a := &Port{service: s, callers: make(chan net.Conn, mostCallers)}, address{id: mathrand.Uint64()}
 	rand.Read(a.secret[:])
-	p.station = s.station(a.id, a.secret[:], far, func(conn net.Conn, line oob.Line) {
+	p.station = s.station(a.id, a.secret[:], far, func(conn net.Conn, line oob.ConnID) {
 		p.station.Forget(line.Peer)
 		p.queue(conn)
 	})
@@ -133,9 +133,9 @@ func (s *Service) dial(ctx context.Context, text string) (conn net.Conn, err err
 	if err != nil {
 		return nil, err
 	}
-	station := s.station(mathrand.Uint64(), a.secret[:], false, func(joined net.Conn, _ oob.Line) { conn = joined })
+	station := s.station(mathrand.Uint64(), a.secret[:], false, func(joined net.Conn, _ oob.ConnID) { conn = joined })
 	defer station.Close()
-	if err := station.Connect(ctx, oob.Line{Peer: core.Name{Job: a.id}}, record); err != nil {
+	if err := station.Connect(ctx, oob.ConnID{Peer: core.Name{Job: a.id}}, record); err != nil {
 		return nil, fmt.Errorf("%w: the port: %v", core.ErrUnreachable, err) //nolint:errorlint // a socket's errors are no part of the API
 	}
 	return conn, nil

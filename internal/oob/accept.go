@@ -11,56 +11,56 @@ import (
 // acceptPause is the wait after a failure such as running out of descriptors.
 const acceptPause = 20 * time.Millisecond
 
-func (b *Board) accept(listener net.Listener) {
+func (c *Connector) accept(listener net.Listener) {
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
-			if errors.Is(err, net.ErrClosed) || !pause(b.ctx, acceptPause) {
+			if errors.Is(err, net.ErrClosed) || !pause(c.ctx, acceptPause) {
 				return
 			}
-			b.config.Logger.Debug("cannot accept a connection", "service", b.config.Service, "error", err)
+			c.config.Logger.Debug("cannot accept a connection", "service", c.config.Service, "error", err)
 			continue
 		}
-		v := b.lobby.admit(b.ctx)
-		if v == nil {
+		p := c.pending.admit(c.ctx)
+		if p == nil {
 			conn.Close()
 			return
 		}
-		b.tasks.Go(func() {
-			if err := b.answer(conn, v); err != nil {
-				b.config.Logger.Debug("dropped a connection", "service", b.config.Service, "from", conn.RemoteAddr(), "error", err)
+		c.tasks.Go(func() {
+			if err := c.answer(conn, p); err != nil {
+				c.config.Logger.Debug("dropped a connection", "service", c.config.Service, "from", conn.RemoteAddr(), "error", err)
 			}
 		})
 	}
 }
 
-// answer sees an incoming connection through to Join, or closes it.
-func (b *Board) answer(conn net.Conn, v *visitor) error {
-	id, err := b.receiveClaim(conn, v)
+// answer takes an incoming connection through the handshake to Join, or closes it.
+func (c *Connector) answer(conn net.Conn, p *pendingConn) error {
+	id, err := c.receiveClaim(conn, p)
 	if err != nil {
 		conn.Close()
 		return err
 	}
-	line := b.line(id)
-	line.update((*lineState).hold)
-	// A verdict is one byte into an empty buffer. If the dialer has left, Join finds that out.
-	switch line.await(b.ctx, (*lineState).judge) {
+	s := c.slotFor(id)
+	s.update((*slotState).hold)
+	// The answer is one byte, so writing it cannot block. If the dialer has left, Join finds that out.
+	switch s.await(c.ctx, (*slotState).decideClaim) {
 	case proceed:
 		_ = send(conn, yes)
-		return b.join(b.ctx, conn, line, false)
+		return c.join(c.ctx, conn, s, false)
 	case yield:
 		_ = send(conn, no)
 	}
 	return conn.Close()
 }
 
-func (b *Board) receiveClaim(conn net.Conn, v *visitor) (Line, error) {
-	defer v.leave()
-	defer bind(v.ctx, conn, 0)()
-	id, err := b.config.screen(conn, func() ([]byte, error) {
-		v.stopClock()
-		defer v.startClock(greetingGrace)
-		return b.config.Secret(v.ctx, b.config.Self.Job)
+func (c *Connector) receiveClaim(conn net.Conn, p *pendingConn) (ConnID, error) {
+	defer p.leave()
+	defer interruptOn(p.ctx, conn, 0)()
+	id, err := c.config.acceptHandshake(conn, func() ([]byte, error) {
+		p.stopClock()
+		defer p.startClock(helloGrace)
+		return c.config.Secret(p.ctx, c.config.Self.Job)
 	})
 	if err == nil {
 		var claim byte
@@ -69,7 +69,7 @@ func (b *Board) receiveClaim(conn net.Conn, v *visitor) (Line, error) {
 		}
 	}
 	if err != nil {
-		return Line{}, cmp.Or(context.Cause(v.ctx), err)
+		return ConnID{}, cmp.Or(context.Cause(p.ctx), err)
 	}
 	return id, nil
 }

@@ -9,30 +9,29 @@ import (
 	"github.com/volley/volley/btl"
 )
 
-var errSpent = errors.New("the peer has used this line already")
+var errUsed = errors.New("the peer has used this line already")
 
-// Connect returns nil once Join has succeeded for the line, whichever side dialled. It tries the
-// candidates in order, without waiting long for each. Its error says what happened at each, and
-// wraps [btl.ErrGone] if the peer has left them all.
-func (b *Board) Connect(ctx context.Context, id Line, candidates []Candidate) error {
-	if id.Peer == b.config.Self {
+// Connect returns nil once Join has succeeded for id, whichever side dialled. It tries the candidates in order, without
+// waiting long for each. Its error says what happened at each, and wraps [btl.ErrGone] if the peer is at none of them.
+func (c *Connector) Connect(ctx context.Context, id ConnID, candidates []Candidate) error {
+	if id.Peer == c.config.Self {
 		return errors.New("a process cannot dial itself")
 	}
-	if !b.enter() {
+	if !c.enter() {
 		return errClosed
 	}
-	defer b.tasks.Done()
-	ctx, cancel := endWith(ctx, b.ctx)
+	defer c.tasks.Done()
+	ctx, cancel := mergeCancel(ctx, c.ctx)
 	defer cancel()
 
-	line := b.line(id)
+	s := c.slotFor(id)
 	var err error
-	if line.await(ctx, (*lineState).vacant) == proceed {
-		err = b.call(ctx, line, candidates)
+	if s.await(ctx, (*slotState).vacant) == proceed {
+		err = c.dial(ctx, s, candidates)
 	}
-	// Whatever became of this end's call, the peer's may be succeeding.
+	// Even if this end's dial failed, the peer's may be about to succeed.
 	switch {
-	case line.await(ctx, (*lineState).vacant) == yield:
+	case s.await(ctx, (*slotState).vacant) == yield:
 		return nil
 	case ctx.Err() == nil || errors.Is(err, context.Cause(ctx)):
 		return err
@@ -40,32 +39,32 @@ func (b *Board) Connect(ctx context.Context, id Line, candidates []Candidate) er
 	return errors.Join(context.Cause(ctx), err)
 }
 
-// call dials, claims the line and joins. It stops early if the peer's call takes the line.
-func (b *Board) call(ctx context.Context, line *sharedLine, candidates []Candidate) error {
-	dialing, cancel := endWith(ctx, line.taken)
+// dial connects, claims the slot and joins. It stops early if a connection from the peer takes the slot.
+func (c *Connector) dial(ctx context.Context, s *slot, candidates []Candidate) error {
+	dialing, cancel := mergeCancel(ctx, s.taken)
 	defer cancel()
-	secret, err := b.config.Secret(dialing, line.id.Peer.Job)
+	secret, err := c.config.Secret(dialing, s.id.Peer.Job)
 	if err != nil {
 		return err
 	}
 	for attempt := 0; ; attempt++ {
-		conn, at, err := b.race(dialing, line.id, secret, candidates)
+		conn, at, err := c.race(dialing, s.id, secret, candidates)
 		if err != nil {
 			return err
 		}
-		if err = claim(dialing, conn, at, line); err != nil {
+		if err = claim(dialing, conn, at, s); err != nil {
 			conn.Close()
 			if isCutOff(err) && attempt < redials {
 				continue
 			}
 			return at.failed(err)
 		}
-		if err = b.join(ctx, conn, line, true); err == nil {
+		if err = c.join(ctx, conn, s, true); err == nil {
 			return nil
 		}
-		// A peer that hung up may have refused the link, or may have died. Its address tells which.
+		// A peer that hung up may have refused the link, or may have died. Dial again to tell which.
 		if isCutOff(err) {
-			probe, _, probeErr := b.race(dialing, line.id, secret, candidates)
+			probe, _, probeErr := c.race(dialing, s.id, secret, candidates)
 			if probeErr == nil {
 				probe.Close()
 			} else if errors.Is(probeErr, btl.ErrGone) {
@@ -76,51 +75,51 @@ func (b *Board) call(ctx context.Context, line *sharedLine, candidates []Candida
 	}
 }
 
-// claim returns nil if conn has won the line, and must join.
-func claim(ctx context.Context, conn net.Conn, at Candidate, line *sharedLine) error {
-	if line.await(ctx, (*lineState).claim) != proceed {
+// claim returns nil if conn has won the slot, and must join.
+func claim(ctx context.Context, conn net.Conn, at Candidate, s *slot) error {
+	if s.await(ctx, (*slotState).claim) != proceed {
 		return context.Canceled
 	}
-	err := requestVerdict(ctx, conn, at)
-	if err == nil && line.await(ctx, (*lineState).granted) != proceed {
+	err := sendClaim(ctx, conn, at)
+	if err == nil && s.await(ctx, (*slotState).granted) != proceed {
 		err = context.Canceled
 	}
 	if err != nil {
-		line.update((*lineState).withdraw)
+		s.update((*slotState).withdraw)
 	}
 	return err
 }
 
-func requestVerdict(ctx context.Context, conn net.Conn, at Candidate) error {
+func sendClaim(ctx context.Context, conn net.Conn, at Candidate) error {
 	ctx, cancel := at.bound(ctx)
 	defer cancel()
-	return converse(ctx, conn, func() error {
+	return withContext(ctx, conn, func() error {
 		if err := send(conn, yes); err != nil {
 			return err
 		}
-		verdict, err := receive[byte](conn)
-		if err == nil && verdict != yes {
-			return errSpent
+		answer, err := receive[byte](conn)
+		if err == nil && answer != yes {
+			return errUsed
 		}
 		return err
 	})
 }
 
-// converse runs talk, and interrupts it when ctx ends.
-func converse(ctx context.Context, conn net.Conn, talk func() error) error {
-	defer bind(ctx, conn, 0)()
-	err := talk()
+// withContext runs exchange, and interrupts its reads and writes when ctx ends.
+func withContext(ctx context.Context, conn net.Conn, exchange func() error) error {
+	defer interruptOn(ctx, conn, 0)()
+	err := exchange()
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
 }
 
-func (c Candidate) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	if c.Timeout == 0 {
+func (at Candidate) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if at.Timeout == 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("no answer in %v", c.Timeout))
+	return context.WithTimeoutCause(ctx, at.Timeout, fmt.Errorf("no answer in %v", at.Timeout))
 }
 
-func (c Candidate) failed(err error) error { return fmt.Errorf("%s: %w", c.Address, err) }
+func (at Candidate) failed(err error) error { return fmt.Errorf("%s: %w", at.Address, err) }

@@ -16,12 +16,12 @@ import (
 
 const (
 	headStart   = 100 * time.Millisecond // of each candidate over the next
-	redials     = 2                      // after being cut off, as by a full lobby
+	redials     = 2                      // after being cut off, as by a listener with too many pending handshakes
 	redialPause = 5 * time.Millisecond
 )
 
 // race returns the first connection to authenticate, having closed all others.
-func (b *Board) race(ctx context.Context, id Line, secret []byte, candidates []Candidate) (net.Conn, Candidate, error) {
+func (c *Connector) race(ctx context.Context, id ConnID, secret []byte, candidates []Candidate) (net.Conn, Candidate, error) {
 	if len(candidates) == 0 {
 		return nil, Candidate{}, errors.New("the peer has no address to try")
 	}
@@ -34,7 +34,7 @@ func (b *Board) race(ctx context.Context, id Line, secret []byte, candidates []C
 		var next <-chan time.Time
 		if winner < 0 && started < len(candidates) {
 			go func(i int) {
-				conns[i], errs[i] = b.reach(ctx, id, secret, candidates[i])
+				conns[i], errs[i] = c.reach(ctx, id, secret, candidates[i])
 				finished <- i
 			}(started)
 			started++
@@ -63,13 +63,13 @@ func (b *Board) race(ctx context.Context, id Line, secret []byte, candidates []C
 }
 
 // reach returns an authenticated connection to one candidate.
-func (b *Board) reach(ctx context.Context, id Line, secret []byte, at Candidate) (net.Conn, error) {
+func (c *Connector) reach(ctx context.Context, id ConnID, secret []byte, at Candidate) (net.Conn, error) {
 	ctx, cancel := at.bound(ctx)
 	defer cancel()
 	for cutOffs := 0; ; {
 		conn, err := new(net.Dialer).DialContext(ctx, at.Network, at.Address)
 		if err == nil {
-			if err = converse(ctx, conn, func() error { return b.config.introduce(conn, id, secret) }); err == nil {
+			if err = withContext(ctx, conn, func() error { return c.config.dialHandshake(conn, id, secret) }); err == nil {
 				return conn, nil
 			}
 			conn.Close()
@@ -89,8 +89,8 @@ func (b *Board) reach(ctx context.Context, id Line, secret []byte, at Candidate)
 	}
 }
 
-// explain joins the failures of all candidates. Only if they agree is the peer gone: one address
-// alone may lead to some other host.
+// explain joins the failures of all candidates. The peer counts as gone only if it is absent from all of them, since
+// one address alone may lead to some other host.
 func explain(candidates []Candidate, errs []error) (all error) {
 	for i, err := range errs {
 		if op, ok := errors.AsType[*net.OpError](err); ok {
@@ -101,7 +101,7 @@ func explain(candidates []Candidate, errs []error) (all error) {
 		}
 		all = err
 	}
-	if slices.ContainsFunc(errs, func(err error) bool { return !isVacated(err) }) {
+	if slices.ContainsFunc(errs, func(err error) bool { return !isAbsent(err) }) {
 		return all
 	}
 	return fmt.Errorf("%w: %w", btl.ErrGone, all)
@@ -111,7 +111,7 @@ func isCutOff(err error) bool {
 	return isAny(err, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE)
 }
 
-func isVacated(err error) bool {
+func isAbsent(err error) bool {
 	return isAny(err, syscall.ECONNREFUSED, syscall.ENOENT, errForeign, errOtherName)
 }
 

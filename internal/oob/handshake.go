@@ -6,9 +6,9 @@ import (
 	"github.com/volley/volley/internal/core"
 )
 
-// introduce is the dialer's side of the handshake, up to the claim.
-func (c *Config) introduce(conn io.ReadWriter, line Line, secret []byte) error {
-	h := hello{serviceToken(c.Service), toWire(c.Self), toWire(line.Peer), uint32(line.Rail), newNonce()}
+// dialHandshake is the dialer's side of the handshake, up to the claim.
+func (c *Config) dialHandshake(conn io.ReadWriter, id ConnID, secret []byte) error {
+	h := hello{serviceToken(c.Service), toWire(c.Self), toWire(id.Peer), uint32(id.Rail), newNonce()}
 	if err := send(conn, ourPreamble, h); err != nil {
 		return err
 	}
@@ -36,43 +36,43 @@ func (c *Config) introduce(conn io.ReadWriter, line Line, secret []byte) error {
 	return err
 }
 
-// screen is the listener's side of the handshake, up to the claim. It asks for the secret only if
-// the caller knows whom it is calling. Refusals are sent as a courtesy, and may fail.
-func (c *Config) screen(conn io.ReadWriter, getSecret func() ([]byte, error)) (Line, error) {
+// acceptHandshake is the listener's side of the handshake, up to the claim. It asks for the secret only if the hello
+// names this process. A refusal only informs the dialer, so errors in sending it are ignored.
+func (c *Config) acceptHandshake(conn io.ReadWriter, getSecret func() ([]byte, error)) (ConnID, error) {
 	theirs, err := receive[preamble](conn)
 	if err != nil {
-		return Line{}, err
+		return ConnID{}, err
 	}
 	if err := theirs.check(); err != nil {
 		if theirs.Magic == ourPreamble.Magic {
 			_ = send(conn, ourPreamble)
 		}
-		return Line{}, err
+		return ConnID{}, err
 	}
 	h, err := receive[hello](conn)
 	if err != nil {
-		return Line{}, err
+		return ConnID{}, err
 	}
 	if h.Service != serviceToken(c.Service) || h.To != toWire(c.Self) || h.From == h.To {
 		_ = send(conn, ourPreamble, reply{Answer: no})
-		return Line{}, errOtherName
+		return ConnID{}, errOtherName
 	}
 	secret, err := getSecret()
 	if err != nil {
-		return Line{}, err
+		return ConnID{}, err
 	}
 	nonce := newNonce()
 	if err := send(conn, ourPreamble, reply{yes, nonce}); err != nil {
-		return Line{}, err
+		return ConnID{}, err
 	}
 	proof, err := receive[reply](conn)
 	if err != nil {
-		return Line{}, err
+		return ConnID{}, err
 	}
 	if !proof.matches(prove(secret, dialerRole, h, nonce)) {
 		_ = send(conn, reply{Answer: no})
-		return Line{}, errWrongSecret
+		return ConnID{}, errWrongSecret
 	}
-	line := Line{core.Name{Job: h.From.Job, Rank: int(h.From.Rank)}, int(h.Rail)}
-	return line, send(conn, prove(secret, listenerRole, h, nonce))
+	id := ConnID{core.Name{Job: h.From.Job, Rank: int(h.From.Rank)}, int(h.Rail)}
+	return id, send(conn, prove(secret, listenerRole, h, nonce))
 }

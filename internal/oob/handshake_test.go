@@ -24,12 +24,12 @@ func FuzzHandshake(f *testing.F) {
 			io.Reader
 			io.Writer
 		}{in, io.Discard}
-		_, err := config.screen(conn, func() ([]byte, error) { return testSecret, nil })
+		_, err := config.acceptHandshake(conn, func() ([]byte, error) { return testSecret, nil })
 		require.Error(t, err)
 		require.LessOrEqual(t, len(input)-in.Len(), len(asDialer))
 
 		in.Reset(input)
-		require.Error(t, config.introduce(conn, Line{Peer: name(1)}, testSecret))
+		require.Error(t, config.dialHandshake(conn, ConnID{Peer: name(1)}, testSecret))
 		require.LessOrEqual(t, len(input)-in.Len(), len(asListener))
 	})
 }

@@ -20,9 +20,9 @@ var testSecret = []byte("the job's secret")
 
 func name(rank int) core.Name { return core.Name{Job: 7, Rank: rank} }
 
-// A station is a board with a listener, which remembers its calls of Join.
-type station struct {
-	*Board
+// A testPeer is a connector with a listener, which remembers its calls of Join.
+type testPeer struct {
+	*Connector
 	at Candidate
 
 	mu    sync.Mutex
@@ -36,13 +36,13 @@ func listen(t *testing.T) (net.Listener, Candidate) {
 	return listener, Candidate{Network: "tcp", Address: listener.Addr().String()}
 }
 
-func newStation(t *testing.T, rank int, changes ...func(*Board)) *station {
-	s := &station{}
-	s.Board = NewBoard(Config{
+func newPeer(t *testing.T, rank int, changes ...func(*Connector)) *testPeer {
+	s := &testPeer{}
+	s.Connector = NewConnector(Config{
 		Self:    name(rank),
 		Service: "test",
 		Secret:  func(context.Context, uint64) ([]byte, error) { return testSecret, nil },
-		Join: func(_ context.Context, conn net.Conn, _ Line, dialed bool) error {
+		Join: func(_ context.Context, conn net.Conn, _ ConnID, dialed bool) error {
 			s.mu.Lock()
 			s.joins = append(s.joins, conn)
 			s.mu.Unlock()
@@ -50,7 +50,7 @@ func newStation(t *testing.T, rank int, changes ...func(*Board)) *station {
 		},
 	})
 	for _, change := range changes {
-		change(s.Board)
+		change(s.Connector)
 	}
 	var listener net.Listener
 	listener, s.at = listen(t)
@@ -77,18 +77,18 @@ func exchange(conn net.Conn, dialed bool) error {
 	return send(conn, yes)
 }
 
-func (s *station) dial(ctx context.Context, peer *station) error {
-	return s.Connect(ctx, Line{Peer: peer.config.Self}, []Candidate{peer.at})
+func (s *testPeer) dial(ctx context.Context, peer *testPeer) error {
+	return s.Connect(ctx, ConnID{Peer: peer.config.Self}, []Candidate{peer.at})
 }
 
-func (s *station) joined() []net.Conn {
+func (s *testPeer) joined() []net.Conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.joins
 }
 
-// impostor runs serve on each connection to a new address.
-func impostor(t *testing.T, serve func(net.Conn)) Candidate {
+// fakeServer runs serve on each connection to a new address.
+func fakeServer(t *testing.T, serve func(net.Conn)) Candidate {
 	listener, at := listen(t)
 	go func() {
 		for {
@@ -103,9 +103,9 @@ func impostor(t *testing.T, serve func(net.Conn)) Candidate {
 	return at
 }
 
-// vacated returns an address where nobody listens. It is the near end of a connection, since a port that
+// refusing returns an address where nobody listens. It is the near end of a connection, since a port that
 // was merely closed can go to the next listener.
-func vacated(t *testing.T) Candidate {
+func refusing(t *testing.T) Candidate {
 	_, far := listen(t)
 	conn, err := net.Dial(far.Network, far.Address)
 	require.NoError(t, err)
@@ -113,7 +113,7 @@ func vacated(t *testing.T) Candidate {
 	return Candidate{Network: far.Network, Address: conn.LocalAddr().String()}
 }
 
-func visit(t *testing.T, s *station, says []byte) net.Conn {
+func dialRaw(t *testing.T, s *testPeer, says []byte) net.Conn {
 	conn, err := net.Dial(s.at.Network, s.at.Address)
 	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
@@ -124,7 +124,7 @@ func visit(t *testing.T, s *station, says []byte) net.Conn {
 
 // untilDropped returns all that arrives before the other end closes.
 func untilDropped(t *testing.T, conn net.Conn) []byte {
-	defer bind(testenv.Watchdog(t), conn, 0)()
+	defer interruptOn(testenv.Watchdog(t), conn, 0)()
 	heard, err := io.ReadAll(conn)
 	require.True(t, err == nil || isCutOff(err), "%v", err)
 	return heard

@@ -1,29 +1,29 @@
 package oob
 
-// lineState decides, at one end, which connection gets a line. It has no I/O and no clock.
+// slotState decides, at one end, which connection gets a slot. It has no I/O and no clock.
 //
-// A dialer that has authenticated claims the line, and the listener grants or refuses the claim.
-// When two claims cross, the lower name holds its verdict until its own claim is answered. The
+// A dialer that has authenticated claims the slot, and the listener grants or refuses the claim.
+// When two claims cross, the lower name holds its answer until its own claim is answered. The
 // higher name never waits for its own claim, so it grants, and the lower name's connection wins.
-type lineState struct {
+type slotState struct {
 	lower    bool // this end has the lower name
 	claiming bool // this end's claim is out
-	held     int  // the peer's claims that await a verdict
+	held     int  // the peer's claims that await an answer
 	joining  bool
 	joined   bool
 }
 
-// A ruling tells a connection what to do next.
-type ruling uint8
+// A decision tells a connection what to do next.
+type decision uint8
 
 const (
-	wait    ruling = iota // ask again when the state has changed
-	proceed               // take the next step
-	yield                 // another connection has the line for good
+	wait    decision = iota // ask again when the state has changed
+	proceed                 // take the next step
+	yield                   // another connection has the slot for good
 )
 
-// rule is the common part of every decision: nothing happens to a line during a Join or after it.
-func (s *lineState) rule(blocked bool) ruling {
+// decide is the common part of every decision: a slot does not change during a Join, or after one has succeeded.
+func (s *slotState) decide(blocked bool) decision {
 	switch {
 	case s.joined:
 		return yield
@@ -33,11 +33,11 @@ func (s *lineState) rule(blocked bool) ruling {
 	return proceed
 }
 
-// vacant asks whether the line is free, with nothing under way that might take it.
-func (s *lineState) vacant() ruling { return s.rule(s.claiming || s.held > 0) }
+// vacant asks whether the slot is free, with nothing under way that might take it.
+func (s *slotState) vacant() decision { return s.decide(s.claiming || s.held > 0) }
 
 // claim asks whether a dialled connection may send its claim. If so, granted or withdraw follows.
-func (s *lineState) claim() ruling {
+func (s *slotState) claim() decision {
 	r := s.vacant()
 	if r == proceed {
 		s.claiming = true
@@ -47,8 +47,8 @@ func (s *lineState) claim() ruling {
 
 // granted asks whether the connection whose claim was granted may join. It may have to wait for
 // the Join of one that the peer has abandoned. Unless it proceeds, withdraw follows.
-func (s *lineState) granted() ruling {
-	r := s.rule(false)
+func (s *slotState) granted() decision {
+	r := s.decide(false)
 	if r == proceed {
 		s.claiming, s.joining = false, true
 	}
@@ -56,14 +56,14 @@ func (s *lineState) granted() ruling {
 }
 
 // withdraw ends this end's claim without a Join.
-func (s *lineState) withdraw() { s.claiming = false }
+func (s *slotState) withdraw() { s.claiming = false }
 
 // hold notes a claim from the peer. judge follows.
-func (s *lineState) hold() { s.held++ }
+func (s *slotState) hold() { s.held++ }
 
-// judge asks for the verdict on a held claim. To proceed is to grant it and join.
-func (s *lineState) judge() ruling {
-	r := s.rule(s.lower && s.claiming)
+// decideClaim asks for the answer to a held claim. To proceed is to grant it and join.
+func (s *slotState) decideClaim() decision {
+	r := s.decide(s.lower && s.claiming)
 	if r != wait {
 		s.held--
 	}
@@ -74,4 +74,4 @@ func (s *lineState) judge() ruling {
 }
 
 // finish ends a Join.
-func (s *lineState) finish(succeeded bool) { s.joining, s.joined = false, succeeded }
+func (s *slotState) finish(succeeded bool) { s.joining, s.joined = false, succeeded }

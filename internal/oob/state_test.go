@@ -24,11 +24,11 @@ const (
 type modelCall struct {
 	dialer, listener stage
 	claimSent, spoke bool
-	verdict          byte
+	answer           byte
 }
 
 type model struct {
-	ends  [2]lineState
+	ends  [2]slotState
 	calls [2][2]modelCall // by dialling end
 }
 
@@ -36,7 +36,7 @@ type model struct {
 func (m model) successors(faults bool) (next []model, live bool) {
 	for end := range 2 {
 		for n := range 2 {
-			try := func(fault bool, step func(c *modelCall, near, far *lineState)) {
+			try := func(fault bool, step func(c *modelCall, near, far *slotState)) {
 				after := m
 				step(&after.calls[end][n], &after.ends[end], &after.ends[1-end])
 				if after != m && (faults || !fault) {
@@ -55,7 +55,7 @@ func (m model) successors(faults bool) (next []model, live bool) {
 	return next, live
 }
 
-func stepDialer(c *modelCall, near, _ *lineState) {
+func stepDialer(c *modelCall, near, _ *slotState) {
 	switch c.dialer {
 	case unstarted:
 		switch near.claim() {
@@ -65,9 +65,9 @@ func stepDialer(c *modelCall, near, _ *lineState) {
 			c.dialer = closed
 		}
 	case claimed:
-		if c.verdict == yes {
+		if c.answer == yes {
 			c.dialer = admitted
-		} else if c.verdict == no || near.joined {
+		} else if c.answer == no || near.joined {
 			failDialer(c, near, nil)
 		}
 	case admitted:
@@ -85,7 +85,7 @@ func stepDialer(c *modelCall, near, _ *lineState) {
 	}
 }
 
-func failDialer(c *modelCall, near, _ *lineState) {
+func failDialer(c *modelCall, near, _ *slotState) {
 	switch c.dialer {
 	case claimed, admitted:
 		near.withdraw()
@@ -97,17 +97,17 @@ func failDialer(c *modelCall, near, _ *lineState) {
 	c.dialer = closed
 }
 
-func stepListener(c *modelCall, near, far *lineState) {
+func stepListener(c *modelCall, near, far *slotState) {
 	switch {
 	case c.listener == unstarted && c.claimSent:
 		far.hold()
 		c.listener = claimed
 	case c.listener == claimed:
-		switch far.judge() {
+		switch far.decideClaim() {
 		case proceed:
-			c.listener, c.verdict = inJoin, yes
+			c.listener, c.answer = inJoin, yes
 		case yield:
-			c.listener, c.verdict = closed, no
+			c.listener, c.answer = closed, no
 		}
 	case c.listener == inJoin && c.spoke:
 		far.finish(true)
@@ -117,7 +117,7 @@ func stepListener(c *modelCall, near, far *lineState) {
 	}
 }
 
-func failListener(c *modelCall, _, far *lineState) {
+func failListener(c *modelCall, _, far *slotState) {
 	if c.listener == inJoin {
 		far.finish(false)
 		c.listener = closed
@@ -144,7 +144,7 @@ func (m model) flaw(faults, live bool) string {
 			return "two connections have the line"
 		case !faults && m.calls[1][0].dialer == succeeded && m.calls[0][0].claimSent:
 			return "the higher name won although the claims crossed"
-		case !faults && m.calls[end][0].verdict == yes && m.calls[end][0].listener == closed:
+		case !faults && m.calls[end][0].answer == yes && m.calls[end][0].listener == closed:
 			return "a Join was wasted"
 		case live:
 		case m.calls[end][1].dialer < succeeded || state.claiming || state.joining || state.held != 0:
@@ -176,14 +176,14 @@ func explore(start model, faults bool) (flaw string, at model) {
 
 func TestEveryInterleavingLeavesOneConnection(t *testing.T) {
 	for _, faults := range []bool{false, true} {
-		flaw, at := explore(model{ends: [2]lineState{{lower: true}, {}}}, faults)
+		flaw, at := explore(model{ends: [2]slotState{{lower: true}, {}}}, faults)
 		require.Empty(t, flaw, "faults %v: %+v", faults, at)
 	}
 }
 
 func TestModelFindsAMissingTieBreak(t *testing.T) {
 	for _, lower := range []bool{false, true} {
-		flaw, _ := explore(model{ends: [2]lineState{{lower: lower}, {lower: lower}}}, false)
+		flaw, _ := explore(model{ends: [2]slotState{{lower: lower}, {lower: lower}}}, false)
 		require.NotEmpty(t, flaw)
 	}
 }

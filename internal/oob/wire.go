@@ -19,11 +19,11 @@ import (
 //	                             <-        preamble, reply (a nonce, or "no": that is not me)
 //	reply (the dialer's proof)   ->
 //	                             <-        reply (the listener's proof, or "no": wrong secret)
-//	"yes", to claim the line     ->
+//	"yes", to claim the slot     ->
 //	                             <-        "yes" to grant it, or "no"
 //
-// A proof is an HMAC of the prover's role, the hello and the listener's nonce. The dialer goes
-// first, so that a stranger who calls learns nothing that depends on the secret.
+// A proof is an HMAC of the prover's role, the hello and the listener's nonce. The dialer goes first, so that one
+// without the secret learns nothing that depends on it.
 
 // A preamble has the same layout in every wire version.
 type preamble struct {
@@ -63,6 +63,9 @@ var (
 	errOtherName   = errors.New("the call reached another process or service than it was meant for")
 	errWrongSecret = errors.New("the two ends have different secrets")
 )
+
+// IsWrongSecret reports whether Connect failed because the two ends have different secrets.
+func IsWrongSecret(err error) bool { return errors.Is(err, errWrongSecret) }
 
 func toWire(n core.Name) wireName { return wireName{n.Job, uint32(n.Rank)} }
 

@@ -28,12 +28,12 @@ type Network struct {
 	Logger  *slog.Logger
 }
 
-func (n Network) station(self core.Name, secret []byte, remote bool, join func(net.Conn, oob.Line)) *inet.Station {
+func (n Network) station(self core.Name, secret []byte, remote bool, join func(net.Conn, oob.ConnID)) *inet.Connector {
 	host := btl.Host{
 		Self: self, Logger: n.Logger, Timeout: n.Timeout, Distributed: remote,
 		Secret: func(context.Context, uint64) ([]byte, error) { return secret, nil },
 	}
-	return inet.NewStation(host, "registry", func(_ context.Context, conn net.Conn, line oob.Line, _ bool) error {
+	return inet.NewConnector(host, "registry", func(_ context.Context, conn net.Conn, line oob.ConnID, _ bool) error {
 		watchHost(conn.(*net.TCPConn), n.Timeout)
 		join(conn, line)
 		return nil
@@ -55,9 +55,9 @@ func (n Network) dial(ctx context.Context, u URI) (conn io.ReadWriteCloser, err 
 	ctx, cancel := context.WithTimeoutCause(ctx, n.Timeout, fmt.Errorf("no answer in %v (failure_timeout)", n.Timeout))
 	defer cancel()
 	self := core.Name{Job: mathrand.Uint64(), Rank: 1}
-	station := n.station(self, u.secret, false, func(joined net.Conn, _ oob.Line) { conn = joined })
+	station := n.station(self, u.secret, false, func(joined net.Conn, _ oob.ConnID) { conn = joined })
 	defer station.Close()
-	err = station.Connect(ctx, oob.Line{Peer: listenerName}, u.record)
+	err = station.Connect(ctx, oob.ConnID{Peer: listenerName}, u.record)
 	return conn, err
 }
 
@@ -75,7 +75,7 @@ func (n Network) Connect(ctx context.Context, u URI) (*Hub, error) {
 // A Listener makes a branch of each caller that proves its secret.
 type Listener struct {
 	URI     URI
-	station *inet.Station
+	station *inet.Connector
 	hangUp  context.CancelFunc
 	callers sync.WaitGroup
 }
@@ -85,7 +85,7 @@ func (n Network) Listen(h *Hub, remote bool) (*Listener, error) {
 	open, hangUp := context.WithCancel(context.Background())
 	l := &Listener{URI: URI{secret: make([]byte, secretSize)}, hangUp: hangUp}
 	rand.Read(l.URI.secret)
-	l.station = n.station(listenerName, l.URI.secret, remote, func(conn net.Conn, line oob.Line) {
+	l.station = n.station(listenerName, l.URI.secret, remote, func(conn net.Conn, line oob.ConnID) {
 		l.station.Forget(line.Peer)
 		l.callers.Go(func() {
 			defer context.AfterFunc(open, func() { conn.Close() })()

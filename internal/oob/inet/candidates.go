@@ -10,7 +10,7 @@ import (
 	"github.com/volley/volley/internal/oob"
 )
 
-// A distance is a guess at how good an address is. The handshake has the last word.
+// A distance is a guess at how good an address is. Only the handshake shows whether it leads to the peer.
 type distance int
 
 const (
@@ -22,15 +22,15 @@ const (
 )
 
 // candidates returns where to dial a peer, best first, or says why there is nowhere.
-func (s *Station) candidates(r Record) (candidates []oob.Candidate, err error) {
+func (c *Connector) candidates(r Record) (candidates []oob.Candidate, err error) {
 	var own []localAddress
 	if slices.ContainsFunc(r.Addresses, func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() }) {
 		if own, err = localAddresses(); err != nil {
 			return nil, err
 		}
 	}
-	for _, a := range rank(r.Addresses, own, r.place == s.place) {
-		candidates = append(candidates, oob.Candidate{Network: "tcp", Address: a.String(), Timeout: s.timeoutFor(a.Addr())})
+	for _, a := range rank(r.Addresses, own, r.stack == c.stack) {
+		candidates = append(candidates, oob.Candidate{Network: "tcp", Address: a.String(), Timeout: c.timeoutFor(a.Addr())})
 	}
 	if candidates == nil {
 		return nil, fmt.Errorf("it is on another host or network namespace, out of reach at %v; set tcp_if", r.Addresses)
@@ -38,11 +38,11 @@ func (s *Station) candidates(r Record) (candidates []oob.Candidate, err error) {
 	return candidates, nil
 }
 
-func rank(addresses []netip.AddrPort, own []localAddress, samePlace bool) []netip.AddrPort {
+func rank(addresses []netip.AddrPort, own []localAddress, sameStack bool) []netip.AddrPort {
 	measure := func(a netip.AddrPort) distance {
 		ip := a.Addr()
 		switch {
-		case !samePlace && (ip.IsLoopback() || slices.ContainsFunc(own, func(o localAddress) bool { return o.prefix.Addr() == ip })):
+		case !sameStack && (ip.IsLoopback() || slices.ContainsFunc(own, func(o localAddress) bool { return o.prefix.Addr() == ip })):
 			return elsewhere
 		case ip.IsLoopback():
 			return loopback
@@ -60,9 +60,9 @@ func rank(addresses []netip.AddrPort, own []localAddress, samePlace bool) []neti
 
 // timeoutFor sets no limit on loopback, which loses nothing: a peer that is silent there has
 // only been stopped.
-func (s *Station) timeoutFor(ip netip.Addr) time.Duration {
+func (c *Connector) timeoutFor(ip netip.Addr) time.Duration {
 	if ip.IsLoopback() {
 		return 0
 	}
-	return s.timeout
+	return c.timeout
 }

@@ -21,10 +21,10 @@ const MaxRails = 16
 var interfacesParam = param.New("tcp_if", "",
 	"Interfaces or CIDRs to listen on (eth0,10.1.0.0/16) or not to (^docker0). Unset: loopback, and all others if the job spans hosts.", parseInterfaces)
 
-// A Station is one process's end of one service.
-type Station struct {
-	board       *oob.Board
-	place       place
+// A Connector is an [oob.Connector] over TCP.
+type Connector struct {
+	inner       *oob.Connector
+	stack       stackID
 	timeout     time.Duration
 	distributed bool
 	logger      *slog.Logger
@@ -35,51 +35,51 @@ type Station struct {
 	record []byte
 }
 
-// NewStation returns a station that listens nowhere yet. join is as in [oob.Config].
-func NewStation(host btl.Host, service string, join func(context.Context, net.Conn, oob.Line, bool) error) *Station {
-	return &Station{
-		board: oob.NewBoard(oob.Config{Self: host.Self, Service: service, Secret: host.Secret, Logger: host.Logger, Join: join}),
-		place: here(), timeout: host.Timeout, distributed: host.Distributed, logger: host.Logger,
+// NewConnector returns a connector that listens nowhere yet. join is as in [oob.Config].
+func NewConnector(host btl.Host, service string, join func(context.Context, net.Conn, oob.ConnID, bool) error) *Connector {
+	return &Connector{
+		inner: oob.NewConnector(oob.Config{Self: host.Self, Service: service, Secret: host.Secret, Logger: host.Logger, Join: join}),
+		stack: ownStackID(), timeout: host.Timeout, distributed: host.Distributed, logger: host.Logger,
 	}
 }
 
-// Listen starts to answer calls, and returns the record to publish.
-func (s *Station) Listen(params param.Values, rails int) ([]byte, error) {
-	s.filter, s.rails = interfacesParam.Get(params), rails
-	return s.listen()
+// Listen starts to accept connections, and returns the record to publish.
+func (c *Connector) Listen(params param.Values, rails int) ([]byte, error) {
+	c.filter, c.rails = interfacesParam.Get(params), rails
+	return c.listen()
 }
 
 // Widen is [btl.Widener.Widen].
-func (s *Station) Widen() ([]byte, error) {
-	if s.distributed || s.filter.Names != nil || s.filter.Exclude {
-		return s.record, nil
+func (c *Connector) Widen() ([]byte, error) {
+	if c.distributed || c.filter.Names != nil || c.filter.Exclude {
+		return c.record, nil
 	}
-	s.distributed = true
-	return s.listen()
+	c.distributed = true
+	return c.listen()
 }
 
 // Forget is [btl.Forgetter.Forget].
-func (s *Station) Forget(peer btl.Name) { s.board.Forget(peer) }
+func (c *Connector) Forget(peer btl.Name) { c.inner.Forget(peer) }
 
-func (s *Station) listen() ([]byte, error) {
-	listeners, err := listen(s.filter, s.distributed, s.logger)
+func (c *Connector) listen() ([]byte, error) {
+	listeners, err := listen(c.filter, c.distributed, c.logger)
 	if err != nil {
 		return nil, err
 	}
-	published := Record{Rails: s.rails, place: s.place}
+	published := Record{Rails: c.rails, stack: c.stack}
 	for _, listener := range listeners {
 		published.Addresses = append(published.Addresses, addressOf(listener.Addr()))
-		s.board.Serve(listener)
+		c.inner.Serve(listener)
 	}
-	s.record = published.Encode()
-	return s.record, nil
+	c.record = published.Encode()
+	return c.record, nil
 }
 
-// Connect is [oob.Board.Connect] to the addresses in a peer's record.
-func (s *Station) Connect(ctx context.Context, line oob.Line, r Record) error {
+// Connect is [oob.Connector.Connect] to the addresses in a peer's record.
+func (c *Connector) Connect(ctx context.Context, id oob.ConnID, r Record) error {
 	// Even with nowhere to dial, the peer may have dialled this process.
-	candidates, unusable := s.candidates(r)
-	err := s.board.Connect(ctx, line, candidates)
+	candidates, unusable := c.candidates(r)
+	err := c.inner.Connect(ctx, id, candidates)
 	if err != nil && unusable != nil {
 		return fmt.Errorf("%w: %w", err, unusable)
 	}
@@ -89,15 +89,15 @@ func (s *Station) Connect(ctx context.Context, line oob.Line, r Record) error {
 // IsLocal reports whether conn is over loopback.
 func IsLocal(conn net.Conn) bool { return addressOf(conn.RemoteAddr()).Addr().IsLoopback() }
 
-// Impatient makes a join's reads fail after a time, unless conn is over loopback or stop is called.
-func Impatient(conn net.Conn, after time.Duration) (stop func()) {
+// LimitJoin makes reads on conn fail after a time, unless conn is over loopback or stop is called first.
+func LimitJoin(conn net.Conn, after time.Duration) (stop func()) {
 	if after <= 0 || IsLocal(conn) {
 		return func() {}
 	}
-	// A deadline set here and now could undo the one with which the board interrupts a join.
+	// A timer is used because setting a deadline now could overwrite the one that interrupts a Join.
 	timer := time.AfterFunc(after, func() { _ = conn.SetReadDeadline(time.Now()) })
 	return func() { timer.Stop() }
 }
 
-// Close is [oob.Board.Close].
-func (s *Station) Close() { s.board.Close() }
+// Close is [oob.Connector.Close].
+func (c *Connector) Close() { c.inner.Close() }

@@ -70,7 +70,7 @@ func localAddresses() (all []localAddress, err error) {
 func listen(filter param.Filter, distributed bool, logger *slog.Logger) (listeners []net.Listener, err error) {
 	wanted, most := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, 1
 	if filter.Names == nil && distributed {
-		filter.Exclude = true // nothing
+		filter.Exclude = true // an empty list of exclusions picks all
 	}
 	if filter.Names != nil || filter.Exclude {
 		if wanted, err = pick(filter); err != nil {
@@ -86,7 +86,10 @@ func listen(filter param.Filter, distributed bool, logger *slog.Logger) (listene
 		if err != nil {
 			logger.Debug("cannot listen on an address", "error", err)
 			failures = append(failures, err)
-		} else if listeners = append(listeners, listener); len(listeners) == most {
+			continue
+		}
+		listeners = append(listeners, listener)
+		if len(listeners) == most {
 			break
 		}
 	}

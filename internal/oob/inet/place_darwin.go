@@ -6,9 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// here identifies this boot.
-func here() place {
+// ownStackID identifies this boot.
+func ownStackID() stackID {
 	boot, _ := unix.Sysctl("kern.bootsessionuuid")
 	sum := sha256.Sum256([]byte(boot))
-	return place(sum[:])
+	return stackID(sum[:])
 }

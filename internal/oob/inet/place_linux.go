@@ -5,11 +5,11 @@ import (
 	"os"
 )
 
-// here identifies this boot and network namespace. Processes without /proc all seem to be in one
+// ownStackID identifies this boot and network namespace. Processes without /proc all seem to be in one
 // place, and the handshake tells them apart.
-func here() place {
+func ownStackID() stackID {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	namespace, _ := os.Readlink("/proc/thread-self/ns/net")
 	sum := sha256.Sum256(append(boot, namespace...))
-	return place(sum[:])
+	return stackID(sum[:])
 }

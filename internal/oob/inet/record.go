@@ -10,18 +10,18 @@ import (
 
 // A Record tells peers how to reach a process.
 //
-//	rails (1) | place (16) | count (1) | count × ( IPv6 or IPv4-mapped address (16) | port (2, little-endian) )
+//	rails (1) | stack (16) | count (1) | count × ( IPv6 or IPv4-mapped address (16) | port (2, little-endian) )
 type Record struct {
 	Rails     int
-	place     place
+	stack     stackID
 	Addresses []netip.AddrPort
 }
 
-// A place identifies a network stack. Processes in one place share their loopback interface.
-type place [16]byte
+// A stackID identifies a network stack. Processes with the same one share their loopback interface.
+type stackID [16]byte
 
 const (
-	recordHeadSize = 1 + len(place{}) + 1
+	recordHeadSize = 1 + len(stackID{}) + 1
 	addressSize    = 16 + 2
 	maxAddresses   = (btl.MaxRecord - recordHeadSize) / addressSize
 )
@@ -30,7 +30,7 @@ var errBadRecord = errors.New("the peer's record is malformed")
 
 // Encode returns the record as it is published.
 func (r Record) Encode() []byte {
-	b := append([]byte{byte(r.Rails)}, r.place[:]...)
+	b := append([]byte{byte(r.Rails)}, r.stack[:]...)
 	b = append(b, byte(len(r.Addresses)))
 	for _, address := range r.Addresses {
 		ip := address.Addr().As16()
@@ -44,7 +44,7 @@ func ParseRecord(b []byte) (Record, error) {
 	if len(b) < recordHeadSize {
 		return Record{}, errBadRecord
 	}
-	r := Record{Rails: int(b[0]), place: place(b[1:])}
+	r := Record{Rails: int(b[0]), stack: stackID(b[1:])}
 	count := int(b[recordHeadSize-1])
 	b = b[recordHeadSize:]
 	if r.Rails < 1 || r.Rails > MaxRails || count < 1 || count > maxAddresses || len(b) != count*addressSize {

@@ -22,11 +22,11 @@ const (
 
 var errRefused = errors.New("refused")
 
-func newBoard(self core.Name, secret []byte, join func(conn net.Conn, caller int) error) *oob.Board {
-	return oob.NewBoard(oob.Config{
+func newConnector(self core.Name, secret []byte, join func(conn net.Conn, caller int) error) *oob.Connector {
+	return oob.NewConnector(oob.Config{
 		Self: self, Service: "rendezvous",
 		Secret: func(context.Context, uint64) ([]byte, error) { return secret, nil },
-		Join:   func(_ context.Context, conn net.Conn, line oob.Line, _ bool) error { return join(conn, line.Peer.Rank) },
+		Join:   func(_ context.Context, conn net.Conn, id oob.ConnID, _ bool) error { return join(conn, id.Peer.Rank) },
 	})
 }
 
@@ -34,7 +34,7 @@ func newBoard(self core.Name, secret []byte, join func(conn net.Conn, caller int
 func (c *Config) call(ctx context.Context, address string, job uint64) (l *link, reply message, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTime)
 	defer cancel()
-	board := newBoard(core.Name{Job: rankRole, Rank: c.Rank}, c.Secret, func(conn net.Conn, _ int) (err error) {
+	connector := newConnector(core.Name{Job: rankRole, Rank: c.Rank}, c.Secret, func(conn net.Conn, _ int) (err error) {
 		l = newLink(conn)
 		l.send(message{Kind: hello, Size: c.Size, Job: job})
 		if reply, err = l.receive(); err == nil && reply.Kind != welcome {
@@ -45,10 +45,10 @@ func (c *Config) call(ctx context.Context, address string, job uint64) (l *link,
 		}
 		return err
 	})
-	defer board.Close()
-	// A line of its own lets a second claimant of a rank get far enough to be told what is wrong.
-	line := oob.Line{Peer: core.Name{Job: keeperRole}, Rail: int(rand.Int32())}
-	return l, reply, board.Connect(ctx, line, []oob.Candidate{{Network: "tcp", Address: address}})
+	defer connector.Close()
+	// An id of its own lets a second claimant of a rank get far enough to be told what is wrong.
+	id := oob.ConnID{Peer: core.Name{Job: keeperRole}, Rail: int(rand.Int32())}
+	return l, reply, connector.Connect(ctx, id, []oob.Candidate{{Network: "tcp", Address: address}})
 }
 
 // callUntilAnswered calls rank 0, whose name may not resolve yet and which may not have started.

@@ -18,7 +18,7 @@ type keeper struct {
 	size        int
 	distributed bool
 	address     *net.TCPAddr
-	board       *oob.Board
+	connector   *oob.Connector
 	tasks       sync.WaitGroup
 
 	// Messages to all ranks are sent with mu held, so whoever takes it knows that they are out.
@@ -55,7 +55,7 @@ func (c *Config) listen(address string, job uint64, distributed bool, records ma
 		k.records, k.missing = map[recordKey][]byte{}, c.Size
 		k.overdue = time.AfterFunc(c.Timeout, func() { k.giveUp(c.Timeout) })
 	}
-	k.board = newBoard(core.Name{Job: keeperRole}, c.Secret, func(conn net.Conn, rank int) error {
+	k.connector = newConnector(core.Name{Job: keeperRole}, c.Secret, func(conn net.Conn, rank int) error {
 		l := newLink(conn)
 		k.mu.Lock()
 		defer k.mu.Unlock()
@@ -63,7 +63,7 @@ func (c *Config) listen(address string, job uint64, distributed bool, records ma
 		k.tasks.Go(func() { k.serve(l, rank) })
 		return nil
 	})
-	k.board.Serve(listener)
+	k.connector.Serve(listener)
 	return k, nil
 }
 
@@ -211,7 +211,7 @@ func (k *keeper) tellAll(m message) {
 }
 
 func (k *keeper) close() {
-	k.board.Close()
+	k.connector.Close()
 	if k.overdue != nil {
 		k.overdue.Stop()
 	}

@@ -21,7 +21,7 @@ import (
 func TestBothSidesDialAtOnce(t *testing.T) {
 	ctx := testenv.Watchdog(t)
 	for range 100 {
-		a, b := newStation(t, 0), newStation(t, 1)
+		a, b := newPeer(t, 0), newPeer(t, 1)
 		var both sync.WaitGroup
 		both.Go(func() { assert.NoError(t, a.dial(ctx, b)) })
 		both.Go(func() { assert.NoError(t, b.dial(ctx, a)) })
@@ -36,8 +36,8 @@ func TestBothSidesDialAtOnce(t *testing.T) {
 
 func TestRailsAndJobsOverAUnixSocket(t *testing.T) {
 	ctx := testenv.Watchdog(t)
-	a := newStation(t, 0)
-	b := newStation(t, 0, func(b *Board) {
+	a := newPeer(t, 0)
+	b := newPeer(t, 0, func(b *Connector) {
 		b.config.Self.Job++
 		b.config.Secret = func(_ context.Context, job uint64) ([]byte, error) {
 			return map[uint64][]byte{name(0).Job: testSecret}[job], nil
@@ -47,8 +47,8 @@ func TestRailsAndJobsOverAUnixSocket(t *testing.T) {
 	require.NoError(t, err)
 	a.Serve(listener)
 	for _, rail := range []int{0, 1, 0} {
-		require.NoError(t, b.Connect(ctx, Line{name(0), rail}, []Candidate{{Network: "unix", Address: listener.Addr().String()}}))
-		require.NoError(t, a.Connect(ctx, Line{b.config.Self, rail}, nil))
+		require.NoError(t, b.Connect(ctx, ConnID{name(0), rail}, []Candidate{{Network: "unix", Address: listener.Addr().String()}}))
+		require.NoError(t, a.Connect(ctx, ConnID{b.config.Self, rail}, nil))
 	}
 	require.Len(t, a.joined(), 2)
 	require.IsType(t, &net.UnixConn{}, a.joined()[0])
@@ -57,35 +57,35 @@ func TestRailsAndJobsOverAUnixSocket(t *testing.T) {
 func TestPeersCallEndsADialThatHangs(t *testing.T) {
 	ctx := testenv.Watchdog(t)
 	for rank := range 2 {
-		a, b := newStation(t, rank), newStation(t, 1-rank)
+		a, b := newPeer(t, rank), newPeer(t, 1-rank)
 		calledBack := make(chan error, 1)
-		silent := impostor(t, func(conn net.Conn) {
+		silent := fakeServer(t, func(conn net.Conn) {
 			calledBack <- b.dial(ctx, a)
 			_, _ = io.Copy(io.Discard, conn)
 		})
-		require.NoError(t, a.Connect(ctx, Line{Peer: b.config.Self}, []Candidate{silent}))
+		require.NoError(t, a.Connect(ctx, ConnID{Peer: b.config.Self}, []Candidate{silent}))
 		require.NoError(t, <-calledBack)
 	}
 }
 
 func TestBadCandidatesAreOvertaken(t *testing.T) {
-	a, b, other := newStation(t, 0), newStation(t, 1), newStation(t, 2)
+	a, b, other := newPeer(t, 0), newPeer(t, 1), newPeer(t, 2)
 	_, silent := listen(t)
-	require.NoError(t, a.Connect(testenv.Watchdog(t), Line{Peer: name(1)}, []Candidate{silent, vacated(t), other.at, b.at, b.at}))
+	require.NoError(t, a.Connect(testenv.Watchdog(t), ConnID{Peer: name(1)}, []Candidate{silent, refusing(t), other.at, b.at, b.at}))
 	require.Len(t, b.joined(), 1)
 	require.Empty(t, other.joined())
 }
 
 func TestErrorsSayWhatHappenedWhere(t *testing.T) {
 	says := func(values ...any) Candidate {
-		return impostor(t, func(conn net.Conn) {
+		return fakeServer(t, func(conn net.Conn) {
 			_ = send(conn, values...)
 			_, _ = io.Copy(io.Discard, conn)
 		})
 	}
 	_, silent := listen(t)
 	silent.Timeout = 20 * time.Millisecond
-	otherSecret := func(b *Board) {
+	otherSecret := func(b *Connector) {
 		b.config.Secret = func(context.Context, uint64) ([]byte, error) { return []byte("another"), nil }
 	}
 	for title, c := range map[string]struct {
@@ -93,20 +93,20 @@ func TestErrorsSayWhatHappenedWhere(t *testing.T) {
 		text string
 		gone bool
 	}{
-		"refused":       {[]Candidate{vacated(t)}, "connection refused", true},
-		"other rank":    {[]Candidate{newStation(t, 2).at}, "another process", true},
-		"other job":     {[]Candidate{newStation(t, 1, func(b *Board) { b.config.Self.Job++ }).at}, "another process", true},
-		"other service": {[]Candidate{newStation(t, 1, func(b *Board) { b.config.Service = "x" }).at}, "or service", true},
+		"refused":       {[]Candidate{refusing(t)}, "connection refused", true},
+		"other rank":    {[]Candidate{newPeer(t, 2).at}, "another process", true},
+		"other job":     {[]Candidate{newPeer(t, 1, func(b *Connector) { b.config.Self.Job++ }).at}, "another process", true},
+		"other service": {[]Candidate{newPeer(t, 1, func(b *Connector) { b.config.Service = "x" }).at}, "or service", true},
 		"other program": {[]Candidate{says([]byte("220 mail is ready\r\n"))}, "not volley", true},
 		"other version": {[]Candidate{says(preamble{ourPreamble.Magic, 999})}, "wire version 999", false},
-		"other secret":  {[]Candidate{newStation(t, 1, otherSecret).at}, "different secrets", false},
+		"other secret":  {[]Candidate{newPeer(t, 1, otherSecret).at}, "different secrets", false},
 		"false proof":   {[]Candidate{says(ourPreamble, reply{Answer: yes}, reply{Answer: yes})}, "different secrets", false},
-		"one is silent": {[]Candidate{vacated(t), silent}, "no answer in 20ms", false},
+		"one is silent": {[]Candidate{refusing(t), silent}, "no answer in 20ms", false},
 		"no address":    {nil, "no address", false},
 	} {
 		t.Run(title, func(t *testing.T) {
-			a := newStation(t, 0)
-			err := a.Connect(testenv.Watchdog(t), Line{Peer: name(1)}, c.at)
+			a := newPeer(t, 0)
+			err := a.Connect(testenv.Watchdog(t), ConnID{Peer: name(1)}, c.at)
 			require.ErrorContains(t, err, c.text)
 			require.Equal(t, c.gone, errors.Is(err, btl.ErrGone))
 			for _, at := range c.at {
@@ -134,7 +134,7 @@ func (l *flakyListener) Accept() (net.Conn, error) {
 
 func TestDialerThatIsCutOffRedials(t *testing.T) {
 	for drops, succeeds := range map[int]bool{redials: true, redials + 1: false} {
-		a, b := newStation(t, 0), newStation(t, 1)
+		a, b := newPeer(t, 0), newPeer(t, 1)
 		var listener net.Listener
 		listener, b.at = listen(t)
 		b.Serve(&flakyListener{listener, drops})
@@ -142,12 +142,12 @@ func TestDialerThatIsCutOffRedials(t *testing.T) {
 	}
 }
 
-func TestFailedJoinFreesTheLine(t *testing.T) {
+func TestFailedJoinFreesTheSlot(t *testing.T) {
 	ctx := testenv.Watchdog(t)
 	var refused atomic.Bool
-	a, b := newStation(t, 0), newStation(t, 1, func(b *Board) {
+	a, b := newPeer(t, 0), newPeer(t, 1, func(b *Connector) {
 		join := b.config.Join
-		b.config.Join = func(ctx context.Context, conn net.Conn, line Line, dialed bool) error {
+		b.config.Join = func(ctx context.Context, conn net.Conn, line ConnID, dialed bool) error {
 			if refused.Swap(true) {
 				return join(ctx, conn, line, dialed)
 			}
@@ -162,20 +162,20 @@ func TestFailedJoinFreesTheLine(t *testing.T) {
 
 func TestPeerThatLeavesDuringJoinIsGone(t *testing.T) {
 	listener, at := listen(t)
-	newStation(t, 1, func(b *Board) {
-		b.config.Join = func(_ context.Context, conn net.Conn, _ Line, _ bool) error {
+	newPeer(t, 1, func(b *Connector) {
+		b.config.Join = func(_ context.Context, conn net.Conn, _ ConnID, _ bool) error {
 			return errors.Join(errClosed, listener.Close(), conn.Close())
 		}
 	}).Serve(listener)
-	require.ErrorIs(t, newStation(t, 0).Connect(testenv.Watchdog(t), Line{Peer: name(1)}, []Candidate{at}), btl.ErrGone)
+	require.ErrorIs(t, newPeer(t, 0).Connect(testenv.Watchdog(t), ConnID{Peer: name(1)}, []Candidate{at}), btl.ErrGone)
 }
 
 func TestInterruptedJoinCanSayGoodbye(t *testing.T) {
 	for _, want := range []error{context.Canceled, errClosed} {
 		ctx, cancel := context.WithCancel(testenv.Watchdog(t))
 		defer cancel()
-		a := newStation(t, 0, func(b *Board) {
-			b.config.Join = func(_ context.Context, conn net.Conn, _ Line, _ bool) error {
+		a := newPeer(t, 0, func(b *Connector) {
+			b.config.Join = func(_ context.Context, conn net.Conn, _ ConnID, _ bool) error {
 				defer conn.Close()
 				_, err := receive[byte](conn)
 				assert.NoError(t, send(conn, []byte("bye")))
@@ -183,11 +183,11 @@ func TestInterruptedJoinCanSayGoodbye(t *testing.T) {
 			}
 		})
 		heard := make(chan []byte, 1)
-		b := newStation(t, 1, func(b *Board) {
-			b.config.Join = func(_ context.Context, conn net.Conn, _ Line, _ bool) error {
+		b := newPeer(t, 1, func(b *Connector) {
+			b.config.Join = func(_ context.Context, conn net.Conn, _ ConnID, _ bool) error {
 				defer conn.Close()
-				line := a.line(Line{Peer: name(1)})
-				line.await(ctx, func(s *lineState) ruling { return map[bool]ruling{true: proceed}[s.joining] })
+				line := a.slotFor(ConnID{Peer: name(1)})
+				line.await(ctx, func(s *slotState) decision { return map[bool]decision{true: proceed}[s.joining] })
 				map[error]func(){context.Canceled: cancel, errClosed: a.Close}[want]()
 				all, err := io.ReadAll(conn)
 				heard <- all
@@ -200,11 +200,11 @@ func TestInterruptedJoinCanSayGoodbye(t *testing.T) {
 }
 
 func TestWaitingForTheSecretDoesNotCountAgainstTheCaller(t *testing.T) {
-	const patience = 200 * time.Millisecond
-	a, b := newStation(t, 0), newStation(t, 1, func(b *Board) {
-		b.lobby.patience = patience
+	const timeout = 200 * time.Millisecond
+	a, b := newPeer(t, 0), newPeer(t, 1, func(b *Connector) {
+		b.pending.timeout = timeout
 		b.config.Secret = func(ctx context.Context, _ uint64) ([]byte, error) {
-			pause(ctx, 2*patience)
+			pause(ctx, 2*timeout)
 			return testSecret, ctx.Err()
 		}
 	})
@@ -212,34 +212,34 @@ func TestWaitingForTheSecretDoesNotCountAgainstTheCaller(t *testing.T) {
 }
 
 func TestStrangersAreDropped(t *testing.T) {
-	s := newStation(t, 0, func(b *Board) { b.lobby.patience = 200 * time.Millisecond })
+	s := newPeer(t, 0, func(b *Connector) { b.pending.timeout = 200 * time.Millisecond })
 	h := hello{Service: serviceToken("test"), From: toWire(name(1)), To: toWire(name(0))}
-	visit(t, s, nil).Close()
-	require.Empty(t, untilDropped(t, visit(t, s, nil)))
-	require.Empty(t, untilDropped(t, visit(t, s, []byte("GET / HTTP/1.1\r\n\r\n"))))
-	require.Equal(t, encode(ourPreamble), untilDropped(t, visit(t, s, encode(preamble{ourPreamble.Magic, 999}, h))))
-	require.Len(t, untilDropped(t, visit(t, s, encode(ourPreamble, h))), len(encode(ourPreamble, reply{})))
+	dialRaw(t, s, nil).Close()
+	require.Empty(t, untilDropped(t, dialRaw(t, s, nil)))
+	require.Empty(t, untilDropped(t, dialRaw(t, s, []byte("GET / HTTP/1.1\r\n\r\n"))))
+	require.Equal(t, encode(ourPreamble), untilDropped(t, dialRaw(t, s, encode(preamble{ourPreamble.Magic, 999}, h))))
+	require.Len(t, untilDropped(t, dialRaw(t, s, encode(ourPreamble, h))), len(encode(ourPreamble, reply{})))
 	require.Empty(t, s.joined())
-	require.NoError(t, newStation(t, 1).dial(testenv.Watchdog(t), s))
+	require.NoError(t, newPeer(t, 1).dial(testenv.Watchdog(t), s))
 }
 
 func TestCrowdOfStrangersIsBoundedAndHoldsUpNobody(t *testing.T) {
-	s := newStation(t, 0, func(b *Board) { b.lobby.patience = time.Hour })
-	first := visit(t, s, nil)
-	for range 2 * lobbySeats {
-		visit(t, s, nil)
+	s := newPeer(t, 0, func(b *Connector) { b.pending.timeout = time.Hour })
+	first := dialRaw(t, s, nil)
+	for range 2 * maxPending {
+		dialRaw(t, s, nil)
 	}
-	require.NoError(t, newStation(t, 1).dial(testenv.Watchdog(t), s))
+	require.NoError(t, newPeer(t, 1).dial(testenv.Watchdog(t), s))
 	require.Empty(t, untilDropped(t, first))
 }
 
-func TestMorePeersThanSeatsAllGetIn(t *testing.T) {
+func TestMorePeersThanMaxPendingAllConnect(t *testing.T) {
 	ctx := testenv.Watchdog(t)
-	a, b := newStation(t, 0), newStation(t, 1)
+	a, b := newPeer(t, 0), newPeer(t, 1)
 	var all sync.WaitGroup
-	for rail := range 2 * lobbySeats {
-		all.Go(func() { assert.NoError(t, a.Connect(ctx, Line{name(1), rail}, []Candidate{b.at})) })
+	for rail := range 2 * maxPending {
+		all.Go(func() { assert.NoError(t, a.Connect(ctx, ConnID{name(1), rail}, []Candidate{b.at})) })
 	}
 	all.Wait()
-	require.Len(t, b.joined(), 2*lobbySeats)
+	require.Len(t, b.joined(), 2*maxPending)
 }

@@ -1,0 +1,181 @@
+// Package oob ("out of band") makes authenticated connections between two processes, on which transports build their
+// links. It hands the transport at each end exactly one connection for each [ConnID], however many addresses are tried
+// and even if both sides dial at once.
+package oob
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/core"
+)
+
+// A ConnID names one of the connections to a peer. Both ends use the same Rail.
+type ConnID struct {
+	Peer core.Name
+	Rail int
+}
+
+// A Candidate is an address at which the peer may be listening.
+type Candidate struct {
+	Network, Address string
+	// Timeout bounds the dial and the handshake. Use zero for local sockets, where silence only means that the peer is
+	// stopped.
+	Timeout time.Duration
+}
+
+// Config describes one process's end of one service.
+type Config struct {
+	Self    core.Name
+	Service string
+	Logger  *slog.Logger
+
+	// Secret returns a job's key, and may wait until the job has formed. Both ends prove the key
+	// of the listener's job.
+	Secret func(ctx context.Context, job uint64) ([]byte, error)
+
+	// Join takes over conn, which has no deadline and has been read up to the end of the handshake. If Join fails it
+	// closes conn, and the ConnID can be used again. Once ctx ends, reads on conn fail, and writes have a moment left
+	// for a goodbye.
+	//
+	// By convention the dialer speaks first. The acceptor attaches its link and answers "ready",
+	// and then the dialer attaches. A dialer that gives up after speaking, and an acceptor whose
+	// link is refused, say goodbye, so that they are not taken for crashed.
+	Join func(ctx context.Context, conn net.Conn, id ConnID, dialed bool) error
+}
+
+// OwesGoodbye reports whether a Join that failed for this reason should tell the peer that all is
+// in order. reason is the error from Attach, or the cause of the context's end.
+func OwesGoodbye(reason error) bool { return reason != nil && !errors.Is(reason, btl.ErrGone) }
+
+// goodbyeTimeout is how long a Join may still write after its context has ended.
+const goodbyeTimeout = 250 * time.Millisecond
+
+var errClosed = errors.New("this process is closing")
+
+// A Connector accepts and dials the connections of one service, and remembers which exist.
+type Connector struct {
+	config  Config
+	ctx     context.Context // ends with Close
+	cancel  context.CancelCauseFunc
+	tasks   sync.WaitGroup
+	pending *pendingSet
+
+	mu        sync.Mutex // also orders the start of a task against Close
+	slots     map[ConnID]*slot
+	listeners []net.Listener
+}
+
+// NewConnector returns a connector that listens nowhere yet.
+func NewConnector(config Config) *Connector {
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.DiscardHandler)
+	}
+	c := &Connector{config: config, pending: newPendingSet(), slots: map[ConnID]*slot{}}
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Serve accepts connections in the background, until Close closes listener.
+func (c *Connector) Serve(listener net.Listener) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
+		listener.Close()
+		return
+	}
+	c.listeners = append(c.listeners, listener)
+	c.tasks.Go(func() { c.accept(listener) })
+}
+
+// Close stops listening, interrupts every Connect and Join, and waits for them. Connections that
+// were joined stay open.
+func (c *Connector) Close() {
+	c.mu.Lock()
+	for _, listener := range c.listeners {
+		listener.Close()
+	}
+	c.listeners = nil
+	c.cancel(errClosed)
+	c.mu.Unlock()
+	c.tasks.Wait()
+}
+
+// enter counts the calling goroutine among the tasks, unless the connector is closed.
+func (c *Connector) enter() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return false
+	}
+	c.tasks.Add(1)
+	return true
+}
+
+func (c *Connector) slotFor(id ConnID) *slot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.slots[id] == nil {
+		c.slots[id] = newSlot(id, core.CompareNames(c.config.Self, id.Peer) < 0)
+	}
+	return c.slots[id]
+}
+
+// Forget lets every ConnID of a peer be used again.
+func (c *Connector) Forget(peer core.Name) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.slots, func(id ConnID, _ *slot) bool { return id.Peer == peer })
+}
+
+// join hands over the connection that has won the slot.
+func (c *Connector) join(ctx context.Context, conn net.Conn, s *slot, dialed bool) error {
+	release := interruptOn(ctx, conn, goodbyeTimeout)
+	err := c.config.Join(ctx, conn, s.id, dialed)
+	release()
+	s.update(func(state *slotState) { state.finish(err == nil) })
+	return err
+}
+
+// interruptOn makes reads on conn fail when ctx ends, and writes that much later, until release.
+func interruptOn(ctx context.Context, conn net.Conn, writeTime time.Duration) (release func()) {
+	expired := make(chan struct{})
+	// Setting a deadline fails only on a closed connection, which blocks nobody.
+	stop := context.AfterFunc(ctx, func() {
+		defer close(expired)
+		_ = conn.SetWriteDeadline(time.Now().Add(writeTime))
+		_ = conn.SetReadDeadline(time.Now())
+	})
+	return func() {
+		if !stop() {
+			<-expired
+			_ = conn.SetDeadline(time.Time{})
+		}
+	}
+}
+
+// mergeCancel returns a context that ends with either of two.
+func mergeCancel(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// pause waits for d, and reports whether ctx is still alive.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
