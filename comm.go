@@ -77,9 +77,9 @@ func (p *Process) newComm(id commID, local, remote Group) *Comm {
 		Bridged:  p.layer.NewComm(id.context(bridgedContext), everyone, rank),
 		Notices:  p.notices.Line(id.context(orderedContext), everyone),
 		Rank:     rank, Size: everyone.Size(), Inter: c.IsInter(),
-		Blame:   func(rank int) { p.layer.Blame(everyone.Name(rank)) },
-		Doubted: p.failures.Doubted,
-		HostOf:  func(rank int) string { return p.directory.KnownHost(everyone.Name(rank)) },
+		Blame:           func(rank int) { p.layer.Blame(everyone.Name(rank)) },
+		RecentlyStalled: p.failures.RecentlyStalled,
+		HostOf:          func(rank int) string { return p.directory.KnownHost(everyone.Name(rank)) },
 	})
 	c.recovery = p.failures.NewComm(p.notices.Line(id.context(userContext), everyone), rank, func() {
 		c.messages.Fail(ErrRevoked)

@@ -26,15 +26,15 @@ func (c *Comm) CreateInter(ctx context.Context, leader int, bridge *Comm, remote
 	if err := c.collectives.Refuses(coll.CreateInter); err != nil {
 		return nil, err
 	}
-	meeting := coll.Meeting{Leader: leader}
+	meeting := coll.InterArgs{Leader: leader}
 	if c.rank == leader {
-		meeting.Greeting = core.AppendGroup(nil, c.local.members)
+		meeting.Group = core.AppendGroup(nil, c.local.members)
 		meeting.Bridge, meeting.Invalid = c.bridgeTo(bridge, remoteLeader, tag)
 	}
 	var id commID
 	done := func() {}
 	defer func() { done() }()
-	theirs, err := c.collectives.Introduce(ctx, meeting, func(nonce uint64) {
+	theirs, err := c.collectives.ExchangeGroups(ctx, meeting, func(nonce uint64) {
 		id = worldID.child(byNonce, nonce)
 		done = c.process.expect(id)
 	})

@@ -3,7 +3,6 @@ package volley
 import (
 	"fmt"
 	"reflect"
-	"unsafe"
 
 	"github.com/volley/volley/internal/sys"
 )
@@ -25,15 +24,13 @@ func Slice[T any](b []byte) []T {
 	if len(b) == 0 {
 		return nil
 	}
-	var element T
-	start, size := unsafe.Pointer(unsafe.SliceData(b)), int(unsafe.Sizeof(element))
-	if size == 0 || len(b)%size != 0 {
+	if size := sys.Sizeof[T](); size == 0 || len(b)%size != 0 {
 		panic(fmt.Sprintf("volley: %d bytes are not a whole number of %v", len(b), reflect.TypeFor[T]()))
 	}
-	if uintptr(start)%unsafe.Alignof(element) != 0 {
+	if !sys.Aligned[T](b) {
 		panic(fmt.Sprintf("volley: the bytes are not aligned for %v", reflect.TypeFor[T]()))
 	}
-	return unsafe.Slice((*T)(start), len(b)/size)
+	return sys.Slice[T](b)
 }
 
 func notPlain[T any]() string {

@@ -1,6 +1,8 @@
 package coll
 
-// With blocks this short and a team this large, fewer messages beat fewer bytes.
+import "github.com/volley/volley/internal/sys"
+
+// Bruck's algorithm sends fewer messages but more bytes, so it is used for short blocks in large teams.
 const bruckBlock, bruckSize = 256, 16
 
 func (t *team) alltoall(out, in []byte) {
@@ -13,7 +15,7 @@ func (t *team) alltoall(out, in []byte) {
 }
 
 func (t *team) alltoallDirectly(out []byte, outBlocks *blocks, in []byte, inBlocks *blocks) {
-	if overlap(out, in) {
+	if sys.Overlap(out, in) {
 		out = append(t.bytes(len(out))[:0], out...)
 	}
 	copy(block(in, inBlocks, t.me), block(out, outBlocks, t.me))
@@ -24,8 +26,8 @@ func (t *team) alltoallDirectly(out []byte, outBlocks *blocks, in []byte, inBloc
 	})
 }
 
-// bruck is Bruck's algorithm. Blocks are numbered by how far they have to go, and at each step those
-// with one bit of that distance set hop that far.
+// bruck is Bruck's algorithm. Each block is numbered by its distance to its destination. Step k forwards, by 2^k
+// members, the blocks whose distance has bit k set.
 func (t *team) bruck(out, in []byte, n int) {
 	held, leaving, coming := t.bytes(len(out)), t.bytes(t.size/2*n), t.bytes(t.size/2*n)
 	copy(held[copy(held, out[t.me*n:]):], out)

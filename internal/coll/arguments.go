@@ -7,7 +7,7 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// A checker keeps the first fault in a call's arguments.
+// A checker validates a call's arguments, and keeps the first error.
 type checker struct {
 	comm *Comm
 	err  error
@@ -20,7 +20,7 @@ func check[T any](c *Comm) checker {
 	return checker{comm: c}
 }
 
-// root reports whether this member is the root.
+// root checks that root is a rank, and reports whether it is this member's.
 func (k *checker) root(root int) bool {
 	if k.err == nil && (root < 0 || root >= k.comm.Size) {
 		k.err = core.Invalidf("root %d is not from 0 to %d", root, k.comm.Size-1)
@@ -40,7 +40,7 @@ func (k *checker) op(given bool) {
 	}
 }
 
-// counts checks that they divide a buffer of the given length, and returns this member's.
+// counts checks that the counts add up to length, and returns this member's count.
 func (k *checker) counts(name string, counts []int, buffer string, length int) (mine int) {
 	k.length(name, len(counts), k.comm.Size)
 	left := length
@@ -50,15 +50,16 @@ func (k *checker) counts(name string, counts []int, buffer string, length int) (
 		}
 		left -= count
 	}
-	if k.length(buffer, length, length-left); k.err != nil {
+	k.length(buffer, length, length-left)
+	if k.err != nil {
 		return 0
 	}
 	return counts[k.comm.Rank]
 }
 
-// apart makes an operand that overlaps its result the same slice.
-func apart[T any](send, recv []T) []T {
-	if same(send, recv) || !overlap(send, recv) {
+// unalias returns the operand to use. If send partly overlaps recv, it is copied there, and the call runs in place.
+func unalias[T any](send, recv []T) []T {
+	if sys.SameStart(send, recv) || !sys.Overlap(sys.Bytes(send), sys.Bytes(recv)) {
 		return send
 	}
 	copy(recv, send)

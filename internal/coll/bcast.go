@@ -2,7 +2,8 @@ package coll
 
 import "math/bits"
 
-// From this many bytes, a tree would have each member send the whole buffer several times over.
+// From this many bytes a broadcast is a scatter and a ring allgather, since a tree sends the whole buffer to each
+// child.
 const longBcast = 256 << 10
 
 func (t *team) bcast(root int, buf []byte) {
@@ -22,10 +23,11 @@ func (t *team) bcast(root int, buf []byte) {
 	tree.ring(buf, &parts, tree.me < t.size-1)
 }
 
-// subtree returns the end of the numbers below this member in the binomial tree from 0, and how
-// far its parent is. Its children are at each power of two that is less than that.
+// subtree describes this member's part of the binomial tree rooted at 0. Its subtree is the members from itself up to
+// end. Its parent is reach below it, and it has a child at each power-of-two distance less than reach.
 func (t *team) subtree() (end, reach int) {
-	if reach = t.me & -t.me; t.me == 0 {
+	reach = t.me & -t.me
+	if t.me == 0 {
 		reach = 1 << bits.Len(uint(t.size-1))
 	}
 	return min(t.me+reach, t.size), reach
@@ -45,7 +47,7 @@ func (t *team) down(part func(first, end int) []byte) {
 	t.wait()
 }
 
-// up is down in reverse.
+// up passes data up the same tree.
 func (t *team) up(part func(first, end int) []byte) {
 	end, reach := t.subtree()
 	for step := 1; step < reach && t.me+step < t.size; step *= 2 {

@@ -17,10 +17,9 @@ type call struct {
 	ctx       context.Context
 	kind      Kind
 	tag       int
-	wanted    int // the tag to receive. AnyTag takes a member's next message, so that a wrong one is seen at once.
+	wanted    int // the tag to receive; with AnyTag, a message of the wrong call is detected at once
 	err       error
-	combining bool
-	lastOp    opMemo
+	combining bool // the caller's Op is running
 	pending   []transfer
 	scratch
 }
@@ -34,26 +33,27 @@ type transfer struct {
 type team struct {
 	*call
 	size, me int
-	ranks    []int // in the communicator; nil if they are the numbers themselves
-	shift    int   // added to a number, modulo size, before that
+	ranks    []int // each member's rank in the communicator; nil if that is its number
+	shift    int   // added to a number, modulo size, before it indexes ranks
 
-	standIn, standInFor int // a rank that takes the place of another
+	substitute, replaced int // the rank substitute takes the place of the rank replaced
 }
 
-// nobody is a number with which sends and receives do nothing.
-const nobody = -1
+// noPeer is like MPI_PROC_NULL: a send to it or a receive from it does nothing.
+const noPeer = -1
 
 func (t *team) rank(number int) int {
-	if number += t.shift; number >= t.size {
+	number += t.shift
+	if number >= t.size {
 		number -= t.size
 	}
 	if t.ranks == nil {
 		return number
 	}
-	if rank := t.ranks[number]; rank != t.standInFor {
+	if rank := t.ranks[number]; rank != t.replaced {
 		return rank
 	}
-	return t.standIn
+	return t.substitute
 }
 
 // from returns the team numbered so that root is 0.
@@ -65,7 +65,7 @@ func (t team) from(root int) team {
 // startSend and startRecv begin transfers, which wait finishes.
 
 func (t *team) startSend(to int, buf []byte) {
-	if t.err == nil && to != nobody {
+	if t.err == nil && to != noPeer {
 		rank := t.rank(to)
 		if h := t.messages.Isend(rank, t.tag, buf, false); !h.WasSent() {
 			t.pending = append(t.pending, transfer{h, rank, len(buf)})
@@ -74,7 +74,7 @@ func (t *team) startSend(to int, buf []byte) {
 }
 
 func (t *team) startRecv(from int, buf []byte) {
-	if t.err == nil && from != nobody {
+	if t.err == nil && from != noPeer {
 		rank := t.rank(from)
 		t.pending = append(t.pending, transfer{t.messages.Irecv(rank, t.wanted, buf), rank, len(buf)})
 	}
@@ -82,11 +82,11 @@ func (t *team) startRecv(from int, buf []byte) {
 
 // exchange sends, receives, and finishes all that was started.
 func (t *team) exchange(to int, out []byte, from int, in []byte) {
-	if t.err == nil && from != nobody {
+	if t.err == nil && from != noPeer {
 		var status core.Status
 		var err error
 		rank, sent := t.rank(from), false
-		if to != nobody {
+		if to != noPeer {
 			sent, status, err = t.messages.SendThenRecv(t.ctx, t.rank(to), t.tag, out, rank, t.wanted, in)
 		}
 		if !sent {
@@ -104,10 +104,11 @@ func (t *team) exchange(to int, out []byte, from int, in []byte) {
 	}
 }
 
-func (t *team) send(to int, buf []byte)   { t.exchange(to, buf, nobody, nil) }
-func (t *team) recv(from int, buf []byte) { t.exchange(nobody, nil, from, buf) }
+func (t *team) send(to int, buf []byte)   { t.exchange(to, buf, noPeer, nil) }
+func (t *team) recv(from int, buf []byte) { t.exchange(noPeer, nil, from, buf) }
 
-// wait gets every buffer back, even after an error: that has withdrawn whatever had not matched.
+// wait finishes the pending transfers, so that their buffers are free. It cannot hang after an error, which cancels the
+// unmatched ones.
 func (c *call) wait() {
 	for _, t := range c.pending {
 		if status, err := t.Block(c.ctx); c.err == nil && (err != nil || status.Tag != c.tag || status.Len != t.length) {
@@ -134,19 +135,19 @@ func (c *call) failWith(rank, length int, status core.Status, err error) {
 		err = fmt.Errorf("%w: %w", core.ErrAbandoned, core.Invalidf("it sent %d bytes where %d were expected", status.Len, length))
 	}
 	c.err = c.comm.describe(c.kind, rank, err)
-	if errors.Is(err, core.ErrClosed) || errors.Is(err, core.ErrRevoked) { // the others learn of that by themselves
+	if errors.Is(err, core.ErrClosed) || errors.Is(err, core.ErrRevoked) { // the other members find these out for themselves
 		c.messages.Fail(err)
 	} else {
-		c.comm.leave(c, err)
+		c.comm.abandon(c, err)
 	}
 }
 
 var errDisagreement = core.Invalidf("the members disagree about the operation, its root or its counts")
 
-// fail leaves the call for a reason of this member's own.
+// fail abandons the call because of a local error.
 func (c *call) fail(err error) {
 	if c.err == nil {
 		c.err = c.comm.describe(c.kind, core.ProcNull, err)
-		c.comm.leave(c, err)
+		c.comm.abandon(c, err)
 	}
 }

@@ -13,16 +13,16 @@ type Op[T any] = func(acc, in []T)
 // cachedRun is how many bytes are copied and combined at a time, so that they are fetched once.
 const cachedRun = 8 << 10
 
-// absorb is the step of every reduction. It sends out, receives a member's operand, and leaves in
-// dst that operand combined with mine, in the members' order. dst is mine, or does not overlap it
-// or out. spare is scratch, at least as long.
-func absorb[T any](t *team, to int, out []T, from int, dst, mine, spare []T, op Op[T]) {
-	theyLead, inPlace := from < t.me, same(dst, mine)
-	if len(mine)*sys.Sizeof[T]() >= cachedRun && commutes(&t.lastOp, op) {
-		theyLead = !inPlace // the order that needs no copy
+// combineWith is the step of every reduction. It sends out to the member to, receives the operand of the member from,
+// and stores that operand combined with mine, in rank order, in dst. dst is either mine or overlaps neither mine nor
+// out. spare is scratch space at least as long as mine.
+func combineWith[T any](t *team, to int, out []T, from int, dst, mine, spare []T, op Op[T]) {
+	theirsFirst, inPlace := from < t.me, sys.SameStart(dst, mine)
+	if len(mine)*sys.Sizeof[T]() >= cachedRun && commutes(op) {
+		theirsFirst = !inPlace // the order that needs no copy
 	}
 	theirs := spare[:len(mine)]
-	if theyLead && !inPlace {
+	if theirsFirst && !inPlace {
 		theirs = dst
 	}
 	t.exchange(to, sys.Bytes(out), from, sys.Bytes(theirs))
@@ -34,10 +34,10 @@ func absorb[T any](t *team, to int, out []T, from int, dst, mine, spare []T, op 
 	for run := max(cachedRun/max(sys.Sizeof[T](), 1), 1); len(mine) > 0; {
 		n := min(run, len(mine))
 		switch dst, mine, theirs := dst[:n:n], mine[:n:n], theirs[:n:n]; {
-		case theyLead && inPlace:
+		case theirsFirst && inPlace:
 			op(theirs, mine)
 			copy(dst, theirs)
-		case theyLead:
+		case theirsFirst:
 			op(dst, mine)
 		default:
 			if !inPlace {
@@ -50,8 +50,8 @@ func absorb[T any](t *team, to int, out []T, from int, dst, mine, spare []T, op 
 	t.combining = false
 }
 
-// endIfCombining is for an operation that panics. The caller may recover, and the other members must not
-// wait for it.
+// endIfCombining is deferred, and abandons the call if the Op has panicked. The caller may recover, and the other
+// members must not be left waiting.
 func (c *call) endIfCombining() {
 	if c.combining {
 		c.combining = false
@@ -62,12 +62,12 @@ func (c *call) endIfCombining() {
 
 var errOpPanicked = errors.New("the operation panicked")
 
-// A fold brings a team down to a power of two, the cube, by pairing neighbours at its start. The
-// second of each pair hands its operand to the first and sits out, which keeps the order.
+// A fold reduces a team to a hypercube, whose size is a power of two. The first members form pairs. The second of each
+// pair gives its operand to the first and then only waits for the result, which preserves rank order.
 type fold struct {
 	size, pairs int
-	me          int // in the cube; nobody for one who sits out
-	partner     int // in the team; nobody outside the pairs
+	me          int // in the hypercube; noPeer for the second of a pair
+	partner     int // in the team; noPeer outside the pairs
 }
 
 func (t *team) fold() fold {
@@ -75,44 +75,44 @@ func (t *team) fold() fold {
 	pairs := t.size - size
 	switch {
 	case t.me >= 2*pairs:
-		return fold{size, pairs, t.me - pairs, nobody}
+		return fold{size, pairs, t.me - pairs, noPeer}
 	case t.me%2 == 0:
 		return fold{size, pairs, t.me / 2, t.me + 1}
 	}
-	return fold{size, pairs, nobody, t.me - 1}
+	return fold{size, pairs, noPeer, t.me - 1}
 }
 
-// member returns the team's number for a corner of the cube, or the team's size for its size.
+// member converts a number in the hypercube to one in the team. It converts the hypercube's size to the team's.
 func (f *fold) member(corner int) int { return corner + min(corner, f.pairs) }
 
-// position returns which block a corner is left with after halve.
+// position returns the block that a member of the hypercube holds after halve.
 func (f *fold) position(corner int) int {
 	return int(bits.Reverse(uint(corner)) >> (bits.UintSize - bits.Len(uint(f.size-1))))
 }
 
-// foldIn returns what this member contributes to the cube: mine, or acc if it has a partner.
+// foldIn combines the operands of each pair into acc. It returns this member's operand in the hypercube.
 func foldIn[T any](t *team, f *fold, mine, acc, spare []T, op Op[T]) []T {
 	switch {
-	case f.me == nobody:
+	case f.me == noPeer:
 		t.send(f.partner, sys.Bytes(mine))
-	case f.partner != nobody:
-		absorb(t, nobody, nil, f.partner, acc, mine, spare, op)
+	case f.partner != noPeer:
+		combineWith(t, noPeer, nil, f.partner, acc, mine, spare, op)
 		return acc
 	}
 	return mine
 }
 
-// foldOut hands the result to those who sat out.
+// foldOut sends the result to the second member of each pair.
 func (t *team) foldOut(f *fold, result []byte) {
-	if f.me == nobody {
+	if f.me == noPeer {
 		t.recv(f.partner, result)
 	} else {
 		t.send(f.partner, result)
 	}
 }
 
-// halve leaves each corner of the cube with one block of the reduction, in acc. The nearest corners
-// meet first, so that each partial result covers consecutive members.
+// halve is recursive halving. It leaves each member of the hypercube with one block of the result, in acc. The nearest
+// members exchange first, so that each partial result covers consecutive ranks.
 func halve[T any](t *team, f *fold, mine, acc, spare []T, b *blocks, op Op[T]) {
 	first := 0
 	for bit, count := 1, f.size/2; count > 0; bit, count = 2*bit, count/2 {
@@ -121,7 +121,7 @@ func halve[T any](t *team, f *fold, mine, acc, spare []T, b *blocks, op Op[T]) {
 			first, given = given, first
 		}
 		peer := f.member(f.me ^ bit)
-		absorb(t, peer, span(mine, b, given, given+count), peer, span(acc, b, first, first+count), span(mine, b, first, first+count), spare, op)
+		combineWith(t, peer, span(mine, b, given, given+count), peer, span(acc, b, first, first+count), span(mine, b, first, first+count), spare, op)
 		mine = acc
 	}
 }

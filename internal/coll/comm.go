@@ -1,9 +1,8 @@
 // Package coll builds the collectives from sends and receives.
 //
-// Algorithms run on a [team], whose first error sticks and turns the rest into no-ops. None assumes
-// that a caller's operation commutes. Each message's tag is a digest of the call that sent it, so members
-// that disagree about a call find out instead of mixing their data; watch.go deals with those that
-// would otherwise wait for each other in silence.
+// Algorithms run on a [team]. After its first error, the team's sends and receives do nothing. No algorithm assumes
+// that a caller's operation commutes. Each message's tag is a digest of the call that sent it, so members that disagree
+// about a call get an error and do not mix their data. watchdog.go handles those that would deadlock.
 package coll
 
 import (
@@ -19,24 +18,24 @@ import (
 
 // Config is what a Comm needs. It takes over the channels.
 type Config struct {
-	Messages   pml.Comm // for calls that all members make, in one order
-	Tagged     pml.Comm // for calls that only some make, which their tags tell apart
-	Bridged    pml.Comm // for the leaders of two groups that are being introduced
-	Notices    *notice.Line
-	Rank, Size int
-	Inter      bool                  // the members are two groups, which allows only some calls
-	Blame      func(rank int)        // counts it among the failures
-	Doubted    func() bool           // whether the others must not take this member's word for a failure; it may wait
-	HostOf     func(rank int) string // empty where it is not known, but never for Rank
+	Messages        pml.Comm // for calls that all members make, in one order
+	Tagged          pml.Comm // for calls that only some members make, told apart by their tags
+	Bridged         pml.Comm // for the two leaders in CreateInter
+	Notices         *notice.Line
+	Rank, Size      int
+	Inter           bool                  // the members are two groups, which allows only some calls
+	Blame           func(rank int)        // records that the rank has failed
+	RecentlyStalled func() bool           // reports that this process's view of failures must not be passed on; it may block
+	HostOf          func(rank int) string // empty where it is not known, but never for Rank
 }
 
 // A Comm is the collective side of one communicator.
 type Comm struct {
 	Config
 	current  call
-	everyone team   // in that call
-	shape    *shape // nil until a call has needed it
-	hosts    spread
+	everyone team      // all members, in the current call
+	topology *topology // nil until a call has needed it
+	hosts    hostSpan
 
 	broken    context.Context // ends once any member is known to have left a call
 	setBroken context.CancelFunc
@@ -45,7 +44,7 @@ type Comm struct {
 	started    uint64 // calls so far; the one in progress has this number
 	active     bool
 	digest     uint64 // of the call in progress
-	brokenFrom uint64 // the first call that cannot finish
+	brokenFrom uint64 // the number of the first call that cannot finish
 	cause      error
 	watchdog   watchdog
 	freedBy    map[int]bool // the ranks that are known to have freed the communicator
@@ -61,12 +60,12 @@ func New(config Config) *Comm {
 	c.broken, c.setBroken = context.WithCancel(context.Background())
 	c.watchdog.timer = time.AfterFunc(time.Hour, c.watch)
 	c.watchdog.timer.Stop()
-	config.Notices.Open(c.hear)
+	config.Notices.Open(c.handleNotice)
 	return c
 }
 
-// Inherit gives c what has been learnt about another Comm with the same members in the same order.
-func (c *Comm) Inherit(from *Comm) { c.shape, c.hosts = from.shape, from.hosts }
+// Inherit copies the topology from another Comm that has the same members in the same order.
+func (c *Comm) Inherit(from *Comm) { c.topology, c.hosts = from.topology, from.hosts }
 
 // NextCall returns the number that the next call will have, which is the same at all members.
 func (c *Comm) NextCall() uint64 {
@@ -83,7 +82,7 @@ func (c *Comm) Revoke() {
 	}
 }
 
-// Free does so too, and forgets the contexts.
+// Free fails the call in progress and all later ones, and releases the contexts.
 func (c *Comm) Free() {
 	c.stop(core.ErrClosed)
 	for _, messages := range c.channels() {
@@ -114,10 +113,10 @@ func (c *Comm) Failure() error {
 	return c.cause
 }
 
-// A Kind is a sort of call.
+// A Kind says which collective a call is.
 type Kind uint8
 
-// The kinds. The last few make windows and communicators, out of the others.
+// The kinds. The exported ones create or free windows and communicators.
 const (
 	barrier Kind = iota
 	bcast
@@ -161,7 +160,7 @@ func mix(digest, value uint64) uint64 {
 	return digest ^ digest>>29
 }
 
-// digestOf sums up the arguments on which all members must agree.
+// digestOf hashes the arguments on which all members must agree.
 func digestOf(x, y int) uint64 { return mix(mix(1, uint64(x)), uint64(y)) }
 
 func digestOfAll(values ...int) (digest uint64) {
@@ -176,7 +175,7 @@ var (
 	errInter   = core.Invalidf("not possible on an intercommunicator")
 )
 
-// Refuses returns an error if this kind of call is one that no member can make. It has no effect.
+// Refuses returns an error if the communicator does not support this kind of call. It changes nothing.
 func (c *Comm) Refuses(kind Kind) error {
 	if c.Inter && kind != barrier && kind != Dup && kind != Merge {
 		return c.describe(kind, core.ProcNull, errInter)
@@ -184,14 +183,14 @@ func (c *Comm) Refuses(kind Kind) error {
 	return nil
 }
 
-// begin starts a call, which the caller must end. With an error in invalid, this member leaves it
-// at once. It returns false if there is nothing more to do but end it.
+// begin starts a call, which the caller must end. If invalid is not nil, this member abandons the call at once. If ok
+// is false, the caller must skip the algorithm.
 func (c *Comm) begin(ctx context.Context, kind Kind, arguments uint64, invalid error) (t *team, ok bool) {
 	if c.Inter && c.Refuses(kind) != nil {
 		return &team{call: &call{err: c.Refuses(kind)}}, false
 	}
 	c.mu.Lock()
-	if c.active { // the other members cannot tell which of this one's calls are theirs any more
+	if c.active { // the other members could not tell this member's two calls apart
 		c.mu.Unlock()
 		c.Abandon()
 		return &team{call: &call{err: c.describe(kind, core.ProcNull, errOverlap)}}, false
@@ -225,14 +224,16 @@ func (c *call) end() error {
 	if len(c.pending) > 0 {
 		c.wait()
 	}
-	if c.used = 0; len(c.large) > 0 {
+	c.used = 0
+	if len(c.large) > 0 {
 		c.releaseLarge()
 	}
 	err := c.err
 	if comm := c.comm; comm != nil && c == &comm.current {
 		c.ctx, c.err = nil, nil
 		comm.mu.Lock()
-		if comm.active = false; comm.cause != nil {
+		comm.active = false
+		if comm.cause != nil {
 			comm.failIfReached()
 		}
 		comm.mu.Unlock()
@@ -243,8 +244,8 @@ func (c *call) end() error {
 // describe wraps err, which concerns a rank or ProcNull, for the caller.
 func (c *Comm) describe(kind Kind, rank int, err error) error {
 	e := &core.OpError{Op: kind.String(), Rank: rank, Tag: core.AnyTag, Err: err}
-	if word, ok := errors.AsType[*departure](err); ok {
-		e.Rank, e.Err = word.rank, word.error
+	if broken, ok := errors.AsType[*brokenError](err); ok {
+		e.Rank, e.Err = broken.rank, broken.error
 	}
 	if e.Rank != core.ProcNull {
 		e.Host = c.HostOf(e.Rank)

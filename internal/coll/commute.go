@@ -1,27 +1,20 @@
 package coll
 
-import (
-	"runtime"
-	"strings"
-	"unsafe"
-)
+import "reflect"
 
-// An opMemo holds the verdict on the last operation that was asked about.
-type opMemo struct {
-	code     uintptr
-	commutes bool
-}
+// commutative holds the code addresses of the declared operations. It is written only while packages initialise.
+var commutative = map[uintptr]bool{}
 
-// commutes reports whether op is a built-in one whose operands can be swapped without changing a bit. Functions cannot
-// be compared, so it goes by name. Prod is left out, because a complex product may use fused multiply-adds.
-func commutes[T any](memo *opMemo, op Op[T]) bool {
-	if code := **(**uintptr)(unsafe.Pointer(&op)); code != memo.code { // reflect would move every closure to the heap
-		*memo = opMemo{code: code}
-		name, builtIn := strings.CutPrefix(runtime.FuncForPC(code).Name(), "github.com/volley/volley.")
-		switch name {
-		case "Sum[...]", "Min[...]", "Max[...]", "And[...]", "Or[...]", "Xor[...]":
-			memo.commutes = builtIn
-		}
+// DeclareCommutative says that swapping the operands of these operations changes no bit of the result, which saves
+// a long reduction one copy. It is the commute argument of MPI_Op_create. Call it only from an init function, and
+// not with closures, which share their code.
+func DeclareCommutative[T any](ops ...Op[T]) {
+	for _, op := range ops {
+		commutative[codeAddress(op)] = true
 	}
-	return memo.commutes
 }
+
+func commutes[T any](op Op[T]) bool { return commutative[codeAddress(op)] }
+
+// codeAddress identifies a function, since Go cannot compare them. Value.Pointer would move closures to the heap.
+func codeAddress[T any](op Op[T]) uintptr { return uintptr(reflect.ValueOf(op).UnsafePointer()) }

@@ -12,12 +12,13 @@ import (
 func Sum[T any](acc, in []T) { copy(acc, in) }
 
 func TestOnlyBuiltInOperationsAreTakenToCommute(t *testing.T) {
-	var memo coll.OpMemo
 	for _, op := range []volley.Op[int]{volley.Sum[int], volley.Min[int], volley.Max[int], volley.And[int], volley.Or[int], volley.Xor[int]} {
-		assert.True(t, coll.Commutes(&memo, op))
-		assert.Zero(t, testing.AllocsPerRun(10, func() { coll.Commutes(&memo, op) }))
-		assert.False(t, coll.Commutes(&memo, Sum[int]), "a namesake")
-		assert.False(t, coll.Commutes(&memo, func(acc, in []int) { op(acc, in) }))
+		assert.True(t, coll.Commutes(op))
+		assert.Zero(t, testing.AllocsPerRun(10, func() { coll.Commutes(func(acc, in []int) { op(acc, in) }) }))
+		assert.False(t, coll.Commutes(Sum[int]), "a namesake")
+		assert.False(t, coll.Commutes(func(acc, in []int) { op(acc, in) }))
 	}
-	assert.False(t, coll.Commutes(&memo, volley.Prod[complex128]))
+	assert.True(t, coll.Commutes(volley.Sum[float64]))
+	assert.True(t, coll.Commutes(volley.Sum[complex64]))
+	assert.False(t, coll.Commutes(volley.Prod[complex128]))
 }

@@ -1,5 +1,3 @@
 package coll
 
-type OpMemo = opMemo
-
-func Commutes[T any](memo *OpMemo, op Op[T]) bool { return commutes(memo, op) }
+func Commutes[T any](op Op[T]) bool { return commutes(op) }

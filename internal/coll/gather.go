@@ -1,11 +1,11 @@
 package coll
 
 const (
-	// From this many bytes a block, passing blocks on costs more than the steps that it saves.
+	// From this block size, a tree's forwarding costs more than the steps that it saves.
 	longBlock = 8 << 10
-	// ringBlock is the block from which neighbours alone exchange, which spares a network's core.
+	// From this block size, allgather uses a ring, which keeps traffic between neighbours.
 	ringBlock = 128 << 10
-	// window is how many peers a member deals with at once.
+	// window is how many peers a member has transfers in flight with.
 	window = 32
 )
 
@@ -74,18 +74,19 @@ func (t *team) scatterDirectly(root int, all, mine []byte, b *blocks) {
 	copy(mine, block(all, b, root))
 }
 
-// eachOther starts transfers for each distance from this member, a window at a time.
+// eachOther calls start for the distance to each other member, and waits after every window of them.
 func (t *team) eachOther(start func(distance int)) {
 	for distance := 1; distance < t.size; distance++ {
-		if start(distance); distance%window == 0 {
+		start(distance)
+		if distance%window == 0 {
 			t.wait()
 		}
 	}
 	t.wait()
 }
 
-// allgather fills buf, in which each member has its own block to begin with. The run of blocks that
-// a member holds doubles at each step. A run that wraps round goes in two messages.
+// allgather fills buf, in which each member starts with its own block. The run of blocks that a member holds doubles at
+// each step. A run that wraps around is sent as two messages.
 func (t *team) allgather(buf []byte, b *blocks) {
 	if b.total >= ringBlock*t.size {
 		t.ring(buf, b, true)
@@ -105,9 +106,9 @@ func (t *team) allgather(buf []byte, b *blocks) {
 	}
 }
 
-// ring is allgather between neighbours. Without passOn, this member is the end of the line.
+// ring is the ring allgather. If passOn is false, this member only receives.
 func (t *team) ring(buf []byte, b *blocks, passOn bool) {
-	to, from := nobody, (t.me+t.size-1)%t.size
+	to, from := noPeer, (t.me+t.size-1)%t.size
 	if passOn {
 		to = (t.me + 1) % t.size
 	}

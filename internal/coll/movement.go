@@ -12,7 +12,7 @@ import (
 // Barrier returns once every member has called it.
 func (c *Comm) Barrier(ctx context.Context) error {
 	t, ok := c.begin(ctx, barrier, 0, nil)
-	if ok && t.shape() == flat {
+	if ok && t.topology() == flat {
 		t.disseminate()
 	} else if ok {
 		allreduceAll[struct{}](t, nil, nil, nil)
@@ -20,7 +20,7 @@ func (c *Comm) Barrier(ctx context.Context) error {
 	return t.end()
 }
 
-// disseminate is a barrier in which each member has heard, after step k, from the 2^k before it.
+// disseminate is the dissemination barrier. After step k, each member has heard from the 2^k members before it.
 func (t *team) disseminate() {
 	for distance := 1; distance < t.size; distance *= 2 {
 		to, from := t.me+distance, t.me-distance
@@ -42,7 +42,7 @@ func Bcast[T any](ctx context.Context, c *Comm, root int, buf []T) error {
 	if !ok {
 		return t.end()
 	}
-	if s := t.shape(); s.leaders == nil {
+	if s := t.topology(); s.leaders == nil {
 		t.bcast(root, bytes)
 	} else {
 		l := s.levels(t, root)
@@ -145,7 +145,8 @@ func Allgatherv[T any](ctx context.Context, c *Comm, send, recv []T, counts []in
 // Alltoall sends each member its own block.
 func Alltoall[T any](ctx context.Context, c *Comm, send, recv []T) error {
 	k := check[T](c)
-	if k.length("recv", len(recv), len(send)); k.err == nil && len(send)%c.Size != 0 {
+	k.length("recv", len(recv), len(send))
+	if k.err == nil && len(send)%c.Size != 0 {
 		k.err = core.Invalidf("send has %d elements, which %d members cannot share equally", len(send), c.Size)
 	}
 	t, ok := c.begin(ctx, alltoall, uint64(len(send)*sys.Sizeof[T]()), k.err)

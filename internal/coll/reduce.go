@@ -1,13 +1,11 @@
 package coll
 
 import (
-	"unsafe"
-
 	"github.com/volley/volley/internal/sys"
 )
 
-// From this many bytes, a reduction is divided among the members, so that each moves and combines
-// about one buffer's worth however many they are. In this file, result is mine or does not overlap it.
+// From this many bytes, a reduction is divided among the members, so that each moves and combines about one buffer
+// however many they are. Throughout this file, result is either mine or does not overlap it.
 const longReduction = 16 << 10
 
 func isLong[T any](t *team, operand []T) bool {
@@ -22,37 +20,39 @@ func allreduceAmong[T any](t *team, mine, result []T, op Op[T]) {
 	}
 }
 
-// allreduceByDoubling has both members of each pair compute the same thing, and so the same bits.
+// allreduceByDoubling is recursive doubling. Both members of a pair do the same computation, and so get the same bits.
 func allreduceByDoubling[T any](t *team, mine, result []T, op Op[T]) {
 	if t.size == 1 {
 		copy(result, mine)
 		return
 	}
 	f, spare := t.fold(), scratchOf[T](t, len(mine))
-	if f.partner != nobody {
+	if f.partner != noPeer {
 		mine = foldIn(t, &f, mine, result, spare, op)
 	}
-	for bit := 1; bit < f.size && f.me != nobody; bit *= 2 {
+	for bit := 1; bit < f.size && f.me != noPeer; bit *= 2 {
 		peer := f.member(f.me ^ bit)
-		absorb(t, peer, mine, peer, result, mine, spare, op)
+		combineWith(t, peer, mine, peer, result, mine, spare, op)
 		mine = result
 	}
-	if f.partner != nobody {
+	if f.partner != noPeer {
 		t.foldOut(&f, sys.Bytes(result))
 	}
 }
 
-// allreduceInCube is allreduceByDoubling cut down to the case where its calls cost as much as its messages: a few
-// elements, and a power of two of members.
+// allreduceInCube is allreduceByDoubling for a few elements and a team whose size is a power of two. There, the
+// function calls of the general version take as long as the messages.
 func allreduceInCube[T any](t *team, mine, result []T, op Op[T]) {
 	defer t.endIfCombining()
-	theirs := unsafe.Slice((*T)(unsafe.Pointer(&t.few)), len(mine))
+	theirs := sys.Slice[T](sys.Bytes(t.few[:]))[:len(mine)]
 	for bit := 1; bit < t.size; bit *= 2 {
 		peer := t.me ^ bit
-		if t.exchange(peer, sys.Bytes(mine), peer, sys.Bytes(theirs)); t.err != nil {
+		t.exchange(peer, sys.Bytes(mine), peer, sys.Bytes(theirs))
+		if t.err != nil {
 			return
 		}
-		if t.combining = true; peer < t.me {
+		t.combining = true
+		if peer < t.me {
 			op(theirs, mine)
 			copy(result, theirs)
 		} else {
@@ -63,11 +63,12 @@ func allreduceInCube[T any](t *team, mine, result []T, op Op[T]) {
 	}
 }
 
-// allreduceByHalving is Rabenseifner's algorithm: halve, and then retrace its steps.
+// allreduceByHalving is Rabenseifner's algorithm: a reduce-scatter by halving, and then an allgather by doubling.
 func allreduceByHalving[T any](t *team, mine, result, spare []T, op Op[T]) {
 	f := t.fold()
 	b := evenBlocks(len(mine), f.size)
-	if mine = foldIn(t, &f, mine, result, spare, op); f.me != nobody {
+	mine = foldIn(t, &f, mine, result, spare, op)
+	if f.me != noPeer {
 		halve(t, &f, mine, result, spare, &b, op)
 		for bit, count := f.size/2, 1; bit > 0; bit, count = bit/2, 2*count {
 			peer, first := f.member(f.me^bit), f.position(f.me)&^(count-1)
@@ -78,14 +79,14 @@ func allreduceByHalving[T any](t *team, mine, result, spare []T, op Op[T]) {
 	t.foldOut(&f, sys.Bytes(result))
 }
 
-// cachedSegment is how much of a long reduction members on one host finish at a time. It stays in their caches from
-// first step to last. That pays only while its messages fit in the rings, which are smaller in jobs of more ranks.
+// Members on one host do a long reduction in segments of cachedSegment bytes, which stay in cache through all steps.
+// That helps only with up to mostSegmented members: larger jobs have smaller rings, which the messages overflow.
 const cachedSegment, mostSegmented = 128 << 10, 4
 
-// allreduceLong is for a whole communicator.
+// allreduceLong needs a team that is the whole communicator.
 func allreduceLong[T any](t *team, mine, result []T, op Op[T]) {
 	run := len(mine)
-	if segments := run * sys.Sizeof[T]() / cachedSegment; segments > 1 && t.size <= mostSegmented && t.shape() == flat && t.onOneHost() {
+	if segments := run * sys.Sizeof[T]() / cachedSegment; segments > 1 && t.size <= mostSegmented && t.topology() == flat && t.onOneHost() {
 		run = (run + segments - 1) / segments
 	}
 	spare := scratchOf[T](t, run)
@@ -95,16 +96,16 @@ func allreduceLong[T any](t *team, mine, result []T, op Op[T]) {
 	}
 }
 
-// fanOut is the width of the tree in allreduceByFan.
+// fanOut is the radix of the tree in allreduceByKnomial.
 const fanOut = 8
 
-// allreduceByFan goes up a wide tree and down again. When members have to take turns on a
-// processor, what counts is how often each must run: here once, against log n times in doubling.
-func allreduceByFan[T any](t *team, mine, result []T, op Op[T]) {
+// allreduceByKnomial reduces up a k-nomial tree, and broadcasts down it. It suits an oversubscribed host, because most
+// members need a CPU only once, against log n times in recursive doubling.
+func allreduceByKnomial[T any](t *team, mine, result []T, op Op[T]) {
 	spare, stride := scratchOf[T](t, len(mine)), 1
 	for ; stride < t.size && t.me%(stride*fanOut) == 0; stride *= fanOut {
 		for child := t.me + stride; child < min(t.me+stride*fanOut, t.size); child += stride {
-			absorb(t, nobody, nil, child, result, mine, spare, op)
+			combineWith(t, noPeer, nil, child, result, mine, spare, op)
 			mine = result
 		}
 	}
@@ -136,25 +137,25 @@ func reduceAmong[T any](t *team, root int, mine, result []T, op Op[T]) {
 	}
 }
 
-// reduceByTree merges neighbouring runs of members. The root speaks for any run that it is in, and
-// otherwise the run's first member does.
+// reduceByTree merges neighbouring runs of members. A run's partial result is held by the root if the run contains it,
+// and otherwise by the run's first member.
 func reduceByTree[T any](t *team, root int, mine, result, spare []T, op Op[T]) {
-	speaker := func(member, run int) int {
+	holder := func(member, run int) int {
 		if first := member &^ (run - 1); root&^(run-1) != first {
 			return first
 		}
 		return root
 	}
 	for run := 1; run < t.size; run *= 2 {
-		other := speaker(t.me^run, run)
+		other := holder(t.me^run, run)
 		if other >= t.size {
 			continue
 		}
-		if speaker(t.me, 2*run) != t.me {
+		if holder(t.me, 2*run) != t.me {
 			t.send(other, sys.Bytes(mine))
 			return
 		}
-		absorb(t, nobody, nil, other, result, mine, spare, op)
+		combineWith(t, noPeer, nil, other, result, mine, spare, op)
 		mine = result
 	}
 }
@@ -162,7 +163,8 @@ func reduceByTree[T any](t *team, root int, mine, result, spare []T, op Op[T]) {
 func reduceByHalving[T any](t *team, root int, mine, result, spare []T, op Op[T]) {
 	f := t.fold()
 	b := evenBlocks(len(mine), f.size)
-	if mine = foldIn(t, &f, mine, result, spare, op); f.me != nobody {
+	mine = foldIn(t, &f, mine, result, spare, op)
+	if f.me != noPeer {
 		halve(t, &f, mine, result, spare, &b, op)
 		if t.me != root {
 			t.send(root, sys.Bytes(block(result, &b, f.position(f.me))))
@@ -176,8 +178,7 @@ func reduceByHalving[T any](t *team, root int, mine, result, spare []T, op Op[T]
 	t.wait()
 }
 
-// reduceScatterAmong first lays the blocks out so that halve leaves each corner with its own. result
-// may overlap mine.
+// reduceScatterAmong first reorders the blocks so that halve leaves each member with its own. result may overlap mine.
 func reduceScatterAmong[T any](t *team, mine, result []T, wanted *blocks, op Op[T]) {
 	f := t.fold()
 	acc, spare := scratchOf[T](t, len(mine)), scratchOf[T](t, len(mine))
@@ -187,13 +188,15 @@ func reduceScatterAmong[T any](t *team, mine, result []T, wanted *blocks, op Op[
 		corner, at := f.position(position), laid.offsets[position]
 		laid.offsets[position+1] = at + copy(acc[at:], span(mine, wanted, f.member(corner), f.member(corner+1)))
 	}
-	if foldIn(t, &f, acc, acc, spare, op); f.me == nobody {
+	foldIn(t, &f, acc, acc, spare, op)
+	if f.me == noPeer {
 		t.recv(f.partner, sys.Bytes(result))
 		return
 	}
 	halve(t, &f, acc, acc, spare, &laid, op)
 	ours := block(acc, &laid, f.position(f.me))
-	if t.send(f.partner, sys.Bytes(ours[len(result):])); t.err == nil {
+	t.send(f.partner, sys.Bytes(ours[len(result):]))
+	if t.err == nil {
 		copy(result, ours)
 	}
 }

@@ -24,27 +24,28 @@ func Allreduce[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) er
 	t, ok := c.begin(ctx, allreduce, digestOf(len(send), sys.Sizeof[T]()), invalid)
 	switch size := len(send) * sys.Sizeof[T](); {
 	case !ok:
-	case size > 0 && size <= fewBytes && c.shape == flat && c.Size > 1 && c.Size&(c.Size-1) == 0:
-		allreduceInCube(t, apart(send, recv), recv, op)
+	case size > 0 && size <= fewBytes && c.topology == flat && c.Size > 1 && c.Size&(c.Size-1) == 0:
+		allreduceInCube(t, unalias(send, recv), recv, op)
 	default:
-		allreduceAll(t, apart(send, recv), recv, op)
+		allreduceAll(t, unalias(send, recv), recv, op)
 	}
 	return t.end()
 }
 
-// allreduceAll suits the algorithm to the communicator's shape. With no elements it is a barrier.
+// allreduceAll picks the algorithm from the communicator's topology. With no elements it is a barrier.
 func allreduceAll[T any](t *team, mine, result []T, op Op[T]) {
-	switch s := t.shape(); {
+	switch s := t.topology(); {
 	case s.leaders != nil && (s.ordered || len(mine) == 0):
 		l := s.levels(t, 0)
-		if reduceAmong(&l.local, l.localRoot, mine, result, op); l.leads {
+		reduceAmong(&l.local, l.localRoot, mine, result, op)
+		if l.leads {
 			allreduceAmong(&l.across, result, result, op)
 		}
 		l.local.bcast(l.localRoot, sys.Bytes(result))
 	case isLong(t, mine):
 		allreduceLong(t, mine, result, op)
-	case s.crowded:
-		allreduceByFan(t, mine, result, op)
+	case s.oversubscribed:
+		allreduceByKnomial(t, mine, result, op)
 	default:
 		allreduceByDoubling(t, mine, result, op)
 	}
@@ -61,15 +62,16 @@ func Reduce[T any](ctx context.Context, c *Comm, root int, send, recv []T, op Op
 	if !ok {
 		return t.end()
 	}
-	send = apart(send, recv)
-	if s := t.shape(); !s.ordered {
+	send = unalias(send, recv)
+	if s := t.topology(); !s.ordered {
 		reduceAmong(t, root, send, recv, op)
 	} else {
 		l := s.levels(t, root)
 		if l.leads && root != c.Rank {
 			recv = scratchOf[T](t, len(send))
 		}
-		if reduceAmong(&l.local, l.localRoot, send, recv, op); l.leads {
+		reduceAmong(&l.local, l.localRoot, send, recv, op)
+		if l.leads {
 			reduceAmong(&l.across, l.acrossRoot, recv, recv, op)
 		}
 	}
@@ -81,7 +83,7 @@ func ReduceScatter[T any](ctx context.Context, c *Comm, send, recv []T, counts [
 	k := check[T](c)
 	k.op(op != nil)
 	mine := k.counts("counts", counts, "send", len(send))
-	if same(send, recv) && len(recv) == len(send) {
+	if sys.SameStart(send, recv) && len(recv) == len(send) {
 		recv = recv[:mine]
 	}
 	k.length("recv", len(recv), mine)
@@ -93,11 +95,11 @@ func ReduceScatter[T any](ctx context.Context, c *Comm, send, recv []T, counts [
 	return t.end()
 }
 
-// Scan leaves each member with the reduction up to and with its own operand.
+// Scan leaves each member with the reduction of the operands up to and including its own.
 func Scan[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) error {
 	t, ok := c.begin(ctx, scan, digestOf(len(send), sys.Sizeof[T]()), checkReduction(c, send, recv, op).err)
 	if ok {
-		scanFrom(t, 0, apart(send, recv), recv, op)
+		scanFrom(t, 0, unalias(send, recv), recv, op)
 	}
 	return t.end()
 }

@@ -2,7 +2,7 @@ package coll
 
 import "github.com/volley/volley/internal/sys"
 
-// segmentSize is the unit in which a long scan flows down the line of members.
+// segmentSize is the unit in which a long scan is pipelined through the members.
 const segmentSize = 64 << 10
 
 // scanFrom leaves each member from first on with the reduction of those from first to itself.
@@ -12,20 +12,20 @@ func scanFrom[T any](t *team, first int, mine, result []T, op Op[T]) {
 		if t.me+distance < t.size {
 			return t.me + distance
 		}
-		return nobody
+		return noPeer
 	}
-	if t.me == first && !same(result, mine) {
+	if t.me == first && !sys.SameStart(result, mine) {
 		copy(result, mine)
 	}
 
-	// A line moves each byte once, but takes a segment's time for each member to fill.
+	// A pipeline moves each byte only once, but needs one segment for each member to fill it.
 	if size := sys.Sizeof[T](); len(mine)*size >= segmentSize*t.size {
 		length := max(segmentSize/size, 1)
 		spare := scratchOf[T](t, length)
 		for start := 0; start < len(mine); start += length {
 			end := min(start+length, len(mine))
 			if t.me > first {
-				absorb(t, nobody, nil, t.me-1, result[start:end], mine[start:end], spare, op)
+				combineWith(t, noPeer, nil, t.me-1, result[start:end], mine[start:end], spare, op)
 			}
 			t.startSend(next(1), sys.Bytes(result[start:end]))
 		}
@@ -39,7 +39,7 @@ func scanFrom[T any](t *team, first int, mine, result []T, op Op[T]) {
 			t.send(next(distance), sys.Bytes(mine))
 			continue
 		}
-		absorb(t, next(distance), mine, t.me-distance, result, mine, spare, op)
+		combineWith(t, next(distance), mine, t.me-distance, result, mine, spare, op)
 		mine = result
 	}
 }
@@ -48,9 +48,10 @@ func scanFrom[T any](t *team, first int, mine, result []T, op Op[T]) {
 func exscanAmong[T any](t *team, mine, result []T, op Op[T]) {
 	to, before := t.me+1, scratchOf[T](t, len(mine))
 	if to == t.size {
-		to = nobody
+		to = noPeer
 	}
-	if t.exchange(to, sys.Bytes(mine), t.me-1, sys.Bytes(before)); t.me > 0 && t.err == nil {
+	t.exchange(to, sys.Bytes(mine), t.me-1, sys.Bytes(before))
+	if t.me > 0 && t.err == nil {
 		scanFrom(t, 1, before, result, op)
 	}
 }

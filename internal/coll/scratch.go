@@ -3,7 +3,6 @@ package coll
 import (
 	"slices"
 	"sync"
-	"unsafe"
 
 	"github.com/volley/volley/internal/sys"
 )
@@ -13,11 +12,10 @@ const keptScratch = 32 << 10
 
 const fewBytes = 64
 
-// Larger buffers are shared by all, and go back to the collector when calls stop needing them.
+// Larger buffers are pooled, so the garbage collector frees them when calls stop needing them.
 var largeBuffers = sync.Pool{New: func() any { return new([]uint64) }}
 
-// scratch hands out memory that is good until the end of a call. It is made of words, so that it
-// is aligned for any type.
+// scratch hands out memory that is valid until the call ends. It is made of uint64s so that it is aligned for any type.
 type scratch struct {
 	few   [fewBytes / 8]uint64 // for an algorithm that needs no more
 	kept  []uint64
@@ -53,15 +51,7 @@ func (s *scratch) releaseLarge() {
 
 func scratchOf[T any](t *team, count int) []T {
 	if size := count * sys.Sizeof[T](); size > 0 {
-		return unsafe.Slice((*T)(unsafe.Pointer(&t.bytes(size)[0])), count)
+		return sys.Slice[T](t.bytes(size))
 	}
 	return make([]T, count) // which takes no memory
-}
-
-// same reports whether two slices start at the same place.
-func same[T any](a, b []T) bool { return unsafe.SliceData(a) == unsafe.SliceData(b) }
-
-func overlap[T any](a, b []T) bool {
-	x, y, size := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(sys.Sizeof[T]())
-	return x < y+uintptr(len(b))*size && y < x+uintptr(len(a))*size
 }

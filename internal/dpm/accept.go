@@ -107,7 +107,7 @@ func (s *Service) awaitCaller(ctx, lenient context.Context, p Party, port *Port)
 		return nil, err
 	}
 
-	lenient, cancel := p.Members.WhileSound(lenient)
+	lenient, cancel := p.Members.UntilBroken(lenient)
 	defer cancel()
 	outcome, err := pending.Wait(lenient)
 	if errors.Is(err, core.ErrPending) {

@@ -87,7 +87,7 @@ func (s *Service) dazed(now time.Time) bool {
 
 // Doubted reports whether the others may have given up on this process, which has not been told. It first
 // waits for the notices that have come, so that a process which has been told can send nothing more.
-func (s *Service) Doubted() bool {
+func (s *Service) RecentlyStalled() bool {
 	s.Line.Flush()
 	s.mu.Lock()
 	defer s.mu.Unlock()

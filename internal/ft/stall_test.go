@@ -38,7 +38,7 @@ func TestAStalledMemberIsDoubtedWhileItCloses(t *testing.T) {
 		m := newMembers(t, 2)[0]
 		m.stall()
 		require.NoError(t, m.service.Close())
-		require.True(t, m.service.Doubted())
+		require.True(t, m.service.RecentlyStalled())
 	})
 }
 
@@ -61,17 +61,17 @@ func TestALossSeenAfterAStallCountsLater(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		members := newMembers(t, 2)
 		survivor := members[0]
-		require.False(t, survivor.service.Doubted())
+		require.False(t, survivor.service.RecentlyStalled())
 		survivor.stall()
 		survivor.sees(members[1], core.Failed)
-		require.True(t, survivor.service.Doubted())
+		require.True(t, survivor.service.RecentlyStalled())
 		p := survivor.agree(t)
 		survivor.service.workers.Go(survivor.service.beat)
 		time.Sleep(timeout * 7 / 10)
 		decided, err := outcome(p)
 		require.NoError(t, err)
 		require.Equal(t, []int{1}, decided.Gone)
-		require.False(t, survivor.service.Doubted())
+		require.False(t, survivor.service.RecentlyStalled())
 	})
 }
 
@@ -139,7 +139,7 @@ func TestASecondStallDoesNotUseUpTheDoubt(t *testing.T) {
 		woken.service.tick()
 		woken.sees(members[0], core.Failed)
 		require.Equal(t, core.Present, members[2].fateOf(members[0]))
-		require.True(t, woken.service.Doubted())
+		require.True(t, woken.service.RecentlyStalled())
 	})
 }
 
@@ -151,6 +151,6 @@ func TestAMemberThatTicksSlowlyIsNotDoubtedForEver(t *testing.T) {
 			m.service.tick()
 			time.Sleep(timeout / 2)
 		}
-		require.False(t, m.service.Doubted())
+		require.False(t, m.service.RecentlyStalled())
 	})
 }

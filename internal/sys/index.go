@@ -4,14 +4,11 @@ import (
 	"iter"
 	"slices"
 	"sort"
-	"unsafe"
 )
-
-func addressOf(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
 // Overlap reports whether two slices have a byte in common.
 func Overlap(a, b []byte) bool {
-	return max(addressOf(a), addressOf(b)) < min(addressOf(a)+uintptr(len(a)), addressOf(b)+uintptr(len(b)))
+	return max(Address(a), Address(b)) < min(Address(a)+uintptr(len(a)), Address(b)+uintptr(len(b)))
 }
 
 // An Index finds the stretch of memory in which a buffer lies. The zero Index is empty.
@@ -29,14 +26,14 @@ func (x *Index[T]) after(address uintptr) int {
 
 // Add files value under memory, which is not empty and overlaps no other.
 func (x *Index[T]) Add(memory []byte, value T) {
-	start := addressOf(memory)
+	start := Address(memory)
 	x.spans = slices.Insert(x.spans, x.after(start), span[T]{start, start + uintptr(len(memory)), value})
 }
 
 // Remove undoes Add, if there was one.
 func (x *Index[T]) Remove(memory []byte) (value T, found bool) {
 	if value, _, found = x.Find(memory); found {
-		i := x.after(addressOf(memory))
+		i := x.after(Address(memory))
 		x.spans = slices.Delete(x.spans, i, i+1)
 	}
 	return value, found
@@ -44,7 +41,7 @@ func (x *Index[T]) Remove(memory []byte) (value T, found bool) {
 
 // Find returns the value of the memory that holds all of buf, and where in it buf starts.
 func (x *Index[T]) Find(buf []byte) (value T, offset int, found bool) {
-	start := addressOf(buf)
+	start := Address(buf)
 	i := x.after(start)
 	if i == len(x.spans) || start < x.spans[i].start || uintptr(len(buf)) > x.spans[i].end-start {
 		return value, 0, false

@@ -4,7 +4,6 @@ package reduce
 
 import (
 	"runtime"
-	"unsafe"
 
 	"golang.org/x/sys/cpu"
 )
@@ -19,4 +18,4 @@ var kernels [opCount][laneCount]uintptr
 // run has a kernel combine size bytes, which is one or more whole blocks.
 //
 //go:noescape
-func run(kernel uintptr, acc, in unsafe.Pointer, size int)
+func run(kernel uintptr, acc, in *byte, size int)

@@ -1,7 +1,7 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// func run(kernel uintptr, acc, in unsafe.Pointer, size int)
+// func run(kernel uintptr, acc, in *byte, size int)
 TEXT ·run(SB), NOSPLIT, $0-32
 	MOVQ kernel+0(FP), AX
 	MOVQ acc+8(FP), DI

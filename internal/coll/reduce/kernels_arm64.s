@@ -1,7 +1,7 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// func run(kernel uintptr, acc, in unsafe.Pointer, size int)
+// func run(kernel uintptr, acc, in *byte, size int)
 TEXT ·run(SB), NOSPLIT|NOFRAME, $0-32
 	MOVD kernel+0(FP), R3
 	MOVD acc+8(FP), R0

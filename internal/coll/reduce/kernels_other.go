@@ -2,12 +2,10 @@
 
 package reduce
 
-import "unsafe"
-
 const supported = false
 
 var kernels [opCount][laneCount]uintptr
 
-func run(uintptr, unsafe.Pointer, unsafe.Pointer, int) {
+func run(uintptr, *byte, *byte, int) {
 	panic("reduce: no kernels for this processor")
 }

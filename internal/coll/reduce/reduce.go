@@ -7,8 +7,10 @@
 package reduce
 
 import (
+	"math"
 	"reflect"
-	"unsafe"
+
+	"github.com/volley/volley/internal/sys"
 )
 
 // An Op names an operation.
@@ -43,7 +45,7 @@ const (
 	laneCount
 )
 
-// blockSize is how many bytes a turn of a kernel's loop combines.
+// blockSize is how many bytes one iteration of a kernel combines.
 const blockSize = 64
 
 // Kernels exist only where an int has 64 bits.
@@ -53,10 +55,10 @@ var lanes = [...]lane{
 	reflect.Float32: f32, reflect.Float64: f64, reflect.Complex64: f32, reflect.Complex128: f64,
 }
 
-// Start combines as many leading elements as a kernel can. It leaves those from done up to total,
-// the length of the shorter slice, to the caller. T must be a number.
+// Start combines the leading elements that fill whole blocks, if there is a kernel for them. The caller combines the
+// rest, from done up to total, which is the length of the shorter slice. T must be a number.
 func Start[T any](op Op, acc, in []T) (done, total int) {
-	size := int(unsafe.Sizeof(acc[0]))
+	size := sys.Sizeof[T]()
 	total = min(len(acc), len(in))
 	whole := (total * size) &^ (blockSize - 1)
 	if whole == 0 || !supported {
@@ -66,7 +68,7 @@ func Start[T any](op Op, acc, in []T) (done, total int) {
 	if kernel == 0 {
 		return 0, total
 	}
-	run(kernel, unsafe.Pointer(&acc[0]), unsafe.Pointer(&in[0]), whole)
+	run(kernel, &sys.Bytes(acc)[0], &sys.Bytes(in)[0], whole)
 	return whole / size, total
 }
 
@@ -77,34 +79,36 @@ func kernelFor(op Op, kind reflect.Kind) uintptr {
 	case op >= And:
 		l = u8
 	case op <= Prod && l < u8:
-		l += u8 - i8 // wrapping arithmetic is blind to signs
+		l += u8 - i8 // signed and unsigned integers wrap to the same bits
 	case op == Prod && kind >= reflect.Complex64:
 		return 0 // the parts of a product are not independent
 	}
 	return kernels[op][l]
 }
 
-// Store sets *dst to the number x, with the kernels' NaN in place of any other.
+// Store sets *dst to x. If x is a NaN, it stores the NaN that the kernels produce.
 func Store[T comparable](dst *T, x T) {
-	if *dst = x; *dst != x {
+	*dst = x
+	if *dst != x {
 		fillNaNs(dst)
 	}
 }
 
 // fillNaNs sets every bit of a NaN, or of the parts of a complex number that are NaNs.
 func fillNaNs[T any](x *T) {
+	value := []T{*x}
 	if lanes[reflect.TypeFor[T]().Kind()] == f32 {
-		fillParts[float32](x, ^uint32(0))
+		fillParts[float32](sys.Bytes(value), ^uint32(0))
 	} else {
-		fillParts[float64](x, ^uint64(0))
+		fillParts[float64](sys.Bytes(value), ^uint64(0))
 	}
+	*x = value[0]
 }
 
-func fillParts[Part float32 | float64, Bits, T any](x *T, ones Bits) {
-	parts := unsafe.Slice((*Part)(unsafe.Pointer(x)), unsafe.Sizeof(*x)/unsafe.Sizeof(ones))
-	for i, part := range parts {
-		if parts[i] != part {
-			*(*Bits)(unsafe.Pointer(&parts[i])) = ones
+func fillParts[Part float32 | float64, Bits any](number []byte, ones Bits) {
+	for i, part := range sys.Slice[Part](number) {
+		if math.IsNaN(float64(part)) {
+			sys.Slice[Bits](number)[i] = ones
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// The exchanges from which new communicators are made. No member finishes one before all have begun it.
+// The collectives that create communicators. No member finishes one before all have begun it.
 
 func highest(acc, in []uint64) {
 	for i := range acc {
@@ -36,8 +36,8 @@ func Collect[T any](ctx context.Context, c *Comm, kind Kind, mine T) ([]T, error
 	return all, t.end()
 }
 
-// Relay gives the leader every member's bytes, and returns to all what lead makes of them. Its context ends
-// if a member leaves meanwhile.
+// Relay gathers every member's bytes at the leader, calls lead there, and broadcasts its result. The context of lead
+// ends if a member abandons the call.
 func (c *Comm) Relay(ctx context.Context, kind Kind, leader int, mine []byte, lead func(context.Context, [][]byte) []byte) (reply []byte, err error) {
 	k := checker{comm: c}
 	leads := k.root(leader)
@@ -46,9 +46,10 @@ func (c *Comm) Relay(ctx context.Context, kind Kind, leader int, mine []byte, le
 		return nil, t.end()
 	}
 	if all := t.allgatherAny(mine); leads && t.err == nil {
-		ctx, cancel := c.WhileSound(ctx)
+		ctx, cancel := c.UntilBroken(ctx)
 		defer cancel()
-		if reply = lead(ctx, all); ctx.Err() != nil {
+		reply = lead(ctx, all)
+		if ctx.Err() != nil {
 			t.fail(cmp.Or(t.ctx.Err(), c.Failure()))
 		}
 	}
@@ -68,7 +69,8 @@ func (c *Comm) Swap(ctx context.Context, mine []byte) (theirs []byte, err error)
 // allgatherAny returns every member's bytes, by rank.
 func (t *team) allgatherAny(mine []byte) [][]byte {
 	lengths, all := make([]int, t.size), make([][]byte, t.size)
-	if allgatherEvenly(t, []int{len(mine)}, lengths); t.err != nil {
+	allgatherEvenly(t, []int{len(mine)}, lengths)
+	if t.err != nil {
 		return all
 	}
 	b := t.countedBlocks(lengths, 1)
@@ -81,8 +83,8 @@ func (t *team) allgatherAny(mine []byte) [][]byte {
 	return all
 }
 
-// WhileSound returns a context that also ends when a member leaves a call.
-func (c *Comm) WhileSound(ctx context.Context) (context.Context, context.CancelFunc) {
+// UntilBroken returns a context that also ends when a member abandons a call.
+func (c *Comm) UntilBroken(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(c.broken, cancel)
 	return ctx, func() {
@@ -99,25 +101,29 @@ func (t *team) bcastAny(root int, buf []byte) []byte {
 	}
 	if t.err != nil {
 		return nil
-	} else if t.me != root {
+	}
+	if t.me != root {
 		buf = make([]byte, length[0])
 	}
 	t.bcast(root, buf)
 	return buf
 }
 
-// HighestAmong is Highest among some ranks, this one included, and may overlap other calls. With an
-// error in invalid, this member leaves it at once.
+// HighestAmong is Highest among some ranks, including this one. It may run at the same time as other calls. If invalid
+// is not nil, this member abandons it at once.
 func (c *Comm) HighestAmong(ctx context.Context, ranks []int, tag int, value uint64, invalid error) (uint64, error) {
-	defer c.watchAside(c.Tagged)()
+	defer c.watchUnnumbered(c.Tagged)()
 	call := &call{comm: c, messages: c.Tagged, ctx: ctx, kind: CreateGroup, tag: tag, wanted: tag}
 	digest := digestOfAll(ranks...)
-	ranks = slices.Sorted(slices.Values(ranks)) // so that members who differ about the order still meet
-	t := team{call: call, size: len(ranks), me: slices.Index(ranks, c.Rank), ranks: ranks, standInFor: nobody}
+	ranks = slices.Sorted(slices.Values(ranks)) // so that members that disagree about the order still exchange messages
+	t := team{call: call, size: len(ranks), me: slices.Index(ranks, c.Rank), ranks: ranks, replaced: noPeer}
 	values := []uint64{value, digest, ^digest}
 	if err := cmp.Or(invalid, ctx.Err(), c.Failure()); err != nil {
 		t.fail(err)
-	} else if allreduceByDoubling(&t, values, values, highest); values[1] != ^values[2] {
+		return value, t.end()
+	}
+	allreduceByDoubling(&t, values, values, highest)
+	if values[1] != ^values[2] {
 		t.fail(core.Invalidf("the members gave different groups"))
 	}
 	return values[0], t.end()

@@ -13,13 +13,13 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// A Meeting is one member's arguments for introducing its group to another.
-type Meeting struct {
+// InterArgs are one member's arguments to ExchangeGroups.
+type InterArgs struct {
 	Leader int
-	// The rest matters only at the leader. With an error in Invalid, it leaves at once.
-	Bridge   *Bridge
-	Greeting []byte
-	Invalid  error
+	// The other fields matter only at the leader, which abandons the call at once if Invalid is not nil.
+	Bridge  *Bridge
+	Group   []byte
+	Invalid error
 }
 
 // A Bridge leads to the leader of another group. It serves one call.
@@ -27,17 +27,18 @@ type Bridge struct {
 	Comm      *Comm
 	Rank, Tag int
 
-	sending     request.Handle
-	sent, heard bool
+	sending        request.Handle
+	sent, received bool
 }
 
 const nonceSize = 8
 
-// Introduce returns the other leader's greeting. On the way it calls expect with a random number, and
-// no member of either group finishes before all have done so.
+// ExchangeGroups is the leaders' exchange of MPI_Intercomm_create. It returns the other leader's Group at every member.
+// It also calls expect with a nonce that both groups share, and no member of either returns before all have called
+// expect.
 //
-// Each leader sends once its own group is ready. The lower one draws the number, and so goes first.
-func (c *Comm) Introduce(ctx context.Context, m Meeting, expect func(nonce uint64)) (theirs []byte, err error) {
+// Each leader sends once its own group is ready. The one with the lower rank picks the nonce, and so goes first.
+func (c *Comm) ExchangeGroups(ctx context.Context, m InterArgs, expect func(nonce uint64)) (theirs []byte, err error) {
 	k := checker{c, m.Invalid}
 	k.root(m.Leader)
 	t, _ := c.begin(ctx, CreateInter, uint64(m.Leader), k.err)
@@ -53,9 +54,9 @@ func (c *Comm) Introduce(ctx context.Context, m Meeting, expect func(nonce uint6
 		allreduceAll[struct{}](t, nil, nil, nil)
 	}
 	if b != nil {
-		b.send(t, slices.Concat(sys.Bytes(nonce), m.Greeting))
+		b.send(t, slices.Concat(sys.Bytes(nonce), m.Group))
 		b.receive(t, &theirs)
-		b.settle(t)
+		b.cleanUp(t)
 	}
 	theirs = t.bcastAny(m.Leader, theirs)
 	return theirs, t.end()
@@ -67,17 +68,18 @@ func (b *Bridge) send(t *team, message []byte) {
 	}
 }
 
-// receive takes the other leader's message unless it has already, and returns its nonce.
-func (b *Bridge) receive(t *team, greeting *[]byte) (nonce []byte) {
-	if t.err != nil || b.heard {
+// receive stores the other leader's group and returns its nonce. It does nothing if it has succeeded before.
+func (b *Bridge) receive(t *team, group *[]byte) (nonce []byte) {
+	if t.err != nil || b.received {
 		return nil
 	}
-	defer b.Comm.watchAside(b.Comm.Bridged)()
-	ctx, cancel := t.comm.WhileSound(t.ctx)
+	defer b.Comm.watchUnnumbered(b.Comm.Bridged)()
+	ctx, cancel := t.comm.UntilBroken(t.ctx)
 	defer cancel()
 	status, claim, err := b.Comm.Bridged.Mprobe(ctx, b.Rank, b.Tag)
 	message := make([]byte, status.Len)
-	if b.heard = err == nil; b.heard {
+	b.received = err == nil
+	if b.received {
 		_, err = claim.Take(message, false).Block(ctx)
 	}
 	switch {
@@ -94,14 +96,14 @@ func (b *Bridge) receive(t *team, greeting *[]byte) (nonce []byte) {
 	case len(message) < nonceSize:
 		t.fail(fmt.Errorf("%w, in the other group", core.ErrAbandoned))
 	default:
-		nonce, *greeting = message[:nonceSize], message[nonceSize:]
+		nonce, *group = message[:nonceSize], message[nonceSize:]
 	}
 	return nonce
 }
 
-// settle sees that a call which has failed still delivers one message and consumes one, so that the
-// other leader is not left waiting and a later call meets no remains. An empty one says that it failed.
-func (b *Bridge) settle(t *team) {
+// cleanUp makes a failed call still send one message and receive one, so that the other leader does not hang and a
+// later call finds no stale message. An empty message reports the failure.
+func (b *Bridge) cleanUp(t *team) {
 	if t.err == nil {
 		return
 	}
@@ -113,7 +115,7 @@ func (b *Bridge) settle(t *team) {
 	if !b.sent {
 		b.Comm.Bridged.Isend(b.Rank, b.Tag, nil, false)
 	}
-	if !b.heard {
+	if !b.received {
 		b.Comm.Bridged.Irecv(b.Rank, b.Tag, nil)
 	}
 }

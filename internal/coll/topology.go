@@ -1,0 +1,134 @@
+package coll
+
+import (
+	"hash/fnv"
+	"runtime"
+	"slices"
+
+	"github.com/volley/volley/internal/sys"
+)
+
+// A topology says how a communicator's members are spread over hosts. Only local and me differ between members.
+type topology struct {
+	oversubscribed bool // on one host, with more members than processors
+
+	// The other fields are set only if there are several hosts, and some host has several members.
+	hostOf  []int32 // by rank: an index into leaders
+	leaders []int   // each host's lowest rank
+	local   []int   // the ranks on this host
+	me      int     // in local
+	ordered bool    // each host's ranks are consecutive
+}
+
+var flat = &topology{}
+
+// HostID hashes a host's name.
+func HostID(host string) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(host))
+	return hash.Sum64()
+}
+
+func (t *team) topology() *topology {
+	if known := t.comm.topology; known != nil {
+		return known
+	}
+	return t.discoverTopology()
+}
+
+// discoverTopology runs in the first call that needs the topology. Asking the members costs each O(log n) messages,
+// where reading their modex records would cost O(n).
+func (t *team) discoverTopology() *topology {
+	c := t.comm
+	if c.Size <= 2 {
+		c.topology = flat
+		return flat
+	}
+	processors, several := t.compareHosts()
+	found := flat
+	if uint64(c.Size) > processors {
+		found = &topology{oversubscribed: true}
+	}
+	if several {
+		hosts, all := make([]uint64, c.Size), evenBlocks(8*c.Size, c.Size)
+		hosts[c.Rank] = HostID(c.HostOf(c.Rank))
+		t.allgather(sys.Bytes(hosts), &all)
+		found = topologyOf(hosts, c.Rank)
+	}
+	if t.err != nil {
+		return flat
+	}
+	c.topology = found
+	return found
+}
+
+// onOneHost is separate from the topology because a communicator of two never discovers that.
+func (t *team) onOneHost() bool {
+	if t.comm.hosts == 0 {
+		_, several := t.compareHosts()
+		switch {
+		case t.err != nil:
+		case several:
+			t.comm.hosts = severalHosts
+		default:
+			t.comm.hosts = oneHost
+		}
+	}
+	return t.comm.hosts == oneHost
+}
+
+// A hostSpan says whether the members share a host. It is 0 until that is known.
+type hostSpan uint8
+
+const oneHost, severalHosts hostSpan = 1, 2
+
+// compareHosts returns the most processors that any member has, and whether the members are on several hosts.
+func (t *team) compareHosts() (processors uint64, several bool) {
+	host := HostID(t.comm.HostOf(t.comm.Rank))
+	extremes := []uint64{host, ^host, uint64(runtime.NumCPU())}
+	allreduceByDoubling(t, extremes, extremes, highest)
+	return extremes[2], extremes[0] != ^extremes[1]
+}
+
+func topologyOf(hosts []uint64, me int) *topology {
+	s := &topology{hostOf: make([]int32, len(hosts)), ordered: true}
+	indexes := map[uint64]int32{}
+	for rank, host := range hosts {
+		index, seen := indexes[host]
+		if !seen {
+			index = int32(len(s.leaders))
+			indexes[host], s.leaders = index, append(s.leaders, rank)
+		}
+		s.hostOf[rank], s.ordered = index, s.ordered && int(index) == len(s.leaders)-1
+		if rank == me {
+			s.me = len(s.local)
+		}
+		if host == hosts[me] {
+			s.local = append(s.local, rank)
+		}
+	}
+	if len(s.leaders) == len(hosts) {
+		return flat
+	}
+	return s
+}
+
+// levels splits a call into two teams: the members on this host, and one leader from each host. The root leads its own
+// host.
+type levels struct {
+	local, across         team
+	localRoot, acrossRoot int
+	leads                 bool // this member is in across
+}
+
+func (s *topology) levels(t *team, root int) (l levels) {
+	here, there := int(s.hostOf[t.me]), int(s.hostOf[root])
+	l.local = team{call: t.call, size: len(s.local), me: s.me, ranks: s.local, replaced: noPeer}
+	l.across = team{call: t.call, size: len(s.leaders), me: here, ranks: s.leaders, substitute: root, replaced: s.leaders[there]}
+	l.acrossRoot = there
+	if here == there {
+		l.localRoot, _ = slices.BinarySearch(s.local, root)
+	}
+	l.leads = s.me == l.localRoot
+	return l
+}
