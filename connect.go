@@ -38,22 +38,22 @@ func (c *Comm) Accept(ctx context.Context, root int, port *Port) (*Comm, error) 
 	if port != nil {
 		at = port.port
 	}
-	return c.meet(coll.Accept, root, func(party dpm.Party, _ func()) error { return c.process.others.Accept(ctx, party, at) })
+	return c.meet(coll.Accept, root, func(side dpm.Side, _ func()) error { return c.process.others.Accept(ctx, side, at) })
 }
 
 // Connect waits for an Accept at root's address, and returns an intercommunicator to those that made it.
 // If the port is closed, or was never there, the error is [ErrUnreachable] and c stays as it was.
 func (c *Comm) Connect(ctx context.Context, root int, address string) (*Comm, error) {
-	return c.meet(coll.Connect, root, func(party dpm.Party, _ func()) error { return c.process.others.Connect(ctx, party, address) })
+	return c.meet(coll.Connect, root, func(side dpm.Side, _ func()) error { return c.process.others.Connect(ctx, side, address) })
 }
 
 // meet returns the intercommunicator that hold makes, unless it calls undo.
-func (c *Comm) meet(kind coll.Kind, leader int, hold func(party dpm.Party, undo func()) error) (*Comm, error) {
+func (c *Comm) meet(kind coll.Kind, leader int, hold func(side dpm.Side, undo func()) error) (*Comm, error) {
 	if err := c.collectives.Refuses(kind); err != nil {
 		return nil, err
 	}
 	var inter *Comm
-	err := hold(dpm.Party{
+	err := hold(dpm.Side{
 		Kind: kind, Members: c.collectives, Recovery: c.recovery, Group: c.local.members, Leader: leader,
 		Expect: func(nonce uint64) func() { return c.process.expect(worldID.child(byNonce, nonce)) },
 		Make: func(nonce uint64, remote core.Group) {

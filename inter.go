@@ -65,12 +65,12 @@ func (c *Comm) introduce(ctx context.Context, leader int, id commID, bridge *Com
 		defer pair.Free() //nolint:errcheck // it has no attributes
 		leaders.Comm = pair.collectives
 	}
-	return c.meet(coll.CreateInter, leader, func(party dpm.Party, _ func()) error { return c.process.others.Meet(ctx, party, leaders) })
+	return c.meet(coll.CreateInter, leader, func(side dpm.Side, _ func()) error { return c.process.others.Handshake(ctx, side, leaders) })
 }
 
 type leadersWire struct{ *coll.Comm }
 
-func (leadersWire) Far() bool { return false } // if they are, they listen for other hosts already
+func (leadersWire) Remote() bool { return false } // if they are, they listen for other hosts already
 
 func (c *Comm) bridgeTo(bridge *Comm, remoteLeader, tag int) (*coll.Bridge, error) {
 	switch {

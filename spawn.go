@@ -21,11 +21,11 @@ type Command struct {
 // the same outcome; on error no child is left. Children inherit the root's parameters, and so --ft.
 func (c *Comm) Spawn(ctx context.Context, root int, cmds ...Command) (*Comm, error) {
 	p := c.process
-	brood := dpm.Brood{Spawner: spawn.For(p.modex), FT: p.failures.Watching(), Environ: p.registryEnviron}
+	children := dpm.ChildJob{Spawner: spawn.For(p.modex), FT: p.failures.Watching(), Environ: p.registryEnviron}
 	for _, cmd := range cmds {
-		brood.Commands = append(brood.Commands, spawn.Command(cmd))
+		children.Commands = append(children.Commands, spawn.Command(cmd))
 	}
-	return c.meet(coll.Spawn, root, func(party dpm.Party, undo func()) error { return p.others.Spawn(ctx, party, brood, undo) })
+	return c.meet(coll.Spawn, root, func(side dpm.Side, undo func()) error { return p.others.Spawn(ctx, side, children, undo) })
 }
 
 // Parent is nil unless this job was spawned, and again once that Comm is freed.

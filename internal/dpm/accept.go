@@ -12,15 +12,16 @@ import (
 	"github.com/volley/volley/internal/ft"
 )
 
-// Connect meets the party that accepts at an address, which only the leader needs.
-func (s *Service) Connect(ctx context.Context, p Party, address string) error {
-	wire := &socket{open: func(ctx context.Context) (net.Conn, error) { return s.dial(ctx, address) }}
-	defer wire.close()
-	return s.Meet(ctx, p, wire)
+// Connect connects to the group that accepts at address. Only the leader needs the address.
+func (s *Service) Connect(ctx context.Context, p Side, address string) error {
+	link := &socket{open: func(ctx context.Context) (net.Conn, error) { return s.dial(ctx, address) }}
+	defer link.close()
+	return s.Handshake(ctx, p, link)
 }
 
-// grace is how long a meeting that has begun may outlast its context. The leader hangs up half-way through,
-// which unlike leaving a collective has no effect. On a busy machine a sound caller can need a quarter of a second.
+// grace is how long a handshake that has begun may go on after its context has ended. The leader closes the socket
+// after half of it, which leaves the communicator usable, unlike abandoning a collective. On a busy machine a healthy
+// client can need a quarter of a second.
 const grace = 3 * time.Second
 
 // after returns a context that ends some time after ctx.
@@ -33,93 +34,93 @@ func after(ctx context.Context, delay time.Duration) (context.Context, context.C
 	}
 }
 
-// Accept meets the next party that connects to port, which only the leader needs. One that fails on the
-// way is passed over.
-func (s *Service) Accept(ctx context.Context, p Party, port *Port) error {
-	lenient, cancel := after(ctx, grace)
+// Accept connects to the next client of port. Only the leader needs the port. A client that fails during the handshake
+// is skipped.
+func (s *Service) Accept(ctx context.Context, p Side, port *Port) error {
+	graceCtx, cancel := after(ctx, grace)
 	defer cancel()
-	impatient, cancel := after(ctx, grace/2)
+	halfGraceCtx, cancel := after(ctx, grace/2)
 	defer cancel()
 	for {
-		conn, err := s.awaitCaller(ctx, lenient, p, port)
+		conn, err := s.awaitClient(ctx, graceCtx, p, port)
 		if err != nil {
 			return err
 		}
-		wire := &socket{conn: conn, patience: s.Timeout}
-		stop := context.AfterFunc(impatient, wire.close)
-		err = s.Meet(lenient, p, wire)
+		link := &socket{conn: conn, timeout: s.Timeout}
+		stop := context.AfterFunc(halfGraceCtx, link.close)
+		err = s.Handshake(graceCtx, p, link)
 		stop()
-		wire.close()
+		link.close()
 		if errors.Is(err, context.Canceled) {
 			return ctx.Err()
-		} else if _, refused := errors.AsType[refusal](err); !refused {
+		} else if _, shared := errors.AsType[sharedError](err); !shared {
 			return err
 		}
 		s.Logger.Debug("volley: passed over a caller at a port", "reason", err)
 	}
 }
 
-// The flags of a muster. Each is cleared by a member that cannot go on.
+// The flags of the agreement in awaitClient. A member that cannot go on clears one.
 const (
-	nobodyLeft = 1 << iota
-	soundArguments
+	noneGaveUp = 1 << iota
+	validArguments
 	portOpen
-	ready = nobodyLeft | soundArguments | portOpen
+	ready = noneGaveUp | validArguments | portOpen
 )
 
-// awaitCaller returns once all members have agreed to meet a caller, whom the leader then has. It is an
-// agreement and no collective, so that giving up has no effect.
-func (s *Service) awaitCaller(ctx, lenient context.Context, p Party, port *Port) (conn net.Conn, err error) {
-	muster, err := p.Recovery.Muster()
+// awaitClient returns once all members have agreed to accept a client. The leader gets its connection. This is an
+// agreement and not a collective, so that giving up leaves the communicator usable.
+func (s *Service) awaitClient(ctx, graceCtx context.Context, p Side, port *Port) (conn net.Conn, err error) {
+	agreement, err := p.Recovery.LazyAgree()
 	if err != nil {
 		return nil, err
 	}
 	flags, leads := uint64(ready), p.Members.Rank == p.Leader
-	var callers chan net.Conn
+	var clients chan net.Conn
 	switch {
 	case p.Leader < 0 || p.Leader >= p.Members.Size:
-		flags, err = ready&^soundArguments, core.Invalidf("root %d is not from 0 to %d", p.Leader, p.Members.Size-1)
+		flags, err = ready&^validArguments, core.Invalidf("root %d is not from 0 to %d", p.Leader, p.Members.Size-1)
 	case leads && (port == nil || port.service != s):
-		flags, err = ready&^soundArguments, core.Invalidf("the root needs a port of its own process")
+		flags, err = ready&^validArguments, core.Invalidf("the root needs a port of its own process")
 	case ctx.Err() != nil || p.Members.Failure() != nil:
-		flags, err = ready&^nobodyLeft, cmp.Or(ctx.Err(), p.Members.Failure())
+		flags, err = ready&^noneGaveUp, cmp.Or(ctx.Err(), p.Members.Failure())
 	default:
 		if leads {
-			callers = port.callers
+			clients = port.clients
 		}
 		select {
-		case conn = <-callers:
+		case conn = <-clients:
 			if conn == nil {
 				flags, err = ready&^portOpen, errPortClosed
 			}
-		case <-muster.Called():
-			if leads { // so it is not because of a caller
-				flags &^= nobodyLeft
+		case <-agreement.Triggered():
+			if leads { // only the leader sees clients, so another member must have given up
+				flags &^= noneGaveUp
 			}
 		case <-p.Members.Broken():
-			flags, err = ready&^nobodyLeft, p.Members.Failure()
+			flags, err = ready&^noneGaveUp, p.Members.Failure()
 		case <-ctx.Done():
-			flags, err = ready&^nobodyLeft, ctx.Err()
+			flags, err = ready&^noneGaveUp, ctx.Err()
 		}
 	}
-	pending := muster.Answer(flags)
+	pending := agreement.Vote(flags)
 	if err != nil {
 		return nil, err
 	}
 
-	lenient, cancel := p.Members.UntilBroken(lenient)
+	graceCtx, cancel := p.Members.UntilBroken(graceCtx)
 	defer cancel()
-	outcome, err := pending.Wait(lenient)
+	outcome, err := pending.Wait(graceCtx)
 	if errors.Is(err, core.ErrPending) {
 		err = cmp.Or(p.Members.Failure(), ctx.Err())
 		go func() { // the others may yet decide to go on
-			if outcome, late := pending.Wait(context.Background()); late == nil && objection(outcome) == nil {
+			if outcome, late := pending.Wait(context.Background()); late == nil && outcomeError(outcome) == nil {
 				p.Members.Abandon()
 			}
 		}()
 	}
-	if err == nil && objection(outcome) != nil {
-		err = cmp.Or(ctx.Err(), p.Members.Failure(), objection(outcome))
+	if err == nil && outcomeError(outcome) != nil {
+		err = cmp.Or(ctx.Err(), p.Members.Failure(), outcomeError(outcome))
 	}
 	if err != nil && conn != nil {
 		port.queue(conn)
@@ -130,7 +131,7 @@ func (s *Service) awaitCaller(ctx, lenient context.Context, p Party, port *Port)
 
 var errPortClosed = fmt.Errorf("%w: the root's port", core.ErrClosed)
 
-func objection(o ft.Outcome) error {
+func outcomeError(o ft.Outcome) error {
 	switch {
 	case len(o.Unacknowledged) > 0:
 		return fmt.Errorf("%w: rank %d", core.ErrProcFailed, o.Unacknowledged[0])

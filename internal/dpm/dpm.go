@@ -1,5 +1,5 @@
-// Package dpm is dynamic process management: it introduces groups of processes that have never heard of
-// each other, over a port or a bridge, and parts them again.
+// Package dpm is dynamic process management: spawn, connect, accept and disconnect. It exchanges the addresses of two
+// groups of processes over a port or a bridge communicator.
 package dpm
 
 import (
@@ -27,7 +27,7 @@ type Config struct {
 	Timeout   time.Duration
 }
 
-// A Service is one process's dealings with other jobs.
+// A Service manages one process's connections to other jobs.
 type Service struct {
 	Config
 
@@ -36,11 +36,11 @@ type Service struct {
 	widenErr error
 	holds    map[*core.Group]bool
 	ports    map[*Port]bool
-	children map[uint64]spawn.Job // that this process started and has not released, by job
+	children map[uint64]spawn.Job // the spawned jobs that have not been released, by job ID
 	closed   bool
 }
 
-// New returns a service that has met nobody.
+// New returns a service that is connected to no other job.
 func New(config Config) *Service {
 	return &Service{
 		Config: config, wide: config.Directory.Distributed(),
@@ -60,13 +60,13 @@ func (s *Service) Hold(g core.Group) (release func()) {
 	}
 }
 
-// Drop parts from the processes of other jobs that nothing holds, and waits for their links to end.
+// Drop disconnects from the processes of other jobs that no group holds, and waits for their links to end.
 func (s *Service) Drop(ctx context.Context) error {
-	return s.Layer.Forget(ctx, s.part(s.Directory.Acquaintances()))
+	return s.Layer.Forget(ctx, s.disconnect(s.Directory.Acquaintances()))
 }
 
-// part starts to part from those of names that nothing holds, and returns them.
-func (s *Service) part(names []core.Name) []core.Name {
+// disconnect starts to disconnect from those of names that no group holds, and returns them.
+func (s *Service) disconnect(names []core.Name) []core.Name {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for held := range s.holds {

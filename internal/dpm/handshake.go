@@ -14,75 +14,77 @@ import (
 	"github.com/volley/volley/internal/ft"
 )
 
-// A Party is one member's view of its side of a meeting.
-type Party struct {
+// A Side is one member's view of its own group, in a handshake between two groups.
+type Side struct {
 	Kind     coll.Kind
 	Members  *coll.Comm
 	Recovery *ft.Comm
 	Group    core.Group
 	Leader   int
 
-	// Expect prepares for the communicator that a number names, until done is called. Make makes it.
+	// Expect keeps early notices for the communicator that nonce identifies, until done is called. Make creates it.
 	Expect func(nonce uint64) (done func())
 	Make   func(nonce uint64, remote core.Group)
 }
 
-// A Wire joins the two leaders. Other members never use theirs.
-type Wire interface {
+// A LeaderLink joins the leaders of the two groups. The other members never use theirs.
+type LeaderLink interface {
 	// Swap sends a message and returns the other leader's.
 	Swap(ctx context.Context, message []byte) ([]byte, error)
-	// Far reports whether the other leader may be on another host. It is right once Swap has returned.
-	Far() bool
+	// Remote reports whether the other leader may be on another host. It is valid once Swap has returned.
+	Remote() bool
 }
 
-// A hello opens a meeting.
+// A hello is the first message of a handshake.
 type hello struct {
 	Nonce uint64
 	Wide  bool // some member listens for other hosts, so all must
 	Group []byte
 }
 
-// Meet introduces a party to another. It takes three rounds, in each of which the leaders swap what their
-// members have given them:
+// Handshake connects two groups. It takes three rounds, in each of which the leaders swap what they have gathered from
+// their members:
 //
-//  1. Who is there. Each member then finishes any parting from them that it had begun.
-//  2. Their cards. Each learns them, and forgets links that the others have parted from.
-//  3. Nothing, to acknowledge that all are ready.
-func (s *Service) Meet(ctx context.Context, p Party, wire Wire) (err error) {
-	met, err := round(ctx, p, s.isWide(), func(ctx context.Context, wide []bool) (hello, error) {
+//  1. The groups. Each member then finishes any disconnection from the other group that it had begun.
+//  2. The members' addresses. Each member stores them, and drops links that the other group has closed.
+//  3. Nothing. This round confirms that all members are ready.
+func (s *Service) Handshake(ctx context.Context, p Side, link LeaderLink) (err error) {
+	joint, err := round(ctx, p, s.isWide(), func(ctx context.Context, wide []bool) (hello, error) {
 		ours := hello{rand.Uint64(), slices.Contains(wide, true), core.AppendGroup(nil, p.Group)}
-		theirs, err := swap(ctx, wire, ours)
-		return hello{ours.Nonce + theirs.Nonce, ours.Wide || theirs.Wide || err == nil && wire.Far(), theirs.Group}, err
+		theirs, err := swap(ctx, link, ours)
+		return hello{ours.Nonce + theirs.Nonce, ours.Wide || theirs.Wide || err == nil && link.Remote(), theirs.Group}, err
 	})
 	if err != nil {
 		return err
 	}
-	remote, err := core.ParseGroup(met.Group)
+	remote, err := core.ParseGroup(joint.Group)
 	if err != nil {
-		return refusal{fmt.Errorf("%w: %w", core.ErrProcFailed, err)}
+		return sharedError{fmt.Errorf("%w: %w", core.ErrProcFailed, err)}
 	}
-	var strangers []core.Name
+	var foreign []core.Name
 	for name := range remote.All() {
 		if p.Group.Has(name) {
-			return refusal{core.Invalidf("%v is on both sides", name)}
+			return sharedError{core.Invalidf("%v is on both sides", name)}
 		} else if name.Job != s.Directory.Self().Job {
-			strangers = append(strangers, name)
+			foreign = append(foreign, name)
 		}
 	}
 	release := s.Hold(remote)
-	defer p.Expect(met.Nonce)()
-	if err = s.acquaint(ctx, p, wire, strangers, met.Wide); err == nil {
-		p.Make(met.Nonce, remote)
+	defer p.Expect(joint.Nonce)()
+	err = s.exchangeAddresses(ctx, p, link, foreign, joint.Wide)
+	if err == nil {
+		p.Make(joint.Nonce, remote)
 	}
-	if release(); err != nil {
-		s.part(strangers)
+	release()
+	if err != nil {
+		s.disconnect(foreign)
 	}
 	return err
 }
 
-func (s *Service) acquaint(ctx context.Context, p Party, wire Wire, strangers []core.Name, wide bool) error {
-	err := s.Layer.Forget(ctx, strangers)
-	s.Directory.Admit(strangers) // one that holds an older communicator may connect at any time
+func (s *Service) exchangeAddresses(ctx context.Context, p Side, link LeaderLink, foreign []core.Name, wide bool) error {
+	err := s.Layer.Forget(ctx, foreign)
+	s.Directory.Admit(foreign) // a process that holds an older communicator may connect at any time
 	if err == nil && wide {
 		err = s.widen()
 	}
@@ -91,36 +93,37 @@ func (s *Service) acquaint(ctx context.Context, p Party, wire Wire, strangers []
 		return err
 	}
 	cards, err := round(ctx, p, s.Directory.Card(), func(ctx context.Context, ours []directory.Card) ([]directory.Card, error) {
-		return swap(ctx, wire, ours)
+		return swap(ctx, link, ours)
 	})
 	if err != nil {
 		return err
 	}
-	if err := s.Layer.Forget(ctx, strangers); err != nil {
+	if err := s.Layer.Forget(ctx, foreign); err != nil {
 		p.Members.Abandon()
 		return err
 	}
 	s.Directory.Learn(cards)
-	s.Notices.Flush() // so that no fate of theirs is left over from an earlier meeting
-	_, err = round(ctx, p, struct{}{}, func(ctx context.Context, _ []struct{}) (struct{}, error) { return swap(ctx, wire, struct{}{}) })
+	s.Notices.Flush() // so that no change of fate from an earlier connection is still queued
+	_, err = round(ctx, p, struct{}{}, func(ctx context.Context, _ []struct{}) (struct{}, error) { return swap(ctx, link, struct{}{}) })
 	return err
 }
 
-func swap[T any](ctx context.Context, wire Wire, ours T) (theirs T, err error) {
-	message, _ := json.Marshal(ours) // which is plain data
-	if message, err = wire.Swap(ctx, message); err != nil {
+func swap[T any](ctx context.Context, link LeaderLink, ours T) (theirs T, err error) {
+	message, _ := json.Marshal(ours) // plain data cannot fail
+	message, err = link.Swap(ctx, message)
+	if err != nil {
 		return theirs, err
 	}
-	if json.Unmarshal(message, &theirs) != nil { // whose error could quote a secret
+	if json.Unmarshal(message, &theirs) != nil { // its error is dropped, since it could quote a secret
 		err = fmt.Errorf("%w: the other side's leader sent a damaged message", core.ErrProcFailed)
 	}
 	return theirs, err
 }
 
-// A refusal is an error that every member of a party has, and that leaves its collectives sound.
-type refusal struct{ error }
+// A sharedError is an error that every member of a side gets, and that leaves its communicator usable.
+type sharedError struct{ error }
 
-func (r refusal) Unwrap() error { return r.error }
+func (r sharedError) Unwrap() error { return r.error }
 
 // A reply is what a leader tells its members.
 type reply[T any] struct {
@@ -135,7 +138,7 @@ func causeOf(err error) int {
 	return slices.IndexFunc(causes[:], func(cause error) bool { return errors.Is(err, cause) })
 }
 
-// A relayedError stands for the leader's at the other members.
+// A relayedError is the leader's error as the other members get it.
 type relayedError struct {
 	text  string
 	cause error
@@ -144,8 +147,8 @@ type relayedError struct {
 func (e relayedError) Error() string { return e.text }
 func (e relayedError) Unwrap() error { return e.cause }
 
-// round gives the leader every member's value, and all of them what it makes of those.
-func round[In, Out any](ctx context.Context, p Party, mine In, lead func(context.Context, []In) (Out, error)) (Out, error) {
+// round gathers every member's value at the leader, calls lead there, and returns its result at all members.
+func round[In, Out any](ctx context.Context, p Side, mine In, lead func(context.Context, []In) (Out, error)) (Out, error) {
 	var r reply[Out]
 	var leadErr error
 	encoded, _ := json.Marshal(mine)
@@ -169,9 +172,9 @@ func round[In, Out any](ctx context.Context, p Party, mine In, lead func(context
 	switch {
 	case err != nil:
 	case leadErr != nil:
-		err = refusal{leadErr}
+		err = sharedError{leadErr}
 	case r.Error != "":
-		err = refusal{relayedError{r.Error, causes[uint(r.Cause)%uint(len(causes))]}}
+		err = sharedError{relayedError{r.Error, causes[uint(r.Cause)%uint(len(causes))]}}
 	}
 	return r.Value, err
 }

@@ -45,15 +45,16 @@ func parseAddress(text string) (a address, station inet.Record, err error) {
 		return a, station, errBadAddress
 	}
 	a = address{binary.LittleEndian.Uint64(b), [32]byte(b[8:]), b[head:]}
-	if station, err = inet.ParseRecord(a.record); err != nil {
+	station, err = inet.ParseRecord(a.record)
+	if err != nil {
 		return a, station, errBadAddress
 	}
 	return a, station, nil
 }
 
-func (s *Service) station(self uint64, secret []byte, far bool, join func(net.Conn, oob.ConnID)) *inet.Connector {
+func (s *Service) station(self uint64, secret []byte, remote bool, join func(net.Conn, oob.ConnID)) *inet.Connector {
 	host := btl.Host{
-		Self: core.Name{Job: self}, Logger: s.Logger, Timeout: s.Timeout, Distributed: far,
+		Self: core.Name{Job: self}, Logger: s.Logger, Timeout: s.Timeout, Distributed: remote,
 		Secret: func(context.Context, uint64) ([]byte, error) { return secret, nil },
 	}
 	return inet.NewConnector(host, "port", func(_ context.Context, conn net.Conn, line oob.ConnID, _ bool) error {
@@ -62,30 +63,31 @@ func (s *Service) station(self uint64, secret []byte, far bool, join func(net.Co
 	})
 }
 
-// mostCallers is how many may wait at a port. More are turned away.
-const mostCallers = 1024
+// backlog is how many clients may wait at a port. Further ones are refused.
+const backlog = 1024
 
-// A Port takes calls from those that prove its secret, and keeps them waiting for Accept.
+// A Port accepts clients that prove they know its secret, and queues them for Accept.
 type Port struct {
 	Address string
 	service *Service
 	station *inet.Connector
 
 	mu      sync.Mutex
-	callers chan net.Conn // closed with the port
+	clients chan net.Conn // closed with the port
 	closed  bool
 }
 
-// OpenPort listens on loopback, and if far is set for other hosts too.
-func (s *Service) OpenPort(far bool) (*Port, error) {
-	p, a := &Port{service: s, callers: make(chan net.Conn, mostCallers)}, address{id: mathrand.Uint64()}
+// OpenPort listens on loopback, and for other hosts too if remote is set.
+func (s *Service) OpenPort(remote bool) (*Port, error) {
+	p, a := &Port{service: s, clients: make(chan net.Conn, backlog)}, address{id: mathrand.Uint64()}
 	rand.Read(a.secret[:])
-	p.station = s.station(a.id, a.secret[:], far, func(conn net.Conn, line oob.ConnID) {
+	p.station = s.station(a.id, a.secret[:], remote, func(conn net.Conn, line oob.ConnID) {
 		p.station.Forget(line.Peer)
 		p.queue(conn)
 	})
 	var err error
-	if a.record, err = p.station.Listen(s.Params, 1); err != nil {
+	a.record, err = p.station.Listen(s.Params, 1)
+	if err != nil {
 		p.station.Close()
 		return nil, fmt.Errorf("%w: %w", core.ErrUnreachable, err)
 	}
@@ -103,14 +105,14 @@ func (s *Service) OpenPort(far bool) (*Port, error) {
 func (p *Port) queue(conn net.Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || len(p.callers) == mostCallers {
+	if p.closed || len(p.clients) == backlog {
 		conn.Close()
 	} else {
-		p.callers <- conn
+		p.clients <- conn
 	}
 }
 
-// Close stops listening, and hangs up on those that wait. It may be called again.
+// Close stops listening, and disconnects the queued clients. It may be called again.
 func (p *Port) Close() {
 	p.station.Close()
 	p.mu.Lock()
@@ -119,8 +121,8 @@ func (p *Port) Close() {
 		return
 	}
 	p.closed = true
-	close(p.callers)
-	for conn := range p.callers {
+	close(p.clients)
+	for conn := range p.clients {
 		conn.Close()
 	}
 	p.service.mu.Lock()

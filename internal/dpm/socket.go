@@ -13,36 +13,42 @@ import (
 	"github.com/volley/volley/internal/oob/inet"
 )
 
-// longestMessage holds the cards of some 200,000 processes.
+// longestMessage has room for the addresses of about 200,000 processes.
 const longestMessage = 256 << 20
 
-// A socket is a Wire through a port. Each message follows its length, in 4 little-endian bytes, and the
-// caller speaks first.
+// A socket is a LeaderLink through a port. Each message follows its length, as 4 little-endian bytes. The client sends
+// first.
 type socket struct {
 	open func(context.Context) (net.Conn, error) // called by the first Swap, unless there is a conn
-	// patience is how long the port's owner waits for a caller, so that one that has stopped does not
-	// hold the others up. It is 0 for the caller.
-	patience time.Duration
-	conn     net.Conn
+	// timeout is how long the port's owner waits for a client's message, so that a stopped client does not hold up the
+	// others. It is 0 at the client.
+	timeout time.Duration
+	conn    net.Conn
 }
 
 func (s *socket) Swap(ctx context.Context, ours []byte) (theirs []byte, err error) {
 	cause := core.ErrProcFailed
 	if s.conn == nil {
-		if s.conn, err = s.open(ctx); err != nil {
+		s.conn, err = s.open(ctx)
+		if err != nil {
 			return nil, err
-		} else if s.patience == 0 {
+		}
+		if s.timeout == 0 {
 			cause = core.ErrUnreachable
 		}
 	}
 	defer context.AfterFunc(ctx, s.close)()
-	if s.patience > 0 {
-		_ = s.conn.SetDeadline(time.Now().Add(s.patience)) // if that fails, so does the read
-		if theirs, err = readMessage(s.conn); err == nil {
+	if s.timeout > 0 {
+		_ = s.conn.SetDeadline(time.Now().Add(s.timeout)) // if that fails, so does the read
+		theirs, err = readMessage(s.conn)
+		if err == nil {
 			err = writeMessage(s.conn, ours)
 		}
-	} else if err = writeMessage(s.conn, ours); err == nil {
-		theirs, err = readMessage(s.conn)
+	} else {
+		err = writeMessage(s.conn, ours)
+		if err == nil {
+			theirs, err = readMessage(s.conn)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: the other side of the port has gone: %v", cause, err) //nolint:errorlint // a socket's errors are no part of the API
@@ -50,7 +56,7 @@ func (s *socket) Swap(ctx context.Context, ours []byte) (theirs []byte, err erro
 	return theirs, nil
 }
 
-func (s *socket) Far() bool { return !inet.IsLocal(s.conn) }
+func (s *socket) Remote() bool { return !inet.IsLocal(s.conn) }
 
 func (s *socket) close() {
 	if s.conn != nil {

@@ -15,43 +15,45 @@ import (
 // A spawned job connects, in Init, to a port that its parents' leader has opened for it.
 var parentVariable = param.Reserve("parent")
 
-// TakeParentAddress returns that port's address, or "". A program that this one starts will not see it.
+// TakeParentAddress returns that port's address, or "". It unsets the variable, so that child processes do not inherit
+// it.
 func TakeParentAddress() string {
 	address := os.Getenv(parentVariable)
 	_ = os.Unsetenv(parentVariable) // which cannot fail on Unix
 	return address
 }
 
-// A Brood is the job that a leader is to start.
-type Brood struct {
+// A ChildJob describes the job that a leader is to spawn.
+type ChildJob struct {
 	Spawner  spawn.Spawner
 	Commands []spawn.Command
 	FT       bool
-	// Environ returns more for the children's environment. far says that they may be on other hosts.
-	Environ func(far bool) ([]string, error)
+	// Environ returns extra variables for the children. remote says that they may run on other hosts.
+	Environ func(remote bool) ([]string, error)
 }
 
-// Spawn starts a job and meets it. If it fails at one member it fails at all, and no child is left. undo
-// frees what p.Make has made.
-func (s *Service) Spawn(ctx context.Context, p Party, b Brood, undo func()) error {
+// Spawn starts a job and connects to it. If it fails at one member it fails at all, and no child is left running. undo
+// frees what p.Make has created.
+func (s *Service) Spawn(ctx context.Context, p Side, b ChildJob, undo func()) error {
 	var job spawn.Job
-	wire := &socket{patience: s.Timeout, open: func(ctx context.Context) (conn net.Conn, err error) {
+	link := &socket{timeout: s.Timeout, open: func(ctx context.Context) (conn net.Conn, err error) {
 		job, conn, err = s.start(ctx, b)
 		return conn, err
 	}}
-	defer wire.close()
+	defer link.close()
 	var children core.Group
 	made := p.Make
 	p.Make = func(nonce uint64, remote core.Group) {
 		children = remote
 		made(nonce, remote)
 	}
-	err := s.Meet(ctx, p, wire)
+	err := s.Handshake(ctx, p, link)
 	if err != nil {
 		_, _ = p.Recovery.Agree(0, nil, nil) // err is the cause
-	} else if err = confirm(ctx, p); err != nil {
+	} else if confirmErr := confirm(ctx, p); confirmErr != nil {
+		err = confirmErr
 		undo()
-		s.part(slices.Collect(children.All()))
+		s.disconnect(slices.Collect(children.All()))
 	}
 
 	s.mu.Lock()
@@ -68,8 +70,9 @@ func (s *Service) Spawn(ctx context.Context, p Party, b Brood, undo func()) erro
 	return err
 }
 
-// confirm waits whatever becomes of ctx: every member has come to the call, and is about to answer.
-func confirm(ctx context.Context, p Party) error {
+// confirm agrees that the handshake worked at every member. It ignores the end of ctx, since all members are about to
+// vote.
+func confirm(ctx context.Context, p Side) error {
 	pending, err := p.Recovery.Agree(1, nil, nil)
 	if err != nil {
 		return err
@@ -83,15 +86,15 @@ func confirm(ctx context.Context, p Party) error {
 	return core.ErrAbandoned
 }
 
-// start returns once the job has called. After an error no child is left.
-func (s *Service) start(ctx context.Context, b Brood) (spawn.Job, net.Conn, error) {
-	far := s.isWide() || slices.ContainsFunc(b.Commands, func(c spawn.Command) bool { return len(c.Hosts) > 0 })
-	port, err := s.OpenPort(far)
+// start spawns the job, and returns once it has connected. After an error no child is left running.
+func (s *Service) start(ctx context.Context, b ChildJob) (spawn.Job, net.Conn, error) {
+	remote := s.isWide() || slices.ContainsFunc(b.Commands, func(c spawn.Command) bool { return len(c.Hosts) > 0 })
+	port, err := s.OpenPort(remote)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer port.Close()
-	environ, err := b.Environ(far)
+	environ, err := b.Environ(remote)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -104,7 +107,7 @@ func (s *Service) start(ctx context.Context, b Brood) (spawn.Job, net.Conn, erro
 		return nil, nil, err
 	}
 	select {
-	case conn := <-port.callers:
+	case conn := <-port.clients:
 		if conn != nil {
 			return job, conn, nil
 		}

@@ -11,31 +11,31 @@ import (
 	"github.com/volley/volley/internal/notice"
 )
 
-// radix is that of an agreement's tree.
+// radix is how many children a member has in an agreement's tree.
 const radix = 4
 
-// Agreements are numbered in lanes. Members whose collectives have failed may differ in how many musters
-// they have come to, and must still meet in Shrink.
+// Ordinary and lazy agreements are numbered in separate sequences. After a collective has failed, members may have
+// reached different numbers of lazy agreements, and Shrink must still get the same number at all of them.
 const (
-	callers = iota
-	musters
-	lanes
+	ordinarySequence = iota
+	lazySequence
+	sequences
 )
 
-// An Outcome is the same at every member that gets one. Its lists hold ranks.
+// An Outcome is the result of an agreement, and is the same at every member. Its lists hold ranks.
 type Outcome struct {
 	Flags          uint64
 	Gone           []int
-	Unacknowledged []int // failures
+	Unacknowledged []int // the failures that some member had not acknowledged
 }
 
 type agreement struct {
 	*agree.Agreement
-	number       uint64
-	begun        bool
-	listeners    []int
-	called, over chan struct{}
-	err          error
+	number          uint64
+	begun           bool
+	subscribers     []int
+	triggered, done chan struct{}
+	err             error
 }
 
 // Pending is an agreement that this member has begun. It goes on whether or not anybody waits for it.
@@ -44,12 +44,12 @@ type Pending struct {
 	*agreement
 }
 
-// Agree begins the next agreement. acked is sorted. Unless there is an error, it first calls prepare,
-// and no member has an outcome before all that are not Gone have done so.
+// Agree begins the next agreement. acked must be sorted. If it succeeds it has called prepare, and no member gets the
+// outcome before all members that are not Gone have done so.
 func (c *Comm) Agree(flags uint64, acked []int, prepare func(number uint64)) (Pending, error) {
 	c.service.mu.Lock()
 	defer c.service.mu.Unlock()
-	a, err := c.next(callers)
+	a, err := c.next(ordinarySequence)
 	if err != nil {
 		return Pending{}, err
 	}
@@ -59,15 +59,15 @@ func (c *Comm) Agree(flags uint64, acked []int, prepare func(number uint64)) (Pe
 	return c.begin(a, flags, acked), nil
 }
 
-// Wait returns the outcome. If ctx ends first, its error is also ErrPending.
+// Wait returns the outcome. If ctx ends first, the error also matches ErrPending.
 func (p Pending) Wait(ctx context.Context) (Outcome, error) {
 	defer p.service.Layer.Attend()()
 	select {
-	case <-p.over:
+	case <-p.done:
 	case <-ctx.Done():
 	}
 	select {
-	case <-p.over:
+	case <-p.done:
 	default:
 		return Outcome{}, fmt.Errorf("%w: %w", core.ErrPending, ctx.Err())
 	}
@@ -78,10 +78,10 @@ func (p Pending) Wait(ctx context.Context) (Outcome, error) {
 	return Outcome{v.Flags, v.Gone, v.Unacknowledged()}, nil
 }
 
-func (c *Comm) next(lane uint64) (*agreement, error) {
+func (c *Comm) next(sequence uint64) (*agreement, error) {
 	s := c.service
-	// The caller may know of a failure that has yet to be announced here. What that peer said last comes
-	// first, since it may be that this process has been excluded.
+	// The caller may know of a failure that this service has not been told of yet. Handle that peer's last notices
+	// first, since they may say that this process has been excluded.
 	if slices.ContainsFunc(s.Layer.Failures(), func(name core.Name) bool { return s.fates[name] < core.Blamed }) {
 		s.mu.Unlock()
 		c.line.Flush()
@@ -92,30 +92,31 @@ func (c *Comm) next(lane uint64) (*agreement, error) {
 	} else if c.freed {
 		return nil, core.ErrClosed
 	}
-	a := c.agreement(c.taken[lane]*lanes + lane)
-	c.taken[lane]++
+	a := c.agreement(c.reached[sequence]*sequences + sequence)
+	c.reached[sequence]++
 	return a, nil
 }
 
 func (c *Comm) begin(a *agreement, flags uint64, acked []int) Pending {
-	if a.begun = true; a.err == nil {
+	a.begun = true
+	if a.err == nil {
 		a.Begin(agree.Value{Flags: flags, Acked: acked})
-		c.conclude(a)
-		c.review()
+		c.finishIfDecided(a)
+		c.updateActive()
 	}
 	return Pending{c.service, a}
 }
 
-func (c *Comm) isTaken(number uint64) bool { return number/lanes < c.taken[number%lanes] }
+func (c *Comm) hasReached(number uint64) bool { return number/sequences < c.reached[number%sequences] }
 
-// agreement returns the one with a number, or nil if that is over.
+// agreement finds or creates the agreement with a number. It returns nil if that one has finished.
 func (c *Comm) agreement(number uint64) *agreement {
-	if a := c.agreements[number]; a != nil || c.isTaken(number) || c.freed {
+	if a := c.agreements[number]; a != nil || c.hasReached(number) || c.freed {
 		return a
 	}
-	a := &agreement{number: number, called: make(chan struct{}), over: make(chan struct{})}
+	a := &agreement{number: number, triggered: make(chan struct{}), done: make(chan struct{})}
 	a.Agreement = agree.New(c.line.Group.Size(), c.rank, radix, func(to int, m agree.Message) {
-		c.line.Send(to, notice.Notice{Kind: agreeing, Number: number, Body: m.Append(nil), WantsAnswer: m.Step != agree.Decide})
+		c.line.Send(to, notice.Notice{Kind: agreeNotice, Number: number, Body: m.Append(nil), WantsAnswer: m.Step != agree.Decide})
 	})
 	c.eachGone(func(rank int, fate core.Fate) { a.Lose(rank, fate == core.Closed) })
 	if c.agreements == nil {
@@ -125,53 +126,55 @@ func (c *Comm) agreement(number uint64) *agreement {
 	return a
 }
 
-func (c *Comm) hearAgreement(source int, n notice.Notice) {
+func (c *Comm) handleAgreement(source int, n notice.Notice) {
 	a := c.agreement(n.Number)
 	if a == nil {
 		if n.WantsAnswer {
-			c.line.Send(source, notice.Notice{Kind: passed, Number: n.Number})
+			c.line.Send(source, notice.Notice{Kind: withdrawNotice, Number: n.Number})
 		}
 		return
 	}
-	if n.Kind == listening {
-		a.listeners = append(a.listeners, source)
+	if n.Kind == subscribeNotice {
+		a.subscribers = append(a.subscribers, source)
 		return
 	}
-	if a.call(); n.Kind == passed {
+	a.trigger()
+	if n.Kind == withdrawNotice {
 		a.Lose(source, true)
 	} else if m, err := agree.Parse(n.Body, c.line.Group.Size()); err == nil {
-		if a.Receive(source, m); m.Step != agree.Decide {
-			c.expelIfBlamed(source)
+		a.Receive(source, m)
+		if m.Step != agree.Decide {
+			c.declareIfBlamed(source)
 		}
 	} else {
 		c.service.declare(c.line.Group.Name(source), err.Error())
 	}
-	c.conclude(a)
+	c.finishIfDecided(a)
 }
 
-// expelIfBlamed is for a member that may be waiting for this one in an agreement, where a blamed member gets
-// no answer. If it has died or closed, its link will soon say so. Otherwise it has to be declared failed.
-func (c *Comm) expelIfBlamed(rank int) {
+// declareIfBlamed handles a blamed member that may be waiting for this one in an agreement, where it gets no answer. If
+// it has died or closed, its link soon says so. Otherwise it is declared failed after the timeout.
+func (c *Comm) declareIfBlamed(rank int) {
 	s, name := c.service, c.line.Group.Name(rank)
-	if s.fates[name] != core.Blamed || s.withheld[name] {
+	if s.fates[name] != core.Blamed || s.deferred[name] {
 		return
 	}
 	time.AfterFunc(s.Timeout, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.err == nil && s.dazed(time.Now()) { // its goodbye may lie unread
-			c.expelIfBlamed(rank)
+		if s.err == nil && s.stalled(time.Now()) { // its notice of closing may be unread
+			c.declareIfBlamed(rank)
 			return
 		}
 		reason := fmt.Sprintf("an operation of %s has reported it as failed", s.describe(s.self))
-		if s.fates[name] == core.Blamed && s.expel(name, reason) {
-			s.settle()
+		if s.fates[name] == core.Blamed && s.declareAndReport(name, reason) {
+			s.flush()
 		}
 	})
 }
 
-// conclude ends an agreement that has been decided. The failures in it then hold here too.
-func (c *Comm) conclude(a *agreement) {
+// finishIfDecided ends an agreement that has been decided, and declares the failures that it lists.
+func (c *Comm) finishIfDecided(a *agreement) {
 	v, decided := a.Decision()
 	if !decided || !a.begun || c.agreements[a.number] != a {
 		return
@@ -180,24 +183,24 @@ func (c *Comm) conclude(a *agreement) {
 	s := c.service
 	for _, rank := range v.Failed() {
 		const reason = "the members have agreed that it is gone"
-		s.expel(c.line.Group.Name(rank), reason)
+		s.declareAndReport(c.line.Group.Name(rank), reason)
 	}
-	s.settle()
+	s.flush()
 	a.err = s.err
-	close(a.over)
+	close(a.done)
 }
 
 func (c *Comm) abandonAgreements(err error) {
 	for _, a := range c.agreements {
-		for _, rank := range append(a.Waiting(), a.listeners...) {
-			if c.service.err == nil { // else they will see this process go
-				c.line.Send(rank, notice.Notice{Kind: passed, Number: a.number})
+		for _, rank := range append(a.Waiting(), a.subscribers...) {
+			if c.service.err == nil { // otherwise they will see this process leave
+				c.line.Send(rank, notice.Notice{Kind: withdrawNotice, Number: a.number})
 			}
 		}
 		a.err = err
-		a.call()
-		close(a.over)
+		a.trigger()
+		close(a.done)
 	}
 	c.agreements = nil
-	c.review()
+	c.updateActive()
 }

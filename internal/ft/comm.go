@@ -10,11 +10,11 @@ import (
 
 // The notices among a communicator's members.
 const (
-	revoke    = notice.FirstKind + iota // the number is the flood's round
-	revoked                             // the answer to that
-	agreeing                            // the body is a message of the agreement with that number
-	listening                           // I am in the muster with that number
-	passed                              // I take no further part in the agreement with that number
+	revokeNotice    = notice.FirstKind + iota // Number is the flood's round
+	revokeAck                                 // acknowledges a revokeNotice
+	agreeNotice                               // Body is a message of agreement Number
+	subscribeNotice                           // the sender waits in lazy agreement Number
+	withdrawNotice                            // the sender takes no further part in agreement Number
 )
 
 // A Comm is the fault-tolerant side of one communicator. Its service's lock guards it.
@@ -22,32 +22,32 @@ type Comm struct {
 	service       *Service
 	line          *notice.Line
 	rank          int
-	freed, closed bool // the second, of the line, comes later
+	freed, closed bool // the line closes after Free, once any revocation has been acknowledged
 
-	circle *circle // if it spans jobs
+	watchGroup *watchGroup // if it spans jobs
 
 	onRevoke   func()
 	revocation *flood.Flood // nil until it is revoked
 
-	taken      [lanes]uint64         // how many agreements this member has come to
-	agreements map[uint64]*agreement // those that are not over, begun or not
+	reached    [sequences]uint64     // how many agreements of each sequence this member has reached
+	agreements map[uint64]*agreement // the unfinished ones, including those that only other members have begun
 }
 
 // NewComm opens line, in which this process is rank. onRevoke is called at most once, before Free.
 func (s *Service) NewComm(line *notice.Line, rank int, onRevoke func()) *Comm {
 	c := &Comm{service: s, line: line, rank: rank, onRevoke: onRevoke}
-	line.Open(c.hear)
+	line.Open(c.handleNotice)
 	return c
 }
 
-// Watch makes the members a circle, on another line. It is for a communicator that spans jobs.
+// Watch starts failure detection among the members, on another line. It is for a communicator that spans jobs.
 func (c *Comm) Watch(line *notice.Line) {
 	s := c.service
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c.circle = s.newCircle(line)
-	c.circle.untold = true // which links this member to its watcher before it can close
-	s.settle()
+	c.watchGroup = s.newWatchGroup(line)
+	c.watchGroup.outdated = true // sending connects this member to its watcher before it can close
+	s.flush()
 }
 
 // Revoke calls onRevoke here, and soon at every other member.
@@ -65,26 +65,27 @@ func (c *Comm) revoke() {
 	}
 	c.onRevoke()
 	c.revocation = flood.New(c.line.Group.Size(), c.rank, func(rank int, round uint64) {
-		c.line.Send(rank, notice.Notice{Kind: revoke, Number: round, WantsAnswer: true})
+		c.line.Send(rank, notice.Notice{Kind: revokeNotice, Number: round, WantsAnswer: true})
 	})
 	c.eachGone(func(rank int, _ core.Fate) { c.revocation.Lose(rank) })
 	c.revocation.Spread()
-	c.review()
+	c.updateActive()
 }
 
-// Free fails the agreements in progress. A revocation goes on until those that were told hold it.
+// Free fails the agreements in progress. A revocation goes on until it has been acknowledged.
 func (c *Comm) Free() {
 	c.service.mu.Lock()
 	defer c.service.mu.Unlock()
 	c.freed = true
-	if c.circle != nil {
-		c.circle.close()
+	if c.watchGroup != nil {
+		c.watchGroup.close()
 	}
 	c.abandonAgreements(core.ErrClosed)
 }
 
-// review keeps the service's view of c up to date, and lets go of it when it has nothing left to do.
-func (c *Comm) review() {
+// updateActive keeps c in the service's active set while it has work, and closes its line once it is freed and has
+// none.
+func (c *Comm) updateActive() {
 	s := c.service
 	switch {
 	case c.freed && (c.revocation == nil || c.revocation.Settled()):
@@ -100,7 +101,7 @@ func (c *Comm) review() {
 
 func (c *Comm) eachGone(f func(rank int, fate core.Fate)) {
 	for name, fate := range c.service.fates {
-		if rank, member := c.line.Group.Rank(name); member && !c.service.withheld[name] {
+		if rank, member := c.line.Group.Rank(name); member && !c.service.deferred[name] {
 			f(rank, fate)
 		}
 	}
@@ -108,48 +109,49 @@ func (c *Comm) eachGone(f func(rank int, fate core.Fate)) {
 
 func (c *Comm) lose(rank int, fate core.Fate) {
 	if c.revocation != nil {
-		if c.revocation.Lose(rank); fate == core.Failed { // it may have died holding the only word for some
+		c.revocation.Lose(rank)
+		if fate == core.Failed { // it may have died before forwarding the revocation
 			c.revocation.Spread()
 		}
-		c.service.stir()
+		c.service.signalProgress()
 	}
 	for _, a := range c.agreements {
 		if slices.Contains(a.Waiting(), rank) {
-			c.expelIfBlamed(rank)
+			c.declareIfBlamed(rank)
 		}
 		a.Lose(rank, fate == core.Closed)
-		a.call()
-		c.conclude(a)
+		a.trigger()
+		c.finishIfDecided(a)
 	}
-	c.review()
+	c.updateActive()
 }
 
-func (c *Comm) hear(source int, n notice.Notice) {
+func (c *Comm) handleNotice(source int, n notice.Notice) {
 	s := c.service
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err != nil {
 		return
 	}
-	if c.closed { // this one was on its way
+	if c.closed { // the notice was in flight when the line closed
 		if n.WantsAnswer {
 			c.line.Send(source, notice.Notice{Kind: notice.NoSuchLine})
 		}
 		return
 	}
 	switch n.Kind {
-	case revoke:
+	case revokeNotice:
 		c.revoke()
-		c.line.Send(source, notice.Notice{Kind: revoked, Number: n.Number})
-	case revoked:
+		c.line.Send(source, notice.Notice{Kind: revokeAck, Number: n.Number})
+	case revokeAck:
 		if c.revocation != nil {
 			c.revocation.Answer(source, n.Number)
-			s.stir()
+			s.signalProgress()
 		}
 	case notice.NoSuchLine:
 		c.lose(source, core.Closed)
-	case agreeing, listening, passed:
-		c.hearAgreement(source, n)
+	case agreeNotice, subscribeNotice, withdrawNotice:
+		c.handleAgreement(source, n)
 	}
-	c.review()
+	c.updateActive()
 }

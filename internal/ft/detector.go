@@ -10,48 +10,48 @@ import (
 	"github.com/volley/volley/modex"
 )
 
-// A detector is what a Service needs in order to find failures and spread the word.
+// A detector is the state with which a Service finds and announces failures.
 type detector struct {
-	circles  map[*circle]bool
-	suspects []core.Name // that the rings have named
-	lastTick time.Time
-	// After a stall, the others may have given up on this rank, whose broken links then prove nothing.
-	// So for this many ticks it keeps its judgements to itself. A further stall could use up a span of time.
-	daze     int
-	withheld map[core.Name]bool // from the communicators, since an agreement would pass the losses on
+	watchGroups map[*watchGroup]bool
+	suspects    []core.Name // named by the rings, and not yet declared failed
+	lastTick    time.Time
+	// After this process has stalled, the others may have declared it failed, so its broken links prove nothing. It
+	// passes on no failure for this many more ticks. Ticks are counted, not time, which a second stall could use up.
+	stallTicks int
+	deferred   map[core.Name]bool // losses kept from the communicators until then, since an agreement would pass them on
 
-	accusations []accusation // that the launcher has yet to hear
-	// The failures that the launcher has yet to confirm, and when each became known. An accuser may itself
-	// fail before the launcher has heard it, and the job could then never end.
+	reports []failureReport // not yet sent to the launcher
+	// The failures that the launcher has not confirmed, and when each became known. They are reported again, because
+	// the first reporter may fail before the launcher hears it, and the job would then never end.
 	unconfirmed map[core.Name]time.Time
 }
 
-// dazeTicks last half a timeout at least, though the first may come at once.
-const dazeTicks = ring.TicksPerTimeout/2 + 1
+// ticksAfterStall take at least half a timeout, even if the first tick comes at once.
+const ticksAfterStall = ring.TicksPerTimeout/2 + 1
 
-type accusation struct {
+type failureReport struct {
 	name   core.Name
 	reason string
 }
 
-// accuse is for failures on this rank's own evidence.
-func (s *Service) accuse(name core.Name, reason string) {
+// queueReport queues a failure that this rank has detected, for the launcher.
+func (s *Service) queueReport(name core.Name, reason string) {
 	if s.watching {
-		s.accusations = append(s.accusations, accusation{name, reason})
+		s.reports = append(s.reports, failureReport{name, reason})
 	}
 }
 
-// expel declares a failure and, if that was news, accuses the process. It reports whether it was.
-func (s *Service) expel(name core.Name, reason string) bool {
-	news := s.declare(name, reason)
-	if news {
-		s.accuse(name, reason)
+// declareAndReport declares a failure, and queues it for the launcher if it is new. It reports whether it was.
+func (s *Service) declareAndReport(name core.Name, reason string) bool {
+	isNew := s.declare(name, reason)
+	if isNew {
+		s.queueReport(name, reason)
 	}
-	return news
+	return isNew
 }
 
-// settle acts on what the protocols have found, once they have all been told.
-func (s *Service) settle() {
+// flush declares the suspects failed, and sends the queued reports and announcements. Every event ends with it.
+func (s *Service) flush() {
 	for len(s.suspects) > 0 {
 		name := s.suspects[0]
 		s.suspects = s.suspects[1:]
@@ -59,43 +59,43 @@ func (s *Service) settle() {
 		if s.fates[name] == core.Vanished {
 			reason = fmt.Sprintf("it was gone when %s came to watch it", s.describe(s.self))
 		}
-		s.expel(name, reason)
+		s.declareAndReport(name, reason)
 	}
-	if !s.watching || s.err != nil || s.dazed(time.Now()) {
+	if !s.watching || s.err != nil || s.stalled(time.Now()) {
 		return
 	}
 	if launcher, ok := s.Launcher.(modex.Enforcer); ok {
-		for _, a := range s.accusations {
+		for _, a := range s.reports {
 			s.workers.Go(func() { _ = launcher.ReportFailure(s.ctx, a.name, a.reason) }) // the ranks have excluded it anyway
 		}
 	}
-	s.accusations = nil
-	for c := range s.circles {
-		if c.untold {
-			c.told, c.untold = len(c.failed), false
+	s.reports = nil
+	for c := range s.watchGroups {
+		if c.outdated {
+			c.announced, c.outdated = len(c.failed), false
 			c.gossip.Spread()
 		}
 	}
 }
 
-func (s *Service) dazed(now time.Time) bool {
+func (s *Service) stalled(now time.Time) bool {
 	if !s.lastTick.IsZero() && now.Sub(s.lastTick) > s.Timeout {
-		s.daze = dazeTicks
+		s.stallTicks = ticksAfterStall
 	}
-	return s.daze > 0
+	return s.stallTicks > 0
 }
 
-// Doubted reports whether the others may have given up on this process, which has not been told. It first
-// waits for the notices that have come, so that a process which has been told can send nothing more.
+// RecentlyStalled reports whether this process has stalled for so long that the others may have declared it failed
+// without its knowing. It first handles the notices that have arrived, in case one of them says so.
 func (s *Service) RecentlyStalled() bool {
 	s.Line.Flush()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	excluded := errors.Is(s.err, core.ErrProcFailed)
-	return !excluded && s.dazed(time.Now())
+	return !excluded && s.stalled(time.Now())
 }
 
-func (s *Service) beat() {
+func (s *Service) heartbeat() {
 	ticks := time.NewTicker(s.Timeout / ring.TicksPerTimeout)
 	defer ticks.Stop()
 	for {
@@ -112,23 +112,23 @@ func (s *Service) tick() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
-	s.daze = max(s.daze-1, 0)
-	if !s.dazed(now) {
-		for name := range s.withheld {
+	s.stallTicks = max(s.stallTicks-1, 0)
+	if !s.stalled(now) {
+		for name := range s.deferred {
 			s.tellComms(name)
 		}
 	}
 	s.lastTick = now
 	for _, name := range s.takeUnconfirmed(now.Add(-s.Timeout / 4)) {
-		s.accuse(name, hearsay)
+		s.queueReport(name, reasonFromPeers)
 	}
-	for c := range s.circles {
+	for c := range s.watchGroups {
 		c.ring.Tick()
 	}
-	s.settle()
+	s.flush()
 }
 
-const hearsay = "the other ranks have given up on it"
+const reasonFromPeers = "the other ranks have given up on it"
 
 func (s *Service) takeUnconfirmed(knownBy time.Time) (names []core.Name) {
 	for name, since := range s.unconfirmed {
@@ -140,15 +140,15 @@ func (s *Service) takeUnconfirmed(knownBy time.Time) (names []core.Name) {
 	return names
 }
 
-// reportUnconfirmed is a closing rank's last word to the launcher.
+// reportUnconfirmed sends the unconfirmed failures to the launcher when this rank closes.
 func (s *Service) reportUnconfirmed() {
 	s.mu.Lock()
 	names := s.takeUnconfirmed(time.Now())
-	trusted := s.err == nil && !s.dazed(time.Now())
+	trusted := s.err == nil && !s.stalled(time.Now())
 	s.mu.Unlock()
 	if launcher, ok := s.Launcher.(modex.Enforcer); ok && trusted {
 		for _, name := range names {
-			_ = launcher.ReportFailure(s.ctx, name, hearsay) // the ranks have excluded it anyway
+			_ = launcher.ReportFailure(s.ctx, name, reasonFromPeers) // the ranks have excluded it anyway
 		}
 	}
 }
@@ -174,7 +174,7 @@ func (s *Service) followLauncher(launcher modex.Failures) {
 				delete(s.unconfirmed, s.Line.Group.Name(rank))
 			}
 		}
-		s.settle()
+		s.flush()
 		s.mu.Unlock()
 	}
 }

@@ -11,58 +11,58 @@ import (
 	"github.com/volley/volley/modex"
 )
 
-// The notices within a circle.
+// The notices within a watchGroup.
 const (
-	ping     = notice.FirstKind + iota
-	pong     // the number is my successor
-	obituary // the body is members that have failed, and the number is the flood's round
-	mourned  // the answer to an obituary
+	ping          = notice.FirstKind + iota
+	pong          // Number is the sender's successor
+	failureNotice // Body is a group of failed members, and Number is the flood's round
+	failureAck    // acknowledges a failureNotice
 )
 
-// A circle is processes that watch each other and share news of failures: a job, or a communicator
+// A watchGroup is a set of processes that send each other heartbeats and news of failures: a job, or a communicator
 // that spans jobs. Its service's lock guards it.
-type circle struct {
-	service *Service
-	line    *notice.Line
-	ring    *ring.Ring
-	gossip  *flood.Flood
-	failed  []core.Name
-	told    int  // how many of failed the gossip may name
-	untold  bool // the gossip is out of date
+type watchGroup struct {
+	service   *Service
+	line      *notice.Line
+	ring      *ring.Ring
+	gossip    *flood.Flood
+	failed    []core.Name
+	announced int  // how many of failed may be announced
+	outdated  bool // the gossip needs a new round
 }
 
-func (s *Service) newCircle(line *notice.Line) *circle {
-	c := &circle{service: s, line: line}
+func (s *Service) newWatchGroup(line *notice.Line) *watchGroup {
+	c := &watchGroup{service: s, line: line}
 	me, _ := line.Group.Rank(s.self)
 	c.ring = ring.New(line.Group.Size(), me,
 		func(rank int) { line.Send(rank, notice.Notice{Kind: ping, WantsAnswer: true}) },
 		func(rank int) { s.suspects = append(s.suspects, line.Group.Name(rank)) })
-	c.gossip = flood.New(line.Group.Size(), me, func(rank int, round uint64) { c.sendObituary(rank, round, c.failed[:c.told]) })
+	c.gossip = flood.New(line.Group.Size(), me, func(rank int, round uint64) { c.sendFailures(rank, round, c.failed[:c.announced]) })
 	for name, fate := range s.fates {
-		c.note(name, fate)
+		c.setFate(name, fate)
 	}
-	s.circles[c] = true
-	line.Open(c.hear)
+	s.watchGroups[c] = true
+	line.Open(c.handleNotice)
 	return c
 }
 
-func (c *circle) close() {
+func (c *watchGroup) close() {
 	c.line.Close()
-	delete(c.service.circles, c)
+	delete(c.service.watchGroups, c)
 }
 
-func (c *circle) note(name core.Name, fate core.Fate) {
+func (c *watchGroup) setFate(name core.Name, fate core.Fate) {
 	rank, member := c.line.Group.Rank(name)
 	if !member {
 		return
 	}
 	if fate == core.Failed {
-		c.failed, c.untold = append(c.failed, name), true
+		c.failed, c.outdated = append(c.failed, name), true
 	}
 	c.gossip.Lose(rank)
 	_, launcherTells := c.service.Launcher.(modex.Enforcer)
 	launcherTells = launcherTells && name.Job == c.service.self.Job
-	switch { // one that cannot be reached is left to fall silent
+	switch { // an unreachable member is left to time out
 	case fate == core.Closed:
 		c.ring.Closed(rank)
 	case fate == core.Failed || fate == core.Vanished && launcherTells:
@@ -72,12 +72,12 @@ func (c *circle) note(name core.Name, fate core.Fate) {
 	}
 }
 
-func (c *circle) sendObituary(rank int, round uint64, names []core.Name) {
+func (c *watchGroup) sendFailures(rank int, round uint64, names []core.Name) {
 	failed, _ := core.GroupOf(slices.Clone(names))
-	c.line.Send(rank, notice.Notice{Kind: obituary, Number: round, Body: core.AppendGroup(nil, failed), WantsAnswer: true})
+	c.line.Send(rank, notice.Notice{Kind: failureNotice, Number: round, Body: core.AppendGroup(nil, failed), WantsAnswer: true})
 }
 
-func (c *circle) hear(source int, n notice.Notice) {
+func (c *watchGroup) handleNotice(source int, n notice.Notice) {
 	s, from := c.service, c.line.Group.Name(source)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,26 +86,26 @@ func (c *circle) hear(source int, n notice.Notice) {
 	}
 	switch n.Kind {
 	case ping:
-		c.gossip.Include(source) // it will not look at those that this member has passed over
+		c.gossip.Include(source) // the sender does not watch the members that this one has skipped, so it must be told of them
 		c.line.Send(source, notice.Notice{Kind: pong, Number: uint64(c.ring.Successor())})
 	case pong:
 		c.ring.Answer(source, int(n.Number%uint64(c.line.Group.Size())))
-	case obituary:
+	case failureNotice:
 		failed, _ := core.ParseGroup(n.Body)
 		reason := fmt.Sprintf("%s says so", s.describe(from))
-		if failed.Has(s.self) { // and then nothing else that it says may be passed on
+		if failed.Has(s.self) { // first, so that the other failures in the notice are not passed on
 			s.exclude(reason)
 		}
 		for name := range failed.All() {
 			s.declare(name, reason)
 		}
-		c.line.Send(source, notice.Notice{Kind: mourned, Number: n.Number})
-	case mourned:
+		c.line.Send(source, notice.Notice{Kind: failureAck, Number: n.Number})
+	case failureAck:
 		c.gossip.Answer(source, n.Number)
-		s.stir()
+		s.signalProgress()
 	case notice.NoSuchLine:
-		c.note(from, core.Closed)
-		s.stir()
+		c.setFate(from, core.Closed)
+		s.signalProgress()
 	}
-	s.settle()
+	s.flush()
 }

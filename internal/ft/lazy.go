@@ -5,47 +5,47 @@ import (
 	"github.com/volley/volley/internal/notice"
 )
 
-// A Muster is an agreement that its members wait to begin until one of them has a reason to. While none
-// has, it sends nothing.
-type Muster struct {
+// A LazyAgreement is an agreement in which members wait to vote until one of them has a reason to. It causes no traffic
+// while they wait.
+type LazyAgreement struct {
 	comm *Comm
 	*agreement
 }
 
-// Muster returns the next. The caller must Answer it.
-func (c *Comm) Muster() (Muster, error) {
+// LazyAgree returns the next lazy agreement. The caller must Vote in it.
+func (c *Comm) LazyAgree() (LazyAgreement, error) {
 	c.service.mu.Lock()
 	defer c.service.mu.Unlock()
-	a, err := c.next(musters)
+	a, err := c.next(lazySequence)
 	if err == nil {
-		c.listen(a)
-		c.review()
+		c.subscribe(a)
+		c.updateActive()
 	}
-	return Muster{c, a}, err
+	return LazyAgreement{c, a}, err
 }
 
-// listen has this member called if another has left, or its successor does.
-func (c *Comm) listen(a *agreement) {
-	c.eachGone(func(int, core.Fate) { a.call() })
+// subscribe triggers a if a member has already left, and asks the next rank to say if it leaves.
+func (c *Comm) subscribe(a *agreement) {
+	c.eachGone(func(int, core.Fate) { a.trigger() })
 	if next := (c.rank + 1) % c.line.Group.Size(); next != c.rank {
-		c.line.Send(next, notice.Notice{Kind: listening, Number: a.number, WantsAnswer: true})
+		c.line.Send(next, notice.Notice{Kind: subscribeNotice, Number: a.number, WantsAnswer: true})
 	}
 }
 
-// Called is closed once another member has answered, or has left.
-func (m Muster) Called() <-chan struct{} { return m.called }
+// Triggered is closed once another member has voted or left.
+func (m LazyAgreement) Triggered() <-chan struct{} { return m.triggered }
 
-// Answer gives this member's flags.
-func (m Muster) Answer(flags uint64) Pending {
+// Vote begins the agreement with this member's flags.
+func (m LazyAgreement) Vote(flags uint64) Pending {
 	m.comm.service.mu.Lock()
 	defer m.comm.service.mu.Unlock()
 	return m.comm.begin(m.agreement, flags, nil)
 }
 
-func (a *agreement) call() {
+func (a *agreement) trigger() {
 	select {
-	case <-a.called:
+	case <-a.triggered:
 	default:
-		close(a.called)
+		close(a.triggered)
 	}
 }

@@ -1,8 +1,8 @@
-// Package ft is fault tolerance: it learns of failures and spreads the word, revokes communicators, and
+// Package ft is fault tolerance, after MPI's ULFM. It detects and announces failures, revokes communicators, and
 // reaches agreement among survivors.
 //
-// The protocols are state machines in the packages below this one. This one gives them notices, time
-// and the fates of peers, all under one lock, which comes before the message layer's.
+// The protocols are state machines in the packages below this one. This package feeds them notices, clock ticks and
+// changes in peers' fates. One lock guards them all, and is taken before the message layer's.
 package ft
 
 import (
@@ -43,32 +43,32 @@ type Service struct {
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
 
-	mu      sync.Mutex
-	err     error // of every call, once this process takes no further part
-	fates   map[core.Name]core.Fate
-	active  map[*Comm]bool // those that are revoked or have an agreement
-	stirred chan struct{}  // tells Close that a flood has advanced
+	mu         sync.Mutex
+	err        error // returned by every call, once this process has stopped or been excluded
+	fates      map[core.Name]core.Fate
+	active     map[*Comm]bool // those that are revoked or have an agreement
+	progressed chan struct{}  // tells Close that a flood has advanced
 	detector
 }
 
-// New returns a service that takes notices and fates, and has yet to be started.
+// New returns a service that already handles notices and changes of fate. Heartbeats begin with Start.
 func New(config Config, params param.Values) *Service {
 	s := &Service{
 		Config: config, self: config.Launcher.Self(), watching: onParam.Get(params),
-		fates: map[core.Name]core.Fate{}, active: map[*Comm]bool{}, stirred: make(chan struct{}, 1),
+		fates: map[core.Name]core.Fate{}, active: map[*Comm]bool{}, progressed: make(chan struct{}, 1),
 	}
-	s.unconfirmed, s.withheld = map[core.Name]time.Time{}, map[core.Name]bool{}
+	s.unconfirmed, s.deferred = map[core.Name]time.Time{}, map[core.Name]bool{}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if launcher, ok := s.Launcher.(modex.Tolerant); ok && s.watching {
 		launcher.ExpectFailures()
 	}
-	s.circles = map[*circle]bool{}
-	s.newCircle(s.Line)
+	s.watchGroups = map[*watchGroup]bool{}
+	s.newWatchGroup(s.Line)
 	return s
 }
 
-// Start is called once the job has formed. With ft it returns when this rank has links to both of its
-// neighbours, so that they can tell its Close from a crash however soon it comes.
+// Start is called once the job has formed. With ft on, it waits for links to both neighbours in the ring, so that they
+// can tell this rank's Close from a crash however soon it comes.
 func (s *Service) Start(ctx context.Context, world pml.Comm) error {
 	if launcher, ok := s.Launcher.(modex.Failures); ok {
 		s.workers.Go(func() { s.followLauncher(launcher) })
@@ -78,32 +78,33 @@ func (s *Service) Start(ctx context.Context, world pml.Comm) error {
 		return nil
 	}
 	s.tick()
-	s.workers.Go(s.beat)
+	s.workers.Go(s.heartbeat)
 	for _, distance := range [...]int{1, size - 1} {
 		_, _ = world.Warm((s.self.Rank + distance) % size).Block(ctx) // one that cannot be reached has failed
 	}
 	return ctx.Err()
 }
 
-// Changed takes a peer's new fate.
+// Changed handles a change in a peer's fate.
 func (s *Service) Changed(name core.Name, fate core.Fate) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.note(name, fate) && fate == core.Failed {
-		s.accuse(name, "the connection to it broke")
+	if s.setFate(name, fate) && fate == core.Failed {
+		s.queueReport(name, "the connection to it broke")
 	}
-	s.settle()
+	s.flush()
 }
 
-// note gives a fate to the protocols, and reports whether it was news.
-func (s *Service) note(name core.Name, fate core.Fate) bool {
+// setFate passes a fate to the protocols, and reports whether it was new.
+func (s *Service) setFate(name core.Name, fate core.Fate) bool {
 	old := s.fates[name]
 	if s.err != nil || old == fate || old == core.Failed || old == core.Closed && fate != core.Present {
 		return false
 	}
-	if s.fates[name] = fate; fate == core.Present {
+	s.fates[name] = fate
+	if fate == core.Present {
 		delete(s.fates, name)
-		delete(s.withheld, name)
+		delete(s.deferred, name)
 		return true
 	}
 	if fate == core.Blamed || fate == core.Failed && old != core.Blamed {
@@ -112,12 +113,12 @@ func (s *Service) note(name core.Name, fate core.Fate) bool {
 	if fate == core.Failed && s.watching && name.Job == s.self.Job {
 		s.unconfirmed[name] = time.Now()
 	}
-	for c := range s.circles {
-		c.note(name, fate)
+	for c := range s.watchGroups {
+		c.setFate(name, fate)
 	}
-	s.stir()
-	if fate != core.Closed && s.dazed(time.Now()) {
-		s.withheld[name] = true
+	s.signalProgress()
+	if fate != core.Closed && s.stalled(time.Now()) {
+		s.deferred[name] = true
 	} else {
 		s.tellComms(name)
 	}
@@ -125,7 +126,7 @@ func (s *Service) note(name core.Name, fate core.Fate) bool {
 }
 
 func (s *Service) tellComms(gone core.Name) {
-	delete(s.withheld, gone)
+	delete(s.deferred, gone)
 	for c := range s.active {
 		if rank, member := c.line.Group.Rank(gone); member {
 			c.lose(rank, s.fates[gone])
@@ -133,8 +134,8 @@ func (s *Service) tellComms(gone core.Name) {
 	}
 }
 
-// declare breaks with a process that has failed, and reports whether that was news. If it is alive, it
-// may yet read why.
+// declare cuts off a failed process, and reports whether the failure was new. It first sends the process a notice, in
+// case it is still alive.
 func (s *Service) declare(name core.Name, reason string) bool {
 	if s.err != nil || s.fates[name] == core.Failed {
 		return false
@@ -143,16 +144,16 @@ func (s *Service) declare(name core.Name, reason string) bool {
 		s.exclude(reason)
 		return false
 	}
-	for c := range s.circles {
+	for c := range s.watchGroups {
 		if rank, member := c.line.Group.Rank(name); member && len(s.Layer.Transports(name)) > 0 {
-			c.sendObituary(rank, 0, []core.Name{name})
+			c.sendFailures(rank, 0, []core.Name{name})
 		}
 	}
 	fate := s.Layer.Fail(name, fmt.Errorf("%w: %s", core.ErrProcFailed, reason))
-	return s.note(name, fate) && fate == core.Failed
+	return s.setFate(name, fate) && fate == core.Failed
 }
 
-// exclude ends this process's part in the job, which has gone on without it.
+// exclude stops this process's part in the job, because the others have declared it failed.
 func (s *Service) exclude(reason string) {
 	s.Logger.Warn("volley: this rank has been declared failed, and can take no further part", "reason", reason)
 	s.halt(fmt.Errorf("%w: this rank has been declared failed (%s), so it is %w", core.ErrProcFailed, reason, core.ErrClosed))
@@ -164,54 +165,54 @@ func (s *Service) halt(err error) {
 	if s.err == nil {
 		s.err = err
 		s.cancel()
-		s.stir()
+		s.signalProgress()
 		for c := range s.active {
 			c.abandonAgreements(err)
 		}
 	}
 }
 
-func (s *Service) stir() {
+func (s *Service) signalProgress() {
 	select {
-	case s.stirred <- struct{}{}:
+	case s.progressed <- struct{}{}:
 	default:
 	}
 }
 
-// Close waits until the members that this one told of a revocation or a failure have heard, and stops.
-// The second also gives it a link to a new watcher, which could otherwise take it for dead.
+// Close stops the service once the revocations and failures that it announced have been acknowledged. Announcing a
+// failure also connects it to its new watcher, which could otherwise take its Close for a crash.
 func (s *Service) Close() error {
 	defer s.Stop()
 	defer s.reportUnconfirmed()
-	if revoking, mourning := s.owes(); !revoking && !mourning {
+	if revoking, announcing := s.unacknowledged(); !revoking && !announcing {
 		return nil
 	}
 	defer s.Layer.Attend()()
-	for patient := true; ; {
-		switch revoking, mourning := s.owes(); {
-		case revoking && !patient:
+	for timedOut := false; ; {
+		switch revoking, announcing := s.unacknowledged(); {
+		case revoking && timedOut:
 			return fmt.Errorf("%w: a member has not taken a revocation in %v (failure_timeout)", os.ErrDeadlineExceeded, s.Timeout)
-		case !revoking && !mourning, !patient:
+		case !revoking && !announcing, timedOut:
 			return nil
 		}
 		select {
-		case <-s.stirred:
+		case <-s.progressed:
 		case <-time.After(s.Timeout):
-			patient = false
+			timedOut = true
 		}
 	}
 }
 
-func (s *Service) owes() (revocation, obituary bool) {
+func (s *Service) unacknowledged() (revocation, failure bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for c := range s.active {
 		revocation = revocation || c.revocation != nil && !c.revocation.Settled()
 	}
-	for c := range s.circles {
-		obituary = obituary || !c.gossip.Settled() || s.watching && c.untold
+	for c := range s.watchGroups {
+		failure = failure || !c.gossip.Settled() || s.watching && c.outdated
 	}
-	return s.err == nil && revocation, s.err == nil && obituary
+	return s.err == nil && revocation, s.err == nil && failure
 }
 
 // Stop fails the agreements in progress with ErrClosed, and takes no further part.

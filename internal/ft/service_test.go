@@ -16,7 +16,7 @@ import (
 	"github.com/volley/volley/pml"
 )
 
-// These tests put news in orders that real processes reach only by chance. Their clock is synctest's.
+// These tests deliver events in orders that real processes reach only by chance. They run on synctest's clock.
 
 const timeout = time.Second
 

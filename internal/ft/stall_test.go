@@ -22,7 +22,7 @@ func TestAStalledWatcherTakesNoClosedMemberForFailed(t *testing.T) {
 		members := newMembers(t, 5)
 		watcher := members[0]
 		watcher.stall()
-		watcher.service.workers.Go(watcher.service.beat)
+		watcher.service.workers.Go(watcher.service.heartbeat)
 		members[1].service.Stop()
 		members[2].service.Stop()
 		watcher.sees(members[1], core.Closed)
@@ -33,7 +33,7 @@ func TestAStalledWatcherTakesNoClosedMemberForFailed(t *testing.T) {
 	})
 }
 
-func TestAStalledMemberIsDoubtedWhileItCloses(t *testing.T) {
+func TestAStallIsStillReportedAfterClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newMembers(t, 2)[0]
 		m.stall()
@@ -66,7 +66,7 @@ func TestALossSeenAfterAStallCountsLater(t *testing.T) {
 		survivor.sees(members[1], core.Failed)
 		require.True(t, survivor.service.RecentlyStalled())
 		p := survivor.agree(t)
-		survivor.service.workers.Go(survivor.service.beat)
+		survivor.service.workers.Go(survivor.service.heartbeat)
 		time.Sleep(timeout * 7 / 10)
 		decided, err := outcome(p)
 		require.NoError(t, err)
@@ -119,7 +119,7 @@ func TestAStallDoesNotUseUpABlamedMembersTime(t *testing.T) {
 			woken.sees(blamed, core.Blamed)
 			time.Sleep(2 * timeout)
 			require.Equal(t, core.Blamed, woken.fateOf(blamed))
-			woken.service.workers.Go(woken.service.beat)
+			woken.service.workers.Go(woken.service.heartbeat)
 			if closes {
 				woken.sees(blamed, core.Closed)
 			}
@@ -129,7 +129,7 @@ func TestAStallDoesNotUseUpABlamedMembersTime(t *testing.T) {
 	}
 }
 
-func TestASecondStallDoesNotUseUpTheDoubt(t *testing.T) {
+func TestASecondStallDoesNotEndTheWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		members := newMembers(t, 3)
 		woken := members[1]
@@ -143,7 +143,7 @@ func TestASecondStallDoesNotUseUpTheDoubt(t *testing.T) {
 	})
 }
 
-func TestAMemberThatTicksSlowlyIsNotDoubtedForEver(t *testing.T) {
+func TestAMemberThatTicksSlowlyRecoversFromAStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newMembers(t, 2)[0]
 		m.stall()

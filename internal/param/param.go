@@ -1,5 +1,5 @@
-// Package param declares volley's parameters and resolves their values. Each parameter is one
-// package-level row beside the code that uses it.
+// Package param declares volley's parameters and resolves their values, like Open MPI's MCA variables. Each parameter
+// is a package-level variable beside the code that uses it.
 package param
 
 import (
@@ -61,8 +61,8 @@ func EnvName(name string) string { return envPrefix + strings.ToUpper(name) }
 // reserved is filled while packages initialise, and only read afterwards.
 var reserved = map[string]bool{}
 
-// Reserve returns the environment variable for a name that is no parameter, and which
-// [FromEnviron] is to pass over. Call it only to initialise a package-level variable.
+// Reserve returns the name of a VOLLEY_ variable that is not a parameter, and makes [FromEnviron] skip it. Call it only
+// to initialise a package-level variable.
 func Reserve(name string) string {
 	reserved[EnvName(name)] = true
 	return EnvName(name)
@@ -71,10 +71,10 @@ func Reserve(name string) string {
 // envWarned lists the unknown names of which a launcher has warned.
 var envWarned = Reserve("warned_of")
 
-// Reported returns the entry for an environment in which nobody need warn of these names again.
+// Reported returns an environment entry which says that these unknown names have been warned of.
 func Reported(unknown []string) string { return envWarned + "=" + strings.Join(unknown, ",") }
 
-// Unreported returns the names that no entry from [Reported] has.
+// Unreported returns the unknown names that no entry from [Reported] in environ lists.
 func Unreported(unknown, environ []string) []string {
 	for _, entry := range environ {
 		if names, ok := strings.CutPrefix(entry, envWarned+"="); ok {

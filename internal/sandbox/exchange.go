@@ -10,7 +10,7 @@ import (
 	"github.com/volley/volley/modex"
 )
 
-// An Exchange does a launcher's part for one job whose ranks are all in this process.
+// An Exchange stands in for the launcher of a job whose ranks are all in this process.
 type Exchange struct {
 	Job     uint64
 	onAbort func(rank, code int, reason string)
@@ -58,7 +58,7 @@ type member struct {
 	*Exchange
 	rank int
 	host string
-	told int // of the killed
+	told int // how many of killed AwaitFailures has returned
 }
 
 func (m *member) Self() modex.Name { return modex.Name{Job: m.Job, Rank: m.rank} }
@@ -74,7 +74,8 @@ func (m *member) Put(_ context.Context, key string, value []byte) error {
 
 func (m *member) Fence(ctx context.Context) error {
 	m.mu.Lock()
-	if m.missing--; m.missing == 0 {
+	m.missing--
+	if m.missing == 0 {
 		close(m.fenced)
 	}
 	m.mu.Unlock()

@@ -1,10 +1,11 @@
-// Package sandbox is how package volleytest reaches into a Process, without the root package
-// exporting anything for it.
+// Package sandbox runs several ranks in one OS process. It gives package volleytest control of a Process without the
+// root package exporting anything for that.
 package sandbox
 
-// A Modex that has these methods belongs to a test. Its process ignores the environment.
+// Modex is the capability of a modex whose ranks share one OS process. The environment describes that process and not
+// the rank, so Init ignores it.
 type Modex interface {
-	// OnKill is given the function that makes the process fail as a crash would, unless it has ended.
+	// OnKill registers the function that makes the rank fail as a crash would. It returns false if the rank had ended.
 	OnKill(kill func() bool)
 
 	// Hostname returns the host that the process claims to be on, or "" for the real one.

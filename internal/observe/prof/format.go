@@ -33,7 +33,7 @@ func Format(self core.Name, user, collective map[core.Name]core.Traffic) []byte 
 		for _, peer := range slices.SortedFunc(maps.Keys(traffic), core.CompareNames) {
 			switch t := traffic[peer]; {
 			case t.Messages == 0:
-			case peer.Job != self.Job: // in other words, because Open MPI's scripts would match a line inside a comment
+			case peer.Job != self.Job: // worded differently, because Open MPI's scripts would match a data line even inside a comment
 				otherJobs = fmt.Appendf(otherJobs, "# to %v of another job: %d %s messages, %d bytes\n", peer, t.Messages, kind, t.Bytes)
 			default:
 				text = fmt.Appendf(text, "%s\t%d\t%d\t%d bytes\t%d msgs sent", letter, self.Rank, peer.Rank, t.Bytes, t.Messages)

@@ -10,13 +10,13 @@ import (
 	"strings"
 )
 
-// What a file may hold.
+// The limits of a file.
 const (
 	MaxRanks = 1 << 20
-	maxLine  = 8 << 20 // a communicator of them all is on one line
+	maxLine  = 8 << 20 // one line lists all the ranks of a communicator
 )
 
-// A Kind is a set of the sorts of traffic.
+// A Kind is a set of kinds of traffic.
 type Kind uint8
 
 // The kinds.
@@ -35,16 +35,17 @@ type record struct {
 
 var errCutShort = errors.New(`the counts stop before "# COLLECTIVES": the file has been cut short`)
 
-// Read adds a file's traffic of some kinds. After an error, which starts with name and the line, t is of no use.
+// Read adds the given kinds of traffic from a file. An error starts with name and the line number, and leaves t
+// unusable.
 func (t *Totals) Read(name string, from io.Reader, kinds Kind) error {
 	lines := bufio.NewScanner(from)
 	lines.Buffer(nil, maxLine)
-	file := reading{totals: t, kinds: kinds}
+	file := fileReader{totals: t, kinds: kinds}
 	number := 0
 	at := func(err error) error { return fmt.Errorf("%s:%d: %w", name, max(number, 1), err) }
 	for lines.Scan() {
 		number++
-		if err := file.take(lines.Text()); err != nil {
+		if err := file.readLine(lines.Text()); err != nil {
 			return at(err)
 		}
 	}
@@ -62,20 +63,21 @@ func (t *Totals) Read(name string, from io.Reader, kinds Kind) error {
 	return nil
 }
 
-// A reading is the state of one file, which may be several ranks' in a row.
-type reading struct {
+// A fileReader is the state of reading one file, which may hold the output of several ranks.
+type fileReader struct {
 	totals                 *Totals
 	kinds                  Kind
 	recognised, unfinished bool
 }
 
-func (r *reading) take(line string) error {
+func (r *fileReader) readLine(line string) error {
 	if strings.Contains(strings.TrimSpace(line), "\r") { // or a comment would hide the lines after it
 		return errors.New("want lines that end in LF or CRLF, not in CR alone")
 	}
 	line, comment, _ := strings.Cut(strings.TrimPrefix(line, "\ufeff"), "#")
-	if line = strings.TrimSpace(line); line == "" {
-		return r.takeComment(comment)
+	line = strings.TrimSpace(line)
+	if line == "" {
+		return r.readComment(comment)
 	}
 	rec, err := parseRecord(line)
 	if err != nil {
@@ -89,7 +91,7 @@ func (r *reading) take(line string) error {
 	return r.totals.add(rec.Flow)
 }
 
-func (r *reading) takeComment(text string) error {
+func (r *fileReader) readComment(text string) error {
 	switch strings.ToUpper(strings.Join(firstFields(text, 4), " ")) {
 	case "POINT TO POINT":
 		if r.unfinished {
@@ -102,10 +104,11 @@ func (r *reading) takeComment(text string) error {
 	return nil
 }
 
-// firstFields spends no memory on the rest of a long line.
+// firstFields returns the first fields of a line, without splitting the rest.
 func firstFields(line string, most int) (fields []string) {
 	for field := range strings.FieldsSeq(line) {
-		if fields = append(fields, field); len(fields) == most {
+		fields = append(fields, field)
+		if len(fields) == most {
 			break
 		}
 	}
@@ -139,7 +142,7 @@ func parseRecord(line string) (rec record, err error) {
 	if len(f.rest) > 0 {
 		f.refuse("the end of the line", f.rest[0])
 	}
-	if letter == "R" { // the writer fetched it
+	if letter == "R" { // the data flowed towards the rank that wrote the line
 		rec.From, rec.To = rec.To, rec.From
 	}
 	return rec, f.err

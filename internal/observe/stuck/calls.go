@@ -9,8 +9,8 @@ import (
 	"unicode"
 )
 
-// calls says which of the library's functions the program's goroutines are in. Their stacks show every kind
-// of wait, a collective's or a window's as well as a receive's, at no cost until now.
+// calls lists the volley calls that the program's goroutines are in. It reads their stacks, which shows every kind of
+// wait and costs nothing until a report is wanted.
 func calls() []string {
 	var stacks []runtime.StackRecord
 	count, fits := runtime.GoroutineProfile(nil)
@@ -53,7 +53,7 @@ const rootPackage = "github.com/volley/volley."
 
 var decorations = strings.NewReplacer("(*", "", ")", "", "[...]", "")
 
-// exportedName gives a function of the root package as its documentation does, and is empty for any other.
+// exportedName formats an exported function of the root package as its documentation does. It returns "" for any other.
 func exportedName(function string) string {
 	name, ours := strings.CutPrefix(function, rootPackage)
 	if !ours {

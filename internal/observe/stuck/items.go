@@ -10,7 +10,7 @@ import (
 // World is the name of the communicator whose ranks are the job's.
 const World = "World"
 
-// items keeps three lists, so that a flood of one kind does not hide the others.
+// items describes the pending operations. It keeps three lists, so that many of one kind do not hide the others.
 func (r Rank) items() []string {
 	var sends, receives, held list[core.Item]
 	lists := [...]*list[core.Item]{core.PendingSend: &sends, core.PendingRecv: &receives, core.PendingProbe: &receives, core.HeldMessage: &held}

@@ -7,7 +7,7 @@ import (
 
 const linesPerList = 6
 
-// A list counts repeats of the first few values that it is given, and how many others came.
+// A list counts how often each of the first few distinct values was added, and how many other values were.
 type list[T comparable] struct {
 	values []T
 	counts [linesPerList]int

@@ -9,18 +9,18 @@ import (
 	"github.com/volley/volley/internal/pmi"
 )
 
-// The verbs of the topic, which a rank opens in Init.
+// The verbs of the launcher topic that a rank opens in Init.
 const (
-	VerbOffer  = "can_report" // from a rank
-	VerbAsk    = "ask_report" // to it
-	VerbReport = "report"     // from it: lines of text
+	VerbOffer  = "can_report" // from the rank
+	VerbAsk    = "ask_report" // from the launcher
+	VerbReport = "report"     // from the rank, with lines of text
 )
 
 // MaxLines is the length of the longest report.
 const MaxLines = 4 * (linesPerList + 1)
 
-// lockPatience leaves most of the launcher's for the answer's way back.
-const lockPatience = time.Second
+// lockTimeout is how long a report waits for the message layer's lock. It is well within the launcher's own timeout.
+const lockTimeout = time.Second
 
 // A Rank is what a report is made from.
 type Rank struct {
@@ -30,10 +30,10 @@ type Rank struct {
 	Context func(context uint64) (comm string, users bool)
 }
 
-// Offer answers the launcher's questions from now on. It costs one note, and no goroutine until one comes.
+// Offer answers the launcher's requests for a report from now on. It starts no goroutine until one comes.
 func (r Rank) Offer(launcher *pmi.Client) {
 	var answering atomic.Bool
-	_, _ = launcher.OpenTopic(VerbOffer, nil, func(note pmi.Note) (more bool) { // Init is about to find a broken connection
+	_, _ = launcher.OpenTopic(VerbOffer, nil, func(note pmi.Note) (more bool) { // if the connection is broken, Init will report it
 		if note.Verb == VerbAsk && !answering.Swap(true) {
 			go func() {
 				defer answering.Store(false)
@@ -51,7 +51,7 @@ func (r Rank) report() []string {
 	select {
 	case more := <-items:
 		return append(lines, more...)
-	case <-time.After(lockPatience):
+	case <-time.After(lockTimeout):
 		return append(lines, "its message layer is locked, perhaps by an observer or a logger that does not return")
 	}
 }

@@ -1,16 +1,15 @@
-// Package agree is agreement among members of which any may fail at any time, as a state machine with
-// no I/O and no clock.
+// Package agree is fault-tolerant agreement, as a state machine with no I/O and no clock. Any member may fail at any
+// time.
 //
-// Values merge up a tree. The root's proposal goes down, word that all hold it comes up, and then the
-// decision goes down. A member that is gone is bridged over, and the root is the lowest one left.
+// Values are merged up a tree. The root's proposal goes down, acknowledgements come up, and then the decision goes
+// down. The tree skips members that are gone, and its root is the lowest member that remains.
 //
-// Nobody decides before all that are left hold the proposal. So a later root holds it too, and
-// proposes it again; a member never swaps a proposal for an earlier root's. Hence all that decide,
-// even those that then die, decide the same, and one that has decided owes the others nothing: they
-// take it for gone.
+// No member decides before all remaining members hold the proposal. A later root therefore holds it too, and proposes
+// it again, and a member never replaces a proposal with an earlier root's. So every member that decides, even one that
+// then dies, decides the same value. A member that has decided need not answer again: the others treat it as gone.
 //
-// A member has written to each one that it waits for, and depends on being told if that one is gone.
-// It must be told so only of a member that will take no further part.
+// A member always sends to those that it waits for, and relies on the caller to report if one of them is gone. The
+// caller must report only members that will take no further part.
 package agree
 
 import (
@@ -23,34 +22,34 @@ type Step uint8
 
 // The steps, in their order. Join and Hold go up the tree, and the others down.
 const (
-	Ask     Step = iota + 1 // I wait for your value
-	Join                    // here is that of my subtree
-	Propose                 // hold this
-	Hold                    // all in my subtree hold it
+	Ask     Step = iota + 1 // the sender waits for the receiver's value
+	Join                    // the merged value of the sender's subtree
+	Propose                 // the root's proposal
+	Hold                    // the sender's whole subtree holds the proposal
 	Decide
 )
 
-// A Message is a step, and from Propose on the root that proposed the value.
+// A Message is one step. From Propose on, Root is the member that proposed Value.
 type Message struct {
 	Step  Step
 	Root  int
 	Value Value
 }
 
-// A stamp tells a member's messages to one other apart.
+// A stamp identifies a message among those from one member to another.
 type stamp struct {
 	step Step
 	root int
 }
 
-// An Agreement is one member's part in one agreement. It takes messages before it has begun.
+// An Agreement is one member's part in one agreement. It accepts messages even before Begin.
 type Agreement struct {
 	size, me, radix int
 	send            func(to int, m Message)
 
 	begun, decided bool
 	value          Value // merged so far, until there is a proposal
-	root           int   // whose proposal value is, or none
+	root           int   // the member that proposed value, or none
 
 	gone       map[int]bool
 	sent, seen map[int]stamp
@@ -73,11 +72,11 @@ func (a *Agreement) Begin(v Value) {
 	a.advance()
 }
 
-// Lose says that a member is gone, and whether it is known to have left in good order.
-func (a *Agreement) Lose(member int, inOrder bool) {
+// Lose records that a member is gone. closed says that it is known to have left without failing.
+func (a *Agreement) Lose(member int, closed bool) {
 	a.gone[member] = true
 	if a.root == none {
-		a.value.lose(member, inOrder)
+		a.value.lose(member, closed)
 	}
 	a.advance()
 }
@@ -145,7 +144,7 @@ func (a *Agreement) advance() {
 	}
 }
 
-// poll puts a question to the children, and reports whether all have given the answer.
+// poll sends question to each child that has not yet sent answer, and reports whether all have.
 func (a *Agreement) poll(children []int, question, answer stamp) (all bool) {
 	all = true
 	for _, child := range children {
@@ -176,10 +175,11 @@ func (a *Agreement) tell(member int, s stamp) {
 	a.send(member, m)
 }
 
-// parent returns the nearest ancestor that is left, or else the root, which may be this member.
+// parent returns the nearest remaining ancestor, or else the root, which may be this member.
 func (a *Agreement) parent() int {
 	for ancestor := a.me; ancestor > 0; {
-		if ancestor = (ancestor - 1) / a.radix; !a.gone[ancestor] {
+		ancestor = (ancestor - 1) / a.radix
+		if !a.gone[ancestor] {
 			return ancestor
 		}
 	}
@@ -190,7 +190,7 @@ func (a *Agreement) parent() int {
 	return root
 }
 
-// children appends the nearest descendants of a member that are left, other than this one.
+// children appends the nearest remaining descendants of a member, other than this one.
 func (a *Agreement) children(found []int, of int) []int {
 	for child := of*a.radix + 1; child <= of*a.radix+a.radix && child < a.size; child++ {
 		if a.gone[child] {

@@ -9,11 +9,11 @@ import (
 // A Value is what members contribute and decide. Its lists are sorted, and never changed in place.
 type Value struct {
 	Flags  uint64 // ANDed
-	Gone   []int  // according to any member; all that did not contribute are among them
-	Closed []int  // those of them that any member knows to have left in good order
+	Gone   []int  // the members that any member knows to be gone, including all that did not contribute
+	Closed []int  // those of Gone that any member knows to have left without failing
 	Acked  []int  // the failures that every member has acknowledged
 
-	allAcked bool // nobody has contributed
+	allAcked bool // no value has been merged yet, so Acked stands for all members
 }
 
 // Failed returns the members that are gone and not known to have closed.
@@ -32,8 +32,9 @@ func (v *Value) merge(w Value) {
 	}
 }
 
-func (v *Value) lose(member int, inOrder bool) {
-	if v.Gone = union(v.Gone, []int{member}); inOrder {
+func (v *Value) lose(member int, closed bool) {
+	v.Gone = union(v.Gone, []int{member})
+	if closed {
 		v.Closed = union(v.Closed, []int{member})
 	}
 }

@@ -1,8 +1,8 @@
-// Package flood spreads news to every member that is left, as a state machine with no I/O and no clock.
+// Package flood is reliable broadcast by flooding, as a state machine with no I/O and no clock.
 //
-// A member that has the news tells those at each power-of-two distance, so that all have it in O(log n)
-// steps. It also tells its neighbours, and goes on round the ring until one answers. That alone reaches
-// everybody, whoever fails, provided that each failure starts a new round.
+// A member that has the news tells the members at each power-of-two distance, so that all have it in O(log n) steps. It
+// also tells its nearest remaining neighbour in each direction. That alone reaches every member, whichever ones fail,
+// as long as each failure starts a new round.
 package flood
 
 // A Flood is one member's part in spreading one piece of news.
@@ -39,14 +39,14 @@ func (f *Flood) Include(member int) {
 	}
 }
 
-// Answer says that a member has the news, and is spreading it.
+// Answer records that a member has the news, and is spreading it.
 func (f *Flood) Answer(member int, round uint64) {
 	if _, told := f.answered[member]; told && round == f.round {
 		f.answered[member] = true
 	}
 }
 
-// Lose says that a member is gone.
+// Lose records that a member is gone.
 func (f *Flood) Lose(member int) {
 	f.gone[member] = true
 	f.tellNeighbours()
@@ -62,8 +62,8 @@ func (f *Flood) Settled() bool {
 	return true
 }
 
-// tellNeighbours stops at one that answered and then left, so that the last members of a job that is
-// ending do not each call on all the others.
+// tellNeighbours tells the nearest remaining member in each direction. It does not look past one that answered before
+// it left, or the last members of an ending job would each contact all the others.
 func (f *Flood) tellNeighbours() {
 	for _, step := range [...]int{1, f.size - 1} {
 		for member := (f.me + step) % f.size; member != f.me; member = (member + step) % f.size {

@@ -1,31 +1,31 @@
 // Package ring is the failure detector, as a state machine with no I/O and no clock.
 //
-// Each member pings its successor at every tick. Time is counted in the watcher's own ticks, which it
-// misses while it is stalled, so a stalled watcher judges nobody. While the successor is silent the
-// watch widens, so that the members of a lost host are found together and not one after another.
+// Each member pings its successor at every tick. Time is counted in the watcher's own ticks, so a watcher that is
+// stalled suspects nobody. While the successor is silent, the watcher pings more and more of the members after it, so
+// that those of a lost host are all found in one timeout.
 package ring
 
 import "slices"
 
 const (
-	// TicksPerTimeout divides the pause that a member may make.
+	// TicksPerTimeout is how many ticks a member may pause for without being suspected.
 	TicksPerTimeout = 10
 
-	// Beyond the pause itself: one tick may have passed before it began, and two can come together.
+	// The margin allows for one tick before the pause began, and for two ticks that come together.
 	fatalSilence = TicksPerTimeout + 3
 	widenAfter   = 2
 )
 
-// A Ring is one member's watch.
+// A Ring is one member's part in the detector.
 type Ring struct {
 	size, me int
 	ping     func(member int)
 	suspect  func(member int)
 
-	gone, vanished map[int]bool // the second are gone once they have been judged
+	gone, vanished map[int]bool // a vanished member counts as gone once its watcher has judged it
 	watched        []watch      // in ring order
-	beyond         int          // the distance from which to look for the next to watch
-	ending         bool         // the last member to leave closed, so its successors may have too
+	beyond         int          // the distance at which the search for the next member to watch starts
+	ending         bool         // the last watched member to leave closed, so its successors may have closed too
 }
 
 type watch struct{ member, silence int }
@@ -39,7 +39,8 @@ func New(size, me int, ping, suspect func(member int)) *Ring {
 func (r *Ring) Tick() {
 	for i := range r.watched {
 		w := &r.watched[i]
-		if w.silence++; w.silence >= fatalSilence {
+		w.silence++
+		if w.silence >= fatalSilence {
 			r.suspect(w.member)
 		} else {
 			r.ping(w.member)
@@ -58,40 +59,43 @@ func (r *Ring) Successor() int {
 	return r.at(r.nextLeft(r.beyond))
 }
 
-// Answer takes a member's answer. It vouches for all those after it.
+// Answer records a member's reply to a ping. That member watches the ones after it, so this one stops watching them.
 func (r *Ring) Answer(member, successor int) {
 	if i := r.index(member); i >= 0 {
 		r.watched, r.ending = r.watched[:i+1], false
 		r.watched[i].silence = 0
-		if r.beyond = r.distance(successor); r.beyond <= r.distance(member) {
+		r.beyond = r.distance(successor)
+		if r.beyond <= r.distance(member) {
 			r.beyond = r.size
 		}
 	}
 }
 
-// Closed says that a member has left in good order. Many may be about to, so its successor is
-// watched only from the next tick.
+// Closed records that a member has left without failing. The job may be ending, so its successor is watched only from
+// the next tick.
 func (r *Ring) Closed(member int) {
 	if r.drop(member) {
 		r.ending = true
 	}
 }
 
-// Vanished says that a member was gone at first contact. Only its watcher can judge whether it failed.
+// Vanished records that a member was gone at first contact. Only its watcher can judge whether it failed.
 func (r *Ring) Vanished(member int) {
-	if r.vanished[member] = true; r.index(member) >= 0 {
+	r.vanished[member] = true
+	if r.index(member) >= 0 {
 		r.judge(member)
 		r.Failed(member)
 	}
 }
 
 func (r *Ring) judge(member int) {
-	if r.gone[member] = true; !r.ending {
+	r.gone[member] = true
+	if !r.ending {
 		r.suspect(member)
 	}
 }
 
-// Failed says that a member has failed, or is gone and will be judged by others.
+// Failed records that a member has failed, or is gone and will be judged by others.
 func (r *Ring) Failed(member int) {
 	if r.drop(member) && len(r.watched) == 0 {
 		r.widen(1)
@@ -109,11 +113,13 @@ func (r *Ring) drop(member int) (wasWatched bool) {
 
 func (r *Ring) widen(count int) {
 	for count > 0 {
-		if r.beyond = r.nextLeft(r.beyond); r.beyond == r.size {
+		r.beyond = r.nextLeft(r.beyond)
+		if r.beyond == r.size {
 			return
 		}
 		member := r.at(r.beyond)
-		if r.beyond++; r.vanished[member] {
+		r.beyond++
+		if r.vanished[member] {
 			r.judge(member)
 			continue
 		}

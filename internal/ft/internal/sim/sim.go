@@ -1,6 +1,6 @@
-// Package sim is a seeded network for testing protocols. It delivers in any order, kills members at
-// chosen steps, loses any of a dead member's last messages, and tells of a death only those that have
-// been in touch with the dead.
+// Package sim is a deterministic network for testing protocols. It delivers messages in any order, kills members at
+// chosen steps, and may lose a dead member's last messages. It reports a death only to members that have sent to the
+// dead one.
 package sim
 
 import (
@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 )
 
-// Kills gives, for some members, how many messages each sends before it dies. Sending the next kills
-// it, and so does the end of all traffic.
+// Kills gives the members to kill, and how many messages each sends first. A member that sends fewer dies when all
+// traffic has ended.
 type Kills map[int]int
 
 // A Net connects members that exchange messages of type M.
@@ -105,7 +105,7 @@ func (n *Net[M]) drain() {
 	}
 }
 
-// EveryPair yields no kill, every kill point, and every pair of them, for members that send fewer than most.
+// EveryPair yields every schedule of zero, one or two kills, for members that send fewer than most messages.
 func EveryPair(size, most int) iter.Seq[Kills] {
 	return func(yield func(Kills) bool) {
 		more := yield(nil)
