@@ -13,7 +13,7 @@ import (
 	"github.com/volley/volley"
 )
 
-// linger is how long Close waits for a peer to take its last chunk and frame. Only one that has stopped needs that long.
+// linger is how long Close waits for the peer to take the last chunk and frame. Only a stopped peer takes that long.
 const linger = time.Second
 
 // A conn is one end of a connection.
@@ -25,18 +25,18 @@ type conn struct {
 	in     reader
 	out    writer
 
-	mu       sync.Mutex
-	far      port                    // 0 until a dial is accepted, and then fixed
-	answer   context.CancelCauseFunc // while Dial waits
-	parted   bool                    // kindClose has been sent, so nothing else may be
-	farewell volley.Request          // that send
+	mu        sync.Mutex
+	remote    port                    // 0 until a dial is accepted, and then fixed
+	answer    context.CancelCauseFunc // while Dial waits
+	closeSent bool                    // kindClose has been sent, so nothing more may be
+	closeSend volley.Request          // the send of kindClose
 }
 
 func newConn(p *peer) *conn {
 	c := &conn{peer: p}
 	c.in.conn, c.in.ended, c.out.conn, c.out.credit = c, make(chan struct{}), c, window
-	c.in.gate.open()
-	c.out.gate.open()
+	c.in.deadline.open()
+	c.out.deadline.open()
 	return c
 }
 
@@ -55,7 +55,7 @@ func (c *conn) Close() error {
 	if c.closed.Swap(true) {
 		return c.describe("close", net.ErrClosed)
 	}
-	// Closing the process next would withdraw a chunk or a frame that still waits for room.
+	// Wait, because closing the Process next would cancel a chunk or a frame that has not left yet.
 	ctx, cancel := context.WithTimeout(context.Background(), linger)
 	defer cancel()
 	_, _ = c.hangUp().Wait(ctx) // as on TCP, a peer that is gone is no error here
@@ -69,7 +69,7 @@ func (c *conn) CloseWrite() error {
 		return c.describe("close", net.ErrClosed)
 	}
 	chunks := c.out.stop(syscall.EPIPE)
-	c.send(controlTag, frame{kind: kindEOF, to: c.far, chunks: chunks}.encode())
+	c.send(controlTag, frame{kind: kindEOF, to: c.remote, chunks: chunks}.encode())
 	return nil
 }
 
@@ -79,16 +79,16 @@ func (c *conn) CloseRead() error {
 		return c.describe("close", net.ErrClosed)
 	}
 	if c.in.stop(io.EOF) {
-		c.send(c.far.creditTag(), make([]byte, 1))
+		c.send(c.remote.creditTag(), make([]byte, 1))
 	}
 	return nil
 }
 
-// send sends anything but data. It never waits, and takes over message.
+// send sends a control or credit message. It never blocks, and takes ownership of message.
 func (c *conn) send(tag int, message []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.parted {
+	if !c.closeSent {
 		c.peer.post(tag, message)
 	}
 }
@@ -96,23 +96,23 @@ func (c *conn) send(tag int, message []byte) {
 // hangUp is Close without the wait.
 func (c *conn) hangUp() volley.Request {
 	c.in.stop(net.ErrClosed)
-	return c.part(net.ErrClosed)
+	return c.sendClose(net.ErrClosed)
 }
 
-// part ends all sending, and returns the send of the frame that says so.
-func (c *conn) part(cause error) volley.Request {
+// sendClose stops all writes, sends kindClose if it has not been sent, and returns that send.
+func (c *conn) sendClose(cause error) volley.Request {
 	chunks := c.out.stop(cause)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.parted {
-		c.parted, c.farewell = true, c.peer.tell(frame{kind: kindClose, to: c.far, chunks: chunks})
+	if !c.closeSent {
+		c.closeSent, c.closeSend = true, c.peer.sendFrame(frame{kind: kindClose, to: c.remote, chunks: chunks})
 	}
-	return c.farewell
+	return c.closeSend
 }
 
 func (c *conn) handle(f frame) error {
-	// Once a conn is among its peer's, only this method changes far.
-	if isAnswer := f.kind == kindAccept || f.kind == kindRefuse; isAnswer != (c.far == 0) {
+	// Reading remote needs no lock: once the conn is registered with its peer, only this goroutine changes it.
+	if isAnswer := f.kind == kindAccept || f.kind == kindRefuse; isAnswer != (c.remote == 0) {
 		return errProtocol
 	}
 	switch f.kind {
@@ -126,7 +126,7 @@ func (c *conn) handle(f frame) error {
 	case kindEOF:
 		c.in.finish(f.chunks)
 	case kindClose:
-		c.part(syscall.EPIPE) // first, so that whoever has read io.EOF cannot write
+		c.sendClose(syscall.EPIPE) // first, so that whoever has read io.EOF cannot write
 		c.in.finish(f.chunks)
 		c.peer.discard(c.port.creditTag())
 		c.peer.remove(c)
@@ -134,7 +134,7 @@ func (c *conn) handle(f frame) error {
 	return nil
 }
 
-// fail is for a peer from which nothing more will come.
+// fail ends the connection because nothing more will come from the peer.
 func (c *conn) fail(cause error) {
 	c.answered(0, cause)
 	c.out.abort(cause)
@@ -145,10 +145,10 @@ func (c *conn) SetDeadline(t time.Time) error {
 	return cmp.Or(c.SetReadDeadline(t), c.SetWriteDeadline(t))
 }
 
-func (c *conn) SetReadDeadline(t time.Time) error { return c.describe("set", c.in.gate.setDeadline(t)) }
+func (c *conn) SetReadDeadline(t time.Time) error { return c.describe("set", c.in.deadline.set(t)) }
 
 func (c *conn) SetWriteDeadline(t time.Time) error {
-	return c.describe("set", c.out.gate.setDeadline(t))
+	return c.describe("set", c.out.deadline.set(t))
 }
 
 func (c *conn) LocalAddr() net.Addr {
@@ -162,7 +162,7 @@ func (c *conn) RemoteAddr() net.Addr {
 	if c.dialed {
 		return addr{rank: c.peer.rank}
 	}
-	return addr{c.peer.rank, c.far}
+	return addr{c.peer.rank, c.remote}
 }
 
 func (c *conn) describe(op string, err error) error {

@@ -38,7 +38,8 @@ func TestAStreamSurvivesAnySizesAndDeadlines(t *testing.T) {
 			for random := rand.New(rand.NewPCG(seed, 0)); len(b) > 0; {
 				assert.NoError(t, setDeadline(time.Now().Add(time.Duration(random.IntN(300))*time.Microsecond)))
 				moved, err := call(b[:min(len(b), 1+random.IntN(1<<random.IntN(19)))])
-				if b = b[moved:]; err != nil && !os.IsTimeout(err) {
+				b = b[moved:]
+				if err != nil && !os.IsTimeout(err) {
 					return err
 				}
 			}

@@ -30,24 +30,24 @@ func (e *endpoint) dial(ctx context.Context, rank int) (*conn, error) {
 	if err := p.add(c); err != nil {
 		return nil, err
 	}
-	// Being synchronous, it can be withdrawn from a rank that is not listening yet.
-	knock := e.comm.Issend(rank, dialTag, frame{kind: kindDial, from: c.port}.encode())
-	_, err = e.comm.Probe(dialing, rank, silentTag) // polls until the answer has been handled
+	// A synchronous send can be cancelled for as long as the rank has not called Listen.
+	dialSend := e.comm.Issend(rank, dialTag, frame{kind: kindDial, from: c.port}.encode())
+	_, err = e.comm.Probe(dialing, rank, unusedTag) // drives progress until the answer has been handled
 	if err != nil && dialing.Err() == nil {
-		p.leave(err) // the peer is gone, but its answer may have come first
+		p.failAfterFrames(err) // the peer is gone, but its answer may have come first
 		<-dialing.Done()
 	}
 
 	c.mu.Lock()
-	accepted := c.far != 0
+	accepted := c.remote != 0
 	c.answer = nil
 	c.mu.Unlock()
 	if accepted {
 		return c, nil
 	}
-	knock.Cancel()
-	after(knock, func(_ volley.Status, err error) {
-		if errors.Is(err, volley.ErrCanceled) { // else an answer is coming, or the peer fails
+	dialSend.Cancel()
+	after(dialSend, func(_ volley.Status, err error) {
+		if errors.Is(err, volley.ErrCanceled) { // otherwise an answer will come, or the peer will fail
 			p.remove(c)
 		}
 	})
@@ -60,12 +60,12 @@ func (e *endpoint) dial(ctx context.Context, rank int) (*conn, error) {
 	return nil, errProtocol
 }
 
-// answered ends a dial: with the far end's port, or with 0 and the cause. It reports whether Dial was still waiting.
-func (c *conn) answered(far port, cause error) bool {
+// answered ends a dial, with the remote port, or with 0 and an error. It reports whether Dial was still waiting.
+func (c *conn) answered(remote port, cause error) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if far != 0 {
-		c.far = far
+	if remote != 0 {
+		c.remote = remote
 	}
 	if c.answer != nil {
 		c.answer(cause)

@@ -14,138 +14,138 @@ import (
 // backlog is how many connections may wait for Accept. Further dials wait for room.
 const backlog = 1024
 
-// A door answers dials from the first Listen on, and refuses them while there is no listener.
-type door struct {
+// An acceptor answers dials from the first Listen on. It refuses them while there is no listener.
+type acceptor struct {
 	endpoint *endpoint
 	buf      [frameSize]byte
 
 	mu       sync.Mutex
 	changed  sync.Cond
-	knock    volley.Request // the receive into buf, or zero
+	dialRecv volley.Request // the receive into buf, or zero
 	listener *listener
 	queue    core.Queue[*conn]
 	err      error // why no more dials can come
 }
 
-type listener struct{ door *door }
+type listener struct{ acceptor *acceptor }
 
-func (d *door) open() (*listener, error) {
-	comm := d.endpoint.comm
+func (a *acceptor) open() (*listener, error) {
+	comm := a.endpoint.comm
 	if !comm.IsInter() {
-		// Having sent to itself, a rank can wait for dials though all others are gone.
-		if _, err := d.endpoint.peer(comm.Rank()); err != nil {
+		// This sends to self, so that a receive from any source stays possible after all other ranks have gone.
+		if _, err := a.endpoint.peer(comm.Rank()); err != nil {
 			return nil, err
 		}
 	}
-	if _, _, err := comm.Iprobe(volley.AnySource, silentTag); err != nil && blamed(err) < 0 {
+	if _, _, err := comm.Iprobe(volley.AnySource, unusedTag); err != nil && errorRank(err) < 0 {
 		return nil, err
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.err != nil {
-		return nil, d.err
-	} else if d.listener != nil {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.err != nil {
+		return nil, a.err
+	} else if a.listener != nil {
 		return nil, syscall.EADDRINUSE
 	}
-	d.listener = &listener{d}
-	d.expect()
-	return d.listener, nil
+	a.listener = &listener{a}
+	a.postReceive()
+	return a.listener, nil
 }
 
-// blamed returns the rank that an error is about, which is negative if it is about the whole Comm.
-func blamed(err error) int {
+// errorRank returns the rank that an error concerns. It is negative if the error concerns the whole Comm.
+func errorRank(err error) int {
 	if op, ok := errors.AsType[*volley.OpError](err); ok {
 		return op.Rank
 	}
 	return volley.ProcNull
 }
 
-// expect needs the lock.
-func (d *door) expect() {
-	if d.knock == (volley.Request{}) && d.err == nil && d.queue.Len() < backlog {
-		d.knock = d.endpoint.comm.Irecv(volley.AnySource, dialTag, d.buf[:])
-		after(d.knock, d.received)
+// postReceive posts the receive for the next dial, if there is room. The caller holds mu.
+func (a *acceptor) postReceive() {
+	if a.dialRecv == (volley.Request{}) && a.err == nil && a.queue.Len() < backlog {
+		a.dialRecv = a.endpoint.comm.Irecv(volley.AnySource, dialTag, a.buf[:])
+		after(a.dialRecv, a.received)
 	}
 }
 
-func (d *door) received(status volley.Status, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+func (a *acceptor) received(status volley.Status, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	switch {
-	case d.err != nil:
+	case a.err != nil:
 	case err == nil:
-		if f, err := parseFrame(d.buf[:status.Len]); err == nil && f.kind == kindDial {
-			d.answer(status.Source, f.from)
+		if f, err := parseFrame(a.buf[:status.Len]); err == nil && f.kind == kindDial {
+			a.answer(status.Source, f.from)
 		}
-	case blamed(err) >= 0: // one member's trouble is not the listener's
-		d.endpoint.comm.AckFailed()
+	case errorRank(err) >= 0: // a member's failure does not end the listener
+		a.endpoint.comm.AckFailed()
 	default:
-		d.err = err
-		d.changed.Broadcast()
+		a.err = err
+		a.changed.Broadcast()
 	}
-	d.knock = volley.Request{}
-	d.expect()
+	a.dialRecv = volley.Request{}
+	a.postReceive()
 }
 
-// shut ends the door for good.
-func (d *door) shut(cause error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.err = cmp.Or(d.err, cause)
-	d.knock.Cancel()
-	d.changed.Broadcast()
+// shut stops answering dials for good.
+func (a *acceptor) shut(cause error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.err = cmp.Or(a.err, cause)
+	a.dialRecv.Cancel()
+	a.changed.Broadcast()
 }
 
-func (d *door) answer(rank int, far port) {
-	p, err := d.endpoint.peer(rank)
+func (a *acceptor) answer(rank int, remote port) {
+	p, err := a.endpoint.peer(rank)
 	if err != nil {
 		return
 	}
 	c := newConn(p)
-	c.far = far
-	if d.listener == nil || p.add(c) != nil {
-		p.tell(frame{kind: kindRefuse, to: far})
+	c.remote = remote
+	if a.listener == nil || p.add(c) != nil {
+		p.sendFrame(frame{kind: kindRefuse, to: remote})
 		return
 	}
-	p.tell(frame{kind: kindAccept, to: far, from: c.port})
-	d.queue.Push(c)
-	d.changed.Signal()
+	p.sendFrame(frame{kind: kindAccept, to: remote, from: c.port})
+	a.queue.Push(c)
+	a.changed.Signal()
 }
 
 func (l *listener) Accept() (net.Conn, error) {
-	d := l.door
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for d.listener == l && d.err == nil && d.queue.Len() == 0 {
-		d.changed.Wait()
+	a := l.acceptor
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for a.listener == l && a.err == nil && a.queue.Len() == 0 {
+		a.changed.Wait()
 	}
-	if d.listener != l {
+	if a.listener != l {
 		return nil, l.describe("accept", net.ErrClosed)
-	} else if d.queue.Len() == 0 {
-		return nil, l.describe("accept", d.err)
+	} else if a.queue.Len() == 0 {
+		return nil, l.describe("accept", a.err)
 	}
-	defer d.expect()
-	return d.queue.Pop(), nil
+	defer a.postReceive()
+	return a.queue.Pop(), nil
 }
 
 // Close also closes the connections that Accept has not returned.
 func (l *listener) Close() error {
-	d := l.door
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.listener != l {
+	a := l.acceptor
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.listener != l {
 		return l.describe("close", net.ErrClosed)
 	}
-	for d.queue.Len() > 0 {
-		d.queue.Pop().hangUp()
+	for a.queue.Len() > 0 {
+		a.queue.Pop().hangUp()
 	}
-	d.listener, d.queue = nil, core.Queue[*conn]{}
-	d.changed.Broadcast()
-	d.expect()
+	a.listener, a.queue = nil, core.Queue[*conn]{}
+	a.changed.Broadcast()
+	a.postReceive()
 	return nil
 }
 
-func (l *listener) Addr() net.Addr { return addr{rank: l.door.endpoint.comm.Rank()} }
+func (l *listener) Addr() net.Addr { return addr{rank: l.acceptor.endpoint.comm.Rank()} }
 
 func (l *listener) describe(op string, err error) error {
 	return &net.OpError{Op: op, Net: network, Addr: l.Addr(), Err: err}

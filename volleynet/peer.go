@@ -20,49 +20,49 @@ var (
 	errNoPorts  = fmt.Errorf("%w: %d connections with this rank are open", syscall.EADDRNOTAVAIL, maxPort)
 )
 
-// A peer holds the connections with one rank, and handles its frames one at a time. A frame matches
-// after all that was sent before it, so its handler finds that data there.
+// A peer holds the connections with one rank, and handles its frames one at a time. Messages match in order, so when a
+// frame is handled, the data sent before it has arrived.
 type peer struct {
-	comm   *volley.Comm
-	rank   int
-	nudges atomic.Uint64 // how many have been sent
-	buf    [frameSize]byte
+	comm          *volley.Comm
+	rank          int
+	drainRequests atomic.Uint64 // how many kindDrain frames have been sent
+	buf           [frameSize]byte
 
-	mu      sync.Mutex
-	conns   map[port]*conn
-	last    port
-	control volley.Request              // the receive into buf
-	sends   map[volley.Request]struct{} // for fail to withdraw
-	leaving error                       // see leave
-	err     error
+	mu         sync.Mutex
+	conns      map[port]*conn
+	last       port
+	control    volley.Request              // the receive into buf
+	sends      map[volley.Request]struct{} // the pending ones, which fail cancels
+	pendingErr error                       // set by failAfterFrames
+	err        error
 }
 
 func newPeer(comm *volley.Comm, rank int) *peer {
-	tripwire := comm.Issend(rank, tripwireTag, nil)
-	p := &peer{comm: comm, rank: rank, conns: map[port]*conn{}, sends: map[volley.Request]struct{}{tripwire: {}}}
-	p.expect()
-	after(tripwire, func(_ volley.Status, err error) {
+	sentinel := comm.Issend(rank, sentinelTag, nil)
+	p := &peer{comm: comm, rank: rank, conns: map[port]*conn{}, sends: map[volley.Request]struct{}{sentinel: {}}}
+	p.postReceive()
+	after(sentinel, func(_ volley.Status, err error) {
 		if err == nil { // any error ends the control receive too
-			p.leave(errFreed)
+			p.failAfterFrames(errFreed)
 		}
 	})
 	return p
 }
 
-// leave has the peer fail, once the frames that have arrived are handled.
-func (p *peer) leave(cause error) {
+// failAfterFrames makes the peer fail once the frames that have arrived are handled.
+func (p *peer) failAfterFrames(cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.leaving = cmp.Or(p.leaving, cause)
+	p.pendingErr = cmp.Or(p.pendingErr, cause)
 	p.control.Cancel()
 }
 
-func (p *peer) expect() {
+func (p *peer) postReceive() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.control = p.comm.Irecv(p.rank, controlTag, p.buf[:])
-	if p.leaving != nil {
-		p.control.Cancel() // which spares a frame that has arrived
+	if p.pendingErr != nil {
+		p.control.Cancel() // a frame that has already arrived is still received
 	}
 	after(p.control, p.received)
 }
@@ -73,7 +73,7 @@ func (p *peer) received(status volley.Status, err error) {
 		err = p.handle(p.buf[:status.Len])
 	case errors.Is(err, volley.ErrCanceled):
 		p.mu.Lock()
-		err = p.leaving
+		err = p.pendingErr
 		p.mu.Unlock()
 	case errors.Is(err, volley.ErrTruncated):
 		err = errProtocol
@@ -82,7 +82,7 @@ func (p *peer) received(status volley.Status, err error) {
 		p.fail(err)
 		return
 	}
-	p.expect()
+	p.postReceive()
 }
 
 func (p *peer) handle(message []byte) error {
@@ -90,9 +90,9 @@ func (p *peer) handle(message []byte) error {
 	if err != nil {
 		return err
 	}
-	if f.kind == kindNudge {
+	if f.kind == kindDrain {
 		for _, c := range p.all() {
-			c.in.stash()
+			c.in.prefetch()
 			c.out.collectCredit()
 		}
 		return nil
@@ -106,7 +106,7 @@ func (p *peer) handle(message []byte) error {
 	return c.handle(f)
 }
 
-// fail ends every connection with the peer, and those to come. It leaves no operation pending.
+// fail ends every connection with the peer, and refuses new ones. It leaves no operation pending.
 func (p *peer) fail(err error) {
 	p.mu.Lock()
 	conns, sends := p.conns, p.sends
@@ -118,7 +118,7 @@ func (p *peer) fail(err error) {
 	for send := range sends {
 		send.Cancel()
 	}
-	p.discard(tripwireTag) // so that the peer stops waiting for this side
+	p.discard(sentinelTag) // so that the peer stops waiting for this side
 }
 
 func (p *peer) all() []*conn {
@@ -144,14 +144,14 @@ func (p *peer) add(c *conn) error {
 	return nil
 }
 
-// remove frees c's port. Its tags must have no message or receive, and none to come.
+// remove frees c's port. No message or receive may be pending on its tags, or still to come.
 func (p *peer) remove(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.conns, c.port)
 }
 
-// post starts a send that nobody has to collect: what fails it ends the control receive too.
+// post starts a send whose result can be ignored, since any error also fails the control receive.
 func (p *peer) post(tag int, message []byte) volley.Request {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -165,7 +165,7 @@ func (p *peer) post(tag int, message []byte) volley.Request {
 	return send
 }
 
-// track needs the lock.
+// track keeps send in sends until it completes. The caller holds mu.
 func (p *peer) track(send volley.Request) {
 	p.sends[send] = struct{}{}
 	request.Handle(send).AfterFunc(func() {
@@ -175,12 +175,12 @@ func (p *peer) track(send volley.Request) {
 	})
 }
 
-func (p *peer) tell(f frame) volley.Request { return p.post(controlTag, f.encode()) }
+func (p *peer) sendFrame(f frame) volley.Request { return p.post(controlTag, f.encode()) }
 
-// nudge sends one, unless another has gone since the caller read seen from nudges.
-func (p *peer) nudge(seen uint64) {
-	if p.nudges.CompareAndSwap(seen, seen+1) {
-		p.tell(frame{kind: kindNudge})
+// requestDrain sends kindDrain, unless one has been sent since the caller read seen from drainRequests.
+func (p *peer) requestDrain(seen uint64) {
+	if p.drainRequests.CompareAndSwap(seen, seen+1) {
+		p.sendFrame(frame{kind: kindDrain})
 	}
 }
 

@@ -10,23 +10,23 @@ import (
 	"github.com/volley/volley/internal/core"
 )
 
-// A reader is a connection's incoming half. Chunks wait in the Comm until Read itself receives them.
-// It does so into a buffer of its own, which a receive can keep when a deadline has passed.
+// A reader is a connection's incoming half. Chunks wait in the Comm until Read receives them. It receives into its own
+// buffer, because the receive stays posted if the deadline passes.
 type reader struct {
-	conn *conn
-	gate gate
+	conn     *conn
+	deadline deadline
 
-	reading sync.Mutex // held for a whole call
-	buf     []byte
-	unread  []byte
-	stopped bool
-	owed    int // the cost of what was received, less what has been granted for it
+	reading   sync.Mutex // held for a whole call
+	buf       []byte
+	unread    []byte
+	stopped   bool
+	ungranted int // the cost of the chunks received, less the credit returned for them
 
 	mu           sync.Mutex
 	receives     core.Queue[receive] // in the stream's order
-	stashed      int                 // what those cost that stash started
-	taken, total uint32              // chunks: those received, and those that the peer says the stream had
-	err          error               // what follows the last of receives
+	prefetched   int                 // the total cost of the receives that prefetch started
+	taken, total uint32              // how many chunks were received, and how many the peer says it sent
+	err          error               // returned after the last of receives
 	ended        chan struct{}       // closed when err is set
 }
 
@@ -39,7 +39,7 @@ type receive struct {
 func (r *reader) read(b []byte) (int, error) {
 	r.reading.Lock()
 	defer r.reading.Unlock()
-	ctx := r.gate.context()
+	ctx := r.deadline.context()
 	if ctx.Err() != nil {
 		return 0, context.Cause(ctx)
 	}
@@ -53,7 +53,7 @@ func (r *reader) read(b []byte) (int, error) {
 	return n, nil
 }
 
-// fill makes the next chunk unread.
+// fill receives the next chunk into unread.
 func (r *reader) fill(ctx context.Context) error {
 	next, err := r.next()
 	if err != nil {
@@ -71,24 +71,25 @@ func (r *reader) fill(ctx context.Context) error {
 		return r.awaitEnd(ctx)
 	}
 	r.mu.Lock()
-	r.stashed -= r.receives.Pop().cost
+	r.prefetched -= r.receives.Pop().cost
 	r.taken++
 	r.mu.Unlock()
 	r.unread = next.buf[:status.Len]
-	if r.owed += cost(status.Len); r.owed >= grant {
-		r.owed -= grant
-		r.conn.send(r.conn.far.creditTag(), nil)
+	r.ungranted += cost(status.Len)
+	if r.ungranted >= grant {
+		r.ungranted -= grant
+		r.conn.send(r.conn.remote.creditTag(), nil)
 	}
 	return nil
 }
 
-// next returns the first of receives, which it starts if there is none.
+// next returns the oldest receive, and starts one if there is none.
 func (r *reader) next() (receive, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.receives.Len() == 0 {
 		if r.err != nil {
-			return receive{}, r.verdict()
+			return receive{}, r.finalError()
 		}
 		if r.buf == nil {
 			r.buf = make([]byte, maxChunk)
@@ -99,7 +100,7 @@ func (r *reader) next() (receive, error) {
 	return *r.receives.At(0), nil
 }
 
-// awaitEnd follows a receive that failed. Only the peer's frames can tell whether the stream was whole.
+// awaitEnd is called after a receive has failed. It waits for the peer's frames, which tell whether any data was lost.
 func (r *reader) awaitEnd(ctx context.Context) error {
 	r.mu.Lock()
 	r.forget()
@@ -108,24 +109,24 @@ func (r *reader) awaitEnd(ctx context.Context) error {
 	case <-r.ended:
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		return r.verdict()
+		return r.finalError()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-// verdict is err, once no receive is left. A chunk that waited at the peer can be lost with it, though
-// the frame that followed has arrived. It needs mu.
-func (r *reader) verdict() error {
+// finalError returns the error that follows the last receive. A chunk that was still at the peer is lost if the peer
+// leaves, even though the frame sent after it has arrived. The caller holds mu.
+func (r *reader) finalError() error {
 	if errors.Is(r.err, io.EOF) && r.taken != r.total {
 		return errCutShort
 	}
 	return r.err
 }
 
-// stash receives the chunks that have arrived, so that they stop using up the budget that all of the
-// peer's messages share. It grants no credit. Only the peer's handler calls it, and end.
-func (r *reader) stash() {
+// prefetch receives the chunks that have arrived, so that they stop counting against the eager_budget that all of the
+// peer's messages share. It returns no credit. Only the peer's frame handler calls it.
+func (r *reader) prefetch() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p, tag := r.conn.peer, r.conn.port.dataTag()
@@ -136,26 +137,26 @@ func (r *reader) stash() {
 			r.setErr(err)
 		case !found:
 			return
-		case status.Len > maxChunk || r.stashed+cost(status.Len) > window:
+		case status.Len > maxChunk || r.prefetched+cost(status.Len) > window:
 			r.setErr(errProtocol)
 		default:
 			buf := make([]byte, status.Len)
 			r.receives.Push(receive{p.comm.Irecv(p.rank, tag, buf), buf, cost(status.Len)})
-			r.stashed += cost(status.Len)
+			r.prefetched += cost(status.Len)
 		}
 	}
 	p.discard(tag)
 }
 
-// end has reads return cause after what has arrived.
+// end makes reads return cause after the data that has arrived.
 func (r *reader) end(cause error) {
-	r.stash()
+	r.prefetch()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.setErr(cause)
 }
 
-// finish is end for a stream that its writer has ended.
+// finish ends a stream whose writer has closed it after that many chunks.
 func (r *reader) finish(chunks uint32) {
 	r.mu.Lock()
 	r.total = chunks
@@ -163,9 +164,9 @@ func (r *reader) finish(chunks uint32) {
 	r.end(io.EOF)
 }
 
-// stop has reads return cause at once, and reports whether it is the first to.
+// stop makes reads return cause at once, and reports whether this is its first call.
 func (r *reader) stop(cause error) bool {
-	r.gate.shut(cause)
+	r.deadline.shut(cause)
 	r.reading.Lock()
 	defer r.reading.Unlock()
 	r.drop(cause)
@@ -174,7 +175,7 @@ func (r *reader) stop(cause error) bool {
 	return first
 }
 
-// drop lets go of all that is not yet read. It needs reading.
+// drop discards all unread data. The caller holds reading.
 func (r *reader) drop(cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -182,7 +183,7 @@ func (r *reader) drop(cause error) {
 	r.forget()
 }
 
-// setErr keeps the first cause, and withdraws the receives that no chunk has matched. It needs mu.
+// setErr keeps the first cause, and cancels the receives that no chunk has matched. The caller holds mu.
 func (r *reader) setErr(cause error) {
 	if r.err == nil {
 		r.err = cause
@@ -193,7 +194,7 @@ func (r *reader) setErr(cause error) {
 	}
 }
 
-// forget needs both locks. Receives that are under way keep their buffers.
+// forget drops the receives and buffers. A receive in progress keeps its buffer alive. The caller holds both locks.
 func (r *reader) forget() {
-	r.receives, r.stashed, r.buf, r.unread = core.Queue[receive]{}, 0, nil, nil
+	r.receives, r.prefetched, r.buf, r.unread = core.Queue[receive]{}, 0, nil, nil
 }

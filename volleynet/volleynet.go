@@ -23,7 +23,7 @@ import (
 // Listen accepts the connections that members of c, this one included, dial to this rank. A rank has
 // one listener on a Comm at a time: a second is [syscall.EADDRINUSE].
 func Listen(c *volley.Comm) (net.Listener, error) {
-	l, err := endpointOf(c).door.open()
+	l, err := endpointOf(c).acceptor.open()
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Addr: addr{rank: c.Rank()}, Err: err}
 	}
@@ -52,25 +52,25 @@ type addr struct {
 func (addr) Network() string  { return network }
 func (a addr) String() string { return fmt.Sprintf("%d:%d", a.rank, a.port) }
 
-// An endpoint is this package's state on one Comm. It keeps no goroutine: see [after].
+// An endpoint is this package's state on one Comm. It has no goroutine of its own: see [after].
 type endpoint struct {
-	comm *volley.Comm
-	door door
+	comm     *volley.Comm
+	acceptor acceptor
 
 	mu     sync.Mutex
 	peers  map[int]*peer
 	closed bool
 }
 
-// A Comm drops an attribute that it closes. The endpoint is kept apart from its closer and stays, or
-// a Dial during Disconnect would start another, for which Disconnect would wait.
+// A Comm deletes an attribute when it closes it, so the endpoint and its closer are separate attributes. Otherwise a
+// Dial during Disconnect would create a second endpoint, and Disconnect would wait for that.
 type (
 	endpointKey struct{}
 	closerKey   struct{}
 	closer      struct{ endpoint *endpoint }
 )
 
-// attaching keeps two callers from each giving a Comm its endpoint.
+// attaching stops two callers from each creating an endpoint for the same Comm.
 var attaching sync.Mutex
 
 func endpointOf(c *volley.Comm) *endpoint {
@@ -79,7 +79,7 @@ func endpointOf(c *volley.Comm) *endpoint {
 	e, ok := c.Attr(endpointKey{}).(*endpoint)
 	if !ok {
 		e = &endpoint{comm: c, peers: map[int]*peer{}}
-		e.door.endpoint, e.door.changed.L = e, &e.door.mu
+		e.acceptor.endpoint, e.acceptor.changed.L = e, &e.acceptor.mu
 		c.SetAttr(endpointKey{}, e)
 		c.SetAttr(closerKey{}, closer{e})
 	}
@@ -101,18 +101,18 @@ func (e *endpoint) peer(rank int) (*peer, error) {
 // Close is called by the Comm's Free, and by Disconnect, which then waits for every pending operation.
 func (c closer) Close() error {
 	e := c.endpoint
-	e.door.shut(volley.ErrClosed)
+	e.acceptor.shut(volley.ErrClosed)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.closed = true
 	for _, p := range e.peers {
-		p.leave(volley.ErrClosed)
+		p.failAfterFrames(volley.ErrClosed)
 	}
 	return nil
 }
 
-// after calls f in a new goroutine with r's result. A goroutine that waited for r instead would take
-// turns at polling with the one in Read, and every message would pay for a hand-off.
+// after calls f with r's result, in a new goroutine. A goroutine that waited for r would compete with Read to be the
+// poller, and every message would then cost a hand-off.
 func after(r volley.Request, f func(volley.Status, error)) {
 	request.Handle(r).AfterFunc(func() { f(r.Wait(context.Background())) })
 }

@@ -8,16 +8,16 @@ import (
 	"github.com/volley/volley"
 )
 
-// A port numbers one end of a connection, among those that a rank has with one peer. It stands for
-// the two tags on which that end receives. None is 0.
+// A port numbers one end of a connection, among those that a rank has with one peer. It determines the two tags on
+// which that end receives. No connection has port 0.
 type port uint32
 
 // The tags that belong to no connection.
 const (
 	dialTag     = iota // the frame kindDial, which nobody receives before the first Listen
 	controlTag         // every other frame
-	tripwireTag        // a synchronous send that is left unreceived, and so completes when its Comm is freed
-	silentTag          // nothing
+	sentinelTag        // a synchronous send that completes only when the peer frees its Comm
+	unusedTag          // never sent, so a Probe for it only drives progress
 	sharedTags
 )
 
@@ -26,17 +26,17 @@ const maxPort = (volley.MaxTag - sharedTags) / 2
 // dataTag carries the stream itself, with no header, in messages of 1 to maxChunk bytes.
 func (p port) dataTag() int { return sharedTags + 2*int(p-1) }
 
-// creditTag carries an empty message for each grant that the far end has read, and a message of one
-// byte once it will read no more.
+// creditTag carries an empty message each time the remote end has read another grant of data, and a message of one byte
+// once it will read no more.
 func (p port) creditTag() int { return p.dataTag() + 1 }
 
 const (
 	maxChunk = 16 << 10
-	window   = 256 << 10 // what the chunks that are not yet read may cost
+	window   = 256 << 10 // the most that unread chunks may cost
 	grant    = window / 4
 )
 
-// cost adds what holding a chunk takes, so that a window of tiny ones is no larger in memory.
+// cost adds the overhead of holding a chunk to its length, so that a window of tiny chunks takes no more memory.
 func cost(length int) int { return length + 256 }
 
 // A frame is a control message:
@@ -60,8 +60,8 @@ const (
 	kindAccept                 // to, from
 	kindRefuse                 // to
 	kindEOF                    // to: no data follows
-	kindClose                  // to: nothing at all follows. It is answered in kind, and frees the port.
-	kindNudge                  // a write is stuck: take all that has arrived out of the Comm's budget
+	kindClose                  // to: nothing at all follows. The receiver sends one back, which frees the port.
+	kindDrain                  // a write is blocked: receive all that has arrived, to free the eager_budget
 )
 
 var errProtocol = errors.New("a message that volleynet did not send: give it a Comm of its own")
@@ -80,8 +80,8 @@ func parseFrame(b []byte) (frame, error) {
 	}
 	word := binary.LittleEndian.Uint32
 	f := frame{kind(b[0]), port(word(b[1:])), port(word(b[5:])), word(b[9:])}
-	hasTo, hasFrom := f.kind != kindDial && f.kind != kindNudge, f.kind == kindDial || f.kind == kindAccept
-	if f.kind < kindDial || f.kind > kindNudge || (f.to != 0) != hasTo || (f.from != 0) != hasFrom || max(f.to, f.from) > maxPort {
+	hasTo, hasFrom := f.kind != kindDial && f.kind != kindDrain, f.kind == kindDial || f.kind == kindAccept
+	if f.kind < kindDial || f.kind > kindDrain || (f.to != 0) != hasTo || (f.from != 0) != hasFrom || max(f.to, f.from) > maxPort {
 		return frame{}, fmt.Errorf("%w: %x", errProtocol, b)
 	}
 	return f, nil

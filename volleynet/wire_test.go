@@ -11,7 +11,7 @@ import (
 
 func FuzzParseFrame(f *testing.F) {
 	for _, sound := range []frame{
-		{kindDial, 0, 1, 0}, {kindAccept, 1, maxPort, 0}, {kindRefuse, 7, 0, 0}, {kindEOF, maxPort, 0, 5}, {kindClose, 1, 0, 1 << 31}, {kindNudge, 0, 0, 0},
+		{kindDial, 0, 1, 0}, {kindAccept, 1, maxPort, 0}, {kindRefuse, 7, 0, 0}, {kindEOF, maxPort, 0, 5}, {kindClose, 1, 0, 1 << 31}, {kindDrain, 0, 0, 0},
 	} {
 		parsed, err := parseFrame(sound.encode())
 		require.NoError(f, err)

@@ -10,44 +10,46 @@ import (
 	"github.com/volley/volley"
 )
 
-// nudgeAfter is longer than a chunk waits for room on a link. One that takes more has probably found
-// the peer's eager_budget used up by connections that nobody reads.
-const nudgeAfter = time.Millisecond
+// drainAfter is longer than a chunk normally waits for room on a link. A longer wait probably means that connections
+// which nobody reads have used up the peer's eager_budget.
+const drainAfter = time.Millisecond
 
 // A writer is a connection's outgoing half.
 type writer struct {
-	conn   *conn
-	gate   gate
-	nudges atomic.Uint64 // the peer's, when sending started
+	conn          *conn
+	deadline      deadline
+	drainRequests atomic.Uint64 // the peer's count when sending started
 
-	writing  sync.Mutex // held for a whole call
-	credit   int
-	chunks   uint32         // those that Write has counted as written
-	unwanted bool           // the far end has called CloseRead
-	granting volley.Request // a receive into notice
-	notice   [1]byte
-	sending  volley.Request // a send of held
-	held     []byte
-	nudger   *time.Timer
+	writing    sync.Mutex // held for a whole call
+	credit     int
+	chunks     uint32         // those that Write has counted as written
+	readClosed bool           // the far end has called CloseRead
+	granting   volley.Request // a receive into notice
+	notice     [1]byte
+	sending    volley.Request // a send of held
+	held       []byte
+	drainTimer *time.Timer
 }
 
 func (w *writer) write(b []byte) (n int, err error) {
 	w.writing.Lock()
 	defer w.writing.Unlock()
-	ctx, p := w.gate.context(), w.conn.peer
+	ctx, p := w.deadline.context(), w.conn.peer
 	if ctx.Err() != nil {
 		return 0, context.Cause(ctx)
 	}
 	for err == nil && n < len(b) {
 		chunk := b[n:min(n+maxChunk, len(b))]
-		if err = w.awaitTurn(ctx, cost(len(chunk))); err != nil {
+		err = w.awaitTurn(ctx, cost(len(chunk)))
+		if err != nil {
 			break
-		} else if w.unwanted {
+		}
+		if w.readClosed {
 			return len(b), nil
 		}
 		w.credit -= cost(len(chunk))
-		// After an error too the slow way is tried, which reports it or gets round it.
-		if sent, _ := p.comm.TrySend(p.rank, w.conn.far.dataTag(), chunk); !sent {
+		// An error is ignored here: Isend then either reports it or succeeds.
+		if sent, _ := p.comm.TrySend(p.rank, w.conn.remote.dataTag(), chunk); !sent {
 			w.startSend(chunk)
 			err = w.awaitSend(ctx)
 		}
@@ -59,14 +61,14 @@ func (w *writer) write(b []byte) (n int, err error) {
 	return n, err
 }
 
-// awaitTurn returns once the last chunk has gone, and there is credit for the next.
+// awaitTurn returns once the last chunk has been sent, and there is credit for the next.
 func (w *writer) awaitTurn(ctx context.Context, need int) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err := w.awaitSend(ctx); err != nil {
 		return err
 	}
-	for w.credit < need && !w.unwanted {
+	for w.credit < need && !w.readClosed {
 		status, err := w.expectCredit().Wait(ctx)
 		if errors.Is(err, volley.ErrPending) {
 			return context.Cause(ctx)
@@ -81,12 +83,12 @@ func (w *writer) awaitTurn(ctx context.Context, need int) error {
 func (w *writer) startSend(chunk []byte) {
 	p := w.conn.peer
 	w.held = append(w.held[:0], chunk...)
-	w.sending = p.comm.Isend(p.rank, w.conn.far.dataTag(), w.held)
-	w.nudges.Store(p.nudges.Load())
-	if w.nudger == nil {
-		w.nudger = time.AfterFunc(nudgeAfter, func() { p.nudge(w.nudges.Load()) })
+	w.sending = p.comm.Isend(p.rank, w.conn.remote.dataTag(), w.held)
+	w.drainRequests.Store(p.drainRequests.Load())
+	if w.drainTimer == nil {
+		w.drainTimer = time.AfterFunc(drainAfter, func() { p.requestDrain(w.drainRequests.Load()) })
 	} else {
-		w.nudger.Reset(nudgeAfter)
+		w.drainTimer.Reset(drainAfter)
 	}
 }
 
@@ -99,7 +101,7 @@ func (w *writer) awaitSend(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 	w.sending = volley.Request{}
-	w.nudger.Stop()
+	w.drainTimer.Stop()
 	return err
 }
 
@@ -111,21 +113,21 @@ func (w *writer) expectCredit() volley.Request {
 	return w.granting
 }
 
-// granted takes the result of granting.
+// granted handles the result of the receive in granting.
 func (w *writer) granted(status volley.Status, err error) error {
 	w.granting = volley.Request{}
 	switch {
 	case err != nil:
 	case status.Len > 0:
-		w.unwanted = true
+		w.readClosed = true
 	default:
 		w.credit += grant
 	}
 	return err
 }
 
-// collectCredit receives the grants that an idle writer has left in the Comm, where they use up budget.
-// Only the peer's handler calls it.
+// collectCredit receives the credit messages that an idle writer has left in the Comm, where they use up eager_budget.
+// Only the peer's frame handler calls it.
 func (w *writer) collectCredit() {
 	if !w.writing.TryLock() {
 		return
@@ -138,9 +140,9 @@ func (w *writer) collectCredit() {
 	}
 }
 
-// stop has writes return cause. Once it has returned, no chunk is started.
+// stop makes writes return cause. No chunk is started after it has returned.
 func (w *writer) stop(cause error) (chunks uint32) {
-	w.gate.shut(cause)
+	w.deadline.shut(cause)
 	w.writing.Lock()
 	defer w.writing.Unlock()
 	w.granting.Cancel()
@@ -148,14 +150,14 @@ func (w *writer) stop(cause error) (chunks uint32) {
 	return w.chunks
 }
 
-// last returns the send of a chunk that its Write did not wait for, or zero. It follows stop.
+// last returns the send of a chunk that its Write did not wait for, or the zero Request. Call it after stop.
 func (w *writer) last() volley.Request {
 	w.writing.Lock()
 	defer w.writing.Unlock()
 	return w.sending
 }
 
-// abort is stop for a peer that will receive no more.
+// abort stops writes and cancels the last chunk, because the peer will receive no more.
 func (w *writer) abort(cause error) {
 	w.stop(cause)
 	w.last().Cancel()

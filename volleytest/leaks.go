@@ -8,11 +8,11 @@ import (
 	"time"
 )
 
-// Goroutines inherit profiler labels, so a label finds one job's even while other tests run.
+// Goroutines inherit profiler labels, so a label identifies one job's goroutines even while other tests run.
 const labelKey = "volleytest"
 
-// leakPatience is how long goroutines get to finish returning.
-const leakPatience = 3 * time.Second
+// leakTimeout is how long goroutines get to finish returning.
+const leakTimeout = 3 * time.Second
 
 func labelOf(job uint64) string { return fmt.Sprintf("%016x", job) }
 
@@ -31,7 +31,7 @@ func leaked(job uint64) string {
 				fmt.Fprintln(&stacks, stack)
 			}
 		}
-		if stacks.Len() == 0 || 2*pause > leakPatience {
+		if stacks.Len() == 0 || 2*pause > leakTimeout {
 			return stacks.String()
 		}
 		time.Sleep(pause)

@@ -62,9 +62,14 @@ func New(t testing.TB, n int, opts ...volley.Option) *Job {
 	return j
 }
 
-// contextFor ends early enough that waiting ranks can say what they were waiting for.
+// A timedTest is a [testing.TB] that knows when "go test" will time out, as [testing.T] does.
+type timedTest interface {
+	Deadline() (deadline time.Time, ok bool)
+}
+
+// contextFor returns a context that ends before the test times out, so that waiting ranks can say what they wait for.
 func contextFor(t testing.TB) (context.Context, context.CancelFunc) {
-	if timed, ok := t.(interface{ Deadline() (time.Time, bool) }); ok {
+	if timed, ok := t.(timedTest); ok {
 		if deadline, ok := timed.Deadline(); ok {
 			return context.WithTimeout(context.Background(), time.Until(deadline)*9/10)
 		}

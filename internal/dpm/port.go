@@ -17,7 +17,7 @@ import (
 	"github.com/volley/volley/internal/oob/inet"
 )
 
-// An address is a prefix, and then in URL-safe base 64: | id: 8 bytes | secret: 32 | the station's record |
+// An address is a prefix, and then in URL-safe base 64: | id: 8 bytes | secret: 32 | the connector's record |
 type address struct {
 	id     uint64
 	secret [32]byte
@@ -34,31 +34,31 @@ func (a address) encode() string {
 // errBadAddress quotes nothing, since a damaged address may still hold the secret.
 var errBadAddress = core.Invalidf("that is not a port's address, or not all of one")
 
-func parseAddress(text string) (a address, station inet.Record, err error) {
+func parseAddress(text string) (a address, connector inet.Record, err error) {
 	const head = 8 + len(a.secret)
 	text, found := strings.CutPrefix(strings.TrimSpace(text), addressPrefix)
 	if !found || len(text) > base64.RawURLEncoding.EncodedLen(head+btl.MaxRecord) {
-		return a, station, errBadAddress
+		return a, connector, errBadAddress
 	}
 	b, err := base64.RawURLEncoding.DecodeString(text)
 	if err != nil || len(b) < head {
-		return a, station, errBadAddress
+		return a, connector, errBadAddress
 	}
 	a = address{binary.LittleEndian.Uint64(b), [32]byte(b[8:]), b[head:]}
-	station, err = inet.ParseRecord(a.record)
+	connector, err = inet.ParseRecord(a.record)
 	if err != nil {
-		return a, station, errBadAddress
+		return a, connector, errBadAddress
 	}
-	return a, station, nil
+	return a, connector, nil
 }
 
-func (s *Service) station(self uint64, secret []byte, remote bool, join func(net.Conn, oob.ConnID)) *inet.Connector {
+func (s *Service) connector(self uint64, secret []byte, remote bool, join func(net.Conn, oob.ConnID)) *inet.Connector {
 	host := btl.Host{
 		Self: core.Name{Job: self}, Logger: s.Logger, Timeout: s.Timeout, Distributed: remote,
 		Secret: func(context.Context, uint64) ([]byte, error) { return secret, nil },
 	}
-	return inet.NewConnector(host, "port", func(_ context.Context, conn net.Conn, line oob.ConnID, _ bool) error {
-		join(conn, line)
+	return inet.NewConnector(host, "port", func(_ context.Context, conn net.Conn, id oob.ConnID, _ bool) error {
+		join(conn, id)
 		return nil
 	})
 }
@@ -70,7 +70,7 @@ const backlog = 1024
 type Port struct {
 	Address string
 	service *Service
-	station *inet.Connector
+	connector *inet.Connector
 
 	mu      sync.Mutex
 	clients chan net.Conn // closed with the port
@@ -81,21 +81,21 @@ type Port struct {
 func (s *Service) OpenPort(remote bool) (*Port, error) {
 	p, a := &Port{service: s, clients: make(chan net.Conn, backlog)}, address{id: mathrand.Uint64()}
 	rand.Read(a.secret[:])
-	p.station = s.station(a.id, a.secret[:], remote, func(conn net.Conn, line oob.ConnID) {
-		p.station.Forget(line.Peer)
+	p.connector = s.connector(a.id, a.secret[:], remote, func(conn net.Conn, id oob.ConnID) {
+		p.connector.Forget(id.Peer)
 		p.queue(conn)
 	})
 	var err error
-	a.record, err = p.station.Listen(s.Params, 1)
+	a.record, err = p.connector.Listen(s.Params, 1)
 	if err != nil {
-		p.station.Close()
+		p.connector.Close()
 		return nil, fmt.Errorf("%w: %w", core.ErrUnreachable, err)
 	}
 	p.Address = a.encode()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		p.station.Close()
+		p.connector.Close()
 		return nil, core.ErrClosed
 	}
 	s.ports[p] = true
@@ -114,7 +114,7 @@ func (p *Port) queue(conn net.Conn) {
 
 // Close stops listening, and disconnects the queued clients. It may be called again.
 func (p *Port) Close() {
-	p.station.Close()
+	p.connector.Close()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
@@ -135,9 +135,9 @@ func (s *Service) dial(ctx context.Context, text string) (conn net.Conn, err err
 	if err != nil {
 		return nil, err
 	}
-	station := s.station(mathrand.Uint64(), a.secret[:], false, func(joined net.Conn, _ oob.ConnID) { conn = joined })
-	defer station.Close()
-	if err := station.Connect(ctx, oob.ConnID{Peer: core.Name{Job: a.id}}, record); err != nil {
+	connector := s.connector(mathrand.Uint64(), a.secret[:], false, func(joined net.Conn, _ oob.ConnID) { conn = joined })
+	defer connector.Close()
+	if err := connector.Connect(ctx, oob.ConnID{Peer: core.Name{Job: a.id}}, record); err != nil {
 		return nil, fmt.Errorf("%w: the port: %v", core.ErrUnreachable, err) //nolint:errorlint // a socket's errors are no part of the API
 	}
 	return conn, nil

@@ -12,13 +12,12 @@ import (
 	"github.com/volley/volley/internal/core"
 )
 
-// A Client is one owner of names. It is safe for concurrent use. The root package's Registry has the
-// rules of its methods.
+// A Client is one owner of names. It is safe for concurrent use. The root package's Registry documents its methods.
 type Client struct {
 	owner  uint64
 	closed chan struct{}
 
-	sending sync.Mutex // comes before mu, since an answer may come at once
+	sending sync.Mutex // locked before mu, since an answer may arrive during a send
 	branch  *Branch
 	lastID  uint64
 	changed bool // some request may have changed the registry
@@ -30,7 +29,7 @@ type Client struct {
 // NewClient returns a client of the hub.
 func (h *Hub) NewClient() *Client {
 	c := &Client{owner: 1 + rand.Uint64N(math.MaxUint64), closed: make(chan struct{}), calls: map[uint64]chan<- Message{}}
-	c.branch = h.Branch(c.hear)
+	c.branch = h.Branch(c.handleAnswer)
 	return c
 }
 
@@ -88,17 +87,19 @@ func (c *Client) call(ctx context.Context, m Message) (Message, error) {
 	case <-c.closed:
 		err = core.ErrClosed
 	case <-ctx.Done():
-		if err = ctx.Err(); m.Kind.changes() {
+		err = ctx.Err()
+		if m.Kind.changes() {
 			err = fmt.Errorf("%w: %w", core.ErrPending, err)
 		}
 	}
-	if c.withdraw(id, m.Kind); len(answers) > 0 {
+	c.withdraw(id, m.Kind)
+	if len(answers) > 0 {
 		return outcome(m.Key, <-answers)
 	}
 	return Message{}, err
 }
 
-// ask is called with sending held.
+// ask sends a request. The caller holds sending.
 func (c *Client) ask(m Message) (id uint64, answers chan Message) {
 	c.lastID++
 	m.Owner, m.ID, answers = c.owner, c.lastID, make(chan Message, 1)
@@ -121,7 +122,7 @@ func (c *Client) withdraw(id uint64, kind Kind) {
 	}
 }
 
-func (c *Client) hear(m Message) {
+func (c *Client) handleAnswer(m Message) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if m.Owner == 0 {
@@ -147,12 +148,12 @@ func outcome(key string, answer Message) (Message, error) {
 	return Message{}, fmt.Errorf("%w: %s", core.ErrProcFailed, answer.Value)
 }
 
-// Close fails the calls that wait. If this client has asked for any change, it waits up to patience
-// for the registry to say that the changes are made and the names gone. It is called once.
-func (c *Client) Close(patience time.Duration) error {
+// Close fails the calls that are waiting. If this client has requested any change, Close waits up to timeout for the
+// registry to confirm that the changes are made and the names removed. It must be called only once.
+func (c *Client) Close(timeout time.Duration) error {
 	c.sending.Lock()
 	var answers chan Message
-	if c.changed && patience > 0 {
+	if c.changed && timeout > 0 {
 		_, answers = c.ask(Message{Kind: leave})
 	}
 	branch := c.branch
@@ -164,9 +165,9 @@ func (c *Client) Close(patience time.Duration) error {
 		return nil
 	}
 	select {
-	case <-answers: // a registry that is lost has no names either
+	case <-answers: // if the registry is lost, the names are gone too
 		return nil
-	case <-time.After(patience):
-		return fmt.Errorf("%w: the registry has not answered in %v (failure_timeout)", os.ErrDeadlineExceeded, patience)
+	case <-time.After(timeout):
+		return fmt.Errorf("%w: the registry has not answered in %v (failure_timeout)", os.ErrDeadlineExceeded, timeout)
 	}
 }

@@ -128,10 +128,10 @@ func TestAChangeWhoseAnswerDiedIsNotRepeated(t *testing.T) {
 	assert.EqualValues(t, 1, n)
 }
 
-func TestASilentHeirDoesNotHoldClose(t *testing.T) {
+func TestASilentSuccessorDoesNotHoldClose(t *testing.T) {
 	holder := newJob(t, 2, func(_, to int) bool { return to == 1 }).services[0]
 	require.NoError(t, holder.Publish(testenv.Watchdog(t), "name", ""))
-	holder.member.patience = time.Millisecond
+	holder.member.timeout = time.Millisecond
 	require.ErrorContains(t, holder.Close(), "rank 1 has not taken over")
 }
 
@@ -183,12 +183,12 @@ func FuzzURI(f *testing.F) {
 // FuzzNotices has a member hear anything at all from the ranks on either side.
 func FuzzNotices(f *testing.F) {
 	body := Message{Kind: publish, Owner: 1, ID: 1, Key: "key"}.appendTo(nil)
-	f.Add([]byte{entry, mark, bequest, asked, answered, passed, missing, declined, watch}, uint64(2), body)
-	f.Add([]byte{asked, entry, bequest, asked}, uint64(1<<63), []byte{})
+	f.Add([]byte{handoverEntry, handoverMark, handoverEnd, asked, answered, moved, missing, declined, watch}, uint64(2), body)
+	f.Add([]byte{asked, handoverEntry, handoverEnd, asked}, uint64(1<<63), []byte{})
 	f.Fuzz(func(t *testing.T, kinds []byte, number uint64, body []byte) {
 		s := newJob(t, 3, func(int, int) bool { return true }).services[1]
 		for i, kind := range kinds {
-			s.member.hear(i%2*2, notice.Notice{Kind: kind, Number: number, Body: body})
+			s.member.handleNotice(i%2*2, notice.Notice{Kind: kind, Number: number, Body: body})
 		}
 		s.Changed(core.Name{Rank: 2}, core.Closed)
 		require.NoError(t, s.Close())

@@ -9,19 +9,19 @@ import (
 	"github.com/volley/volley/internal/notice"
 )
 
-// A holder is the store, at the member that has it. It is under that member's lock.
+// A holder is the extra state of the member that holds the store. That member's lock guards it.
 type holder struct {
-	store  *store
-	owners map[uint64]int // the rank through which each came
-	taken  map[int]uint64 // the number of each rank's last request
-	served map[int]bool   // the ranks that have asked here
+	store      *store
+	owners     map[uint64]int // each owner's rank
+	lastServed map[int]uint64 // the number of each rank's last request
+	served     map[int]bool   // the ranks that have asked here
 }
 
 func (m *member) newHolder() *holder {
-	h := &holder{owners: map[uint64]int{}, taken: map[int]uint64{}, served: map[int]bool{}}
+	h := &holder{owners: map[uint64]int{}, lastServed: map[int]uint64{}, served: map[int]bool{}}
 	h.store = newStore(func(a Message) {
 		if rank, known := h.owners[a.Owner]; known && m.holder == h {
-			m.tell(rank, answered, 0, a)
+			m.notify(rank, answered, 0, a)
 		}
 	})
 	return h
@@ -34,28 +34,29 @@ func (m *member) serve(source int, r request) {
 	h := m.holder
 	switch {
 	case h == nil && m.closing:
-		m.tell(source, passed, 0, Message{})
+		m.notify(source, moved, 0, Message{})
 	case h == nil:
-		m.tell(source, missing, 0, Message{})
-	case m.gone[source] > core.Unreachable: // nothing would end its names
+		m.notify(source, missing, 0, Message{})
+	case m.gone[source] > core.Unreachable: // the sender is gone, so nothing would ever remove its names
 	case m.closing:
-		h.served[source] = true // it asks the heir, when there is one
-	case r.Kind.changes() && r.number <= h.taken[source]:
-		m.tell(source, answered, 0, r.ticket().answer(lost, 0, "the rank that held the job's registry died with the answer"))
+		h.served[source] = true // it will be told to ask the successor
+	case r.Kind.changes() && r.number <= h.lastServed[source]:
+		m.notify(source, answered, 0, r.requestID().answer(lost, 0, "the rank that held the job's registry died with the answer"))
 	default:
-		h.served[source], h.owners[r.Owner], h.taken[source] = true, source, max(r.number, h.taken[source])
-		if h.store.Send(r.Message); r.Kind == leave {
+		h.served[source], h.owners[r.Owner], h.lastServed[source] = true, source, max(r.number, h.lastServed[source])
+		h.store.Send(r.Message)
+		if r.Kind == leave {
 			delete(h.owners, r.Owner)
 		}
 	}
 }
 
-// drop ends what came through a rank that is gone.
+// drop removes the names and waits of a rank that is gone.
 func (h *holder) drop(rank int) {
-	if _, known := h.taken[rank]; !known {
+	if _, known := h.lastServed[rank]; !known {
 		return
 	}
-	delete(h.taken, rank)
+	delete(h.lastServed, rank)
 	delete(h.served, rank)
 	for owner, through := range h.owners {
 		if through == rank {
@@ -74,79 +75,81 @@ func (m *member) Close() error {
 		return nil
 	}
 	m.holder.drop(m.self)
-	err := m.findHeir()
+	err := m.findSuccessor()
 	for rank := range m.holder.served {
-		m.tell(rank, passed, 0, Message{})
+		m.notify(rank, moved, 0, Message{})
 	}
 	m.holder = nil
 	return err
 }
 
-// findHeir does not pass over a silent rank, which would make two holders if it woke.
-func (m *member) findHeir() error {
-	for heir := m.self + 1; heir < m.line.Group.Size(); heir++ {
-		if m.gone[heir] != core.Present {
+// findSuccessor offers the registry to each later rank until one accepts. It does not skip a rank that fails to reply,
+// since there would be two holders if that rank resumed.
+func (m *member) findSuccessor() error {
+	for successor := m.self + 1; successor < m.line.Group.Size(); successor++ {
+		if m.gone[successor] != core.Present {
 			continue
 		}
-		m.bequeath(heir)
-		for overdue := time.After(m.patience); !m.hasSettled(heir); {
+		m.handOver(successor)
+		for expired := time.After(m.timeout); !m.hasRepliedOrLeft(successor); {
 			m.mu.Unlock()
 			select {
-			case <-m.stirred:
+			case <-m.wake:
 				m.mu.Lock()
-			case <-overdue:
+			case <-expired:
 				m.mu.Lock()
-				return fmt.Errorf("%w: rank %d has not taken over the job's registry in %v (failure_timeout)", os.ErrDeadlineExceeded, heir, m.patience)
+				return fmt.Errorf("%w: rank %d has not taken over the job's registry in %v (failure_timeout)", os.ErrDeadlineExceeded, successor, m.timeout)
 			}
 		}
-		if m.verdicts[heir] {
+		if m.replies[successor] {
 			break
 		}
 	}
 	return nil
 }
 
-func (m *member) hasSettled(heir int) bool {
-	_, spoke := m.verdicts[heir]
-	return spoke || m.gone[heir] != core.Present
+func (m *member) hasRepliedOrLeft(successor int) bool {
+	_, replied := m.replies[successor]
+	return replied || m.gone[successor] != core.Present
 }
 
-func (m *member) bequeath(heir int) {
+func (m *member) handOver(successor int) {
 	h := m.holder
-	for rank, number := range h.taken {
-		m.tell(heir, mark, number, Message{Kind: done, Number: int64(rank)})
+	for rank, number := range h.lastServed {
+		m.notify(successor, handoverMark, number, Message{Kind: done, Number: int64(rank)})
 	}
 	for r := range h.store.contents() {
-		m.tell(heir, entry, uint64(h.owners[r.Owner]), r)
+		m.notify(successor, handoverEntry, uint64(h.owners[r.Owner]), r)
 	}
-	m.tell(heir, bequest, 0, Message{})
+	m.notify(successor, handoverEnd, 0, Message{})
 }
 
-// inherit takes the next part of a bequest. Waits are not in it: their callers ask again.
-func (m *member) inherit(source int, n notice.Notice, body Message) {
-	if m.inherited[source] == nil {
-		m.inherited[source] = m.newHolder()
+// receiveHandover handles the next notice of a handover. Waits are not handed over: their callers ask again.
+func (m *member) receiveHandover(source int, n notice.Notice, body Message) {
+	if m.incoming[source] == nil {
+		m.incoming[source] = m.newHolder()
 	}
-	h, size := m.inherited[source], uint64(m.line.Group.Size())
+	h, size := m.incoming[source], uint64(m.line.Group.Size())
 	switch {
-	case n.Kind == mark && uint64(body.Number) < size:
-		h.taken[int(body.Number)] = n.Number
-	case n.Kind == entry && n.Number < size:
-		if h.store.Send(body); body.Kind == publish {
+	case n.Kind == handoverMark && uint64(body.Number) < size:
+		h.lastServed[int(body.Number)] = n.Number
+	case n.Kind == handoverEntry && n.Number < size:
+		h.store.Send(body)
+		if body.Kind == publish {
 			h.owners[body.Owner] = int(n.Number)
 		}
-	case n.Kind == bequest && (m.closing || m.holder != nil):
-		delete(m.inherited, source)
-		m.tell(source, declined, 0, Message{})
-	case n.Kind == bequest:
-		delete(m.inherited, source)
+	case n.Kind == handoverEnd && (m.closing || m.holder != nil):
+		delete(m.incoming, source)
+		m.notify(source, declined, 0, Message{})
+	case n.Kind == handoverEnd:
+		delete(m.incoming, source)
 		m.holder = h
-		m.tell(source, accepted, 0, Message{})
+		m.notify(source, accepted, 0, Message{})
 		for _, rank := range h.owners {
 			if m.gone[rank] > core.Unreachable {
 				h.drop(rank)
 			} else {
-				m.tell(rank, watch, 0, Message{})
+				m.notify(rank, watch, 0, Message{})
 			}
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 // An Uplink leads towards the store. It is safe for concurrent use.
 type Uplink interface {
-	// Send passes a request on, in order. It never waits, but its answer may come before it returns.
+	// Send forwards a request, in order. It never blocks, but the answer may arrive before it returns.
 	Send(Message)
 	Close() error
 }
@@ -21,7 +21,7 @@ type Hub struct {
 	loss   *Message           // once the uplink has failed
 }
 
-// NewHub returns a hub whose uplink, which open makes, gives its answers to the function passed.
+// NewHub returns a hub whose uplink is made by open. The uplink must pass its answers to answer.
 func NewHub(open func(answer func(Message)) Uplink) *Hub {
 	h := &Hub{routes: map[uint64]*Branch{}}
 	h.up = open(h.route)
@@ -51,22 +51,22 @@ func (h *Hub) route(m Message) {
 	}
 }
 
-// A Branch is one connection's place at a hub. Its methods are called one at a time.
+// A Branch is a hub's state for one client or connection. Its methods must be called one at a time.
 type Branch struct {
 	hub    *Hub
 	answer func(Message)
 
-	// These are under the hub's lock.
+	// The hub's lock guards these.
 	owners  map[uint64]bool
 	leaving map[uint64]uint64 // the ID of each owner's leave
 }
 
-// Branch returns a new branch. answer must neither wait nor call the hub.
+// Branch returns a new branch. answer must neither block nor call the hub.
 func (h *Hub) Branch(answer func(Message)) *Branch {
 	return &Branch{hub: h, answer: answer, owners: map[uint64]bool{}, leaving: map[uint64]uint64{}}
 }
 
-// Send passes a request up, and drops anything else. It never waits.
+// Send forwards a request to the uplink, and drops any other message. It never blocks.
 func (b *Branch) Send(m Message) {
 	if m.Kind.isRequest() && m.Owner != 0 && b.admit(m) {
 		b.hub.up.Send(m)
@@ -94,7 +94,7 @@ func (b *Branch) forget(owner uint64) {
 	delete(b.leaving, owner)
 }
 
-// Close ends the names and waits of all who came this way. A nil branch has none.
+// Close removes the names and waits of every owner that used the branch. It does nothing on a nil branch.
 func (b *Branch) Close() {
 	if b == nil {
 		return
@@ -111,10 +111,10 @@ func (b *Branch) Close() {
 	}
 }
 
-// Serve makes conn a branch until it ends or breaks the protocol, and closes it.
+// Serve serves conn as a branch until it ends or breaks the protocol, and then closes it.
 func (h *Hub) Serve(conn io.ReadWriteCloser) {
 	out := newOutbox()
 	b := h.Branch(out.add)
 	defer b.Close()
-	_ = out.converse(conn, b.Send) // its owners leave, whatever the cause
+	_ = out.run(conn, b.Send) // its owners leave, whatever the cause
 }

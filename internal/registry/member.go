@@ -15,30 +15,30 @@ import (
 
 // The notices between members. A body is one message.
 const (
-	asked    = notice.FirstKind + iota // a request; Number counts its sender's
+	asked    = notice.FirstKind + iota // a request; Number is its sequence number at the sender
 	answered                           // its answer
-	passed                             // this rank is closing, and if there is a holder it is a later one
-	missing                            // this rank is open and no holder, so there is none
+	moved                              // the sender is closing; any holder is a later rank
+	missing                            // the sender is open and is not the holder, so the registry is lost
 
-	entry    // of a bequest: a name or a counter; Number is its publisher's rank
-	mark     // of a bequest: the last request taken from the rank in the body's Number
-	bequest  // ends one
-	accepted // answers it
-	declined // the same, from a rank that is closing
-	watch    // makes the link that tells the holder of a publisher's end
+	handoverEntry // a name or a counter; Number is its publisher's rank
+	handoverMark  // Number is the last request served for the rank in the body's Number
+	handoverEnd   // ends a handover
+	accepted      // the sender is now the holder
+	declined      // the sender is closing too
+	watch         // connects the holder to a publisher, so that it learns when that one ends
 )
 
-// A member is one rank's part in a registry that lives in its job. It talks in notices, so a job that
-// does not use the registry opens and sends nothing.
+// A member is one rank's part in a registry that lives in its job. Members exchange notices, so a job that does not use
+// the registry opens and sends nothing.
 //
-// Rank 0 is the first holder. A holder that closes gives the contents to the first later rank that is
-// open, and only then says "passed". So a caller tries the ranks in order, and the first that is open
-// either holds the registry or proves that it is lost.
+// Rank 0 is the first holder. A holder that closes hands the contents over to the first later rank that is open, and
+// only then sends "moved". So a client tries the ranks in order, and the first open one either holds the registry or
+// proves that it is lost.
 type member struct {
-	line     *notice.Line
-	self     int
-	patience time.Duration
-	answer   func(Message)
+	line    *notice.Line
+	self    int
+	timeout time.Duration
+	answer  func(Message)
 
 	mu      sync.Mutex
 	gone    map[int]core.Fate
@@ -46,12 +46,12 @@ type member struct {
 
 	asking  int // the rank that requests go to
 	sent    uint64
-	pending map[ticket]request
+	pending map[requestID]request
 
-	holder    *holder
-	inherited map[int]*holder // bequests that have not ended, by sender
-	verdicts  map[int]bool    // whether each rank accepted this one's
-	stirred   chan struct{}
+	holder   *holder
+	incoming map[int]*holder // unfinished handovers, by sender
+	replies  map[int]bool    // whether each rank accepted this member's handover
+	wake     chan struct{}
 }
 
 type request struct {
@@ -59,17 +59,17 @@ type request struct {
 	Message
 }
 
-func newMember(line *notice.Line, self int, patience time.Duration) *member {
+func newMember(line *notice.Line, self int, timeout time.Duration) *member {
 	m := &member{
-		line: line, self: self, patience: patience, answer: func(Message) {},
-		gone: map[int]core.Fate{}, pending: map[ticket]request{},
-		inherited: map[int]*holder{}, verdicts: map[int]bool{}, stirred: make(chan struct{}, 1),
+		line: line, self: self, timeout: timeout, answer: func(Message) {},
+		gone: map[int]core.Fate{}, pending: map[requestID]request{},
+		incoming: map[int]*holder{}, replies: map[int]bool{}, wake: make(chan struct{}, 1),
 	}
-	line.Open(m.hear)
+	line.Open(m.handleNotice)
 	return m
 }
 
-func (m *member) tell(rank int, kind uint8, number uint64, body Message) {
+func (m *member) notify(rank int, kind uint8, number uint64, body Message) {
 	n := notice.Notice{Kind: kind, Number: number}
 	if body.Kind != 0 {
 		n.Body = body.appendTo(nil)
@@ -82,24 +82,26 @@ func (m *member) Send(r Message) {
 	defer m.mu.Unlock()
 	m.sent++
 	if r.Kind == leave {
-		maps.DeleteFunc(m.pending, func(t ticket, p request) bool { return t.owner == r.Owner && !p.Kind.changes() })
+		maps.DeleteFunc(m.pending, func(t requestID, p request) bool { return t.owner == r.Owner && !p.Kind.changes() })
 	}
-	if m.pending[r.ticket()] = (request{m.sent, r}); r.Kind == cancel {
-		delete(m.pending, r.ticket())
+	m.pending[r.requestID()] = (request{m.sent, r})
+	if r.Kind == cancel {
+		delete(m.pending, r.requestID())
 	}
-	m.tell(m.asking, asked, m.sent, r)
+	m.notify(m.asking, asked, m.sent, r)
 	m.checkReach()
 }
 
-// moveOn asks the next rank all that has not been answered, in order.
-func (m *member) moveOn() {
+// askNextRank resends every unanswered request, in order, to the next rank that may hold the registry.
+func (m *member) askNextRank() {
 	for m.asking < m.self {
-		if m.asking++; m.gone[m.asking] <= core.Unreachable {
+		m.asking++
+		if m.gone[m.asking] <= core.Unreachable {
 			break
 		}
 	}
 	for _, r := range slices.SortedFunc(maps.Values(m.pending), func(a, b request) int { return cmp.Compare(a.number, b.number) }) {
-		m.tell(m.asking, asked, r.number, r.Message)
+		m.notify(m.asking, asked, r.number, r.Message)
 	}
 	m.checkReach()
 }
@@ -115,7 +117,7 @@ func (m *member) lose(kind Kind, why string) {
 	m.answer(Message{Kind: kind, Value: why})
 }
 
-// changed takes a rank's new fate.
+// changed handles a change in a rank's fate.
 func (m *member) changed(name core.Name, fate core.Fate) {
 	rank, inJob := m.line.Group.Rank(name)
 	if !inJob {
@@ -124,25 +126,25 @@ func (m *member) changed(name core.Name, fate core.Fate) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.gone[rank] = fate
-	signal(m.stirred)
+	signal(m.wake)
 	switch {
 	case fate <= core.Unreachable:
 		m.checkReach()
 	case rank == m.self:
 		m.lose(lost, "this rank has been declared failed")
 	default:
-		delete(m.inherited, rank)
+		delete(m.incoming, rank)
 		if m.holder != nil && !m.closing {
 			m.holder.drop(rank)
 		}
 		if rank == m.asking {
-			m.moveOn()
+			m.askNextRank()
 		}
 	}
 }
 
-// hear drops what is damaged or out of turn.
-func (m *member) hear(source int, n notice.Notice) {
+// handleNotice ignores a notice that is damaged or out of turn.
+func (m *member) handleNotice(source int, n notice.Notice) {
 	body, err := readMessage(bytes.NewReader(n.Body))
 	if err != nil && len(n.Body) > 0 {
 		return
@@ -153,22 +155,22 @@ func (m *member) hear(source int, n notice.Notice) {
 	case asked:
 		m.serve(source, request{n.Number, body})
 	case answered:
-		if _, waiting := m.pending[body.ticket()]; waiting {
-			delete(m.pending, body.ticket())
+		if _, waiting := m.pending[body.requestID()]; waiting {
+			delete(m.pending, body.requestID())
 			m.answer(body)
 		}
-	case passed:
+	case moved:
 		if source == m.asking && source != m.self {
-			m.moveOn()
+			m.askNextRank()
 		}
 	case missing:
 		if source == m.asking {
 			m.lose(lost, "the job's registry is lost: the rank that held it died, or rank 0 closed before its first use")
 		}
-	case entry, mark, bequest:
-		m.inherit(source, n, body)
+	case handoverEntry, handoverMark, handoverEnd:
+		m.receiveHandover(source, n, body)
 	case accepted, declined:
-		m.verdicts[source] = n.Kind == accepted
-		signal(m.stirred)
+		m.replies[source] = n.Kind == accepted
+		signal(m.wake)
 	}
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/volley/volley/internal/param"
 )
 
-// The variables that lead to a registry. They are not parameters, whose values are shown.
+// The variables that locate a registry. They hold a secret, so they are not parameters, whose values get printed.
 var (
-	EnvServer = param.Reserve("server")          // a user's, for [Resolve]
+	EnvServer = param.Reserve("server")          // set by the user, and read with [Resolve]
 	EnvParent = param.Reserve("parent_registry") // for a job that was spawned outside volley's launcher
 )
 
@@ -31,14 +31,14 @@ type Config struct {
 	Launcher func() (*os.File, error)
 }
 
-// A Service is one process's way to its registry, wherever that is. It opens nothing before it is used.
+// A Service is one process's access to its registry, wherever that is. It opens nothing until it is used.
 type Service struct {
 	*Client
 	network  Network
 	member   *member
 	hub      *Hub
 	launched bool // the launcher has the registry
-	uri      *URI // or this has
+	uri      *URI // the server or parent that has it; nil if the launcher or the job does
 
 	mu     sync.Mutex
 	relays map[bool]*Listener // for spawned jobs, by whether they are remote; nil once closed
@@ -72,7 +72,7 @@ func Start(c Config) (*Service, error) {
 	return s, nil
 }
 
-// Changed takes a peer's new fate.
+// Changed handles a change in a peer's fate.
 func (s *Service) Changed(name core.Name, fate core.Fate) { s.member.changed(name, fate) }
 
 // Environ returns the variables that give a spawned job this registry. They hold a secret. Unless the
@@ -108,18 +108,18 @@ func (s *Service) closeRelays() {
 	s.relays = nil
 }
 
-// Close ends this process's names, and hands over a registry that it holds. The message layer must
-// still run. Only one of Close and Abort is called, once.
+// Close removes this process's names, and hands the registry over if it is the holder. The message layer must still be
+// running. Call either Close or Abort, once.
 func (s *Service) Close() error {
 	s.closeRelays()
 	return errors.Join(s.Client.Close(s.network.Timeout), s.hub.Close(), s.member.Close())
 }
 
-// Abort waits for nobody, and hands nothing over.
+// Abort closes the service without waiting or handing anything over.
 func (s *Service) Abort() {
 	s.closeRelays()
-	_ = s.Client.Close(0) // fails only by waiting
+	_ = s.Client.Close(0) // it cannot fail without a timeout
 	if s.launched || s.uri != nil {
-		_ = s.hub.Close() // a connection's cannot fail
+		_ = s.hub.Close() // closing a remote hub cannot fail
 	}
 }

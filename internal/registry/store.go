@@ -9,8 +9,8 @@ import (
 )
 
 var (
-	whyFull    = fmt.Sprintf("the registry is full: it holds %d MiB", maxTotal>>20)
-	whyCrowded = fmt.Sprintf("%d lookups and awaits are waiting already, which is the limit", maxWaits)
+	whyFull         = fmt.Sprintf("the registry is full: it holds %d MiB", maxTotal>>20)
+	whyTooManyWaits = fmt.Sprintf("%d lookups and awaits are waiting already, which is the limit", maxWaits)
 )
 
 // A store is the registry itself. It is an [Uplink] with no I/O and no clock.
@@ -21,7 +21,7 @@ type store struct {
 	mu       sync.Mutex
 	names    map[string]name
 	counters map[string]int64 // without those at 0
-	queues   map[topic]*queue
+	queues   map[waitKey]*queue
 	owners   map[uint64]*holdings
 	total    int
 	waits    int
@@ -32,27 +32,27 @@ type name struct {
 	owner uint64
 }
 
-// A topic is what is waited for: a name or a counter.
-type topic struct {
+// A waitKey names what is waited for: a name or a counter.
+type waitKey struct {
 	kind Kind
 	key  string
 }
 
 type queue struct {
-	levels map[ticket]int64
-	lowest int64 // no level is below it, so that most changes to a counter look at none
+	levels map[requestID]int64
+	lowest int64 // at most the lowest level, so that most changes to a counter need not scan the levels
 }
 
-// holdings are what ends with an owner.
+// holdings are an owner's names and waits, which are removed when it leaves.
 type holdings struct {
 	names map[string]bool
-	waits map[uint64]topic
+	waits map[uint64]waitKey
 }
 
 func newStore(answer func(Message)) *store {
 	return &store{
 		answer: answer, maxWaits: maxWaits, names: map[string]name{}, counters: map[string]int64{},
-		queues: map[topic]*queue{}, owners: map[uint64]*holdings{},
+		queues: map[waitKey]*queue{}, owners: map[uint64]*holdings{},
 	}
 }
 
@@ -75,18 +75,18 @@ func (s *store) Send(m Message) {
 	case lookup, await:
 		refusal = s.wait(m)
 	case cancel:
-		s.endWait(m.ticket())
+		s.endWait(m.requestID())
 	case leave:
 		s.leave(m)
 	}
 	if refusal != "" {
-		s.answer(m.ticket().answer(refused, 0, refusal))
+		s.answer(m.requestID().answer(refused, 0, refusal))
 	}
 }
 
 func (s *store) holdingsOf(owner uint64) *holdings {
 	if s.owners[owner] == nil {
-		s.owners[owner] = &holdings{names: map[string]bool{}, waits: map[uint64]topic{}}
+		s.owners[owner] = &holdings{names: map[string]bool{}, waits: map[uint64]waitKey{}}
 	}
 	return s.owners[owner]
 }
@@ -102,8 +102,8 @@ func (s *store) publish(m Message) (refusal string) {
 	}
 	s.total += cost(m.Key, m.Value)
 	s.names[m.Key], s.holdingsOf(m.Owner).names[m.Key] = name{m.Value, m.Owner}, true
-	s.answer(m.ticket().answer(done, 0, ""))
-	s.wake(topic{lookup, m.Key}, math.MaxInt64, m.Value)
+	s.answer(m.requestID().answer(done, 0, ""))
+	s.wake(waitKey{lookup, m.Key}, math.MaxInt64, m.Value)
 	return ""
 }
 
@@ -115,7 +115,7 @@ func (s *store) unpublish(m Message) (refusal string) {
 		return "another process published the name"
 	}
 	s.remove(m.Key)
-	s.answer(m.ticket().answer(done, 0, ""))
+	s.answer(m.requestID().answer(done, 0, ""))
 	return ""
 }
 
@@ -149,38 +149,39 @@ func (s *store) arith(m Message) (refusal string) {
 	case old != 0 && result == 0:
 		s.total -= cost(m.Key, "")
 	}
-	if s.counters[m.Key] = result; result == 0 {
+	s.counters[m.Key] = result
+	if result == 0 {
 		delete(s.counters, m.Key)
 	}
-	s.answer(m.ticket().answer(done, result, ""))
-	s.wake(topic{await, m.Key}, result, "")
+	s.answer(m.requestID().answer(done, result, ""))
+	s.wake(waitKey{await, m.Key}, result, "")
 	return ""
 }
 
 func (s *store) wait(m Message) (refusal string) {
-	s.endWait(m.ticket()) // an ID that is used again replaces its wait
+	s.endWait(m.requestID()) // an ID that is used again replaces its wait
 	n, published := s.names[m.Key]
 	switch {
 	case m.Kind == lookup && published:
-		s.answer(m.ticket().answer(done, 0, n.value))
+		s.answer(m.requestID().answer(done, 0, n.value))
 	case m.Kind == await && s.counters[m.Key] >= m.Number:
-		s.answer(m.ticket().answer(done, 0, ""))
+		s.answer(m.requestID().answer(done, 0, ""))
 	case s.waits == s.maxWaits:
-		return whyCrowded
+		return whyTooManyWaits
 	default:
-		about := topic{m.Kind, m.Key}
+		about := waitKey{m.Kind, m.Key}
 		if s.queues[about] == nil {
-			s.queues[about] = &queue{levels: map[ticket]int64{}, lowest: math.MaxInt64}
+			s.queues[about] = &queue{levels: map[requestID]int64{}, lowest: math.MaxInt64}
 		}
 		q := s.queues[about]
-		q.levels[m.ticket()], q.lowest = m.Number, min(q.lowest, m.Number)
+		q.levels[m.requestID()], q.lowest = m.Number, min(q.lowest, m.Number)
 		s.holdingsOf(m.Owner).waits[m.ID] = about
 		s.waits++
 	}
 	return ""
 }
 
-func (s *store) wake(about topic, reached int64, value string) {
+func (s *store) wake(about waitKey, reached int64, value string) {
 	q := s.queues[about]
 	if q == nil || reached < q.lowest {
 		return
@@ -196,7 +197,7 @@ func (s *store) wake(about topic, reached int64, value string) {
 	}
 }
 
-func (s *store) endWait(t ticket) {
+func (s *store) endWait(t requestID) {
 	h := s.owners[t.owner]
 	if h == nil {
 		return
@@ -204,7 +205,8 @@ func (s *store) endWait(t ticket) {
 	if about, waiting := h.waits[t.id]; waiting {
 		s.waits--
 		delete(h.waits, t.id)
-		if delete(s.queues[about].levels, t); len(s.queues[about].levels) == 0 {
+		delete(s.queues[about].levels, t)
+		if len(s.queues[about].levels) == 0 {
 			delete(s.queues, about)
 		}
 	}
@@ -216,13 +218,13 @@ func (s *store) leave(m Message) {
 		s.remove(key)
 	}
 	for id := range h.waits {
-		s.endWait(ticket{m.Owner, id})
+		s.endWait(requestID{m.Owner, id})
 	}
 	delete(s.owners, m.Owner)
-	s.answer(m.ticket().answer(done, 0, ""))
+	s.answer(m.requestID().answer(done, 0, ""))
 }
 
-// contents yields the requests that give an empty store this one's names and counters.
+// contents yields the requests that copy this store's names and counters into an empty one.
 func (s *store) contents() iter.Seq[Message] {
 	return func(yield func(Message) bool) {
 		s.mu.Lock()

@@ -64,11 +64,11 @@ func TestLimits(t *testing.T) {
 // The model looks at every wait after every request.
 func TestWaitsEndExactlyWhenDue(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	waiting, counters, publishers := map[ticket]Message{}, map[string]int64{}, map[string]uint64{}
-	var woken []ticket
+	waiting, counters, publishers := map[requestID]Message{}, map[string]int64{}, map[string]uint64{}
+	var woken []requestID
 	s := newStore(func(m Message) {
-		if _, waited := waiting[m.ticket()]; waited {
-			woken = append(woken, m.ticket())
+		if _, waited := waiting[m.requestID()]; waited {
+			woken = append(woken, m.requestID())
 		}
 	})
 	kinds := []Kind{publish, unpublish, unpublish, Add, Add, lookup, await, await, cancel, leave}
@@ -86,17 +86,17 @@ func TestWaitsEndExactlyWhenDue(t *testing.T) {
 			counters[m.Key] += m.Number
 		case m.Kind == lookup || m.Kind == await:
 			m.Number += counters[m.Key]
-			waiting[m.ticket()] = m
+			waiting[m.requestID()] = m
 		case m.Kind == cancel:
 			m.ID -= random.Uint64N(9)
-			delete(waiting, m.ticket())
+			delete(waiting, m.requestID())
 		case m.Kind == leave:
-			maps.DeleteFunc(waiting, func(t ticket, _ Message) bool { return t.owner == m.Owner })
+			maps.DeleteFunc(waiting, func(t requestID, _ Message) bool { return t.owner == m.Owner })
 			maps.DeleteFunc(publishers, func(_ string, owner uint64) bool { return owner == m.Owner })
 		}
 		woken = nil
 		s.Send(m)
-		var due []ticket
+		var due []requestID
 		for t, w := range waiting {
 			if w.Kind == lookup && publishers[w.Key] != 0 || w.Kind == await && counters[w.Key] >= w.Number {
 				due = append(due, t)

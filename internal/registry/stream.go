@@ -9,7 +9,7 @@ import (
 	"sync"
 )
 
-// maxBacklog is far more messages than a peer that reads can be owed.
+// maxBacklog is far more messages than can queue up for a peer that is reading.
 const maxBacklog = 4 * maxWaits
 
 var errBacklog = errors.New("the other end does not read")
@@ -49,8 +49,8 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-// converse writes the outbox to conn and hands what arrives to hear. It closes conn, and says why.
-func (o *outbox) converse(conn io.ReadWriteCloser, hear func(Message)) error {
+// run writes the outbox to conn, and passes incoming messages to handle. It closes conn, and returns the reason.
+func (o *outbox) run(conn io.ReadWriteCloser, handle func(Message)) error {
 	defer conn.Close()
 	context.AfterFunc(o.ctx, func() { conn.Close() })
 	var writer sync.WaitGroup
@@ -62,11 +62,11 @@ func (o *outbox) converse(conn io.ReadWriteCloser, hear func(Message)) error {
 			o.end(err)
 			return context.Cause(o.ctx)
 		}
-		hear(m)
+		handle(m)
 	}
 }
 
-// write leaves errors to the reader, which has the peer's last messages to take first.
+// write ignores errors. The reader reports them, after it has read the peer's last messages.
 func (o *outbox) write(w *bufio.Writer) {
 	for {
 		select {
@@ -88,7 +88,7 @@ func (o *outbox) write(w *bufio.Writer) {
 // A dialer makes the connection to a hub in another process.
 type dialer func(context.Context) (io.ReadWriteCloser, error)
 
-// A remote is an uplink that dials at its first request, and only once: names end with a connection.
+// A remote is an uplink that dials at its first request. It never redials, since its names end with the connection.
 type remote struct {
 	where  string
 	dial   dialer
@@ -118,7 +118,8 @@ func (r *remote) run() {
 		r.answer(Message{Kind: unreachable, Value: fmt.Sprintf("cannot reach %s: %v", r.where, err)})
 		return
 	}
-	if err = r.out.converse(conn, r.answer); errors.Is(err, io.EOF) {
+	err = r.out.run(conn, r.answer)
+	if errors.Is(err, io.EOF) {
 		err = errors.New("it hung up")
 	}
 	r.answer(Message{Kind: lost, Value: fmt.Sprintf("lost %s: %v", r.where, err)})

@@ -16,9 +16,10 @@ import (
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/sys"
 )
 
-// listenerName stands for every listener in the handshake. The secret tells them apart.
+// listenerName is every listener's name in the handshake. Listeners differ only in their secrets.
 var listenerName core.Name
 
 // Network says how to use TCP.
@@ -28,40 +29,38 @@ type Network struct {
 	Logger  *slog.Logger
 }
 
-func (n Network) station(self core.Name, secret []byte, remote bool, join func(net.Conn, oob.ConnID)) *inet.Connector {
+func (n Network) connector(self core.Name, secret []byte, remote bool, join func(net.Conn, oob.ConnID)) *inet.Connector {
 	host := btl.Host{
 		Self: self, Logger: n.Logger, Timeout: n.Timeout, Distributed: remote,
 		Secret: func(context.Context, uint64) ([]byte, error) { return secret, nil },
 	}
-	return inet.NewConnector(host, "registry", func(_ context.Context, conn net.Conn, line oob.ConnID, _ bool) error {
+	return inet.NewConnector(host, "registry", func(_ context.Context, conn net.Conn, id oob.ConnID, _ bool) error {
 		watchHost(conn.(*net.TCPConn), n.Timeout)
-		join(conn, line)
+		join(conn, id)
 		return nil
 	})
 }
 
-// watchHost breaks a connection whose other host is lost. A peer that is only stopped
-// keeps its names. A connection that cannot be tuned works all the same.
+// watchHost makes conn fail if the peer's host is lost. A peer that is only stopped keeps its connection, and so its
+// names. Errors are ignored, since the connection works without these options.
 func watchHost(conn *net.TCPConn, timeout time.Duration) {
 	const probes = 4
 	pause := max(timeout/(probes+1), time.Second)
 	_ = conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: pause, Interval: pause, Count: probes})
-	if raw, err := conn.SyscallConn(); err == nil {
-		limitRetransmission(conn, raw, max(timeout, time.Second))
-	}
+	sys.LimitRetransmission(conn, max(timeout, time.Second))
 }
 
 func (n Network) dial(ctx context.Context, u URI) (conn io.ReadWriteCloser, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, n.Timeout, fmt.Errorf("no answer in %v (failure_timeout)", n.Timeout))
 	defer cancel()
 	self := core.Name{Job: mathrand.Uint64(), Rank: 1}
-	station := n.station(self, u.secret, false, func(joined net.Conn, _ oob.ConnID) { conn = joined })
-	defer station.Close()
-	err = station.Connect(ctx, oob.ConnID{Peer: listenerName}, u.record)
+	connector := n.connector(self, u.secret, false, func(joined net.Conn, _ oob.ConnID) { conn = joined })
+	defer connector.Close()
+	err = connector.Connect(ctx, oob.ConnID{Peer: listenerName}, u.record)
 	return conn, err
 }
 
-// Connect returns a hub whose registry is the server's, once that has answered.
+// Connect dials a server, and returns a hub that leads to it.
 func (n Network) Connect(ctx context.Context, u URI) (*Hub, error) {
 	conn, err := n.dial(ctx, u)
 	if err != nil {
@@ -72,27 +71,27 @@ func (n Network) Connect(ctx context.Context, u URI) (*Hub, error) {
 	return h, nil
 }
 
-// A Listener makes a branch of each caller that proves its secret.
+// A Listener serves a hub to each client that proves it knows the secret.
 type Listener struct {
-	URI     URI
-	station *inet.Connector
-	hangUp  context.CancelFunc
-	callers sync.WaitGroup
+	URI        URI
+	connector    *inet.Connector
+	disconnect context.CancelFunc
+	clients    sync.WaitGroup
 }
 
 // Listen offers a hub to other processes: on loopback, or to other hosts too if remote.
 func (n Network) Listen(h *Hub, remote bool) (*Listener, error) {
-	open, hangUp := context.WithCancel(context.Background())
-	l := &Listener{URI: URI{secret: make([]byte, secretSize)}, hangUp: hangUp}
+	open, disconnect := context.WithCancel(context.Background())
+	l := &Listener{URI: URI{secret: make([]byte, secretSize)}, disconnect: disconnect}
 	rand.Read(l.URI.secret)
-	l.station = n.station(listenerName, l.URI.secret, remote, func(conn net.Conn, line oob.ConnID) {
-		l.station.Forget(line.Peer)
-		l.callers.Go(func() {
+	l.connector = n.connector(listenerName, l.URI.secret, remote, func(conn net.Conn, id oob.ConnID) {
+		l.connector.Forget(id.Peer)
+		l.clients.Go(func() {
 			defer context.AfterFunc(open, func() { conn.Close() })()
 			h.Serve(conn)
 		})
 	})
-	record, err := l.station.Listen(n.Params, 1)
+	record, err := l.connector.Listen(n.Params, 1)
 	if err == nil {
 		l.URI.record, err = inet.ParseRecord(record)
 	}
@@ -103,9 +102,9 @@ func (n Network) Listen(h *Hub, remote bool) (*Listener, error) {
 	return l, nil
 }
 
-// Close stops listening, and hangs up on every caller.
+// Close stops listening, and disconnects every client.
 func (l *Listener) Close() {
-	l.station.Close()
-	l.hangUp()
-	l.callers.Wait()
+	l.connector.Close()
+	l.disconnect()
+	l.clients.Wait()
 }

@@ -21,7 +21,7 @@ const (
 	maxURIFile = 4096
 )
 
-// A URI leads to a hub that listens. As text it is volley://SECRET@RECORD, both in base64.
+// A URI locates a listening hub. Its text is volley://SECRET@RECORD, with both parts in base64.
 type URI struct {
 	secret []byte
 	record inet.Record
@@ -37,7 +37,7 @@ func (u URI) Reveal() string {
 	return scheme + base64.RawURLEncoding.EncodeToString(u.secret) + "@" + base64.RawURLEncoding.EncodeToString(u.record.Encode())
 }
 
-// leavesHost reports whether u can be of use on another host.
+// leavesHost reports whether u has an address that another host can reach.
 func (u URI) leavesHost() bool {
 	return slices.ContainsFunc(u.record.Addresses, func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() })
 }
@@ -95,8 +95,8 @@ func parseURI(text string) (URI, error) {
 	return URI{secret, record}, nil
 }
 
-// WriteFile replaces path, in one step, with a file that holds u and that only its owner can read.
-// remove deletes it, unless another server has replaced it in turn.
+// WriteFile atomically replaces path with a file that holds u, and that only its owner can read. remove deletes the
+// file, unless another server has replaced it since.
 func (u URI) WriteFile(path string) (remove func(), err error) {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, errors.New("it exists, and is no regular file")
@@ -107,7 +107,8 @@ func (u URI) WriteFile(path string) (remove func(), err error) {
 	}
 	contents := u.Reveal() + "\n"
 	_, err = file.WriteString(contents)
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {
@@ -115,7 +116,7 @@ func (u URI) WriteFile(path string) (remove func(), err error) {
 	}
 	return func() {
 		if now, _ := readFile(path); now == contents {
-			_ = os.Remove(path) // what stays behind leads nowhere
+			_ = os.Remove(path) // a stale file is harmless
 		}
 	}, nil
 }

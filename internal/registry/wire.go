@@ -1,8 +1,8 @@
 // Package registry is a small store of names and counters, and the ways to reach one.
 //
-// A [Client] sends requests up through hubs, which only route, to the one store. Each client draws a
-// random owner number that its messages carry, so any number of clients share a connection, and the
-// hub that sees a connection end says that its owners have left:
+// A [Client] sends requests to the one store through hubs, which only route. Each client picks a random owner number
+// for its messages, so any number of clients can share a connection. When a connection ends, its hub tells the store
+// that those owners have left. The routes are:
 //
 //	under volley run     Client, Hub - daemon's Hub - launcher's Hub, store
 //	with a server        Client, Hub - daemon's Hub - launcher's Hub - server's Hub, store
@@ -43,7 +43,7 @@ const (
 
 	done
 	refused     // Value says why
-	lost        // Value says why; with no Owner, it is for all of them and for good
+	lost        // Value says why; with no Owner, every request has failed and all later ones will
 	unreachable // the same, for a registry that was never reached
 )
 
@@ -96,11 +96,11 @@ func readMessage(r io.Reader) (Message, error) {
 	}, nil
 }
 
-// A ticket tells a request from all others.
-type ticket struct{ owner, id uint64 }
+// A requestID identifies a request among those of all owners.
+type requestID struct{ owner, id uint64 }
 
-func (m Message) ticket() ticket { return ticket{m.Owner, m.ID} }
+func (m Message) requestID() requestID { return requestID{m.Owner, m.ID} }
 
-func (t ticket) answer(kind Kind, number int64, value string) Message {
+func (t requestID) answer(kind Kind, number int64, value string) Message {
 	return Message{Kind: kind, Owner: t.owner, ID: t.id, Number: number, Value: value}
 }

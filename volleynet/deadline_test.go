@@ -11,19 +11,19 @@ import (
 )
 
 // Else a Write could slip in between CloseWrite and Close, and send after the stream's end.
-func TestAGateThatIsShutAgainNeverOpens(t *testing.T) {
-	var g gate
-	g.open()
-	g.shut(syscall.EPIPE)
+func TestADeadlineThatIsShutAgainNeverOpens(t *testing.T) {
+	var d deadline
+	d.open()
+	d.shut(syscall.EPIPE)
 	var done atomic.Bool
 	var closing sync.WaitGroup
 	closing.Go(func() {
 		for range 100_000 {
-			g.shut(net.ErrClosed)
+			d.shut(net.ErrClosed)
 		}
 		done.Store(true)
 	})
-	for !done.Load() && assert.Error(t, g.context().Err()) {
+	for !done.Load() && assert.Error(t, d.context().Err()) {
 		continue
 	}
 	closing.Wait()
