@@ -9,39 +9,122 @@ package ucp
 import "C"
 
 import (
+	"hash/fnv"
 	"slices"
 	"unsafe"
 )
 
-// An Endpoint leads to another worker, whose failure is an error and no more. It takes no send until
-// it has connected.
-type Endpoint struct{ raw *C.endpoint }
+// An Endpoint leads to another worker. If that worker fails, sends return an error. It takes no send until
+// both workers have called Connect, and a handshake has finished.
+//
+// The handshake keeps UCX's wire-up messages from being queued on a TCP connection that is still being made. If
+// the peer dies while one is queued, UCX aborts the process, or writes to freed memory if it was built without
+// assertions. So each end waits for its own direction to connect, and then sends a hello, which needs no wire-up.
+// Once the peer's hello has come too, it sends an answer, which starts the wire-up. A hello that comes before
+// Connect is dropped, and the peer's answer then stands for it.
+type Endpoint struct {
+	raw  *C.endpoint
+	peer workerID
+
+	last      step
+	heard     bool // a hello or an answer has come
+	connected bool // the handshake has ended, well or not
+	unwanted  bool // Disconnect has been called
+}
+
+// A step is one that an endpoint has started. It is over unless the endpoint is holding.
+type step uint8
+
+const (
+	flushStep step = iota // ends when this direction has connected
+	helloStep
+	answerStep
+)
+
+// A workerID is the hash of a worker's address, which holds a random number.
+type workerID uint64
+
+func idOf(address []byte) workerID {
+	hash := fnv.New64a()
+	hash.Write(address)
+	return workerID(hash.Sum64())
+}
 
 // Connect starts to connect. UCX trusts address, which must come from Address.
-func (w *Worker) Connect(address []byte) (Endpoint, error) {
-	raw := (*C.endpoint)(C.malloc(C.sizeof_endpoint))
-	if err := check(C.volley_ucx_connect(w.raw, chars(address), raw)); err != nil {
-		C.free(unsafe.Pointer(raw))
-		return Endpoint{}, err
+func (w *Worker) Connect(address []byte) (*Endpoint, error) {
+	e := &Endpoint{raw: (*C.endpoint)(C.malloc(C.sizeof_endpoint)), peer: idOf(address)}
+	if err := check(C.volley_ucx_connect(w.raw, chars(address), e.raw)); err != nil {
+		C.free(unsafe.Pointer(e.raw))
+		return nil, err
 	}
-	return Endpoint{raw}, nil
+	w.endpoints[e.peer] = append(w.endpoints[e.peer], e)
+	w.connecting[e] = struct{}{}
+	w.raw.unblocked = true // Poll takes the next step
+	return e, nil
 }
 
 // Disconnect closes e without waiting for its peer. Transfers that are under way fail in later polls.
 //
-// One that is still connecting has none, and is closed later. Otherwise this worker could answer the
-// peer's own request from a new endpoint, at which UCX 1.13 aborts the peer.
-func (w *Worker) Disconnect(e Endpoint) {
-	w.abandoned = append(w.abandoned, e)
-	w.closeAbandoned()
+// An endpoint that is still connecting is closed once it has connected or failed. Otherwise this worker
+// could reply to the peer's wire-up from a new endpoint, at which UCX 1.13 aborts the peer.
+func (w *Worker) Disconnect(e *Endpoint) {
+	e.unwanted = true
+	if !e.connected {
+		return
+	}
+	delete(w.connecting, e)
+	C.volley_ucx_disconnect(e.raw)
+	w.endpoints[e.peer] = slices.DeleteFunc(w.endpoints[e.peer], func(other *Endpoint) bool { return other == e })
+	if len(w.endpoints[e.peer]) == 0 {
+		delete(w.endpoints, e.peer)
+	}
 }
 
-func (w *Worker) closeAbandoned() {
-	w.abandoned = slices.DeleteFunc(w.abandoned, func(e Endpoint) bool {
-		if e.raw.connecting {
+// readHellos passes the hellos that have come to the endpoints that lead to their senders.
+func (w *Worker) readHellos() {
+	for w.raw.hellos != nil {
+		h := w.raw.hellos
+		w.raw.hellos = h.next
+		for _, e := range w.endpoints[workerID(h.message.from)] {
+			e.heard = true
+			if e.last == answerStep && h.message.is_answer == 0 { // the peer has connected again, and may have dropped the last answer
+				e.last = helloStep
+				w.connecting[e] = struct{}{}
+			}
+		}
+		C.free(unsafe.Pointer(h))
+	}
+}
+
+// advanceHandshakes takes each endpoint that is connecting as far as it can go.
+func (w *Worker) advanceHandshakes() {
+	w.readHellos()
+	for e := range w.connecting {
+		done := e.advance()
+		if !done {
+			continue
+		}
+		e.connected = true
+		delete(w.connecting, e)
+		if e.unwanted {
+			w.Disconnect(e)
+		}
+	}
+}
+
+func (e *Endpoint) advance() (done bool) {
+	for !e.raw.holding {
+		switch {
+		case e.raw.failure != C.UCS_OK || e.last == answerStep:
+			return true
+		case e.last == flushStep:
+			C.volley_ucx_hello(e.raw)
+		case e.heard:
+			C.volley_ucx_answer(e.raw)
+		default:
 			return false
 		}
-		C.volley_ucx_disconnect(e.raw)
-		return true
-	})
+		e.last++
+	}
+	return false
 }

@@ -33,9 +33,12 @@ var (
 		"UCX_DEBUG_SIGNO":   "0",
 		// Endpoints that survive their peer could otherwise not use shared memory.
 		"UCX_MM_ERROR_HANDLING": "yes",
+		// No zero-copy over TCP. UCX completes such a send twice if the connection ends while it waits for room.
+		"UCX_TCP_MAX_IOV": "0",
 	}
 	defaults = map[string]string{
 		"UCX_TCP_CONN_NB":          "yes",    // Connect must not wait
+		"UCX_TCP_TX_SEG_SIZE":      "64k",    // copies are sent in pieces as long as zero-copy's
 		"UCX_LOG_FILE":             "stderr", // and not the program's output
 		"UCX_WARN_UNUSED_ENV_VARS": "no",     // such as those above, for a transport that is not in use
 	}

@@ -20,7 +20,8 @@ static void complete(op *o, ucs_status_t status) {
 	completed->last = o;
 }
 
-static void on_injected(void *request, ucs_status_t status, void *data) {
+// volley_ucx_on_released ends the request that an endpoint was holding.
+void volley_ucx_on_released(void *request, ucs_status_t status, void *data) {
 	endpoint *e = data;
 	volley_ucx.ucp_request_free(request);
 	e->holding = false;
@@ -40,7 +41,7 @@ ucs_status_t volley_ucx_inject(endpoint *e, ucp_tag_t tag, const char *payload, 
 		return UCS_PTR_STATUS(request);
 	if (length)
 		memcpy(e->held, payload, length);
-	ucp_request_param_t params = {.op_attr_mask = SENDING, .cb.send = on_injected, .user_data = e};
+	ucp_request_param_t params = {.op_attr_mask = SENDING, .cb.send = volley_ucx_on_released, .user_data = e};
 	request = volley_ucx.ucp_tag_send_nbx(e->handle, e->held, length, tag, &params);
 	e->holding = UCS_PTR_IS_PTR(request);
 	return e->holding ? UCS_OK : UCS_PTR_STATUS(request);
@@ -107,7 +108,6 @@ void volley_ucx_poll(worker *w) {
 	for (int steps = 0; steps < 16; steps++)
 		if (volley_ucx.ucp_worker_progress(w->handle) == 0 || w->completed.first)
 			break;
-	w->unblocked = false;
 }
 
 static bool idle(worker *w) { return volley_ucx.ucp_worker_progress(w->handle) == 0 && !w->completed.first && !w->unblocked; }

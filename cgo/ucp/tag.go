@@ -26,8 +26,8 @@ const MaxInject = C.MAX_INJECT
 func address[T any](p *T) C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(p))) }
 
 // Inject sends a copy of payload, with no completion. It takes nothing while an earlier copy waits.
-func (e Endpoint) Inject(tag uint64, payload []byte) (taken bool, err error) {
-	if e.raw.failure != C.UCS_OK || e.raw.connecting || e.raw.holding {
+func (e *Endpoint) Inject(tag uint64, payload []byte) (taken bool, err error) {
+	if e.raw.failure != C.UCS_OK || !e.connected || bool(e.raw.holding) {
 		return false, check(e.raw.failure)
 	}
 	if len(payload) > MaxInject {
@@ -46,8 +46,8 @@ func (w *Worker) prepare(op int, tag uint64, buf []byte) *C.op {
 }
 
 // Send starts a send, which completes if it is taken.
-func (w *Worker) Send(op int, to Endpoint, tag uint64, buf []byte) (taken bool, err error) {
-	if to.raw.failure != C.UCS_OK || to.raw.connecting {
+func (w *Worker) Send(op int, to *Endpoint, tag uint64, buf []byte) (taken bool, err error) {
+	if to.raw.failure != C.UCS_OK || !to.connected {
 		return false, check(to.raw.failure)
 	}
 	err = check(C.send_op(address(to.raw), address(w.prepare(op, tag, buf))))
@@ -72,8 +72,9 @@ func (w *Worker) Cancel(op int) (withdrawn bool) { return bool(C.volley_ucx_canc
 // Poll posts the queued receives, and makes progress.
 func (w *Worker) Poll() {
 	C.poll_worker(address(w.raw))
-	if len(w.abandoned) > 0 {
-		w.closeAbandoned()
+	if w.raw.unblocked {
+		w.raw.unblocked = false
+		w.advanceHandshakes()
 	}
 }
 

@@ -1,14 +1,29 @@
 //go:build ucx && linux
 
 #include <stdlib.h>
+#include <string.h>
 #include "binding.h"
 
 struct functions volley_ucx;
 
+enum { HELLO_ID = 0 };
+
+static ucs_status_t on_hello(void *data, const void *header, size_t header_length, void *payload, size_t length, const ucp_am_recv_param_t *params) {
+	worker *w = data;
+	received_hello *h = length == sizeof(hello) ? malloc(sizeof *h) : NULL;
+	if (h) {
+		memcpy(&h->message, payload, length);
+		h->next = w->hellos;
+		w->hellos = h;
+		w->unblocked = true;
+	}
+	return UCS_OK;
+}
+
 ucs_status_t volley_ucx_open(worker *w, const ucp_config_t *config, size_t peers) {
 	ucp_params_t context = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
-		.features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
+		.features = UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
 		.estimated_num_eps = peers,
 	};
 	ucs_status_t status = volley_ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &context, config, &w->context);
@@ -16,8 +31,19 @@ ucs_status_t volley_ucx_open(worker *w, const ucp_config_t *config, size_t peers
 		return status;
 	ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE, .thread_mode = UCS_THREAD_MODE_SERIALIZED};
 	status = volley_ucx.ucp_worker_create(w->context, &params, &w->handle);
-	if (status != UCS_OK)
+	if (status != UCS_OK) {
 		volley_ucx.ucp_cleanup(w->context);
+		return status;
+	}
+	ucp_am_handler_param_t handler = {
+		.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+		.id = HELLO_ID,
+		.cb = on_hello,
+		.arg = w,
+	};
+	status = volley_ucx.ucp_worker_set_am_recv_handler(w->handle, &handler);
+	if (status != UCS_OK)
+		volley_ucx_close(w);
 	return status;
 }
 
@@ -27,13 +53,11 @@ static void on_failure(void *data, ucp_ep_h handle, ucs_status_t status) {
 	e->worker->unblocked = true;
 }
 
-static void on_connected(void *request, ucs_status_t status, void *data) {
-	endpoint *e = data;
-	volley_ucx.ucp_request_free(request);
-	e->connecting = false;
-	e->worker->unblocked = true;
-	if (status != UCS_OK)
-		e->failure = status;
+// hold takes the result of a step of the handshake.
+static void hold(endpoint *e, void *request) {
+	e->holding = UCS_PTR_IS_PTR(request);
+	if (UCS_PTR_IS_ERR(request))
+		e->failure = UCS_PTR_STATUS(request);
 }
 
 // In any mode but PEER, a peer's death may abort this process, and a close cannot be forced.
@@ -48,13 +72,30 @@ ucs_status_t volley_ucx_connect(worker *w, const char *address, endpoint *e) {
 	ucs_status_t status = volley_ucx.ucp_ep_create(w->handle, &params, &e->handle);
 	if (status != UCS_OK)
 		return status;
-	// A flush ends when the two sides have been introduced.
-	ucp_request_param_t flush = {.op_attr_mask = CALLING_BACK, .cb.send = on_connected, .user_data = e};
-	void *request = volley_ucx.ucp_ep_flush_nbx(e->handle, &flush);
-	e->connecting = UCS_PTR_IS_PTR(request);
-	if (UCS_PTR_IS_ERR(request))
-		e->failure = UCS_PTR_STATUS(request);
+	ucp_request_param_t flush = {.op_attr_mask = CALLING_BACK, .cb.send = volley_ucx_on_released, .user_data = e};
+	hold(e, volley_ucx.ucp_ep_flush_nbx(e->handle, &flush));
 	return UCS_OK;
+}
+
+// UCX 1.13 starts its wire-up for any active message that cannot leave at once. After the flush this one can.
+void volley_ucx_hello(endpoint *e) {
+	ucp_request_param_t params = {.op_attr_mask = CALLING_BACK, .cb.send = volley_ucx_on_released, .user_data = e};
+	hold(e, volley_ucx.ucp_am_send_nbx(e->handle, HELLO_ID, NULL, 0, &e->worker->hello, sizeof(hello), &params));
+}
+
+// The flag REPLY makes UCX finish its wire-up first. The datatype IOV makes it copy the answer, which it would
+// otherwise send in more parts than UCX_TCP_MAX_IOV allows.
+void volley_ucx_answer(endpoint *e) {
+	worker *w = e->worker;
+	w->answer_vector = (ucp_dt_iov_t){&w->answer, sizeof(hello)};
+	ucp_request_param_t params = {
+		.op_attr_mask = CALLING_BACK | UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_DATATYPE,
+		.flags = UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY,
+		.datatype = ucp_dt_make_iov(),
+		.cb.send = volley_ucx_on_released,
+		.user_data = e,
+	};
+	hold(e, volley_ucx.ucp_am_send_nbx(e->handle, HELLO_ID, NULL, 0, &w->answer_vector, 1, &params));
 }
 
 void volley_ucx_disconnect(endpoint *e) {

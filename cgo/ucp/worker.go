@@ -44,7 +44,9 @@ type Worker struct {
 	ops    []C.op
 	used   int // no later one has been
 
-	abandoned []Endpoint // to be closed once they have connected
+	address    []byte
+	endpoints  map[workerID][]*Endpoint // those that are open, by peer
+	connecting map[*Endpoint]struct{}   // those whose handshake is under way
 }
 
 // Open loads the library if need be. settings override UCX's variables, named without "UCX_".
@@ -59,12 +61,17 @@ func Open(settings map[string]string, peers, ops int) (*Worker, error) {
 	}
 	w := &Worker{
 		raw: (*C.worker)(unsafe.Pointer(&memory[0])), memory: memory,
-		ops: unsafe.Slice((*C.op)(unsafe.Pointer(&memory[C.sizeof_worker])), ops),
+		ops:       unsafe.Slice((*C.op)(unsafe.Pointer(&memory[C.sizeof_worker])), ops),
+		endpoints: map[workerID][]*Endpoint{}, connecting: map[*Endpoint]struct{}{},
 	}
 	dl.Guard(func() { err = w.open(settings, peers) }) // it loads the transports' modules
 	if err != nil {
 		unix.Munmap(memory)
 		return nil, err
+	}
+	if err := w.readAddress(); err != nil {
+		w.Close()
+		return nil, fmt.Errorf("the worker's address: %w", err)
 	}
 	return w, nil
 }
@@ -91,14 +98,19 @@ func (w *Worker) Info() string {
 }
 
 // Address is what other workers pass to Connect.
-func (w *Worker) Address() ([]byte, error) {
+func (w *Worker) Address() []byte { return w.address }
+
+func (w *Worker) readAddress() error {
 	var address *C.ucp_address_t
 	var length C.size_t
 	if err := check(C.get_address(w.raw, &address, &length)); err != nil { //nolint:gocritic // of the check that cgo adds
-		return nil, err
+		return err
 	}
 	defer C.release_address(w.raw, address)
-	return C.GoBytes(unsafe.Pointer(address), C.int(length)), nil
+	w.address = C.GoBytes(unsafe.Pointer(address), C.int(length))
+	id := C.uint64_t(idOf(w.address))
+	w.raw.hello, w.raw.answer = C.hello{from: id}, C.hello{from: id, is_answer: 1}
+	return nil
 }
 
 // Descriptor becomes readable on an event after Arm. It belongs to the worker.
@@ -122,7 +134,8 @@ func (w *Worker) Close() {
 		}
 	}
 	C.volley_ucx_close(w.raw)
-	for _, e := range w.abandoned {
+	w.readHellos() // which frees them
+	for e := range w.connecting {
 		C.free(unsafe.Pointer(e.raw))
 	}
 	unix.Munmap(w.memory)

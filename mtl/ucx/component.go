@@ -79,8 +79,8 @@ func settings(config mtl.Config) map[string]string {
 		// cm finds failures itself. With a lane for keep-alives, UCX 1.13 aborts the process if an
 		// endpoint on an adapter is closed while it connects.
 		"KEEPALIVE_INTERVAL": "inf",
-		// All of connecting happens at the start, and none with the first long message.
-		"RESOLVE_REMOTE_EP_ID": "on",
+		// The handshake of a ucp.Endpoint starts UCX's wire-up, once that is safe.
+		"RESOLVE_REMOTE_EP_ID": "off",
 		"RNDV_THRESH":          cmp.Or(os.Getenv("UCX_RNDV_THRESH"), strconv.Itoa(rendezvousFrom)),
 	}
 	s["TLS"] = cmp.Or(strings.ToLower(tlsParam.Get(config.Params)), os.Getenv("UCX_TLS"), "all")

@@ -15,32 +15,28 @@ import (
 // A transport does not register the arena: UCX copies short messages through buffers of its own.
 type transport struct {
 	worker      *ucp.Worker
-	address     []byte
 	descriptor  int
 	ops         int
-	endpoints   core.Slots[ucp.Endpoint]
+	endpoints   core.Slots[*ucp.Endpoint]
 	completions [64]mtl.Completion
 }
 
-func newTransport(worker *ucp.Worker, ops int) (t *transport, err error) {
-	t = &transport{worker: worker, ops: ops}
-	if t.address, err = worker.Address(); err != nil {
-		return nil, fmt.Errorf("the worker's address: %w", err)
+func newTransport(worker *ucp.Worker, ops int) (*transport, error) {
+	if length := len(worker.Address()); length > mtl.MaxAddress {
+		return nil, fmt.Errorf("the worker's address takes %d bytes, and the limit is %d: name fewer devices in ucx_devices", length, mtl.MaxAddress)
 	}
-	if len(t.address) > mtl.MaxAddress {
-		return nil, fmt.Errorf("the worker's address takes %d bytes, and the limit is %d: name fewer devices in ucx_devices", len(t.address), mtl.MaxAddress)
-	}
-	if t.descriptor, err = worker.Descriptor(); err != nil {
+	descriptor, err := worker.Descriptor()
+	if err != nil {
 		return nil, fmt.Errorf("the worker's descriptor: %w", err)
 	}
-	return t, nil
+	return &transport{worker: worker, descriptor: descriptor, ops: ops}, nil
 }
 
 func (t *transport) Limits() mtl.Limits {
 	return mtl.Limits{Bits: 64, Inject: ucp.MaxInject, Message: math.MaxInt, Unaided: rendezvousFrom - 1, Receives: t.ops}
 }
 
-func (t *transport) Address() []byte { return t.address }
+func (t *transport) Address() []byte { return t.worker.Address() }
 
 func (t *transport) Connect(address []byte) (mtl.Peer, error) {
 	if len(address) == 0 {

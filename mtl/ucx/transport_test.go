@@ -32,23 +32,28 @@ type end struct {
 	closed bool
 }
 
-func pair(t *testing.T, settings []string) (a, b *end) {
-	a, b = new(end), new(end)
-	for e, other := range map[*end]*end{a: b, b: a} {
-		transport, err := Component.Open(asked(t, settings...))
-		require.NoError(t, err)
-		*e = end{Transport: transport, t: t, ctx: testenv.Watchdog(t), other: other, done: map[mtl.Op]mtl.Completion{}}
-		t.Cleanup(e.close)
-	}
-	a.connect()
-	b.connect()
-	return a, b
+func openEnd(t *testing.T, row fabrics.Row) *end {
+	transport, err := Component.Open(asked(t, strings.Fields(row.Params)...))
+	require.NoError(t, err)
+	e := &end{Transport: transport, t: t, ctx: testenv.Watchdog(t), done: map[mtl.Op]mtl.Completion{}}
+	t.Cleanup(e.close)
+	return e
+}
+
+// newPeer opens the other end, in place of any earlier one. Neither end has called Connect for it.
+func (e *end) newPeer(row fabrics.Row) *end {
+	e.other = openEnd(e.t, row)
+	e.other.other = e
+	return e.other
 }
 
 func onPairs(t *testing.T, test func(t *testing.T, a, b *end)) {
 	for _, row := range fabrics.UCX() {
 		t.Run(row.Name, func(t *testing.T) {
-			a, b := pair(t, strings.Fields(row.Params))
+			a := openEnd(t, row)
+			b := a.newPeer(row)
+			a.connect()
+			b.connect()
 			test(t, a, b)
 		})
 	}
@@ -270,7 +275,8 @@ func TestNoAllocationPerMessage(t *testing.T) {
 			received := b.await(1).Len
 			_, _ = b.Recv(1, 2, 0, in)
 			_, _ = a.Send(1, a.peer, 2, out)
-			if received += b.await(1).Len; a.await(1).Err != nil || received != 8+len(out) {
+			received += b.await(1).Len
+			if a.await(1).Err != nil || received != 8+len(out) {
 				t.Fatal("a message was lost")
 			}
 		}))
