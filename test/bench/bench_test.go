@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -32,6 +33,12 @@ func localTransport() string {
 		return "shm"
 	}
 	return "tcp"
+}
+
+// transports returns those over which to run the ith benchmark of a table. In a quick run they take turns.
+func transports(i int) []string {
+	both := []string{localTransport(), "tcp"}
+	return testbed.Size(both[i%2:][:1], both)
 }
 
 // rows returns the cells of a table's results.
@@ -60,19 +67,19 @@ func TestLatencyCoversOSUsSizes(t *testing.T) {
 
 func TestEveryBenchmarkMovesTheRightData(t *testing.T) {
 	t.Parallel()
-	for line, heading := range map[string]string{
-		"latency":           `# Size +Latency \(us\) +P50 Tail Lat\(us\) +P99 Tail Lat\(us\) +P99.9 Tail Lat\(us\) +Validation\n`,
-		"bw -W 8":           `# Size +Bandwidth \(MB/s\) +P50 Tail BW\(MB/s\)`,
-		"bibw -W 8":         `# Size +Bandwidth \(MB/s\)`,
-		"mbw_mr -n 4 -W 8":  `# \[ pairs: 2 \] \[ window size: 8 \]\n# Size +MB/s +Messages/s`,
-		"multi_lat -n 6":    `# Size +Latency \(us\)`,
-		"latency_mt -t 2:3": `# Number of Sender threads: 2\n# Number of Receiver threads: 3\n# Size +Latency \(us\)`,
+	for i, c := range []struct{ line, heading string }{
+		{"latency", `# Size +Latency \(us\) +P50 Tail Lat\(us\) +P99 Tail Lat\(us\) +P99.9 Tail Lat\(us\) +Validation\n`},
+		{"bw -W 8", `# Size +Bandwidth \(MB/s\) +P50 Tail BW\(MB/s\)`},
+		{"bibw -W 8", `# Size +Bandwidth \(MB/s\)`},
+		{"mbw_mr -n 4 -W 8", `# \[ pairs: 2 \] \[ window size: 8 \]\n# Size +MB/s +Messages/s`},
+		{"multi_lat -n 6", `# Size +Latency \(us\)`},
+		{"latency_mt -t 2:3", `# Number of Sender threads: 2\n# Number of Receiver threads: 3\n# Size +Latency \(us\)`},
 	} {
-		for _, transport := range []string{localTransport(), "tcp"} {
-			t.Run(line+"/"+transport, func(t *testing.T) {
+		for _, transport := range transports(i) {
+			t.Run(c.line+"/"+transport, func(t *testing.T) {
 				t.Parallel()
-				result := run(t, "bench "+line+" -c -z -m 0:256k -i 4 -x 1 --param btl="+transport).OK(t)
-				assert.Regexp(t, heading, result.Stdout)
+				result := run(t, "bench "+c.line+" -c -z -m 0:256k -i 4 -x 1 --param btl="+transport).OK(t)
+				assert.Regexp(t, c.heading, result.Stdout)
 				assert.Contains(t, result.Stdout, "# Transports: "+transport+"\n")
 				table := rows(result.Stdout)
 				require.Len(t, table, 20)

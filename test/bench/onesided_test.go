@@ -9,19 +9,19 @@ import (
 
 func TestOneSidedAndAllocMoveTheRightData(t *testing.T) {
 	t.Parallel()
-	for line, heading := range map[string]string{
-		"put_latency":         `One Sided Put Latency Test`,
-		"get_latency":         `One Sided Get Latency Test`,
-		"put_bw -W 4 --alloc": `# Buffers: Alloc\n# Size +Bandwidth \(MB/s\)`,
-		"get_bw -W 4":         `# Size +Bandwidth \(MB/s\)`,
-		"latency --alloc":     `# Buffers: Alloc\n`,
-		"allgather --alloc":   `# Buffers: Alloc\n`,
+	for i, c := range []struct{ line, heading string }{
+		{"put_latency", `One Sided Put Latency Test`},
+		{"get_latency", `One Sided Get Latency Test`},
+		{"put_bw -W 4 --alloc", `# Buffers: Alloc\n# Size +Bandwidth \(MB/s\)`},
+		{"get_bw -W 4", `# Size +Bandwidth \(MB/s\)`},
+		{"latency --alloc", `# Buffers: Alloc\n`},
+		{"allgather --alloc", `# Buffers: Alloc\n`},
 	} {
-		for _, transport := range []string{localTransport(), "tcp"} {
-			t.Run(line+"/"+transport, func(t *testing.T) {
+		for _, transport := range transports(i) {
+			t.Run(c.line+"/"+transport, func(t *testing.T) {
 				t.Parallel()
-				result := run(t, "bench "+line+" -c -m 0:128k -i 2 -x 1 --param btl="+transport).OK(t)
-				assert.Regexp(t, heading, result.Stdout)
+				result := run(t, "bench "+c.line+" -c -m 0:128k -i 2 -x 1 --param btl="+transport).OK(t)
+				assert.Regexp(t, c.heading, result.Stdout)
 				table := rows(result.Stdout)
 				require.Len(t, table, 19)
 				for _, row := range table {

@@ -8,40 +8,34 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 )
 
 var (
-	rounds    = flag.Uint64("chaos.rounds", map[bool]uint64{false: 24, true: 12}[race.Enabled], "how many rounds TestChaos runs")
+	// The first eight seeds have every kind of fault, and give each setup two rounds.
+	rounds    = flag.Uint64("chaos.rounds", testbed.Size[uint64](8, 120), "how many rounds TestChaos runs")
 	firstSeed = flag.Uint64("chaos.seed", 1, "the seed of the first round; each later one has the next")
-	lanes     = flag.Int("chaos.lanes", 12, "how many rounds run at once")
 )
 
 // TestChaos names each round by its seed, which fixes its faults but not their exact moments.
 func TestChaos(t *testing.T) {
-	setups, seeds := everySetup(), atomic.Uint64{}
-	var counts tally
-	var running sync.WaitGroup
-	for range *lanes {
-		running.Go(func() {
-			for n := seeds.Add(1); n <= *rounds; n = seeds.Add(1) {
-				seed := *firstSeed + n - 1
-				s := setups[seed%uint64(len(setups))]
-				if !t.Run(fmt.Sprint(seed), func(t *testing.T) { runRound(t, s, seed, &counts) }) {
-					counts.add(s, "rounds failed")
-				}
-			}
+	t.Parallel()
+	setups, counts := everySetup(), &tally{of: map[string]int{}}
+	t.Cleanup(func() {
+		for _, key := range slices.Sorted(maps.Keys(counts.of)) {
+			t.Logf("%s: %d", key, counts.of[key])
+		}
+	})
+	for seed := *firstSeed; seed < *firstSeed+*rounds; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			runRound(t, setups[seed%uint64(len(setups))], seed, counts)
 		})
-	}
-	running.Wait()
-	for _, key := range slices.Sorted(maps.Keys(counts.of)) {
-		t.Logf("%s: %d", key, counts.of[key])
 	}
 }
 
@@ -60,7 +54,7 @@ func runRound(t *testing.T, s setup, seed uint64, counts *tally) {
 	j := s.start(t, p.Ranks, harness.Program("work", string(text)))
 	defer j.logOnFailure()
 	healthy := p.healthy()
-	if s.silent {
+	if s.unlaunched {
 		if !p.WakeEarly {
 			j.requireDone(healthy...)
 		}
@@ -82,7 +76,7 @@ func runRound(t *testing.T, s setup, seed uint64, counts *tally) {
 			require.Subset(t, failureLines(p.doomed()), withPrefix(said, "failed"), "rank %d lost a healthy rank", rank)
 		case !slices.Contains(p.Far, rank):
 			require.Equal(t, history[:min(len(own), len(history))], own, "rank %d disagreed before it failed", rank)
-		case s.silent:
+		case s.unlaunched:
 			require.Equal(t, decisions(j.said(p.Far[0])), own, "the ranks that were cut off disagree")
 		}
 	}
@@ -121,8 +115,5 @@ type tally struct {
 func (t *tally) add(s setup, what string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.of == nil {
-		t.of = map[string]int{}
-	}
 	t.of[fmt.Sprint(s, " ", what)]++
 }

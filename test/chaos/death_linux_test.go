@@ -3,6 +3,7 @@ package chaos_test
 import (
 	"bytes"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -12,11 +13,12 @@ import (
 	"weak"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -32,12 +34,9 @@ func survives(t *testing.T, s setup, n int, survivors []int, script string, args
 
 // midTransfer has rank 1 die in a stream of messages to rank 0, or from it.
 func midTransfer(r *rank) {
-	size := map[string]int{"short": 10_000, "long": 64 << 20}[r.args[0]]
-	if race.Enabled || r.args[2] == "verbs" {
-		size = min(size, 8<<20)
-	}
+	size, _ := strconv.Atoi(r.args[0])
 	sender := map[string]int{"sender": 1, "receiver": 0}[r.args[1]]
-	r.meet()
+	r.barrier()
 	if r.me < 2 {
 		whole, buf := message(0, 0, size), make([]byte, size)
 		var err error
@@ -61,11 +60,11 @@ func midTransfer(r *rank) {
 }
 
 func TestKillInMidTransfer(t *testing.T) {
-	for _, length := range []string{"short", "long"} {
+	for length, size := range map[string]int{"short": 10_000, "long": testbed.Size(8<<20, 64<<20)} {
 		for _, role := range []string{"sender", "receiver"} {
 			t.Run(length+","+role, func(t *testing.T) {
 				together(t, everySetup(), func(t *testing.T, s setup) {
-					survives(t, s, 3, []int{0, 2}, "midTransfer", length, role, s.transport)
+					survives(t, s, 3, []int{0, 2}, "midTransfer", strconv.Itoa(size), role)
 				})
 			})
 		}
@@ -84,7 +83,7 @@ func twice(r *rank) {
 	r.ErrorAs(err, &failure)
 	r.Equal(1, failure.Rank)
 	r.Equal([]int{1}, ranksOf(r.world.AckFailed()))
-	r.meet() // so that no wildcard is revoked
+	r.barrier() // so that no wildcard is revoked
 	r.world.Revoke()
 	c, err := r.world.Shrink(forever)
 	r.NoError(err)
@@ -109,7 +108,7 @@ func TestSecondFailureDuringRecovery(t *testing.T) {
 }
 
 // closeAtOnce has rank 1 make first contact with rank 3 and close, with unread messages, a receive that
-// waits, and a dead rank 4.
+// waits, and a dead rank 4. Rank 3 makes no call until rank 1 has closed, which it learns from the FIFO in args.
 func closeAtOnce(r *rank) {
 	const count = 100
 	switch r.me {
@@ -136,20 +135,26 @@ func closeAtOnce(r *rank) {
 		}
 		r.NoError(r.Close())
 		r.ErrorIs(<-blocked, volley.ErrClosed)
+		r.NoError(os.WriteFile(r.args[0], nil, 0))
 	case 3:
-		time.Sleep(time.Second)
+		_, err := os.ReadFile(r.args[0])
+		r.NoError(err)
 		for i := range count {
 			got, _, err := r.world.RecvAppend(forever, 1, 0, nil)
 			r.NoError(err)
 			r.Equal([]byte{byte(i)}, got)
 		}
-		_, err := r.world.Recv(forever, 1, 0, nil)
+		_, err = r.world.Recv(forever, 1, 0, nil)
 		r.ErrorIs(err, volley.ErrPeerClosed)
 	}
 }
 
 func TestCloseNeitherLosesSendsNorWaitsForTheDead(t *testing.T) {
-	together(t, everySetup(), func(t *testing.T, s setup) { survives(t, s.apart(t, 4), 5, []int{0, 1, 2, 3}, "closeAtOnce") })
+	together(t, everySetup(), func(t *testing.T, s setup) {
+		closed := filepath.Join(t.TempDir(), "closed")
+		require.NoError(t, unix.Mkfifo(closed, 0o600))
+		survives(t, s.apart(t, 4), 5, []int{0, 1, 2, 3}, "closeAtOnce", closed)
+	})
 }
 
 // holdings counts what links take: sockets that do not listen, handles on processes, and shared mappings.
@@ -209,7 +214,7 @@ func freed(r *rank) {
 		runtime.GC()
 		now := r.holdings()
 		assert.LessOrEqual(t, now.sockets, 1, "only the launcher's may stay")
-		assert.LessOrEqual(t, now.mappings, 1, "only this rank's own bell may stay")
+		assert.LessOrEqual(t, now.mappings, 1, "only this rank's own mapping may stay")
 		assert.Zero(t, now.processes)
 		held := slices.IndexFunc(buffers, func(b weak.Pointer[[size]byte]) bool { return b.Value() != nil })
 		assert.Negative(t, held, "this buffer is still held")

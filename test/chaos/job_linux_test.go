@@ -4,10 +4,8 @@ import (
 	"crypto/rand"
 	"flag"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,9 +25,9 @@ var (
 
 // A setup is a way to start a job.
 type setup struct {
-	silent    bool   // by rendezvous, where no launcher tells of a failure or ends a rank
-	transport string // between ranks on one host
-	withoutFT bool
+	unlaunched bool   // by rendezvous, where no launcher tells of a failure or ends a rank
+	transport  string // between ranks on one host
+	withoutFT  bool
 
 	cluster *testbed.Cluster // nil for this host
 	far     []int            // the first ranks or the last, which run on its host and not on its head
@@ -37,15 +35,15 @@ type setup struct {
 
 func everySetup() (setups []setup) {
 	for transport := range strings.SplitSeq(*transports, ",") {
-		setups = append(setups, setup{transport: transport}, setup{transport: transport, silent: true})
+		setups = append(setups, setup{transport: transport}, setup{transport: transport, unlaunched: true})
 	}
 	return setups
 }
 
 func (s setup) String() string {
 	name := s.transport + ",run"
-	if s.silent {
-		name = s.transport + ",silent"
+	if s.unlaunched {
+		name = s.transport + ",unlaunched"
 	}
 	if s.withoutFT {
 		name += ",ft=off"
@@ -71,7 +69,7 @@ func (s setup) start(t *testing.T, n int, command []string, env ...string) *job 
 	}
 	env = append([]string{"VOLLEY_BTL=" + btl, "VOLLEY_FAILURE_TIMEOUT=" + timeout.String()}, env...)
 	j := &job{setup: s, t: t}
-	if !s.silent {
+	if !s.unlaunched {
 		j.processes = append(j.processes, harness.Start(t, s.on(-1, harness.Job(n, command, s.flags(n)...)), harness.Env(env...)))
 		return j
 	}
@@ -107,9 +105,7 @@ func (s setup) on(rank int, command []string) []string {
 	return s.cluster.Head.Command(command...)
 }
 
-var jobs atomic.Uint32
-
-// rendezvous gives each job on this host a loopback address of its own, so that no other takes the port.
+// rendezvous returns the address of rank 0.
 func (s setup) rendezvous(t *testing.T) string {
 	switch {
 	case slices.Contains(s.far, 0):
@@ -117,11 +113,7 @@ func (s setup) rendezvous(t *testing.T) string {
 	case s.cluster != nil:
 		return "10.77.0.254:7400"
 	}
-	n := jobs.Add(1)
-	l, err := net.Listen("tcp", fmt.Sprintf("127.77.%d.%d:0", byte(n>>8), byte(n)))
-	require.NoError(t, err)
-	defer l.Close()
-	return l.Addr().String()
+	return testbed.ReserveAddress(t)
 }
 
 func (j *job) process(rank int) *harness.Process { return j.processes[rank%len(j.processes)] }
@@ -132,14 +124,14 @@ func (j *job) await(rank int, words ...any) {
 	j.process(rank).Await(fmt.Sprint(rank, ": ", fmt.Sprintln(words...)), 1)
 }
 
-// wake needs a silent setup, and a rank that has stopped.
+// wake needs an unlaunched setup, and a rank that has stopped.
 func (j *job) wake(rank int) { j.process(rank).Signal(unix.SIGCONT) }
 
 // said waits for a rank to end, and returns its lines.
 func (j *job) said(rank int) (lines []string) {
 	j.t.Helper()
 	result := j.process(rank).Wait()
-	require.NotContains(j.t, result.Stderr, complaint, result.Stdout)
+	require.NotContains(j.t, result.Stderr, assertionFailed, result.Stdout)
 	for line := range strings.Lines(result.Stdout) {
 		if text, found := strings.CutPrefix(line, fmt.Sprint(rank, ": ")); found {
 			lines = append(lines, strings.TrimSpace(text))

@@ -3,7 +3,6 @@ package chaos_test
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"os"
 	"runtime"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 )
 
 // forever is the context of ranks, which the harness's watchdog ends from outside.
@@ -23,19 +23,19 @@ var forever = context.Background()
 var scripts = map[string]func(*rank){
 	"work": work, "midTransfer": midTransfer, "twice": twice, "closeAtOnce": closeAtOnce, "freed": freed,
 	"busy": busy, "sleeper": sleeper, "waitedFor": waitedFor, "listener": listener, "partition": partition, "stuck": stuck,
-	"woken": woken, "slanderer": slanderer, "hearsay": hearsay,
+	"woken": woken, "wokenInCollective": wokenInCollective, "unreported": unreported,
 }
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "5") // these tests mostly wait; the command line still has the last word
+	testbed.Parallel(8)
 	programs := harness.Programs{}
 	for name, script := range scripts {
-		programs[name] = func(args []string) error { return play(script, args) }
+		programs[name] = func(args []string) error { return runScript(script, args) }
 	}
 	harness.Main(m, programs)
 }
 
-// A rank is a process's own view of itself. A failed assertion on it ends the process.
+// A rank is the process that runs a script. A failed assertion on it ends the process.
 type rank struct {
 	*volley.Process
 	*require.Assertions
@@ -44,29 +44,30 @@ type rank struct {
 	args  []string
 }
 
-// play says "done" if the script has passed, and Close has too.
-func play(script func(*rank), args []string) error {
+// runScript says "done" if the script has passed, and Close has too.
+func runScript(script func(*rank), args []string) error {
 	p, err := join()
 	if err != nil {
 		return err
 	}
 	r := &rank{Process: p, world: p.World(), me: p.World().Rank(), args: args}
-	r.Assertions = require.New(complainer(r.me))
+	r.Assertions = require.New(reporter(r.me))
 	script(r)
 	r.NoError(p.Close())
 	r.say("done")
 	return nil
 }
 
-type complainer int
+// A reporter prints the failed assertions of a rank.
+type reporter int
 
-func (c complainer) Errorf(format string, args ...any) {
-	fmt.Fprintf(os.Stderr, "rank %d %s:%s\n", c, complaint, fmt.Sprintf(format, args...))
+func (r reporter) Errorf(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "rank %d %s:%s\n", r, assertionFailed, fmt.Sprintf(format, args...))
 }
 
-func (complainer) FailNow() { os.Exit(1) }
+func (reporter) FailNow() { os.Exit(1) }
 
-const complaint = "complains"
+const assertionFailed = "failed an assertion"
 
 func (r *rank) say(words ...any) { fmt.Print(r.me, ": ", fmt.Sprintln(words...)) }
 
@@ -77,15 +78,15 @@ func (r *rank) signal(sig unix.Signal) {
 	r.NoError(unix.Tgkill(os.Getpid(), unix.Gettid(), sig))
 }
 
-// news returns the ranks that are found to have failed from now on.
-func (r *rank) news() <-chan int {
+// failures returns the ranks that are found to have failed from now on.
+func (r *rank) failures() <-chan int {
 	failed := make(chan int, r.world.Size())
 	r.OnFailure(func(name volley.Name) { failed <- name.Rank })
 	return failed
 }
 
-// meet returns once every rank has called it. Unlike a Barrier, it succeeds whatever fails next.
-func (r *rank) meet() {
+// barrier returns once every rank has called it. Unlike a Barrier, it succeeds whatever fails next.
+func (r *rank) barrier() {
 	if _, err := r.world.Agree(forever, 0); err != nil {
 		r.ErrorIs(err, volley.ErrProcFailed)
 	}
@@ -103,8 +104,8 @@ func (r *rank) shrink(c *volley.Comm, want ...int) *volley.Comm {
 }
 
 // requireExcluded checks what a rank sees once it has been declared failed.
-func (r *rank) requireExcluded(news <-chan int) {
-	for <-news != r.me {
+func (r *rank) requireExcluded(failed <-chan int) {
+	for <-failed != r.me {
 		continue
 	}
 	_, agreeErr := r.world.Agree(forever, 0)

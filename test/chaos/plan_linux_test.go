@@ -25,9 +25,9 @@ const (
 	inAgree      phase = "agree"
 
 	// These come only after a failure.
-	onNews   phase = "news"
-	inShrink phase = "shrink"
-	inRetry  phase = "retry"
+	onFailure phase = "handler"
+	inShrink  phase = "shrink"
+	inRetry   phase = "retry"
 )
 
 // A fault strikes a rank some time after it first enters a phase in or after a step.
@@ -60,7 +60,8 @@ func newPlan(seed uint64, kinds []kind) plan {
 	p := plan{Seed: seed, Ranks: 5 + random.IntN(3), Timeout: *timeout, WakeEarly: random.IntN(2) == 0}
 	for i := range pick(random, 1, 2, 2, 3) {
 		f := fault{Kind: pick(random, kinds...), Delay: time.Duration(random.Int64N(int64(time.Microsecond << random.IntN(11))))}
-		if f.Phase = pick(random, onNews, inShrink, inRetry); i == 0 {
+		f.Phase = pick(random, onFailure, inShrink, inRetry)
+		if i == 0 {
 			f.Step, f.Phase = random.IntN(lastFirstStep+1), pick(random, inTransfer, inCollective, inAgree)
 		}
 		if f.Kind == cut && p.Far == nil {
@@ -69,7 +70,8 @@ func newPlan(seed uint64, kinds []kind) plan {
 		} else if f.Kind == cut {
 			f.Kind = kill
 		}
-		if p.Faults = append(p.Faults, f); i == 0 && f.Kind == pause {
+		p.Faults = append(p.Faults, f)
+		if i == 0 && f.Kind == pause {
 			break // there is no recovery
 		}
 	}

@@ -2,6 +2,8 @@ package chaos_test
 
 import (
 	"errors"
+	"os"
+	"os/signal"
 	"runtime"
 	"slices"
 	"testing"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 )
 
 func (r *rank) timeout() time.Duration {
@@ -22,7 +25,7 @@ func (r *rank) timeout() time.Duration {
 
 // busy keeps rank 1 out of the library for longer than a silent rank would last.
 func busy(r *rank) {
-	r.meet()
+	r.barrier()
 	if r.me == 1 {
 		garbage := make([][]*int, 1<<10)
 		for end, i := time.Now().Add(r.timeout()*8/5), 0; time.Now().Before(end); i++ {
@@ -50,7 +53,9 @@ func spin() (x uint64) {
 }
 
 func TestABusyRankHasNotFailed(t *testing.T) {
-	for i, how := range [][2]string{{"computes", "1"}, {"computes", "2"}, {"collects", "1"}} {
+	t.Parallel()
+	ways := [][2]string{{"computes", "1"}, {"collects", "1"}, {"computes", "2"}}
+	for i, how := range testbed.Size(ways[:2], ways) {
 		t.Run(how[0]+",GOMAXPROCS="+how[1], func(t *testing.T) {
 			t.Parallel()
 			setups := everySetup()
@@ -63,16 +68,16 @@ func TestABusyRankHasNotFailed(t *testing.T) {
 
 // sleeper has rank 1 pause for a third of the timeout, and then until the others have given up on it.
 func sleeper(r *rank) {
-	news := r.news()
-	r.meet()
+	failed := r.failures()
+	r.barrier()
 	if r.me == 1 {
 		r.pauser(r.timeout() / 3)()
 	}
 	r.shrink(r.world, 0, 1, 2)
-	r.meet()
+	r.barrier()
 	if r.me == 1 {
 		r.signal(unix.SIGSTOP)
-		r.requireExcluded(news)
+		r.requireExcluded(failed)
 		return
 	}
 	_, err := r.world.Recv(forever, 1, 0, nil)
@@ -89,7 +94,7 @@ func TestAShortPauseIsHarmlessAndALongOneIsFinal(t *testing.T) {
 		j := s.start(t, 3, harness.Program("sleeper", timeout.String()))
 		defer j.logOnFailure()
 		j.await(0, "gave up")
-		if s.silent { // else it is killed, or the job could not end
+		if s.unlaunched { // else it is killed, or the job could not end
 			j.wake(1)
 			j.requireDone(1)
 		}
@@ -100,7 +105,7 @@ func TestAShortPauseIsHarmlessAndALongOneIsFinal(t *testing.T) {
 // waitedFor has rank 1 stop for three times the timeout, with more on its way to it than any buffer holds.
 func waitedFor(r *rank) {
 	const count, size = 2000, 10_000
-	r.meet()
+	r.barrier()
 	if r.me == 1 {
 		r.pauser(3 * r.timeout())()
 	}
@@ -118,7 +123,8 @@ func waitedFor(r *rank) {
 func TestWithoutFTAStoppedRankIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	together(t, everySetup(), func(t *testing.T, s setup) {
-		if s.withoutFT = true; s.transport == "tcp" {
+		s.withoutFT = true
+		if s.transport == "tcp" {
 			s = s.apart(t, 1)
 		}
 		j := s.start(t, 2, harness.Program("waitedFor", timeout.String()), "VOLLEY_EAGER_BUDGET=64MiB")
@@ -129,7 +135,7 @@ func TestWithoutFTAStoppedRankIsWaitedFor(t *testing.T) {
 
 // listener has rank 0 only receive, while rank 1 has data on its way.
 func listener(r *rank) {
-	r.meet()
+	r.barrier()
 	r.say("ready")
 	var err error
 	for err == nil {
@@ -145,7 +151,7 @@ func listener(r *rank) {
 
 func TestALostHostIsFoundWithOrWithoutFT(t *testing.T) {
 	t.Parallel()
-	setups := []setup{{transport: "tcp", silent: true}, {transport: "tcp", silent: true, withoutFT: true}}
+	setups := []setup{{transport: "tcp", unlaunched: true}, {transport: "tcp", unlaunched: true, withoutFT: true}}
 	together(t, setups, func(t *testing.T, s setup) {
 		j := s.apart(t, 1).start(t, 2, harness.Program("listener"))
 		defer j.logOnFailure()
@@ -158,14 +164,14 @@ func TestALostHostIsFoundWithOrWithoutFT(t *testing.T) {
 
 // partition has ranks 3 and 4 on the far side, and makes no call until it has heard of the other.
 func partition(r *rank) {
-	news, mine := r.news(), []int{0, 1, 2}
+	failed, mine := r.failures(), []int{0, 1, 2}
 	if r.me > 2 {
 		mine = []int{3, 4}
 	}
-	r.meet()
+	r.barrier()
 	r.say("ready")
 	for range r.world.Size() - len(mine) {
-		r.NotContains(mine, <-news)
+		r.NotContains(mine, <-failed)
 	}
 	r.shrink(r.world, mine...)
 	if r.me > 2 && r.args[0] == "ends" {
@@ -176,14 +182,14 @@ func partition(r *rank) {
 func TestEachSideOfAPartitionSeesTheOtherFail(t *testing.T) {
 	t.Parallel()
 	together(t, everySetup(), func(t *testing.T, s setup) {
-		j := s.apart(t, 3, 4).start(t, 5, harness.Program("partition", map[bool]string{false: "ends"}[s.silent]))
+		j := s.apart(t, 3, 4).start(t, 5, harness.Program("partition", map[bool]string{false: "ends"}[s.unlaunched]))
 		defer j.logOnFailure()
 		for rank := range 5 {
 			j.await(rank, "ready")
 		}
 		j.cut()
 		j.requireDone(0, 1, 2)
-		if s.silent {
+		if s.unlaunched {
 			j.requireDone(3, 4)
 		} else {
 			require.Contains(t, j.process(0).Wait().Stderr, "h1")
@@ -192,14 +198,15 @@ func TestEachSideOfAPartitionSeesTheOtherFail(t *testing.T) {
 	})
 }
 
-// silentSetups are those in which nothing kills a stopped rank, so that it can wake.
-func silentSetups() []setup {
-	return slices.DeleteFunc(everySetup(), func(s setup) bool { return !s.silent })
+// unlaunchedSetups are those in which nothing kills a stopped rank, so that it can wake.
+func unlaunchedSetups() []setup {
+	return slices.DeleteFunc(everySetup(), func(s setup) bool { return !s.unlaunched })
 }
 
 // woken has rank 1 stop, and on waking find its peer gone before it has handled what that said.
 func woken(r *rank) {
-	if r.meet(); r.me == 1 {
+	r.barrier()
+	if r.me == 1 {
 		r.signal(unix.SIGSTOP)
 	}
 	_, err := r.world.Recv(forever, 1-r.me, 0, nil)
@@ -210,7 +217,7 @@ func woken(r *rank) {
 
 func TestAWokenRankDecidesNothingAlone(t *testing.T) {
 	t.Parallel()
-	together(t, slices.Repeat(silentSetups(), 3), func(t *testing.T, s setup) {
+	together(t, slices.Repeat(unlaunchedSetups(), testbed.Size(1, 3)), func(t *testing.T, s setup) {
 		j := s.start(t, 2, harness.Program("woken"), "GOMAXPROCS=1")
 		defer j.logOnFailure()
 		j.requireDone(0)
@@ -219,26 +226,29 @@ func TestAWokenRankDecidesNothingAlone(t *testing.T) {
 	})
 }
 
-// slanderer has rank 1 wait in a collective that the others never enter. Its link to rank 0 breaks there.
-func slanderer(r *rank) {
-	news := r.news()
-	r.meet()
+// wokenInCollective has rank 1 wait in a collective that the others never enter. Its link to rank 0 breaks there.
+func wokenInCollective(r *rank) {
+	resumed := make(chan os.Signal, 1)
+	signal.Notify(resumed, unix.SIGCONT)
+	failed := r.failures()
+	r.barrier()
 	r.NoError(r.world.Barrier(forever))
 	r.say("ready")
 	if r.me == 1 {
 		r.ErrorIs(volley.Bcast(forever, r.world, 0, []int{0}), volley.ErrProcFailed)
-		r.requireExcluded(news)
+		r.requireExcluded(failed)
 		return
 	}
-	r.say("failed", <-news)
+	r.say("failed", <-failed)
+	<-resumed // so that rank 2 is still there to be stopped, however late that comes
 	r.shrink(r.world, 0, 2)
 	r.Equal([]int{1}, ranksOf(r.world.Failed()))
 }
 
 func TestAWokenRanksCollectiveBlamesNobody(t *testing.T) {
 	t.Parallel()
-	together(t, slices.Repeat(silentSetups(), 3), func(t *testing.T, s setup) {
-		j := s.start(t, 3, harness.Program("slanderer"), "GOMAXPROCS=1")
+	together(t, slices.Repeat(unlaunchedSetups(), testbed.Size(1, 3)), func(t *testing.T, s setup) {
+		j := s.start(t, 3, harness.Program("wokenInCollective"), "GOMAXPROCS=1")
 		defer j.logOnFailure()
 		for rank := range 3 {
 			j.await(rank, "ready")
@@ -251,6 +261,7 @@ func TestAWokenRanksCollectiveBlamesNobody(t *testing.T) {
 		j.wake(1)
 		j.await(1, "excluded")
 		j.wake(2)
+		j.wake(0)
 		j.requireDone(0, 1, 2)
 	})
 }

@@ -49,7 +49,7 @@ func (w *worker) prepareFault() (wait func()) {
 		})
 	})
 	return func() {
-		w.arm() // a pause may be aimed at news that has yet to be handled
+		w.arm() // a pause may be aimed at a failure that has yet to be handled
 		<-over
 	}
 }

@@ -51,19 +51,20 @@ func stuck(r *rank) {
 
 func TestARankThatHangsInAPeersBufferIsKilled(t *testing.T) {
 	t.Parallel()
-	j := setup{transport: "shm", silent: true}.start(t, 2, harness.Program("stuck"))
+	j := setup{transport: "shm", unlaunched: true}.start(t, 2, harness.Program("stuck"))
 	defer j.logOnFailure()
 	j.requireDone(0)
 	assert.Contains(t, j.process(0).Wait().Stderr, "killing a failed rank")
 	assert.Equal(t, -1, j.process(1).Wait().Status)
 }
 
-// A mute is a launcher's connection on which accusations are lost.
+// A mute is a modex that cannot report failures to the launcher.
 type mute struct{ modex.Modex }
 
-// hearsay has rank 2 stop. Rank 1, which watches it, tells the other ranks but not the launcher.
-func hearsay(r *rank) {
-	if r.meet(); r.me == 2 {
+// unreported has rank 2 stop. Rank 1, which watches it, tells the other ranks but not the launcher.
+func unreported(r *rank) {
+	r.barrier()
+	if r.me == 2 {
 		r.signal(unix.SIGSTOP)
 	}
 	_, err := r.world.Recv(forever, 2, 0, nil)
@@ -72,7 +73,7 @@ func hearsay(r *rank) {
 
 func TestAStoppedRankIsKilledThoughItsAccuserIsNotHeard(t *testing.T) {
 	t.Parallel()
-	j := setup{transport: "shm"}.start(t, 3, harness.Program("hearsay"), muteRank+"=1")
+	j := setup{transport: "shm"}.start(t, 3, harness.Program("unreported"), muteRank+"=1")
 	defer j.logOnFailure()
 	j.requireDone(0, 1)
 }

@@ -30,31 +30,32 @@ func work(r *rank) {
 	w.phase.Store(inTransfer)
 	r.OnFailure(func(name volley.Name) {
 		r.say("failed", name.Rank)
-		w.reach(onNews)
+		w.reach(onFailure)
 	})
-	news := r.news()
+	failed := r.failures()
 	if w.fault.Kind == stop { // only a link can tell it what it has missed
 		r.NoError(r.world.Warm(forever, w.healthy()[0]))
 	}
-	r.meet() // so that no fault comes before the handlers
+	r.barrier() // so that no fault comes before the handlers
 
-	for c, fresh := r.world, false; ; w.step.Add(1) {
-		var err error
-		if fresh {
+	for c, retry := r.world, false; ; w.step.Add(1) {
+		if retry {
 			w.reach(inRetry)
 		}
-		if fresh, err = w.attempt(c); err == nil && fresh {
+		var err error
+		retry, err = w.attempt(c)
+		if err == nil && retry {
 			c, err = w.recover(c)
 		}
 		if errors.Is(err, volley.ErrClosed) {
-			r.requireExcluded(news)
+			r.requireExcluded(failed)
 			return
 		}
 		r.NoError(err)
-		if !fresh && w.step.Load() > lastFirstStep && slices.Equal(ranksOf(c.Group()), w.side(r.me)) {
+		if !retry && w.step.Load() > lastFirstStep && slices.Equal(ranksOf(c.Group()), w.side(r.me)) {
 			r.Equal(w.Ranks-c.Size(), r.world.Failed().Size(), "failed: %v", ranksOf(r.world.Failed()))
 			for range r.world.Failed().Size() { // Close does not wait for handlers
-				<-news
+				<-failed
 			}
 			return
 		}
@@ -125,7 +126,8 @@ func (w *worker) transfer(c *volley.Comm, random *rand.Rand) error {
 		if err != nil {
 			return err
 		}
-		if requests = slices.Delete(requests, i, i+1); i == 0 && in != nil {
+		requests = slices.Delete(requests, i, i+1)
+		if i == 0 && in != nil {
 			w.Equal(volley.Status{Source: from, Len: size}, status)
 			w.check(c, from, size, in)
 			in = nil

@@ -61,8 +61,8 @@ func TestRecovery(t *testing.T) {
 	}
 }
 
-// mourn has rank 0 hear from the launcher alone. Rank 1 closes, and the others exit without closing.
-func mourn([]string) error {
+// awaitDeaths has rank 0 hear from the launcher alone. Rank 1 closes, and the others exit without closing.
+func awaitDeaths([]string) error {
 	m, err := modex.Detect(forever)
 	if err != nil {
 		return err
@@ -90,9 +90,10 @@ func mourn([]string) error {
 }
 
 func TestHydraTellsOfDeaths(t *testing.T) {
+	t.Parallel()
 	for _, flags := range []string{"", "-pmi-port"} {
 		t.Run(flags, func(t *testing.T) {
-			result := launcher{command: strings.Join([]string{hydra, "-disable-auto-cleanup", flags}, " ")}.run(t, 5, "mourn")
+			result := launcher{command: strings.Join([]string{hydra, "-disable-auto-cleanup", flags}, " ")}.run(t, 5, "awaitDeaths")
 			assert.Contains(t, result.Stdout, "dead: [2 3 4]\n", result.Stderr)
 		})
 	}

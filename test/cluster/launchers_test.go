@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -58,8 +60,10 @@ func checkContract(t *testing.T, run runner, distributed, keepsStatus bool) {
 	})
 }
 
-func checkLaunchers(t *testing.T, launchers map[string]launcher) {
-	for name, l := range launchers {
+// checkLaunchers checks those that the sample names, or all in a long run.
+func checkLaunchers(t *testing.T, launchers map[string]launcher, sample ...string) {
+	for _, name := range testbed.Size(sample, slices.Sorted(maps.Keys(launchers))) {
+		l := launchers[name]
 		t.Run(name, func(t *testing.T) {
 			checkContract(t, func(t *testing.T, program string, args ...string) harness.Result {
 				return l.run(t, ranks, program, args...)
@@ -68,9 +72,10 @@ func checkLaunchers(t *testing.T, launchers map[string]launcher) {
 	}
 }
 
-func TestPMI(t *testing.T) { checkLaunchers(t, pmiLaunchers) }
+func TestPMI(t *testing.T) { checkLaunchers(t, pmiLaunchers, "Hydra on a port", "Slurm on nodes") }
 
 func TestUnusedHostsDoNotCount(t *testing.T) {
+	t.Parallel()
 	result := launcher{command: hydra + " -hosts a:2,b:2"}.run(t, 2, "exchange").OK(t)
 	assert.Equal(t, 2, strings.Count(result.Stdout, "distributed false"), result.Stdout)
 }
@@ -105,7 +110,10 @@ func checkOrphansExit(t *testing.T, l launcher) {
 		testenv.Patience, 10*time.Millisecond)
 }
 
-func TestOrphansExit(t *testing.T) { checkOrphansExit(t, pmiLaunchers["Hydra"]) }
+func TestOrphansExit(t *testing.T) {
+	t.Parallel()
+	checkOrphansExit(t, pmiLaunchers["Hydra"])
+}
 
 func TestSlurmWithoutPMI(t *testing.T) {
 	none := launcher{command: "srun --mpi=none"}
@@ -132,6 +140,6 @@ func TestInnermostLauncherWins(t *testing.T) {
 }
 
 func TestPortWithNoLauncher(t *testing.T) {
-	result := harness.Start(t, harness.Program("ring"), harness.Env("PMI_ID=0", "PMI_PORT="+freeAddress(t))).Wait()
+	result := harness.Start(t, harness.Program("ring"), harness.Env("PMI_ID=0", "PMI_PORT="+testbed.ReserveAddress(t))).Wait()
 	assert.Regexp(t, `a PMI launcher \(PMI_PORT\).*refused`, result.Stderr)
 }

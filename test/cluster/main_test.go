@@ -13,24 +13,26 @@ import (
 	"testing"
 
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
-// noRig says why the tests are not running inside with-slurm, if they are not.
-var noRig error
+// noSlurm says why the tests are not running inside with-slurm, if they are not.
+var noSlurm error
 
 func TestMain(m *testing.M) {
 	if os.Getenv("WITH_SLURM_PID") == "" {
-		noRig = enterRig()
+		noSlurm = enterSlurm()
 	}
+	testbed.Parallel(4) // but tests that use Slurm run one at a time, since a job that it queues waits for seconds
 	harness.Main(m, harness.Programs{
 		"ring": ring, "exchange": exchange, "abort": abort, "late": late, "parent": parent, "impatient": impatient,
-		"stay": stay, "orphan": orphan, "survive": survive, "mourn": mourn,
+		"stay": stay, "orphan": orphan, "survive": survive, "awaitDeaths": awaitDeaths,
 	})
 }
 
-// enterRig runs this binary again inside with-slurm, and returns only if it cannot.
-func enterRig() error {
+// enterSlurm runs this binary again inside with-slurm, and returns only if it cannot.
+func enterSlurm() error {
 	if os.Geteuid() != 0 {
 		return errors.New("not root")
 	}
@@ -42,17 +44,17 @@ func enterRig() error {
 	if output, err := exec.Command("unshare", "--net", "--uts", "true").CombinedOutput(); err != nil {
 		return fmt.Errorf("unshare: %w: %s", err, output)
 	}
-	// The harness builds the command inside the rig, where no module can be fetched.
+	// The harness builds the command inside with-slurm, where no module can be fetched.
 	if output, err := exec.Command("go", "list", "-buildvcs=false", "-deps", "../../cmd/volley").CombinedOutput(); err != nil {
 		return fmt.Errorf("fetching the command's modules: %w: %s", err, output)
 	}
 	return syscall.Exec("./with-slurm", append([]string{"./with-slurm"}, os.Args...), os.Environ())
 }
 
-func needRig(t *testing.T) {
+func needSlurm(t *testing.T) {
 	t.Helper()
-	if noRig != nil {
-		testenv.Missing(t, "this test needs a private Slurm in a network namespace: %v", noRig)
+	if noSlurm != nil {
+		testenv.Missing(t, "this test needs a private Slurm in a network namespace: %v", noSlurm)
 	}
 }
 
@@ -85,7 +87,7 @@ var pmixLaunchers = map[string]launcher{
 
 func (l launcher) start(t *testing.T, n int, command []string) *harness.Process {
 	t.Helper()
-	needRig(t)
+	needSlurm(t)
 	words := strings.Fields(l.command)
 	testenv.Command(t, words[0])
 	return harness.Start(t, slices.Concat(words, []string{"-n", strconv.Itoa(n)}, command))

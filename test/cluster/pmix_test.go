@@ -11,7 +11,7 @@ import (
 	"github.com/volley/volley/internal/testing/harness"
 )
 
-func TestPMIx(t *testing.T) { checkLaunchers(t, pmixLaunchers) }
+func TestPMIx(t *testing.T) { checkLaunchers(t, pmixLaunchers, "mpirun", "Slurm on nodes") }
 
 func TestPMIxAmongNestedLaunchers(t *testing.T) {
 	ring := harness.Program("ring")
@@ -20,7 +20,10 @@ func TestPMIxAmongNestedLaunchers(t *testing.T) {
 	assert.Equal(t, ringLines(0, 3), pmixLaunchers["mpirun"].start(t, 1, harness.Job(3, ring)).Wait().OK(t).Lines())
 }
 
-func TestPMIxOrphansExit(t *testing.T) { checkOrphansExit(t, pmixLaunchers["mpirun"]) }
+func TestPMIxOrphansExit(t *testing.T) {
+	t.Parallel()
+	checkOrphansExit(t, pmixLaunchers["mpirun"])
+}
 
 func TestPMIxFenceYieldsToTheContext(t *testing.T) {
 	result := pmixLaunchers["mpirun"].run(t, 2, "impatient")
@@ -29,7 +32,7 @@ func TestPMIxFenceYieldsToTheContext(t *testing.T) {
 }
 
 func TestPMIxWithNoServer(t *testing.T) {
-	needRig(t)
+	needSlurm(t)
 	result := harness.Start(t, harness.Program("ring"), harness.Env("PMIX_NAMESPACE=none", "PMIX_RANK=0", "TMPDIR="+t.TempDir())).Wait()
 	assert.Empty(t, result.Stdout)
 	assert.Contains(t, result.Stderr, "a PMIx launcher")

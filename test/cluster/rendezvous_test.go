@@ -3,7 +3,6 @@ package cluster_test
 import (
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -14,16 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 )
 
 const secret = "correct horse battery staple"
-
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
 
 func meetAt(address string, rank int) func(*exec.Cmd) {
 	return harness.Env("VOLLEY_RENDEZVOUS="+address, "VOLLEY_SECRET="+secret, "VOLLEY_VERBOSE=on",
@@ -32,7 +25,7 @@ func meetAt(address string, rank int) func(*exec.Cmd) {
 
 // runUnlaunched starts rank 0 last, and expects all ranks to end with one status.
 func runUnlaunched(t *testing.T, program string, args ...string) (all harness.Result) {
-	address := freeAddress(t)
+	address := testbed.ReserveAddress(t)
 	var processes []*harness.Process
 	for rank := ranks - 1; rank >= 0; rank-- {
 		processes = append(processes, harness.Start(t, harness.Program(program, args...), meetAt(address, rank)))
@@ -48,7 +41,10 @@ func runUnlaunched(t *testing.T, program string, args ...string) (all harness.Re
 	return all
 }
 
-func TestRendezvous(t *testing.T) { checkContract(t, runUnlaunched, false, true) }
+func TestRendezvous(t *testing.T) {
+	t.Parallel()
+	checkContract(t, runUnlaunched, false, true)
+}
 
 // A held rank has joined, and goes on when released.
 type held struct {
@@ -89,12 +85,14 @@ func checkRingAfterRankZero(t *testing.T, job []held) {
 }
 
 func TestFirstContactAfterRankZeroHasClosed(t *testing.T) {
-	checkRingAfterRankZero(t, hold(t, freeAddress(t), [ranks][]string{}))
+	t.Parallel()
+	checkRingAfterRankZero(t, hold(t, testbed.ReserveAddress(t), [ranks][]string{}))
 }
 
 // The stopped rank finds the news of the handover in a connection that has long been closed.
 func TestStoppedRankFollowsAHandover(t *testing.T) {
-	job := hold(t, freeAddress(t), [ranks][]string{})
+	t.Parallel()
+	job := hold(t, testbed.ReserveAddress(t), [ranks][]string{})
 	job[1].Stop()
 	job[0].release()
 	job[0].Wait().OK(t)
@@ -104,7 +102,8 @@ func TestStoppedRankFollowsAHandover(t *testing.T) {
 }
 
 func TestFirstContactAfterRankZeroHasDied(t *testing.T) {
-	job := hold(t, freeAddress(t), [ranks][]string{})
+	t.Parallel()
+	job := hold(t, testbed.ReserveAddress(t), [ranks][]string{})
 	job[0].Signal(syscall.SIGKILL)
 	job[0].Wait()
 	for _, h := range job[1:] {
@@ -116,13 +115,14 @@ func TestFirstContactAfterRankZeroHasDied(t *testing.T) {
 func TestRendezvousUnderALauncherWithoutPMI(t *testing.T) {
 	script := `export VOLLEY_RANK=$SLURM_PROCID VOLLEY_SIZE=$SLURM_NTASKS VOLLEY_RENDEZVOUS=$0; exec "$@"`
 	t.Setenv("VOLLEY_SECRET", secret)
-	command := append([]string{"sh", "-c", script, freeAddress(t)}, harness.Program("ring")...)
+	command := append([]string{"sh", "-c", script, testbed.ReserveAddress(t)}, harness.Program("ring")...)
 	assert.Equal(t, ringLines(0, ranks), launcher{command: "srun --mpi=none -N 3"}.start(t, ranks, command).Wait().OK(t).Lines())
 }
 
-// The heir is first on another host than rank 0, and then on the same.
+// The rank that takes over the records is first on another host than rank 0, and then on the same.
 func TestRendezvousBetweenHosts(t *testing.T) {
-	needRig(t)
+	t.Parallel()
+	needSlurm(t)
 	other := harness.Start(t, []string{"unshare", "--net", "sh", "-c", "echo ready; exec sleep 600"})
 	other.Await("ready", 1)
 	harness.Start(t, []string{"sh", "-ec", `

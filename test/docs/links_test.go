@@ -27,7 +27,8 @@ func anchors(page string) (names []string) {
 	for _, line := range prose {
 		if match := heading.FindStringSubmatch(line); match != nil {
 			name := strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-")
-			if seen[name]++; seen[name] > 1 {
+			seen[name]++
+			if seen[name] > 1 {
 				name = fmt.Sprintf("%s-%d", name, seen[name]-1)
 			}
 			names = append(names, name)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 )
 
 func TestMain(m *testing.M) {
@@ -36,6 +37,7 @@ func TestMain(m *testing.M) {
 			return p.Close()
 		}
 	}
+	testbed.Parallel(4)
 	harness.Main(m, programs)
 }
 
@@ -114,7 +116,8 @@ func printPaths(c *volley.Comm) error {
 	self, err := c.Peer(c.Rank())
 	for rank := 0; rank < c.Size() && err == nil; rank++ {
 		var peer volley.Peer
-		if peer, err = c.Peer(rank); rank != c.Rank() {
+		peer, err = c.Peer(rank)
+		if rank != c.Rank() {
 			fmt.Println("same host", peer.Host == self.Host, peer.Transports)
 		}
 	}
@@ -197,16 +200,17 @@ func many(p *volley.Process, _ []string) error {
 		return err
 	}
 	before, errs := descriptors(), make([]error, 4)
-	var lanes sync.WaitGroup
-	for lane := range errs {
+	var spawners sync.WaitGroup
+	for i := range errs {
 		c, err := p.Self().Dup(forever)
 		if err != nil {
 			return err
 		}
-		lanes.Go(func() { errs[lane] = errors.Join(spawnEcho(c), spawnEcho(c), spawnEcho(c)) })
+		spawners.Go(func() { errs[i] = errors.Join(spawnEcho(c), spawnEcho(c), spawnEcho(c)) })
 	}
-	for lanes.Wait(); descriptors() > before; time.Sleep(time.Millisecond) {
-		continue
+	spawners.Wait()
+	for descriptors() > before {
+		time.Sleep(time.Millisecond)
 	}
 	return errors.Join(errs...)
 }

@@ -10,20 +10,20 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/ranks"
+	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestFirstFailureIsNamed(t *testing.T) {
-	t.Parallel()
+	hosts := newCluster(t, 2)
 	for how, want := range ranks.Failures {
 		t.Run(how, func(t *testing.T) {
-			s := newSite(t, 2)
+			s := hosts.share(t)
 			// This wrapper holds back rank 1's status, so that the others' come first.
 			late := shell(`"$0" "$@"; status=$?; [ $PMI_RANK = 1 ] && sleep 0.2; exit $status`, harness.Program("fail", how)...)
-			commands := slices.Repeat([][]string{harness.Program("fail", how)}, unlessRace(3, 1))
+			commands := slices.Repeat([][]string{harness.Program("fail", how)}, testbed.Size(1, 3))
 			if how != "kill" { // which a wrapper turns into a status
 				commands[0] = late
 			}
@@ -37,7 +37,7 @@ func TestFirstFailureIsNamed(t *testing.T) {
 }
 
 // startStaying starts ranks that wait in the library, outside it, and behind wrappers.
-func (s site) startStaying(flags ...string) *harness.Process {
+func (s cluster) startStaying(flags ...string) *harness.Process {
 	stay := harness.Program("stay")
 	launcher := s.Head.Start(slices.Concat(job("h1,h2", 2, stay, flags...), []string{":", "-n", "2"}, wrapped(stay)))
 	launcher.Await("pid ", 4)
@@ -48,7 +48,7 @@ func TestNobodyOutlivesAKilledPart(t *testing.T) {
 	t.Parallel()
 	for _, victim := range []string{"launcher", "volley-daemon", "--keep-daemon", "ssh"} {
 		t.Run(victim, func(t *testing.T) {
-			s := newSite(t, 2)
+			s := newCluster(t, 2)
 			launcher := s.startStaying("--param", "failure_timeout=1h")
 			switch victim {
 			case "launcher":
@@ -72,7 +72,7 @@ func TestNobodyOutlivesAKilledPart(t *testing.T) {
 }
 
 func TestSilenceEndsBothSides(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	launcher := s.startStaying("--param", "failure_timeout=3s")
 	s.Hosts[1].Unplug()
 	result := launcher.Wait()
@@ -82,19 +82,19 @@ func TestSilenceEndsBothSides(t *testing.T) {
 }
 
 func TestShortOutageIsHarmless(t *testing.T) {
-	s := newSite(t, 2)
-	input, typist := pipe(t)
+	s := newCluster(t, 2)
+	input, stdin := pipe(t)
 	launcher := s.Head.Start(job("h1,h2", 2, harness.Program("relay")), from(input))
 	launcher.Await("playing", 2)
 	s.Hosts[0].Unplug()
-	typist.Close()
+	stdin.Close()
 	time.Sleep(500 * time.Millisecond)
 	s.Hosts[0].Plug()
 	launcher.Wait().OK(t)
 }
 
 func TestDaemonThatNeverStarts(t *testing.T) {
-	t.Parallel()
+	hosts := newCluster(t, 2)
 	const starting = `^volley run: host h2 failed while starting its daemon: `
 	const overdue = `no answer in 5s \(--launch-timeout\)`
 	for name, c := range map[string]struct{ agent, want string }{
@@ -109,12 +109,13 @@ func TestDaemonThatNeverStarts(t *testing.T) {
 		"babbles":         {`exec yes`, starting + `1 MiB of other output`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if race.Enabled && strings.Contains(c.want, overdue) && name != "does not hear" {
-				t.Skip("one wait for the deadline is enough here")
-			}
-			s := newSite(t, 2)
+			s := hosts.share(t)
 			// Only h2 uses the agent, and the head has a daemon that must be ended.
-			result := s.run("head,h2", 2, []string{"echo"}, "--launch-timeout", "5s", "--launch-agent", s.write("agent", "#!/bin/sh\n"+c.agent))
+			agent, timeout := s.write(strings.ReplaceAll(name, " ", "-")+"-agent", "#!/bin/sh\n"+c.agent), "1h"
+			if strings.Contains(c.want, overdue) {
+				timeout = "5s"
+			}
+			result := s.run("head,h2", 2, []string{"echo"}, "--launch-timeout", timeout, "--launch-agent", agent)
 			assert.Equal(t, 1, result.Status)
 			assert.Regexp(t, c.want, result.Stderr)
 			assert.Empty(t, result.Stdout)
@@ -123,7 +124,7 @@ func TestDaemonThatNeverStarts(t *testing.T) {
 }
 
 func TestUnknownHostAndMissingAgent(t *testing.T) {
-	s := newSite(t, 1)
+	s := newCluster(t, 1)
 	assert.Regexp(t, `host nonesuch failed while starting its daemon: ssh ended: exit status 255\n  nonesuch: ssh: Could not resolve`,
 		s.run("h1,nonesuch", 2, []string{"echo"}).Stderr)
 	assert.Regexp(t, `host h1 failed while starting its daemon: .*"nonesuch": executable file not found`,
@@ -131,14 +132,14 @@ func TestUnknownHostAndMissingAgent(t *testing.T) {
 }
 
 func TestInterruptDuringStartUp(t *testing.T) {
-	s := newSite(t, 1)
+	s := newCluster(t, 1)
 	agent := s.write("agent", "#!/bin/sh\n[ $1 = h1 ] && exec ssh \"$@\"\nkill -INT $PPID; sleep 600")
 	assert.Equal(t, harness.Result{Status: 130, Stderr: "volley: the job was ended by signal 2 (interrupt)\n"},
 		s.run("h1,stuck", 2, []string{"echo"}, "--launch-agent", agent, "--launch-timeout", "1h", "--grace", "1h"))
 }
 
 func TestBannerAndNoRouteBackAreHarmless(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	s.Head.Shell(testenv.Command(t, "nft") + ` 'add table inet wall
 		add chain inet wall in { type filter hook input priority 0; }
 		add rule inet wall in tcp flags & (syn|ack) == syn drop'`)

@@ -13,7 +13,7 @@ import (
 )
 
 func TestFTTellsOfEveryRankOnALostHost(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	roles := harness.Program("act", "await:2", "await:9", "await:9", "await:2")
 	launcher := s.start("h1,h2:2,head", 4, roles, "--ft", "-x", "WHEN_WAITING=waiting\n")
 	launcher.Await("waiting", 4)
@@ -24,7 +24,7 @@ func TestFTTellsOfEveryRankOnALostHost(t *testing.T) {
 }
 
 func TestOnlyTheLaunchersSideOfAPartitionGoesOn(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	wentOn := filepath.Join(s.Dir, "went-on")
 	launcher := s.start("h1,h2", 3, harness.Program("survive", "wait", wentOn), "--ft", "--param", "failure_timeout=3s")
 	launcher.Await("waiting", 1)
@@ -37,8 +37,8 @@ func TestOnlyTheLaunchersSideOfAPartitionGoesOn(t *testing.T) {
 }
 
 func TestStalledLauncherAndDaemonJudgeNobody(t *testing.T) {
-	s := newSite(t, 1)
-	input, typist := pipe(t)
+	s := newCluster(t, 1)
+	input, stdin := pipe(t)
 	launcher := s.Head.Start(job("h1", 1, harness.Program("script", "pause"), "--ft", "--param", "failure_timeout=3s"), from(input))
 	launcher.Await("paused", 1)
 	stalled := []int{find(t, s.Hosts[0], "volley-daemon"), launcher.PID()}
@@ -49,6 +49,6 @@ func TestStalledLauncherAndDaemonJudgeNobody(t *testing.T) {
 	for _, pid := range stalled {
 		require.NoError(t, unix.Kill(pid, unix.SIGCONT))
 	}
-	typist.Close()
+	stdin.Close()
 	assert.Equal(t, harness.Result{Stdout: "paused\n"}, launcher.Wait())
 }

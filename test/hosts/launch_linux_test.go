@@ -18,7 +18,7 @@ import (
 )
 
 func TestSharedMemoryInsideHostsAndTCPBetween(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	result := s.run("h1:2,head,h2:2", 5, harness.Program("mesh", "1000000")).OK(t)
 	assert.Equal(t, []string{
 		"0 h1 [self shm tcp tcp tcp]",
@@ -31,7 +31,7 @@ func TestSharedMemoryInsideHostsAndTCPBetween(t *testing.T) {
 }
 
 func TestPlaces(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	hostfile := s.write("machines", "# two\r\nh1\tslots=3\r\n\r\nroot@h2:2")
 	script := `echo "$PMI_RANK/$PMI_SIZE $0 $(uname -n) $MPI_LOCALRANKID/$MPI_LOCALNRANKS"`
 	command := func(flags ...string) []string {
@@ -51,7 +51,7 @@ func TestPlaces(t *testing.T) {
 }
 
 func TestOneHostWithSeveralNamesAndTwoWithSimilarOnes(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	s.Head.Shell(`printf '10.77.0.254 w.head.test\n10.77.0.1 w.a.test\n10.77.0.2 w.b.test\n' >>hosts
 		echo w.head.test >/proc/sys/kernel/hostname`)
 	where := shell(`echo "$(uname -n) $MPI_LOCALNRANKS"`)
@@ -61,7 +61,7 @@ func TestOneHostWithSeveralNamesAndTwoWithSimilarOnes(t *testing.T) {
 }
 
 func TestTextArrivesAsText(t *testing.T) {
-	s := newSite(t, 1)
+	s := newCluster(t, 1)
 	const odd = "-a b'\"$(false)`id`*\\\xff\n;!"
 	dir := filepath.Join(s.Dir, odd)
 	require.NoError(t, os.Mkdir(dir, 0o700))
@@ -76,7 +76,7 @@ func TestTextArrivesAsText(t *testing.T) {
 }
 
 func TestWorkingDirectory(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	s.Head.Shell("mkdir /run/work")
 	s.Hosts[0].Shell("mkdir /run/work")
 	fromThere := append([]string{"env", "-C", "/run/work"}, job("h1,h2", 2, []string{"pwd"}, "--tag-output")...)
@@ -86,14 +86,14 @@ func TestWorkingDirectory(t *testing.T) {
 }
 
 func TestProgramThatOneHostLacksStartsNowhere(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	s.Hosts[0].Shell("cp /bin/echo /run/program")
 	assert.Equal(t, harness.Result{Status: 127, Stderr: `volley run: host h2: cannot run "/run/program": no such file or directory` + "\n"},
 		s.run("h1,h2", 2, []string{"/run/program"}))
 }
 
 func TestPreloadNeedsNoSharedFiles(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	s.Head.Shell(fmt.Sprintf("cp %s /run/volley; cp %s /run/program; cp /bin/echo /run", harness.Volley()[0], harness.Program("")[0]))
 	agent := s.write("agent", "#!/bin/sh\nexec ssh \"$1\" \"mkdir -p /run/tmp; export TMPDIR=/run/tmp; $2\"")
 	start := func(program string, flags ...string) *harness.Process {
@@ -116,7 +116,7 @@ func TestPreloadNeedsNoSharedFiles(t *testing.T) {
 }
 
 func TestWaitForDebugger(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	mesh := harness.Program("mesh")
 	second := slices.Concat([]string{":", "-n", "1"}, shell(`"$0" "$1" "$2"; true`, append(mesh, "wrapper")...))
 	launcher := s.Head.Start(slices.Concat(job("h1,h2", 1, mesh, "--wait-for-debugger"), second), harness.MergeOutput)
@@ -130,7 +130,7 @@ func TestWaitForDebugger(t *testing.T) {
 }
 
 func TestOtherLaunchersVariablesDoNotMislead(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	lines := s.run("h1,h2", 2, harness.Program("detect"), "-x", "SLURM_PROCID=3", "-x", "SLURM_NTASKS=4").OK(t).Lines()
 	assert.Equal(t, slices.Repeat([]string{"joined a job of 2"}, 2), lines)
 
@@ -139,7 +139,7 @@ func TestOtherLaunchersVariablesDoNotMislead(t *testing.T) {
 }
 
 func TestMPICHProgram(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	program := filepath.Join(s.Dir, "sum")
 	output, err := exec.Command(testenv.Command(t, "mpicc.mpich"), "-o", program, "testdata/sum.c").CombinedOutput()
 	require.NoError(t, err, "%s", output)

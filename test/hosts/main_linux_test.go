@@ -15,64 +15,62 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
-	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/ranks"
 	"github.com/volley/volley/internal/testing/testbed"
 )
 
 func TestMain(m *testing.M) {
+	testbed.Parallel(6)
 	harness.Main(m, harness.Programs{
-		"mesh":    mesh,
-		"crowd":   crowd,
-		"relay":   relay,
-		"misled":  misled,
-		"measure": measure,
-		"chatter": ranks.Chatter,
-		"detect":  ranks.Detect,
-		"fail":    ranks.Fail,
-		"hang":    ranks.Hang,
-		"ring":    ranks.Ring,
-		"signals": ranks.ReportSignals,
-		"stay":    ranks.Stay,
-		"script":  ranks.Script,
-		"orphan":  ranks.Orphan,
-		"act":     ranks.Act,
-		"survive": ranks.Survive,
+		"mesh":      mesh,
+		"allAtOnce": allAtOnce,
+		"relay":     relay,
+		"misled":    misled,
+		"measure":   measure,
+		"chatter":   ranks.Chatter,
+		"detect":    ranks.Detect,
+		"fail":      ranks.Fail,
+		"hang":      ranks.Hang,
+		"ring":      ranks.Ring,
+		"signals":   ranks.ReportSignals,
+		"stay":      ranks.Stay,
+		"script":    ranks.Script,
+		"orphan":    ranks.Orphan,
+		"act":       ranks.Act,
+		"survive":   ranks.Survive,
 	})
 }
 
 // forever is the context of ranks, which the harness's watchdog ends from outside.
 var forever = context.Background()
 
-// unlessRace picks a size. Race builds are slow to start, and get the smaller.
-func unlessRace(full, reduced int) int {
-	if race.Enabled {
-		return reduced
-	}
-	return full
-}
-
-// A site is a cluster whose head launches jobs, and checks at the end that they left no process.
-type site struct {
+// A cluster launches jobs from its head, and checks at the end that they left no process.
+type cluster struct {
 	*testbed.Cluster
 	t *testing.T
 }
 
-func newSite(t *testing.T, hosts int) site {
+func newCluster(t *testing.T, hosts int) cluster {
 	t.Parallel()
-	s := site{testbed.New(t, hosts), t}
+	s := cluster{testbed.New(t, hosts), t}
 	t.Cleanup(s.RequireIdle)
 	return s
 }
 
-// start runs n ranks on a list of hosts.
-func (s site) start(hosts string, n int, command []string, flags ...string) *harness.Process {
-	s.t.Helper()
-	return s.Head.Start(job(hosts, n, command, flags...))
+// share gives the hosts to a parallel subtest that changes nothing on them.
+func (s cluster) share(t *testing.T) cluster {
+	t.Parallel()
+	return cluster{s.Cluster, t}
 }
 
-func (s site) run(hosts string, n int, command []string, flags ...string) harness.Result {
+// start runs n ranks on a list of hosts.
+func (s cluster) start(hosts string, n int, command []string, flags ...string) *harness.Process {
+	s.t.Helper()
+	return harness.Start(s.t, s.Head.Command(job(hosts, n, command, flags...)...))
+}
+
+func (s cluster) run(hosts string, n int, command []string, flags ...string) harness.Result {
 	s.t.Helper()
 	return s.start(hosts, n, command, flags...).Wait()
 }
@@ -82,7 +80,7 @@ func job(hosts string, n int, command []string, flags ...string) []string {
 }
 
 // write makes an executable file in the hosts' home.
-func (s site) write(name, text string) (path string) {
+func (s cluster) write(name, text string) (path string) {
 	path = filepath.Join(s.Dir, name)
 	// A child writes it: a descriptor here could leak into another test's fork, and make it busy.
 	harness.Start(s.t, shell(`printf %s "$1" >"$0"; chmod +x "$0"`, path, text)).Wait().OK(s.t)

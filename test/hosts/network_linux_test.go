@@ -14,11 +14,12 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // onEach runs a script on each host, in which $n is its number.
-func (s site) onEach(script string) {
+func (s cluster) onEach(script string) {
 	for i, h := range s.Hosts {
 		h.Shell(fmt.Sprintf("n=%d\n%s", i+1, script))
 	}
@@ -45,11 +46,11 @@ func TestNetworks(t *testing.T) {
 			each: "ip addr add fe80::$n/64 dev eth0 nodad"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, 2)
+			s := newCluster(t, 2)
 			s.Head.Shell(c.head)
 			s.onEach(c.each)
 			// A dead address must be overtaken, not waited for.
-			result := s.run(c.hosts, 2, harness.Program("mesh", fmt.Sprint(unlessRace(16<<20, 1<<20))), "--param", "failure_timeout=1h")
+			result := s.run(c.hosts, 2, harness.Program("mesh", fmt.Sprint(testbed.Size(1<<20, 16<<20))), "--param", "failure_timeout=1h")
 			assert.Equal(t, []string{"0 h1 [self tcp]", "1 h2 [tcp self]"}, result.OK(t).Lines())
 			assert.Empty(t, result.Stderr)
 		})
@@ -57,7 +58,7 @@ func TestNetworks(t *testing.T) {
 }
 
 func TestNoPathListsWhatWasTried(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	s.onEach(deadAddress + "ip route add unreachable 10.77.0.$((3-n))")
 	result := s.run("h1,h2", 2, harness.Program("mesh"), "--param", "failure_timeout=2s")
 	assert.Equal(t, 1, result.Status)
@@ -66,7 +67,7 @@ func TestNoPathListsWhatWasTried(t *testing.T) {
 }
 
 func TestNamesDoNotDecideWhatIsOneMachine(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	s.onEach("echo twin >/proc/sys/kernel/hostname")
 	result := s.run("h1,h2", 2, harness.Program("mesh"), "--param", "verbose=on").OK(t)
 	assert.Equal(t, []string{"0 twin [self tcp]", "1 twin [tcp self]"}, result.Lines())
@@ -77,9 +78,9 @@ func TestNamesDoNotDecideWhatIsOneMachine(t *testing.T) {
 	assert.Equal(t, []string{"0 name0 [self shm]", "1 name1 [shm self]"}, s.run("h1,10.77.0.1", 2, renamed).OK(t).Lines())
 }
 
-// crowd has four goroutines send numbered messages to every rank straight after Init, to which rank
+// allAtOnce has four goroutines send numbered messages to every rank straight after Init, to which rank
 // 2 comes late. It then waits until it has one connection to each.
-func crowd([]string) error {
+func allAtOnce([]string) error {
 	if os.Getenv("PMI_RANK") == "2" {
 		time.Sleep(20 * time.Millisecond)
 	}
@@ -133,9 +134,9 @@ func connections() (n int) {
 }
 
 func TestEverybodyConnectsAtOnce(t *testing.T) {
-	s := newSite(t, 4)
+	s := newCluster(t, 4)
 	s.onEach("ip addr add 10.78.0.$n/24 dev eth0")
-	for range unlessRace(10, 2) {
-		require.Equal(t, harness.Result{}, s.run(s.HostList(1), 4, harness.Program("crowd")))
+	for range testbed.Size(2, 10) {
+		require.Equal(t, harness.Result{}, s.run(s.HostList(1), 4, harness.Program("allAtOnce")))
 	}
 }

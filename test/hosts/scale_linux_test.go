@@ -67,8 +67,8 @@ func printCost(reads int) error {
 
 // The test is not parallel, since it fills the machine.
 func TestScale(t *testing.T) {
-	hosts, slots, small, large := unlessRace(16, 4), unlessRace(16, 2), unlessRace(25, 18), unlessRace(250, 36)
-	s := site{testbed.New(t, hosts), t}
+	hosts, slots, small, large := testbed.Size(4, 16), testbed.Size(2, 16), testbed.Size(18, 25), testbed.Size(36, 250)
+	s := cluster{testbed.New(t, hosts), t}
 	patient := []string{"--param", "failure_timeout=1m", "--launch-timeout", "1m"}
 	assert.Equal(t, harness.Result{}, s.run(s.HostList(slots), hosts*slots, harness.Program("ring"), patient...))
 

@@ -13,7 +13,7 @@ import (
 )
 
 func TestSpawnOnHosts(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	const where = `sh,-c,echo $PMI_RANK $(hostname) $WORD`
 	steps := harness.Program("script", "spawn=1,"+where+" by default", "hosts=H2:2,head", "spawn=3,"+where, "hosts=nonesuch", "spawn=1,true")
 	result := s.run("h1", 1, steps, "-x", "WORD=given").OK(t)
@@ -23,7 +23,7 @@ func TestSpawnOnHosts(t *testing.T) {
 }
 
 func TestPreloadedRankSpawnsItself(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	launcher := s.start("h1", 1, harness.Program("script", "hosts=h2", "spawn=1,@script,sleep", "lost"), "--preload-binary")
 	launcher.Await("pid ", 1)
 	child := find(t, s.Hosts[1], "script sleep")

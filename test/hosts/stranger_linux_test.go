@@ -93,8 +93,8 @@ func misled(args []string) error {
 }
 
 func TestStrangersAtTheJobsOwnPorts(t *testing.T) {
-	s := newSite(t, 3)
-	input, typist := pipe(t)
+	s := newCluster(t, 3)
+	input, stdin := pipe(t)
 	launcher := s.Head.Start(job(s.HostList(1), 3, harness.Program("relay")), from(input))
 	printed := launcher.Await("playing", 3)
 	assert.Empty(t, s.Head.Shell("ss -Hltun"), "the launcher listens")
@@ -113,6 +113,6 @@ func TestStrangersAtTheJobsOwnPorts(t *testing.T) {
 	other := s.run("h1,h2", 2, harness.Program("misled", strings.Fields(record)[0]))
 	assert.Regexp(t, `10\.77\.0\.2:\d+.*\nvolley: rank 0 .* exited with status 1\n$`, other.Stderr)
 
-	typist.Close()
+	stdin.Close()
 	assert.Equal(t, harness.Result{Stdout: printed}, launcher.Wait())
 }

@@ -30,23 +30,23 @@ func pipe(t *testing.T) (r, w *os.File) {
 }
 
 func TestOutputArrivesWhole(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	command := job("h1:2,h2:2", 4, harness.Program("chatter"), "--grace", "1ms")
 	require.NoError(t, ranks.CheckChatter(s.Head.Start(command, harness.ReadSlowly).Wait().OK(t).Stdout, 4))
 }
 
 func TestPromptShowsAndInputGoesToRankZero(t *testing.T) {
-	s := newSite(t, 2)
-	input, typist := pipe(t)
+	s := newCluster(t, 2)
+	input, stdin := pipe(t)
 	script := `if [ $PMI_RANK = 0 ]; then printf 'name? '; read name; echo "hello $name" >&2; else cat; fi`
 	launcher := s.Head.Start(job("h1:2,h2", 3, shell(script)), from(input))
 	launcher.Await("name? ", 1)
-	fmt.Fprintln(typist, "Ada\nnot for the others")
+	fmt.Fprintln(stdin, "Ada\nnot for the others")
 	assert.Equal(t, harness.Result{Stdout: "name? ", Stderr: "hello Ada\n"}, launcher.Wait())
 }
 
 func TestLongInput(t *testing.T) {
-	s := newSite(t, 1)
+	s := newCluster(t, 1)
 	data := make([]byte, 5<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	result := s.Head.Start(job("h1", 1, []string{"sha256sum"}), from(bytes.NewReader(data))).Wait()
@@ -56,27 +56,33 @@ func TestLongInput(t *testing.T) {
 	assert.Equal(t, harness.Result{Stdout: "y\n"}, s.Head.Start(endless).Wait())
 }
 
-func TestReaderThatStallsAndLeaves(t *testing.T) {
-	s := newSite(t, 2)
-	for _, leaves := range []bool{true, false} {
+func TestReaderThatStalls(t *testing.T) {
+	hosts := newCluster(t, 2)
+	stall := func(t *testing.T) (launcher *harness.Process, output *os.File) {
+		s := hosts.share(t)
 		output, theirs := pipe(t)
 		command := job("h1,h2", 2, []string{"yes"}, "--param", "failure_timeout=2s", "--grace", "100ms")
-		launcher := s.Head.Start(command, func(cmd *exec.Cmd) { cmd.Stdout = theirs })
+		launcher = harness.Start(t, s.Head.Command(command...), func(cmd *exec.Cmd) { cmd.Stdout = theirs })
+		theirs.Close()
 		_, err := output.Read(make([]byte, 1))
 		require.NoError(t, err)
-		if leaves {
-			time.Sleep(3 * time.Second) // which must not count as silence
-			output.Close()
-			assert.Equal(t, harness.Result{Status: 141}, launcher.Wait())
-		} else {
-			launcher.Signal(unix.SIGTERM)
-			assert.Equal(t, 143, launcher.Wait().Status)
-		}
+		return launcher, output
 	}
+	t.Run("and leaves", func(t *testing.T) {
+		launcher, output := stall(t)
+		time.Sleep(3 * time.Second) // which must not count as silence
+		output.Close()
+		assert.Equal(t, harness.Result{Status: 141}, launcher.Wait())
+	})
+	t.Run("and stays", func(t *testing.T) {
+		launcher, _ := stall(t)
+		launcher.Signal(unix.SIGTERM)
+		assert.Equal(t, 143, launcher.Wait().Status)
+	})
 }
 
 func TestSignals(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	launcher := s.start("h1:2,h2", 3, harness.Program("signals", "2"), "--grace", "2s")
 	launcher.Await("pid ", 3)
 	launcher.Signal(unix.SIGUSR1)
@@ -92,7 +98,7 @@ func TestSignals(t *testing.T) {
 
 // A terminal signals the launcher's whole process group, which must not include ssh.
 func TestInterruptsFromATerminal(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	launcher := s.Head.Start(append([]string{"setsid"}, job("h1,h2", 2, harness.Program("signals", "1"), "--grace", "1h")...))
 	launcher.Await("pid ", 2)
 	require.NoError(t, unix.Kill(-launcher.PID(), unix.SIGINT))
@@ -105,7 +111,7 @@ func TestInterruptsFromATerminal(t *testing.T) {
 }
 
 func TestStoppedJobIsNotLost(t *testing.T) {
-	s := newSite(t, 1)
+	s := newCluster(t, 1)
 	launcher := s.start("h1", 1, harness.Program("signals"), "--param", "failure_timeout=2s")
 	launcher.Await("pid ", 1)
 	launcher.Signal(unix.SIGTSTP)

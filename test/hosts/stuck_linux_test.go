@@ -10,7 +10,7 @@ import (
 )
 
 func TestRanksOnOtherHostsSayWhatTheyWaitFor(t *testing.T) {
-	s := newSite(t, 2)
+	s := newCluster(t, 2)
 	launcher := s.start("h1,h2", 2, harness.Program("hang", "self", "barrier"))
 	launcher.Await("pid ", 2)
 	launcher.Signal(unix.SIGQUIT)

@@ -16,13 +16,14 @@ import (
 
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/ranks"
+	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestFirstFailureIsNamed(t *testing.T) {
 	for how, want := range ranks.Failures {
 		t.Run(how, func(t *testing.T) {
-			for range 10 {
+			for range testbed.Size(2, 10) {
 				result := harness.Run(t, 3, "fail "+how)
 				require.Regexp(t, `(^|\n)volley: rank 1 \(.*\) `+want.What+"\n$", result.Stderr)
 				require.Equal(t, 1, strings.Count(result.Stderr, "volley: rank "), result.Stderr)
@@ -33,7 +34,7 @@ func TestFirstFailureIsNamed(t *testing.T) {
 }
 
 func TestFirstFailureIsNamedBehindWrappers(t *testing.T) {
-	for range 10 {
+	for range testbed.Size(2, 10) {
 		result := run(t, 3, wrapped(harness.Program("fail", "3")))
 		require.Regexp(t, `volley: rank 1 \(.*\) exited with status 3\n$`, result.Stderr)
 		require.Equal(t, 3, result.Status)
@@ -41,6 +42,7 @@ func TestFirstFailureIsNamedBehindWrappers(t *testing.T) {
 }
 
 func TestRankThatClosesItsSocketDoesNotHangTheRest(t *testing.T) {
+	t.Parallel()
 	script := `[ $PMI_RANK = 1 ] && eval "exec sleep 600 $PMI_FD>&-"; exec "$0" "$@"`
 	result := run(t, 2, append([]string{testenv.Command(t, "bash"), "-c", script}, harness.Program("ring")...))
 	assert.Equal(t, 1, result.Status)
@@ -49,10 +51,11 @@ func TestRankThatClosesItsSocketDoesNotHangTheRest(t *testing.T) {
 
 func TestJobsThatSucceed(t *testing.T) {
 	assert.Equal(t, harness.Result{}, harness.Run(t, 16, "ring"))
-	assert.Equal(t, harness.Result{}, run(t, 300, []string{"true"}))
+	assert.Equal(t, harness.Result{}, run(t, testbed.Size(100, 300), []string{"true"}))
 }
 
 func TestUnderGoRun(t *testing.T) {
+	t.Parallel()
 	assert.Equal(t, []string{"0 of 2", "1 of 2"}, run(t, 2, []string{"go", "run", "./testdata/hello"}).OK(t).Lines())
 }
 
@@ -89,7 +92,7 @@ func killJobs(t *testing.T, setUp string, adjust ...func(*exec.Cmd)) {
 		return job
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 30 {
+	for range testbed.Size(8, 30) {
 		// Every process of the job holds this pipe, so it ends when the last of them does.
 		alive, held, err := os.Pipe()
 		require.NoError(t, err)
@@ -108,4 +111,7 @@ func killJobs(t *testing.T, setUp string, adjust ...func(*exec.Cmd)) {
 	start(harness.Program("ring")).Wait().OK(t)
 }
 
-func TestKilledJobsLeaveNothing(t *testing.T) { killJobs(t, "true") }
+func TestKilledJobsLeaveNothing(t *testing.T) {
+	t.Parallel()
+	killJobs(t, "true")
+}

@@ -15,6 +15,7 @@ import (
 )
 
 func TestFlagsHoldForSpawnedJobs(t *testing.T) {
+	t.Parallel()
 	result := run(t, 1, byItself(`spawn=2,sh,-c,sleep 0.05; echo $WORD $VOLLEY_VERBOSE`), "--tag-output", "-x", "WORD=given", "--param", "verbose=off")
 	assert.Equal(t, []string{"[1:0] given off", "[1:1] given off"}, result.OK(t).Lines())
 
@@ -76,6 +77,7 @@ func TestRankOfAnotherJobCanBeAccused(t *testing.T) {
 }
 
 func TestEndedJobsGiveBackSlotsAndDescriptors(t *testing.T) {
+	t.Parallel()
 	hostfile := filepath.Join(t.TempDir(), "hosts")
 	require.NoError(t, os.WriteFile(hostfile, []byte("localhost max_slots=3\n"), 0o600))
 	steps := []string{"spawn=2,sleep,600", "kill", "pause"}

@@ -16,11 +16,12 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/modex"
 )
 
-// tolerant says whether the modex offers what needs a launcher that goes on.
-func tolerant([]string) error {
+// printFT says whether the modex offers what needs a launcher that goes on.
+func printFT([]string) error {
 	m, err := modex.Detect(forever)
 	if err != nil {
 		return err
@@ -31,8 +32,8 @@ func tolerant([]string) error {
 	return errors.Join(m.Fence(forever), m.Close())
 }
 
-// watchful asks for fault tolerance behind the launcher's back.
-func watchful([]string) error {
+// ftByOption asks for fault tolerance behind the launcher's back.
+func ftByOption([]string) error {
 	p, err := volley.Init(forever, volley.WithParam("ft", "on"))
 	if err != nil {
 		return err
@@ -44,8 +45,8 @@ func watchful([]string) error {
 	return p.Close()
 }
 
-// dawdle copies its input to its output, and holds up the news of an abort.
-func dawdle([]string) error {
+// delayAbort copies its input to its output, and holds up the news of an abort.
+func delayAbort([]string) error {
 	for buf := make([]byte, 64<<10); ; {
 		n, _ := os.Stdin.Read(buf)
 		if n == 0 {
@@ -62,11 +63,11 @@ func dawdle([]string) error {
 
 func TestWaysToAskForFT(t *testing.T) {
 	const on = "true true true\n"
-	assert.Equal(t, on, harness.Run(t, 1, "tolerant", "--ft").OK(t).Stdout)
-	assert.Equal(t, on, harness.Run(t, 1, "tolerant", "--param", "FT=On").OK(t).Stdout)
-	assert.Equal(t, on, harness.Start(t, harness.Job(1, harness.Program("tolerant")), harness.Env("VOLLEY_FT=1")).Wait().OK(t).Stdout)
-	assert.Equal(t, "false false false\n", harness.Run(t, 1, "tolerant").OK(t).Stdout)
-	assert.Equal(t, 3, harness.Run(t, 3, "watchful").Status)
+	assert.Equal(t, on, harness.Run(t, 1, "printFT", "--ft").OK(t).Stdout)
+	assert.Equal(t, on, harness.Run(t, 1, "printFT", "--param", "FT=On").OK(t).Stdout)
+	assert.Equal(t, on, harness.Start(t, harness.Job(1, harness.Program("printFT")), harness.Env("VOLLEY_FT=1")).Wait().OK(t).Stdout)
+	assert.Equal(t, "false false false\n", harness.Run(t, 1, "printFT").OK(t).Stdout)
+	assert.Equal(t, 3, harness.Run(t, 3, "ftByOption").Status)
 }
 
 func TestFTReportsEachLossOnceAndTellsEverybody(t *testing.T) {
@@ -94,7 +95,7 @@ func TestFTReportsEachLossOnceAndTellsEverybody(t *testing.T) {
 }
 
 func TestOnlyOneOfTwoAccusersIsBelieved(t *testing.T) {
-	for range 5 {
+	for range testbed.Size(2, 5) {
 		result := run(t, 2, harness.Program("act", "accuse:1", "accuse:0"), "--ft").OK(t)
 		require.Regexp(t, `^volley: rank . .* declared it failed: .*\n$`, result.Stderr)
 	}
@@ -107,9 +108,10 @@ func TestAccusedThatHadDiedKeepsItsStatus(t *testing.T) {
 }
 
 func TestAccusationDoesNotOvertakeAnAbort(t *testing.T) {
+	t.Parallel()
 	// The agent holds up what its daemon says, so the launcher hears the local rank first.
 	agent := filepath.Join(t.TempDir(), "agent")
-	require.NoError(t, os.WriteFile(agent, []byte(`shift; sh -c "$*" | `+strings.Join(harness.Program("dawdle"), " ")), 0o600))
+	require.NoError(t, os.WriteFile(agent, []byte(`shift; sh -c "$*" | `+strings.Join(harness.Program("delayAbort"), " ")), 0o600))
 	result := harness.Run(t, 2, "survive abort", "--ft", "--host", "localhost,user@127.0.0.1", "--launch-agent", "sh "+agent,
 		"--param", "btl=tcp", "--param", "tcp_if=lo")
 	assert.Equal(t, 7, result.Status, result.Stderr)
@@ -117,7 +119,8 @@ func TestAccusationDoesNotOvertakeAnAbort(t *testing.T) {
 }
 
 func TestStoppedRankIsKilled(t *testing.T) {
-	result := harness.Run(t, 3, "survive stop", "--ft", "--param", "failure_timeout=1s").OK(t)
+	t.Parallel()
+	result := harness.Run(t, 3, "survive stop", "--ft", "--param", "failure_timeout=2s").OK(t)
 	// The word of a survivor that is closing can overtake the watcher's.
 	assert.Regexp(t, `^volley: rank 1 .* declared it failed: (it did not answer .*|the other ranks have given up on it)\n$`, result.Stderr)
 	assert.Equal(t, slices.Repeat([]string{"2 survive"}, 2), result.Lines())

@@ -93,6 +93,7 @@ func TestProcessThatLeavesTheSessionIsKilled(t *testing.T) {
 
 // The jobs get a /dev/shm of their own, since other programs' files come and go in the machine's.
 func TestKilledJobsLeaveNothingInDevShm(t *testing.T) {
+	t.Parallel()
 	killJobs(t, testenv.Command(t, "mount")+` --bind "$0" /dev/shm`, harness.Isolated(t, unix.CLONE_NEWNS))
 }
 
@@ -146,6 +147,7 @@ func TestTerminal(t *testing.T) {
 
 // The agent here stays on this host, but the launcher must relay the input as to any other.
 func TestRelayedTerminalIsLeftAloneInTheBackground(t *testing.T) {
+	t.Parallel()
 	keyboard, onTerminal := openTerminal(t)
 	agent := filepath.Join(t.TempDir(), "agent")
 	require.NoError(t, os.WriteFile(agent, []byte(`eval "$2"`), 0o600))

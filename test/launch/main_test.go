@@ -14,30 +14,32 @@ import (
 
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/ranks"
+	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) {
+	testbed.Parallel(4)
 	harness.Main(m, harness.Programs{
-		"exchange": exchange,
-		"abort":    abort,
-		"dawdle":   dawdle,
-		"parent":   parent,
-		"detect":   ranks.Detect,
-		"chatter":  ranks.Chatter,
-		"signals":  ranks.ReportSignals,
-		"ring":     ranks.Ring,
-		"fail":     ranks.Fail,
-		"stay":     ranks.Stay,
-		"script":   ranks.Script,
-		"orphan":   ranks.Orphan,
-		"act":      ranks.Act,
-		"survive":  ranks.Survive,
-		"hang":     ranks.Hang,
-		"greet":    greet,
-		"cpus":     printCPUs,
-		"tolerant": tolerant,
-		"watchful": watchful,
+		"exchange":   exchange,
+		"abort":      abort,
+		"delayAbort": delayAbort,
+		"parent":     parent,
+		"detect":     ranks.Detect,
+		"chatter":    ranks.Chatter,
+		"signals":    ranks.ReportSignals,
+		"ring":       ranks.Ring,
+		"fail":       ranks.Fail,
+		"stay":       ranks.Stay,
+		"script":     ranks.Script,
+		"orphan":     ranks.Orphan,
+		"act":        ranks.Act,
+		"survive":    ranks.Survive,
+		"hang":       ranks.Hang,
+		"greet":      greet,
+		"cpus":       printCPUs,
+		"printFT":    printFT,
+		"ftByOption": ftByOption,
 	})
 }
 

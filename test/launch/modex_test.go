@@ -172,6 +172,7 @@ func TestNestedJobs(t *testing.T) {
 }
 
 func TestUnderDebugger(t *testing.T) {
+	t.Parallel()
 	gdb := []string{testenv.Command(t, "gdb"), "-nx", "-batch", "-readnever", "-return-child-result", "-ex", "run", "--args"}
 	result := run(t, 2, append(gdb, harness.Program("detect")...)).OK(t)
 	assert.Equal(t, 2, strings.Count(result.Stdout, "joined a job of 2"), result)

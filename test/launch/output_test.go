@@ -35,14 +35,14 @@ func TestTagOutput(t *testing.T) {
 }
 
 func TestPromptShowsAndInputGoesToRankZero(t *testing.T) {
-	input, typist, err := os.Pipe()
+	input, stdin, err := os.Pipe()
 	require.NoError(t, err)
 	defer input.Close()
-	defer typist.Close()
+	defer stdin.Close()
 	script := `if [ $PMI_RANK = 0 ]; then printf 'name? '; read name; echo "hello $name"; else cat >&2; fi`
 	job := harness.Start(t, harness.Job(3, shell(script)), func(cmd *exec.Cmd) { cmd.Stdin = input })
 	job.Await("name? ", 1)
-	fmt.Fprintln(typist, "Ada\nnot for the others")
+	fmt.Fprintln(stdin, "Ada\nnot for the others")
 	assert.Equal(t, harness.Result{Stdout: "name? hello Ada\n"}, job.Wait())
 }
 
@@ -58,6 +58,7 @@ func TestReaderThatLeavesEndsTheJob(t *testing.T) {
 }
 
 func TestWhatARankLeavesBehind(t *testing.T) {
+	t.Parallel()
 	assert.Equal(t, "late\n", run(t, 1, shell("(sleep 0.1; echo late) &"), "--grace", "1h").OK(t).Stdout)
 	requireGone(t, pids(t, run(t, 2, shell("sleep 600 & echo pid $!"), "--grace", "50ms").OK(t).Stdout))
 }

@@ -17,6 +17,7 @@ func startAndAwait(t *testing.T, n int, command []string, flags ...string) (*har
 }
 
 func TestRanksMayCleanUp(t *testing.T) {
+	t.Parallel()
 	// The shell dies of SIGTERM at once, and the launcher must still wait for its child.
 	for _, command := range [][]string{harness.Program("signals"), shell(`trap '' USR1; "$0" "$@"; true`, harness.Program("signals")...)} {
 		job, _ := startAndAwait(t, 3, command, "--grace", "1h")
@@ -33,6 +34,7 @@ func TestRanksMayCleanUp(t *testing.T) {
 }
 
 func TestStragglerDiesAtTheDeadline(t *testing.T) {
+	t.Parallel()
 	job, ranks := startAndAwait(t, 2, harness.Program("signals", "1"), "--grace", "200ms")
 	job.Signal(unix.SIGTERM)
 	assert.Equal(t, 143, job.Wait().Status)
@@ -62,6 +64,7 @@ func TestNohup(t *testing.T) {
 }
 
 func TestTimeout(t *testing.T) {
+	t.Parallel()
 	result := run(t, 2, shell("trap '' TERM; sleep 600"), "--timeout", "100ms", "--grace", "50ms")
 	assert.Equal(t, harness.Result{Status: 124, Stderr: "volley: the job ran past its timeout of 100ms\n"}, result)
 }

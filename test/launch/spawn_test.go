@@ -28,13 +28,13 @@ func withEachParent(t *testing.T, test func(*testing.T, parentKind)) {
 
 // startPaused starts a command whose "pause" steps last until resume.
 func startPaused(t *testing.T, command []string) (p *harness.Process, resume func(line ...string)) {
-	input, typist, err := os.Pipe()
+	input, stdin, err := os.Pipe()
 	require.NoError(t, err)
 	defer input.Close()
-	t.Cleanup(func() { typist.Close() })
+	t.Cleanup(func() { stdin.Close() })
 	p = harness.Start(t, command, func(cmd *exec.Cmd) { cmd.Stdin = input })
 	return p, func(line ...string) {
-		_, err := io.WriteString(typist, strings.Join(line, " ")+"\n")
+		_, err := io.WriteString(stdin, strings.Join(line, " ")+"\n")
 		require.NoError(t, err)
 	}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/volley/volley/volleytest"
 )
 
-// A scene is two ranks, of which 0 sends and 1 receives, and the events of both.
-type scene struct {
+// A pair is two ranks, of which 0 sends and 1 receives, and the events of both.
+type pair struct {
 	t        *testing.T
 	ctx      context.Context
 	from, to *volley.Comm
@@ -25,8 +25,8 @@ type scene struct {
 	sends, receives []string
 }
 
-func newScene(t *testing.T) *scene {
-	s := &scene{t: t, ctx: testenv.Watchdog(t)}
+func newPair(t *testing.T) *pair {
+	s := &pair{t: t, ctx: testenv.Watchdog(t)}
 	begun := time.Now()
 	job := volleytest.New(t, 2, monitorOn, volley.WithObserver(func(e volley.Event) {
 		assert.WithinRange(t, e.Time, begun, time.Now())
@@ -47,7 +47,7 @@ func step(kind volley.EventKind, request uint64, peer, tag, length int) string {
 }
 
 // expect checks what a log has gained.
-func (s *scene) expect(log *[]string, want ...string) {
+func (s *pair) expect(log *[]string, want ...string) {
 	s.t.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -55,7 +55,7 @@ func (s *scene) expect(log *[]string, want ...string) {
 	*log = nil
 }
 
-func (s *scene) wait(r volley.Request) error {
+func (s *pair) wait(r volley.Request) error {
 	_, err := r.Wait(s.ctx)
 	return err
 }
@@ -64,7 +64,7 @@ var lengths = []int{8, 1 << 20}
 
 func TestReceiveBeforeItsMessage(t *testing.T) {
 	for _, length := range lengths {
-		s := newScene(t)
+		s := newPair(t)
 		receive := s.to.Irecv(volley.AnySource, volley.AnyTag, make([]byte, length+1))
 		s.expect(&s.receives, step(volley.Posted, 1, volley.AnySource, volley.AnyTag, length+1))
 		require.NoError(t, s.from.Send(s.ctx, 1, 7, make([]byte, length)))
@@ -77,7 +77,7 @@ func TestReceiveBeforeItsMessage(t *testing.T) {
 func TestMessageBeforeItsReceive(t *testing.T) {
 	for _, length := range lengths {
 		for _, claimed := range []bool{false, true} {
-			s := newScene(t)
+			s := newPair(t)
 			send := s.from.Issend(1, 7, make([]byte, length))
 			_, err := s.to.Probe(s.ctx, 0, 7)
 			require.NoError(t, err)
@@ -97,7 +97,7 @@ func TestMessageBeforeItsReceive(t *testing.T) {
 }
 
 func TestFailuresComplete(t *testing.T) {
-	s := newScene(t)
+	s := newPair(t)
 	brief, cancel := context.WithTimeout(s.ctx, time.Millisecond)
 	defer cancel()
 	_, err := s.to.Recv(brief, 0, 1, make([]byte, 4))
@@ -117,7 +117,7 @@ func TestFailuresComplete(t *testing.T) {
 }
 
 func TestDiscardsAndCollectivesHaveNoEvents(t *testing.T) {
-	s := newScene(t)
+	s := newPair(t)
 	var other sync.WaitGroup
 	other.Go(func() { assert.NoError(t, s.from.Barrier(s.ctx)) })
 	require.NoError(t, s.to.Barrier(s.ctx))

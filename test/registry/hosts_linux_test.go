@@ -41,11 +41,11 @@ func TestServerAndJobLoseEachOther(t *testing.T) {
 	impatient := harness.Env("VOLLEY_FAILURE_TIMEOUT=2s", "VOLLEY_SERVER=file:uri")
 	c.Hosts[0].Start(harness.Volley("server", "--report-uri", "uri"), impatient).Await("listening", 1)
 	cutOff := c.Hosts[1].Start(script("publish name far", "say ready", "outlive"), impatient)
-	heir := c.Head.Start(harness.Job(1, script("lookup name", "take name")), impatient)
+	successor := c.Head.Start(harness.Job(1, script("lookup name", "take name")), impatient)
 	cutOff.Await("ready", 1)
-	heir.Await("name is far", 1)
+	successor.Await("name is far", 1)
 	c.Hosts[1].Unplug()
-	assert.Contains(t, heir.Wait().OK(t).Stdout, "took name")
+	assert.Contains(t, successor.Wait().OK(t).Stdout, "took name")
 	assert.Contains(t, cutOff.Wait().OK(t).Stdout, "true volley: lookup: peer failed: lost the registry server")
 }
 

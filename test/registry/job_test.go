@@ -2,13 +2,12 @@ package registry_test
 
 import (
 	"fmt"
-	"net"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -40,23 +39,22 @@ func TestUnderHydra(t *testing.T) {
 }
 
 func startUnlaunched(t *testing.T, n int, command []string) (job []*harness.Process) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	listener.Close()
+	address := testbed.ReserveAddress(t)
 	for rank := range n {
-		job = append(job, harness.Start(t, command, harness.Env("VOLLEY_RENDEZVOUS="+listener.Addr().String(),
+		job = append(job, harness.Start(t, command, harness.Env("VOLLEY_RENDEZVOUS="+address,
 			"VOLLEY_SECRET=correct horse battery staple", fmt.Sprint("VOLLEY_RANK=", rank), fmt.Sprint("VOLLEY_SIZE=", n), "VOLLEY_FT=on")))
 	}
 	return job
 }
 
-// These two choose a port that nothing holds meanwhile, so no other test runs beside them.
 func TestWithoutALauncher(t *testing.T) {
+	t.Parallel()
 	job := startUnlaunched(t, 3, script("draw"))
 	requireTickets(t, 3, job[0].Wait(), job[1].Wait(), job[2].Wait())
 }
 
 func TestKilledHolder(t *testing.T) {
+	t.Parallel()
 	job := startUnlaunched(t, 3, script("add here 1", "0 await here 3", "0 die", "outlive"))
 	for _, survivor := range job[1:] {
 		// Its own addition may have been made and never answered.

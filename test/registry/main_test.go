@@ -21,9 +21,13 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testbed"
 )
 
-func TestMain(m *testing.M) { harness.Main(m, harness.Programs{"script": runScript}) }
+func TestMain(m *testing.M) {
+	testbed.Parallel(6)
+	harness.Main(m, harness.Programs{"script": runScript})
+}
 
 // forever is the context of ranks, which the harness's watchdog ends from outside.
 var forever = context.Background()
@@ -45,9 +49,10 @@ func runScript(steps []string) error {
 	for _, step := range steps {
 		words := strings.Fields(step)
 		if rank, err := strconv.Atoi(words[0]); err == nil {
-			if words = words[1:]; rank != p.World().Rank() {
+			if rank != p.World().Rank() {
 				continue
 			}
+			words = words[1:]
 		}
 		if err := takeStep(p, append(words, "", "")); err != nil {
 			return err

@@ -42,11 +42,11 @@ func TestAKilledJobLosesItsNamesAndLeavesItsCounters(t *testing.T) {
 	s := startServer(t)
 	launched := harness.Start(t, s.job(1, "publish a 1", "add n 1", "stay"))
 	alone := harness.Start(t, script("publish b 2", "add n 1", "stay"), harness.Env("VOLLEY_SERVER="+s.uri))
-	heir := harness.Start(t, s.job(1, "await n 2", "refused a", "lookup b", "take a", "take b", "await n 2"))
-	heir.Await("b is 2", 1)
+	successor := harness.Start(t, s.job(1, "await n 2", "refused a", "lookup b", "take a", "take b", "await n 2"))
+	successor.Await("b is 2", 1)
 	launched.Signal(syscall.SIGKILL)
 	alone.Signal(syscall.SIGKILL)
-	heir.Wait().OK(t)
+	successor.Wait().OK(t)
 }
 
 func TestDeadServer(t *testing.T) {

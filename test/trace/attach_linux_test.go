@@ -46,6 +46,7 @@ func attach(t *testing.T, words ...any) *harness.Process {
 func nameOf(p *harness.Process) string { return fmt.Sprint("pid ", p.PID()) }
 
 func TestAttachingLastsUntilAllHaveExited(t *testing.T) {
+	t.Parallel()
 	first, releaseFirst := startHeld(t, harness.Program("obey", "8000"))
 	second, releaseSecond := startHeld(t, append([]string{"sh", "-c", `echo ready; read line; "$@"; :`, "sh"}, harness.Program("call", "12000")...))
 	bystander, releaseBystander := startHeld(t, harness.Program("obey", "20000"))
@@ -64,6 +65,7 @@ func TestAttachingLastsUntilAllHaveExited(t *testing.T) {
 }
 
 func TestDetachingLeavesTheProcessRunning(t *testing.T) {
+	t.Parallel()
 	target, release := startHeld(t, harness.Program("obey", "0"))
 	tracer := attach(t, "--pid", target.PID())
 	tracer.Signal(unix.SIGINT)
@@ -74,6 +76,7 @@ func TestDetachingLeavesTheProcessRunning(t *testing.T) {
 }
 
 func TestAttachingInAPIDNamespace(t *testing.T) {
+	t.Parallel()
 	script := `(while :; do :; done) & echo "target $!"; "$@" $!`
 	command := append([]string{"unshare", "--pid", "--kill-child", "sh", "-c", script, "sh"}, tracing(t, "--timeout", "100ms", "--pid")...)
 	r := reportOf(t, harness.Start(t, command))
@@ -81,6 +84,7 @@ func TestAttachingInAPIDNamespace(t *testing.T) {
 }
 
 func TestBadPIDs(t *testing.T) {
+	t.Parallel()
 	target, _ := startHeld(t, harness.Program("obey", "0"))
 	tasks, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", target.PID()))
 	require.NoError(t, err)

@@ -69,12 +69,14 @@ func call(args []string) error {
 }
 
 func TestSystemCallsOfEveryThread(t *testing.T) {
+	t.Parallel()
 	r := traced(t, "-n", 1, harness.Program("call", "40000"), ":", "-n", 1, harness.Program("call", "8000"))
 	assert.Contains(t, r.details("rank 0").text, "system calls: getppid 40000,")
 	assert.Contains(t, r.details("rank 1").text, "getppid 8000,")
 }
 
 func TestCountingStartsAtTheFirstInstruction(t *testing.T) {
+	t.Parallel()
 	program := testenv.Command(t, "true")
 	r := traced(t, "-n", 1, program)
 	log := harness.Start(t, []string{testenv.Command(t, "strace"), "-qq", program}).Wait().OK(t).Stderr
@@ -96,6 +98,7 @@ func touch(args []string) error {
 }
 
 func TestPageFaults(t *testing.T) {
+	t.Parallel()
 	r := traced(t, "-n", 1, harness.Program("touch", "0"), ":", "-n", 1, harness.Program("touch", "10000"))
 	assert.InDelta(t, 10000, r.count("rank 1", "faults")-r.count("rank 0", "faults"), 300, "Go's own start varies")
 }
@@ -129,6 +132,7 @@ func pageIn(args []string) error {
 }
 
 func TestMajorFaults(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	var system unix.Statfs_t
 	if err := unix.Statfs(dir, &system); err != nil || system.Type == unix.TMPFS_MAGIC {

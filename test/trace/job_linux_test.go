@@ -15,6 +15,7 @@ import (
 )
 
 func TestAWrapperIsFollowed(t *testing.T) {
+	t.Parallel()
 	for name, script := range map[string]string{
 		"child":         `"$@" 4000; "$@" 8000 join; "$@" 4000`,
 		"exec":          `"$@" 4000; exec "$@" 8000`,
@@ -29,6 +30,7 @@ func TestAWrapperIsFollowed(t *testing.T) {
 }
 
 func TestGoRunIsFollowed(t *testing.T) {
+	t.Parallel()
 	r := traced(t, "-n", 1, "go", "run", "github.com/volley/volley/examples/ring")
 	assert.Contains(t, r.text, `rank 0: "ring", pid`)
 }
@@ -42,12 +44,14 @@ func spawn([]string) error {
 }
 
 func TestSpawnedRanksAreApart(t *testing.T) {
+	t.Parallel()
 	r := traced(t, "-n", 1, harness.Program("spawn"))
 	assert.Regexp(t, `getppid 800\d,`, r.details("job 1 rank 0").text)
 	assert.Less(t, r.count("rank 0", "syscalls"), r.count("job 1 rank 0", "syscalls"))
 }
 
 func TestTheStatusIsTheJobs(t *testing.T) {
+	t.Parallel()
 	for status, words := range map[int][]string{
 		7:   {"-n", "1", "sh", "-c", "exit 7"},
 		124: {"--timeout", "50ms", "-n", "1", "sleep", "100"},
@@ -62,6 +66,7 @@ func TestTheStatusIsTheJobs(t *testing.T) {
 }
 
 func TestAnInterruptedJobIsReported(t *testing.T) {
+	t.Parallel()
 	p := harness.Start(t, tracing(t, "-n", 2, "sh", "-c", "echo ready; exec sleep 100"))
 	p.Await("ready", 2)
 	p.Signal(unix.SIGINT)
@@ -71,6 +76,7 @@ func TestAnInterruptedJobIsReported(t *testing.T) {
 }
 
 func TestOutputFile(t *testing.T) {
+	t.Parallel()
 	path := filepath.Join(t.TempDir(), "report")
 	assert.Equal(t, "hello\n", traced(t, "--output", path, "-n", 1, "echo", "hello").text)
 	text, err := os.ReadFile(path)
@@ -86,6 +92,7 @@ func TestOutputFile(t *testing.T) {
 }
 
 func TestRanksOnOtherHostsAreSaidToBeLeftOut(t *testing.T) {
+	t.Parallel()
 	command := tracing(t, "--host", "head,h1", "-n", 2, harness.Program("ring"))
 	cluster := testbed.New(t, 1)
 	r := reportOf(t, cluster.Head.Start(command))

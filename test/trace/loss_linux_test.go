@@ -25,6 +25,7 @@ func lossyHost(t *testing.T, drops int) *testbed.Host {
 }
 
 func TestDroppedPackets(t *testing.T) {
+	t.Parallel()
 	command := tracing(t, "--param", "btl=self,tcp", "-n", 2, harness.Program("pingpong", "5", "6000"))
 	host := lossyHost(t, 2)
 	r := reportOf(t, host.Start(command))
@@ -65,6 +66,7 @@ func unheard([]string) error {
 }
 
 func TestRetransmitsOfWhatWasSentBeforeAttaching(t *testing.T) {
+	t.Parallel()
 	tracing(t)
 	sender, release := startHeld(t, lossyHost(t, 1000).Command(harness.Program("unheard")...))
 	bystander, _ := startHeld(t, harness.Program("obey", "0"))

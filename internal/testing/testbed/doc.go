@@ -1,4 +1,4 @@
-// Package testbed makes hosts for tests of jobs that span several. It needs Linux and root.
+// Package testbed makes hosts for tests of jobs that span several. Hosts need Linux and root.
 //
 // Each host has its own network, host name, /dev/shm and /run, and a real sshd. The rest of the file
 // system is shared, and so are process ids, so a test can signal what it has started anywhere. The

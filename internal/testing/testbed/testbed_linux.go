@@ -32,7 +32,9 @@ func New(t testing.TB, n int) *Cluster {
 	c := &Cluster{t: t, Dir: t.TempDir()}
 	c.configure(n)
 	c.Head = c.boot("head", "")
-	c.Head.Shell(`ssh-keygen -q -t ed25519 -N '' -f key; echo "* $(cat key.pub)" >known_hosts
+	// A shell makes bin/ssh. If this process wrote it, another test's fork could keep it open, and so unable to run.
+	c.Head.Shell(`install -D ssh.sh bin/ssh
+		ssh-keygen -q -t ed25519 -N '' -f key; echo "* $(cat key.pub)" >known_hosts
 		ip link add br0 type bridge; ip addr add 10.77.0.254/24 dev br0; ip link set br0 up`)
 	sshd := testenv.Command(t, "sshd") + ` -D -e -f "$PWD/sshd_config"`
 	for i := 1; i <= n; i++ {
@@ -50,12 +52,11 @@ func (c *Cluster) configure(n int) {
 	for i := 1; i <= n; i++ {
 		hosts = fmt.Appendf(hosts, "10.77.0.%d h%[1]d\n", i)
 	}
-	require.NoError(c.t, os.Mkdir(filepath.Join(c.Dir, "bin"), 0o700))
 	for name, text := range map[string]string{
-		"hosts":   string(hosts),
-		"shadow":  "root:*:::::::\n",
-		"passwd":  "root:*:0:0::DIR:/bin/sh\nsshd:*:100:65534::/run/sshd:/bin/false\n",
-		"bin/ssh": "#!/bin/sh\nexec " + testenv.Command(c.t, "ssh") + " -F DIR/ssh_config \"$@\"\n",
+		"hosts":  string(hosts),
+		"shadow": "root:*:::::::\n",
+		"passwd": "root:*:0:0::DIR:/bin/sh\nsshd:*:100:65534::/run/sshd:/bin/false\n",
+		"ssh.sh": "#!/bin/sh\nexec " + testenv.Command(c.t, "ssh") + " -F DIR/ssh_config \"$@\"\n",
 		"ssh_config": `IdentityFile DIR/key
 			IdentitiesOnly yes
 			IdentityAgent none
@@ -71,7 +72,7 @@ func (c *Cluster) configure(n int) {
 			SetEnv "GORACE=atexit_sleep_ms=0 halt_on_error=1"
 		`,
 	} {
-		require.NoError(c.t, os.WriteFile(filepath.Join(c.Dir, name), []byte(strings.ReplaceAll(text, "DIR", c.Dir)), 0o700))
+		require.NoError(c.t, os.WriteFile(filepath.Join(c.Dir, name), []byte(strings.ReplaceAll(text, "DIR", c.Dir)), 0o600))
 	}
 }
 
