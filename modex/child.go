@@ -4,10 +4,10 @@ import (
 	"context"
 	"os/signal"
 	"sync"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/volley/volley/internal/pmi"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // parentClient is the connection to a launcher that is only the process which spawned this job. That
@@ -50,9 +50,9 @@ func (c *parentClient) Get(ctx context.Context, key string) (value string, found
 
 // Abort also ends the siblings, which share its process group, since the parent may not be there to.
 func (c *parentClient) Abort(status int) {
-	signal.Ignore(unix.SIGTERM)
+	signal.Ignore(syscall.SIGTERM)
 	c.Client.Abort(status)
-	_ = unix.Kill(0, unix.SIGTERM) // cannot fail
+	proc.Kill(0, syscall.SIGTERM)
 }
 
 func (c *parentClient) Close() error {

@@ -6,8 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/volley/volley/internal/pmi"
 )
@@ -33,7 +32,7 @@ func withHydra(m Modex, err error) (Modex, error) {
 // ExpectFailures comes before the Fence. The program's own channels still get the signal.
 func (m *hydraModex) ExpectFailures() {
 	m.signals = make(chan os.Signal, 1)
-	signal.Notify(m.signals, unix.SIGUSR1)
+	signal.Notify(m.signals, syscall.SIGUSR1)
 }
 
 func (m *hydraModex) AwaitFailures(ctx context.Context) (ranks []int, err error) {

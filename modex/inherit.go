@@ -2,14 +2,12 @@ package modex
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/internal/pmi"
+	"github.com/volley/volley/internal/sys"
 )
 
 // inherited is the launcher's socket, or nil. It is claimed as the program starts, so that no
@@ -25,13 +23,10 @@ func claimSocket() *launcherSocket {
 		return nil
 	}
 	// A descriptor that closes on exec was opened by this process, and has the number by chance.
-	if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
+	if !sys.SurvivesExec(int(fd)) || !sys.IsStreamSocket(int(fd)) {
 		return nil
 	}
-	if kind, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_TYPE); err != nil || kind != unix.SOCK_STREAM {
-		return nil
-	}
-	unix.CloseOnExec(int(fd))
+	sys.CloseOnExec(int(fd))
 	return &launcherSocket{fd: int(fd)}
 }
 
@@ -45,9 +40,10 @@ func (s *launcherSocket) join(ctx context.Context) (Modex, error) {
 		return nil, err
 	}
 	// A child may be given some other socket under the same number.
-	if err := errors.Join(os.Unsetenv(pmi.EnvFD), unix.SetNonblock(s.fd, true)); err != nil {
+	if err := os.Unsetenv(pmi.EnvFD); err != nil {
 		return nil, fmt.Errorf("taking the launcher's socket: %w", err)
 	}
+	sys.SetNonblock(s.fd)
 	var m *pmiModex
 	client, err := greet(ctx, os.NewFile(uintptr(s.fd), pmi.EnvFD), rank)
 	if err == nil {
@@ -55,7 +51,7 @@ func (s *launcherSocket) join(ctx context.Context) (Modex, error) {
 	}
 	var extended Modex
 	if err == nil {
-		if extended, err = m.extend(s.fd); err != nil {
+		if extended, err = m.extend(); err != nil {
 			_ = m.Close() // err is the cause
 		}
 	}

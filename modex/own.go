@@ -19,8 +19,8 @@ type ownModex struct {
 // Launcher returns the connection, for what only volley's launcher serves.
 func (m ownModex) Launcher() *pmi.Client { return m.launcher }
 
-// extend returns m with all that its launcher can do. The socket is the one that m's client has.
-func (m *pmiModex) extend(socket int) (Modex, error) {
+// extend returns m with all that its launcher can do.
+func (m *pmiModex) extend() (Modex, error) {
 	client, isVersion1 := m.client.(*pmi.Client)
 	if isVersion1 && strings.HasPrefix(client.Store(), pmi.ParentStore) {
 		parent := &parentClient{Client: client}
@@ -31,7 +31,7 @@ func (m *pmiModex) extend(socket int) (Modex, error) {
 	if !isVersion1 || !strings.HasPrefix(client.Store(), pmi.OwnStore) {
 		return m, nil
 	}
-	m.lifeline, _ = pmi.SendLifeline(socket) // the job runs as well without one
+	m.lifeline, _ = client.SendLifeline() // the job runs as well without one
 	own := ownModex{m, client}
 	if !strings.HasPrefix(client.Store(), pmi.TolerantStore) {
 		return own, nil

@@ -8,8 +8,11 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"syscall"
+	"time"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys"
 )
 
 // ownRecords collects what a rank puts, for a modex that publishes it all at the fence.
@@ -64,5 +67,10 @@ func noRecord(rank int, key string) error {
 
 func announceAbort(rank int, reason string) {
 	fmt.Fprintf(os.Stderr, "volley: abort at rank %d: %s\n", rank, reason)
-	drainStderr()
+	// Hydra drops what it has not read when it hears of an abort, so give it a moment to read the reason.
+	if info, err := os.Stderr.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+		for i := 0; i < 500 && sys.Unread(syscall.Stderr) > 0; i++ {
+			time.Sleep(time.Millisecond)
+		}
+	}
 }

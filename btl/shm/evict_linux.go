@@ -1,10 +1,6 @@
 package shm
 
-import (
-	"time"
-
-	"golang.org/x/sys/unix"
-)
+import "time"
 
 // Evict follows Abort when the peer has been declared failed. If it has stopped with a claim open, it
 // could write to this process whenever it woke, so the link cannot end while it lives. It gets one more
@@ -21,7 +17,7 @@ func (l *link) Evict() {
 	time.AfterFunc(host.Timeout, func() {
 		host.Do(func() {
 			if stuck() && l.pid > 0 && l.peerLives() {
-				err := unix.Kill(l.pid, unix.SIGKILL)
+				err := kill(l.pid)
 				host.Logger.Warn("volley: killing a failed rank that has stopped while it writes to this one", "pid", l.pid, "error", err)
 			}
 		})

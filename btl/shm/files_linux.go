@@ -3,10 +3,10 @@ package shm
 import (
 	"errors"
 	"math"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A file goes to a peer over the link's socket, with a byte that tells it from a knock. Both ends count
@@ -52,8 +52,7 @@ func (l *link) Shares(buf []byte) bool {
 
 // pass returns the file's number, or 0 if the socket does not take it.
 func (l *link) pass(f *btl.File) uint32 {
-	if l.Ending || l.sent == math.MaxUint32 ||
-		unix.Sendmsg(l.socket, []byte{fileByte}, unix.UnixRights(f.FD), nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) != nil {
+	if l.Ending || l.sent == math.MaxUint32 || sendFile(l.socket, f.FD) != nil {
 		return 0
 	}
 	l.sent++
@@ -66,7 +65,7 @@ func (l *link) locate(buf []byte) location {
 		number := l.passed[f]
 		if number == 0 {
 			if number = l.pass(f); number == 0 {
-				return location{address: addressOf(buf)}
+				return location{address: uint64(sys.Address(buf))}
 			}
 			if l.passed == nil {
 				l.passed = map[*btl.File]uint32{}
@@ -75,7 +74,7 @@ func (l *link) locate(buf []byte) location {
 		}
 		return location{file: number, address: uint64(offset)}
 	}
-	return location{address: addressOf(buf)}
+	return location{address: uint64(sys.Address(buf))}
 }
 
 // A location is an offset in a file, or with file 0 an address in a process.
@@ -119,9 +118,9 @@ func (l *link) readSocket() (read, hungUp bool) {
 		l.mapFile(fd)
 	}
 	if fd >= 0 {
-		closeFD(fd)
+		sys.Close(fd)
 	}
-	return errno == 0, errno != 0 && errno != unix.EAGAIN && errno != unix.EINTR
+	return errno == 0, errno != 0 && errno != syscall.EAGAIN && errno != syscall.EINTR
 }
 
 func (l *link) mapFile(fd int) {
@@ -148,7 +147,7 @@ func (l *link) takeForget(record []byte) error {
 		return errors.New("a damaged record about a file")
 	}
 	if memory := l.takeFile(le.Uint32(record)); memory != nil {
-		unix.Munmap(memory)
+		sys.Unmap(memory)
 	}
 	return nil
 }
@@ -170,7 +169,7 @@ func (l *link) sendForgets() (work int) {
 
 func (l *link) unmapFiles() {
 	for _, memory := range l.mapped {
-		unix.Munmap(memory)
+		sys.Unmap(memory)
 	}
 	l.files = files{}
 }

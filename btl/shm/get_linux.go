@@ -5,9 +5,8 @@ import (
 	"errors"
 	"os"
 	"sync/atomic"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/ring"
@@ -202,7 +201,7 @@ func (l *link) read(g *get, start int) error {
 		return errOutOfReach
 	}
 	g.byPID = true
-	errno := crossCopy(unix.SYS_PROCESS_VM_READV, l.pid, dst, g.src.address+uint64(start))
+	errno := crossCopy(readPeer, l.pid, dst, g.src.address+uint64(start))
 	if errno == 0 {
 		return nil
 	}
@@ -215,7 +214,7 @@ func closeClaims(word *atomic.Uint64) { word.Or(uint64(claims(0).closed())) }
 
 // refused reports whether err means that the call will never work, and logs that once.
 func (l *link) refused(err error) bool {
-	if !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.ENOSYS) && !errors.Is(err, unix.EACCES) {
+	if !errors.Is(err, syscall.EPERM) && !errors.Is(err, syscall.ENOSYS) && !errors.Is(err, syscall.EACCES) {
 		return false
 	}
 	if t := l.transport; !t.noticed {

@@ -3,8 +3,7 @@ package shm
 import (
 	"errors"
 	"os"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 )
 
 // An offer lets the sender write part of a get. get_linux.go has its layout.
@@ -77,11 +76,11 @@ func (l *link) writeChunk(o *offer) bool {
 		return false
 	}
 	start := (c.back() - 1) * o.chunk
-	var errno unix.Errno
+	var errno syscall.Errno
 	if chunk := src[start:min(start+o.chunk, o.length)]; dst != nil {
 		copy(dst[start:], chunk)
 	} else {
-		errno = crossCopy(unix.SYS_PROCESS_VM_WRITEV, l.pid, chunk, o.dst.address+uint64(start))
+		errno = crossCopy(writePeer, l.pid, chunk, o.dst.address+uint64(start))
 	}
 	if errno == 0 {
 		word.Add(chunkWritten)

@@ -7,10 +7,9 @@ import (
 	"io"
 	"net"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/fdset"
 )
 
@@ -41,13 +40,11 @@ func (t *transport) join(ctx context.Context, conn net.Conn, line oob.ConnID, di
 	if err != nil {
 		return err
 	}
-	if l.socket, err = fdset.Detach(conn); err != nil {
-		l.socket = -1
+	if l.socket, err = sys.Detach(conn); err != nil {
 		return err
 	}
-	// The pid is as this process's namespace knows it, and 0 if the peer is outside that.
-	if peer, err := unix.GetsockoptUcred(l.socket, unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && t.config.singleCopy {
-		l.pid = int(peer.Pid)
+	if t.config.singleCopy {
+		l.pid = peerPID(l.socket)
 	}
 	l.canRead, l.canWrite = l.pid != 0, l.pid != 0
 	t.host.Do(func() { err = t.attach(l, line) })
@@ -66,9 +63,9 @@ func (l *link) offerSegment(conn *net.UnixConn) error {
 	if err != nil {
 		return err
 	}
-	defer closeFD(fd)
+	defer sys.Close(fd)
 	l.use(memory)
-	if err := sendFDs(conn, l.transport.bellFD, fd); err != nil {
+	if err := sys.SendFDs(conn, 0, l.transport.bellFD, fd); err != nil {
 		return err
 	}
 	if _, err := io.ReadFull(conn, make([]byte, 1)); err != nil {
@@ -78,7 +75,7 @@ func (l *link) offerSegment(conn *net.UnixConn) error {
 }
 
 func (l *link) takeSegment(conn *net.UnixConn) error {
-	if err := sendFDs(conn, l.transport.bellFD); err != nil {
+	if err := sys.SendFDs(conn, 0, l.transport.bellFD); err != nil {
 		return err
 	}
 	return receiveFDs(conn, 2, func(fds []int) (err error) {
@@ -122,24 +119,14 @@ func (l *link) giveUp(reason error) {
 	l.release()
 }
 
-func sendFDs(conn *net.UnixConn, fds ...int) error {
-	_, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil)
-	return err
-}
-
 // receiveFDs lends the next count descriptors to use.
 func receiveFDs(conn *net.UnixConn, count int, use func(fds []int) error) error {
-	control := make([]byte, unix.CmsgSpace(4*count))
-	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	_, fds, err := sys.ReadFDs(conn, make([]byte, 1), count)
 	if err != nil {
 		return err
 	}
-	var fds []int
-	if messages, _ := unix.ParseSocketControlMessage(control[:n]); len(messages) == 1 {
-		fds, _ = unix.ParseUnixRights(&messages[0])
-	}
 	for _, fd := range fds {
-		defer closeFD(fd)
+		defer sys.Close(fd)
 	}
 	if len(fds) != count {
 		return errors.New("the peer's shared memory did not arrive: it has gone, or this process is out of descriptors")

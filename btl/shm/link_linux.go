@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/ring"
+	"github.com/volley/volley/internal/sys"
 )
 
 // The kinds of record in a ring, besides frames.
@@ -175,7 +174,7 @@ func (l *link) Abort() {
 // stop tells the peer. The socket stays open for reading, to learn of the peer's death.
 func (l *link) stop(state uint32, err error) {
 	l.mine.Stopped.Store(state)
-	_ = unix.Shutdown(l.socket, unix.SHUT_WR) // fails only if the peer is gone
+	_ = sys.CloseWrite(l.socket) // fails only if the peer is gone
 	l.Ending, l.err = true, err
 	l.addChore()
 }
@@ -201,14 +200,12 @@ func (l *link) end() (work int) {
 }
 
 func (l *link) release() {
-	if l.memory != nil {
-		unix.Munmap(l.memory)
-	}
+	sys.Unmap(l.memory)
 	if l.bell != nil {
 		l.bell.unmap()
 	}
 	if l.socket >= 0 {
-		closeFD(l.socket)
+		sys.Close(l.socket)
 	}
 	l.memory, l.bell, l.mine, l.theirs, l.rings = nil, nil, nil, nil, rings{Ending: true}
 	l.singleCopy = singleCopy{}

@@ -3,14 +3,11 @@ package shm
 import (
 	"fmt"
 	"math/bits"
-	"os"
 	"sync/atomic"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/ring"
+	"github.com/volley/volley/internal/sys"
 )
 
 // This file lays out what processes share. Words that different cores write lie 128 bytes apart,
@@ -50,8 +47,6 @@ const (
 	stateAborted
 )
 
-var _ [controlSize - 2*unsafe.Sizeof(side{})]byte
-
 type segment []byte
 
 // Smaller rings are there to save memory, and so come without trays.
@@ -73,7 +68,7 @@ func (s segment) trays() []byte { return s[controlSize+2*s.ringSize():] }
 
 // half returns the side and the inbound ring of the dialer or of the acceptor.
 func (s segment) half(dialer bool) (*side, []byte) {
-	sides, rings := (*[2]side)(unsafe.Pointer(&s[0])), s[controlSize:]
+	sides, rings := sys.At[[2]side](s), s[controlSize:]
 	if dialer {
 		return &sides[0], rings[:s.ringSize()]
 	}
@@ -93,65 +88,48 @@ type bell struct {
 	asleep  atomic.Uint32 // its process waits on its sockets, so a ring must send a byte too
 }
 
-const bellSize = int(unsafe.Sizeof(bell{}))
-
 func newBell() (*bell, int, error) {
 	memory, fd, err := create(bellSize)
-	return (*bell)(unsafe.Pointer(unsafe.SliceData(memory))), fd, err
+	if err != nil {
+		return nil, -1, err
+	}
+	return sys.At[bell](memory), fd, nil
 }
 
 func openBell(fd int) (*bell, error) {
 	memory, err := open(fd, func(size int) bool { return size == bellSize })
-	return (*bell)(unsafe.Pointer(unsafe.SliceData(memory))), err
+	if err != nil {
+		return nil, err
+	}
+	return sys.At[bell](memory), nil
 }
 
-func (b *bell) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(b)), bellSize) }
+func (b *bell) unmap() { sys.Unmap(b.bytes()) }
 
-func (b *bell) unmap() { unix.Munmap(b.bytes()) }
-
-// create reserves the memory at once and fixes its size, so that no access can raise SIGBUS.
+// create makes memory to share with a peer.
 func create(size int) (memory []byte, fd int, err error) {
-	if fd, err = unix.MemfdCreate("volley", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING); err != nil {
-		return nil, -1, os.NewSyscallError("memfd_create", err)
-	}
-	for err = unix.EINTR; err == unix.EINTR; { //nolint:errorlint // a bare Errno
-		err = unix.Fallocate(fd, 0, 0, int64(size))
-	}
-	if err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
-	}
-	if err == nil {
-		memory, err = mapShared(fd, size)
-	}
+	fd, err = sys.NewSealedFile("volley", size, nil)
 	if err != nil {
-		closeFD(fd)
 		return nil, -1, fmt.Errorf("reserving %d bytes of shared memory: %w", size, err)
+	}
+	if memory, err = mapShared(fd, size); err != nil {
+		sys.Close(fd)
+		return nil, -1, fmt.Errorf("mapping %d bytes of shared memory: %w", size, err)
 	}
 	return memory, fd, nil
 }
 
 // open maps memory that a peer made.
 func open(fd int, sizeFits func(int) bool) ([]byte, error) {
-	seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
-	if err != nil || seals&unix.F_SEAL_SHRINK == 0 {
-		return nil, fmt.Errorf("the peer's shared memory is not sealed (seals %#x, error %v)", seals, err) //nolint:errorlint // it may be nil
+	size, err := sys.SealedSize(fd)
+	if err != nil {
+		return nil, fmt.Errorf("the peer's shared memory: %w", err)
 	}
-	var stat unix.Stat_t
-	if err := unix.Fstat(fd, &stat); err != nil {
-		return nil, os.NewSyscallError("fstat", err)
+	if !sizeFits(size) {
+		return nil, fmt.Errorf("the peer's shared memory has the wrong size, %d bytes", size)
 	}
-	if !sizeFits(int(stat.Size)) {
-		return nil, fmt.Errorf("the peer's shared memory has the wrong size, %d bytes", stat.Size)
-	}
-	return mapShared(fd, int(stat.Size))
+	return mapShared(fd, size)
 }
 
-// mapShared fills the page tables too, up to a size, so that a ring's first lap is as quick as the others.
-func mapShared(fd, size int) ([]byte, error) {
-	flags := unix.MAP_SHARED
-	if size <= mostPopulated {
-		flags |= unix.MAP_POPULATE
-	}
-	memory, err := unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, flags)
-	return memory, os.NewSyscallError("mmap", err)
-}
+// mapShared also fills the page tables of a small file, so that the first pass through a ring takes no page faults.
+func mapShared(fd, size int) ([]byte, error) { return sys.MapShared(fd, size, size <= mostPopulated) }

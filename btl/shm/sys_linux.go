@@ -6,9 +6,31 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The system calls of the message path. None blocks, so they bypass Go's scheduler.
+// This file has the transport's own system calls and uses of package unsafe. No call blocks, so those on the message
+// path bypass Go's scheduler.
 
-func closeFD(fd int) { unix.Close(fd) }
+// Both sides fit in a segment's control area.
+var _ [controlSize - 2*unsafe.Sizeof(side{})]byte
+
+const bellSize = int(unsafe.Sizeof(bell{}))
+
+func (b *bell) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(b)), bellSize) }
+
+// peerPID returns the peer's id in this process's PID namespace, or 0 if it has none there.
+func peerPID(socket int) int {
+	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return 0
+	}
+	return int(peer.Pid)
+}
+
+func kill(pid int) error { return unix.Kill(pid, unix.SIGKILL) }
+
+// sendFile passes a descriptor, attached to a fileByte.
+func sendFile(socket, fd int) error {
+	return unix.Sendmsg(socket, []byte{fileByte}, unix.UnixRights(fd), nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+}
 
 // knock sends one byte. If it cannot, the peer has bytes to wake it already, or is gone.
 func knock(socket int) {
@@ -53,10 +75,10 @@ func connected(socket int) bool {
 	}
 }
 
-func addressOf(buf []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(buf)))) }
+// The directions of crossCopy.
+const readPeer, writePeer = unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV
 
-// crossCopy moves local, which is not empty, from or to an address in another process. call is
-// SYS_PROCESS_VM_READV or SYS_PROCESS_VM_WRITEV.
+// crossCopy copies local, which is not empty, from or to an address in another process.
 func crossCopy(call uintptr, pid int, local []byte, address uint64) unix.Errno {
 	here, there := unix.Iovec{Base: &local[0]}, unix.RemoteIovec{Base: uintptr(address), Len: len(local)}
 	here.SetLen(len(local))

@@ -9,8 +9,6 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/sys"
@@ -104,7 +102,7 @@ func (t *transport) Close() error {
 
 func (t *transport) releaseBell() {
 	t.bell.unmap()
-	closeFD(t.bellFD)
+	sys.Close(t.bellFD)
 }
 
 // Note says how long messages will move, for volley info.
@@ -114,7 +112,7 @@ func (t *transport) Note() string {
 		return twoCopies + "shm_single_copy is off"
 	}
 	probe := make([]byte, 1)
-	if errno := crossCopy(unix.SYS_PROCESS_VM_READV, os.Getpid(), probe, addressOf(t.bell.bytes())); errno != 0 {
+	if errno := crossCopy(readPeer, os.Getpid(), probe, uint64(sys.Address(t.bell.bytes()))); errno != 0 {
 		return twoCopies + "process_vm_readv: " + errno.Error()
 	}
 	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); len(scope) > 0 && scope[0] != '0' {

@@ -9,7 +9,7 @@ import (
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/oob/inet"
-	"github.com/volley/volley/internal/sys/fdset"
+	"github.com/volley/volley/internal/sys"
 )
 
 // The one byte that each end sends between the handshake and its first frame.
@@ -28,7 +28,7 @@ func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dial
 	probes := startProbes(conn, t.host.Timeout)
 	err := t.awaitPeer(conn, dialed)
 	if err == nil {
-		fd, err = fdset.Detach(conn)
+		fd, err = sys.Detach(conn)
 	}
 	if err != nil {
 		if dialed && oob.OwesGoodbye(context.Cause(ctx)) {

@@ -3,9 +3,8 @@ package tcp
 import (
 	"errors"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/fdset"
 )
 
@@ -82,7 +81,7 @@ func (l *link) sayGoodbye() {
 // hangUp follows the goodbye. Closing a socket with unread input resets it, which destroys its
 // unsent output, so a link that has carried anything waits for the peer to close first.
 func (l *link) hangUp() {
-	if !l.carried || unix.Shutdown(l.fd, unix.SHUT_WR) != nil {
+	if !l.carried || sys.CloseWrite(l.fd) != nil {
 		l.discardInput()
 		l.close(nil)
 		return
@@ -96,7 +95,7 @@ func (l *link) Abort() {
 	}
 	switch l.state {
 	case open: // the peer may have died with whole frames waiting here
-		_ = unix.Shutdown(l.fd, unix.SHUT_WR) // fails only if it is gone
+		_ = sys.CloseWrite(l.fd) // fails only if it is gone
 		l.state, l.err = broken, errAborted
 		l.setBlocked(false)
 		l.poller.schedule(l)
@@ -108,7 +107,7 @@ func (l *link) Abort() {
 // abort resets the connection, so that the peer need not read its way to the bad news.
 func (l *link) abort(err error) {
 	if l.state < closed {
-		_ = unix.SetsockoptLinger(l.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+		sys.ResetOnClose(l.fd)
 		l.close(err)
 	}
 }
@@ -125,7 +124,7 @@ func (l *link) close(err error) {
 func (l *link) release() {
 	l.vigil.end()
 	l.poller.remove(l)
-	unix.Close(l.fd)
+	sys.Close(l.fd)
 	l.in.consume(l.in.len(), &l.poller.buffers)
 	l.out.consume(l.out.len(), &l.poller.buffers)
 	l.placed, l.blocked = nil, false

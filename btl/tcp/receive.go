@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 )
 
 const (
@@ -49,7 +48,7 @@ func (l *link) receiveOnce() (work int, more bool) {
 	} else {
 		n, err = recvScattered(l.fd, [...][]byte{l.placed, space})
 	}
-	if errors.Is(err, unix.EAGAIN) {
+	if errors.Is(err, syscall.EAGAIN) {
 		l.in.consume(0, &l.poller.buffers)
 		return 0, false
 	}
@@ -131,7 +130,7 @@ func (l *link) discardInput() (work int) {
 	l.in.borrow(&l.poller.buffers)
 	n, err := recv(l.fd, l.in.space(0))
 	l.in.consume(0, &l.poller.buffers)
-	if errors.Is(err, unix.EAGAIN) {
+	if errors.Is(err, syscall.EAGAIN) {
 		return 0
 	}
 	if err != nil || n == 0 {

@@ -3,8 +3,7 @@ package tcp
 import (
 	"errors"
 	"os"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/volley/volley/btl"
 )
@@ -131,7 +130,7 @@ func (l *link) write(buffered int, a, b []byte) int {
 		l.out.consume(min(n, buffered), &l.poller.buffers)
 		l.poller.touch(l)
 		return max(n-buffered, 0)
-	case errors.Is(err, unix.EAGAIN):
+	case errors.Is(err, syscall.EAGAIN):
 	case l.state == open:
 		l.state, l.err = broken, os.NewSyscallError("send", err)
 		l.poller.schedule(l)

@@ -8,6 +8,7 @@ import (
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys"
 )
 
 // mostPinned is how many pieces of accesses a link keeps registered.
@@ -54,7 +55,7 @@ func (l *link) Grant(f *btl.File) []byte {
 	if !found {
 		return nil
 	}
-	return wire.WindowKey{Address: uint64(addressOf(r.kept)), Key: r.RemoteKey}.Encode()
+	return wire.WindowKey{Address: uint64(sys.Address(r.kept)), Key: r.RemoteKey}.Encode()
 }
 
 // Adapter implements btl.Accessor.
@@ -152,13 +153,13 @@ func (l *link) ask(t *transfer) bool {
 	w.Length, w.Remote, w.RemoteKey, w.Operand, w.Value = uint32(size), t.key.Address+uint64(t.asked), t.key.Key, t.Operand, t.Value
 	switch {
 	case !copying:
-		w.Local, w.LocalKey = uint64(addressOf(rest)), r.LocalKey
+		w.Local, w.LocalKey = uint64(sys.Address(rest)), r.LocalKey
 		if r.kept == nil {
 			a.pins.Push(pin{w.ID, r})
 		}
 	case inline:
 		room := d.inlineRoom(d.staged - 1)
-		w.Local, w.Flags = uint64(addressOf(room)), ibverbs.Inline
+		w.Local, w.Flags = uint64(sys.Address(room)), ibverbs.Inline
 		copy(room, rest[:size])
 	case t.Verb == btl.Put:
 		d.copied += copy(l.borrow(w), rest[:size])

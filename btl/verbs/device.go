@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/cgo/ibverbs"
+	"github.com/volley/volley/internal/sys"
 )
 
 // mostInline makes a request 256 bytes on adapters whose requests come in blocks of 64.
@@ -58,7 +58,7 @@ func (d *device) makeQueues() (err error) {
 	if err := d.makePools(); err != nil {
 		return err
 	}
-	buffers := ibverbs.Buffers{Base: addressOf(d.pools), Size: plan.BufferSize, Count: d.sizes.Receives, Key: d.poolRegion.LocalKey}
+	buffers := ibverbs.Buffers{Base: sys.Address(d.pools), Size: plan.BufferSize, Count: d.sizes.Receives, Key: d.poolRegion.LocalKey}
 	if d.queues, err = d.context.NewQueues(d.sizes.Completions, buffers); err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (d *device) fail(err error) {
 func (d *device) takeEvents() {
 	for d.failure == nil {
 		event, subject, err := d.context.NextEvent()
-		if errors.Is(err, unix.EAGAIN) {
+		if errors.Is(err, syscall.EAGAIN) {
 			return
 		}
 		if err != nil {

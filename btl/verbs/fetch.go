@@ -7,6 +7,7 @@ import (
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys"
 )
 
 // incoming is the receiving half of a link's streams. It reads offered pieces one at a time,
@@ -103,7 +104,7 @@ func (l *link) startRead(piece *wire.Piece) {
 	}
 	w := l.stage(ibverbs.Read)
 	if in.region != nil {
-		w.Local, w.LocalKey, l.device.urgent = uint64(addressOf(in.missing)), in.region.LocalKey, true
+		w.Local, w.LocalKey, l.device.urgent = uint64(sys.Address(in.missing)), in.region.LocalKey, true
 	} else {
 		in.size = min(in.bouncing, plan.BufferSize)
 		l.borrow(w)

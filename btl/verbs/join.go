@@ -18,7 +18,7 @@ import (
 	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/oob/inet"
-	"github.com/volley/volley/internal/sys/fdset"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A railError is a reason why one rail has no link. Others may still have one.
@@ -202,7 +202,7 @@ func (m *meeting) finish(ctx context.Context) error {
 	}
 	var fd int
 	if err == nil {
-		fd, err = fdset.Detach(m.conn)
+		fd, err = sys.Detach(m.conn)
 	}
 	if err != nil {
 		if m.dialed && oob.OwesGoodbye(context.Cause(ctx)) {

@@ -8,12 +8,12 @@ import (
 	"math"
 	"slices"
 	"sync"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/cgo/ibverbs"
+	"github.com/volley/volley/internal/sys"
 )
 
 // The library's own memory stays registered until it is freed. Each block and each window has a region
@@ -58,10 +58,10 @@ func (d *device) keep(memory []byte, use btl.Use) error {
 		}
 	}
 	if uint64(len(memory)) > d.attr.MaxMRSize {
-		return fmt.Errorf("%w: device %s registers at most %d bytes, not %d", unix.ENOMEM, d.name, d.attr.MaxMRSize, len(memory))
+		return fmt.Errorf("%w: device %s registers at most %d bytes, not %d", syscall.ENOMEM, d.name, d.attr.MaxMRSize, len(memory))
 	}
-	raw, err := d.context.Register(addressOf(memory), len(memory), access)
-	if limit := lockLimit(); limit != math.MaxInt && (errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.EPERM)) {
+	raw, err := d.context.Register(sys.Address(memory), len(memory), access)
+	if limit := sys.LockLimit(); limit != math.MaxInt && (errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM)) {
 		err = fmt.Errorf("%w: the locked-memory limit (ulimit -l) is %d KiB", err, limit>>10)
 	}
 	if err != nil {

@@ -6,13 +6,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
+	"github.com/volley/volley/internal/sys"
 )
 
 var (
@@ -144,7 +144,7 @@ func (l *link) advance() (idle bool) {
 }
 
 // write puts a few bytes into a side channel's empty buffer, which fails only if the peer has gone.
-func write(fd int, b []byte) { _ = unix.Send(fd, b, unix.MSG_NOSIGNAL) }
+func write(fd int, b []byte) { _ = sys.Send(fd, b) }
 
 // hasAll reports whether all that the peer sent before its goodbye is here, or is not wanted.
 func (l *link) hasAll() bool { return l.deaf || l.received >= wire.ParseGoodbye(l.goodbye) }
@@ -154,9 +154,9 @@ func (l *link) listen() {
 	if l.parted || l.hungUp {
 		return
 	}
-	n, err := unix.Read(l.fd, l.goodbye[l.heard:])
+	n, err := sys.Read(l.fd, l.goodbye[l.heard:])
 	switch {
-	case err == unix.EAGAIN || err == unix.EINTR:
+	case err == syscall.EAGAIN || err == syscall.EINTR:
 	case n <= 0:
 		l.hungUp = true
 		l.halt(errNoGoodbye)
@@ -194,7 +194,7 @@ func (l *link) release() {
 	l.poller.retryStalled()
 	if l.fd >= 0 {
 		l.poller.forget(l.fd)
-		unix.Close(l.fd)
+		sys.Close(l.fd)
 	}
 }
 

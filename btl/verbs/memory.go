@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"runtime"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
@@ -38,8 +35,6 @@ type region struct {
 	kept   []byte // all of it, if it outlives transfers
 }
 
-func addressOf(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
-
 func (d *device) register(b []byte, access ibverbs.Access) (r *region, err error) {
 	if n := len(d.spare) - 1; n >= 0 {
 		r, d.spare = d.spare[n], d.spare[:n]
@@ -47,7 +42,7 @@ func (d *device) register(b []byte, access ibverbs.Access) (r *region, err error
 		r = new(region)
 	}
 	r.pinner.Pin(&b[0])
-	if r.Region, err = d.context.Register(addressOf(b), len(b), access); err != nil {
+	if r.Region, err = d.context.Register(sys.Address(b), len(b), access); err != nil {
 		d.recycle(r)
 		return nil, err
 	}
@@ -87,8 +82,8 @@ func (p *port) registerPiece(b []byte, access ibverbs.Access) (r *region, size i
 func (d *device) makePools() (err error) {
 	buffers := d.sizes.Receives + d.sizes.Sends
 	size := buffers*plan.BufferSize + ibverbs.PostBatch*mostInline
-	if d.pools, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS); err != nil {
-		return os.NewSyscallError("mmap", err)
+	if d.pools, err = sys.MapAnonymous(size); err != nil {
+		return err
 	}
 	for i := d.sizes.Receives; i < buffers; i++ {
 		d.freeSends = append(d.freeSends, int32(i))
@@ -102,9 +97,7 @@ func (d *device) freePools() (err error) {
 		err = d.poolRegion.Deregister()
 		d.recycle(d.poolRegion)
 	}
-	if d.pools != nil {
-		unix.Munmap(d.pools)
-	}
+	sys.Unmap(d.pools)
 	return err
 }
 
@@ -117,17 +110,10 @@ func (d *device) inlineRoom(request int) []byte {
 	return d.pools[len(d.pools)-(request+1)*mostInline:][:mostInline]
 }
 
-// lockLimit returns how many bytes this process may lock, unless it is privileged.
-func lockLimit() int {
-	var limit unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // cannot fail
-	return int(min(limit.Cur, math.MaxInt))
-}
-
 // blameLockLimit explains the errors with which the kernel refuses to lock memory.
 func (d *device) blameLockLimit(err error) error {
-	limit := lockLimit()
-	if limit == math.MaxInt || !errors.Is(err, unix.ENOMEM) && !errors.Is(err, unix.EPERM) {
+	limit := sys.LockLimit()
+	if limit == math.MaxInt || !errors.Is(err, syscall.ENOMEM) && !errors.Is(err, syscall.EPERM) {
 		return err
 	}
 	return fmt.Errorf("%w: the locked-memory limit (ulimit -l) is %d KiB, and the device needs %d KiB and more for each peer",

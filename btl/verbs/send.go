@@ -6,6 +6,7 @@ import (
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A batch is the requests that one link has made, and not yet posted.
@@ -88,7 +89,7 @@ func (l *link) borrow(w *ibverbs.Work) []byte {
 	l.buffers[w.ID%plan.MaxWindow] = number
 	l.borrowed++
 	buffer := d.buffer(number)
-	w.Local, w.LocalKey = uint64(addressOf(buffer)), d.poolRegion.LocalKey
+	w.Local, w.LocalKey = uint64(sys.Address(buffer)), d.poolRegion.LocalKey
 	return buffer
 }
 
@@ -108,7 +109,7 @@ func (l *link) stageSend(kind wire.Kind, size int) (room []byte) {
 		return l.borrow(w)[:size]
 	}
 	room = d.inlineRoom(d.staged - 1)
-	w.Local, w.Flags = uint64(addressOf(room)), ibverbs.Inline
+	w.Local, w.Flags = uint64(sys.Address(room)), ibverbs.Inline
 	return room[:size]
 }
 

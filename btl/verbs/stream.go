@@ -8,6 +8,7 @@ import (
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys"
 )
 
 const (
@@ -96,7 +97,7 @@ func (l *link) offerPiece(s *stream) bool {
 	}
 	d.lent += size
 	l.out.offers.Push(offer{r, size, size == len(rest)})
-	l.stagePiece(wire.Offered, s, wire.Piece{Length: size, Address: uint64(addressOf(rest)), Key: r.RemoteKey}, nil)
+	l.stagePiece(wire.Offered, s, wire.Piece{Length: size, Address: uint64(sys.Address(rest)), Key: r.RemoteKey}, nil)
 	d.post() // the peer reads this piece while the next is registered
 	return true
 }

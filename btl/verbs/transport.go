@@ -15,6 +15,7 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/oob/inet"
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/fdset"
 )
 
@@ -71,7 +72,7 @@ func (t *transport) openDevices() error {
 			usable = append(usable, d)
 		}
 	}
-	limit := lockLimit()
+	limit := sys.LockLimit()
 	for _, d := range usable {
 		d.ports = d.ports[:min(len(d.ports), inet.MaxRails-len(t.ports))]
 		err := fmt.Errorf("%d ports are in use already", inet.MaxRails)

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"unicode"
 
 	"github.com/volley/volley/internal/launch/daemon"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // The scripts that start a keeper on another host. Nothing of the job is in them. Each is one line
@@ -35,7 +37,9 @@ func agentCommand(agent []string, login string, preload []byte) (*exec.Cmd, erro
 	}
 	remote := "exec sh -c " + quote(script) + " sh " + quote(argument)
 	cmd := exec.Command(agent[0], slices.Concat(agent[1:], []string{login, remote})...)
-	cmd.SysProcAttr = agentAttributes()
+	// A new session keeps the agent from the terminal, whose signals would cut the channel, and on which many
+	// agents could not all ask for passwords. The signal ends one that is stuck when the launcher is killed.
+	cmd.SysProcAttr = proc.WithParentDeathSignal(&syscall.SysProcAttr{Setsid: true}, syscall.SIGTERM)
 	return cmd, err
 }
 

@@ -2,9 +2,8 @@ package launch
 
 import (
 	"fmt"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/pmi"
 )
@@ -44,7 +43,7 @@ func (l *launcher) blame(force bool) {
 		}
 		return
 	}
-	l.pronounce(verdict{status: r.fault.Status, line: l.describe(r) + " " + r.fault.What, aborted: !r.fault.Exit && !r.fault.Absent}, unix.SIGTERM)
+	l.pronounce(verdict{status: r.fault.Status, line: l.describe(r) + " " + r.fault.What, aborted: !r.fault.Exit && !r.fault.Absent}, syscall.SIGTERM)
 }
 
 func (l *launcher) describe(r *rank) string {

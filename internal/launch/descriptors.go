@@ -3,7 +3,7 @@ package launch
 import (
 	"os"
 
-	"golang.org/x/sys/unix"
+	"github.com/volley/volley/internal/sys"
 )
 
 // highDescriptor is at least the number at which a daemon puts a rank's PMI socket.
@@ -16,12 +16,12 @@ func widenDescriptors() (release func()) {
 	go func() {
 		null, _ := os.Open(os.DevNull) // after an error here, spawns are only slower
 		defer null.Close()
-		fd, _ := unix.FcntlInt(null.Fd(), unix.F_DUPFD_CLOEXEC, highDescriptor)
+		fd, _ := sys.Dup(int(null.Fd()), highDescriptor)
 		held <- fd
 	}()
 	return func() {
 		if fd := <-held; fd >= highDescriptor {
-			unix.Close(fd)
+			sys.Close(fd)
 		}
 	}
 }

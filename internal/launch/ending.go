@@ -2,12 +2,12 @@ package launch
 
 import (
 	"errors"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/pmi"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // lastWordPatience bounds a wait for writes that are worth making only if they are quick.
@@ -47,30 +47,30 @@ func dismissal(why string) verdict {
 
 func refused(r control.Refusal) verdict { return verdict{status: r.Status, err: r.Why} }
 
-func stoppedBy(sig unix.Signal) verdict {
+func stoppedBy(sig syscall.Signal) verdict {
 	return verdict{status: control.StatusSignal + int(sig), line: "the job was ended by " + pmi.SignalName(sig)}
 }
 
 func brokenOutput(err error) verdict {
-	if errors.Is(err, unix.EPIPE) { // the reader has seen enough
-		return verdict{status: control.StatusSignal + int(unix.SIGPIPE)}
+	if errors.Is(err, syscall.EPIPE) { // the reader has seen enough
+		return verdict{status: control.StatusSignal + int(syscall.SIGPIPE)}
 	}
 	return verdict{status: control.StatusFailed, err: "cannot write the job's output: " + err.Error()}
 }
 
-func (l *launcher) signalRanks(sig unix.Signal) {
-	l.broadcast(control.Signal{Name: unix.SignalName(sig), Ending: l.ending()})
+func (l *launcher) signalRanks(sig syscall.Signal) {
+	l.broadcast(control.Signal{Name: proc.SignalName(sig), Ending: l.ending()})
 }
 
 func (l *launcher) ending() bool { return l.verdict.status != 0 }
 
 // end asks the ranks to end, unless the job was ending already.
-func (l *launcher) end(v verdict, sig unix.Signal) {
+func (l *launcher) end(v verdict, sig syscall.Signal) {
 	l.blame(true) // a failure that came earlier stands
 	l.pronounce(v, sig)
 }
 
-func (l *launcher) pronounce(v verdict, sig unix.Signal) {
+func (l *launcher) pronounce(v verdict, sig syscall.Signal) {
 	if l.ending() {
 		return
 	}
@@ -99,7 +99,7 @@ func (l *launcher) lose(h *host, cause error) {
 	if l.FT && l.unready == 0 && !l.ending() {
 		l.abandon(h, cause)
 	} else {
-		l.pronounce(v, unix.SIGTERM)
+		l.pronounce(v, syscall.SIGTERM)
 	}
 }
 

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // A family is the job that Run was given, which is the first, and all that were spawned since. It and its
@@ -67,18 +67,18 @@ func (f *family) run(ctx context.Context, signals <-chan os.Signal) {
 		case work := <-f.due:
 			work()
 		case sig := <-signals:
-			f.receive(sig.(unix.Signal))
+			f.receive(sig.(syscall.Signal))
 		case err := <-f.output.broken:
-			f.stop(brokenOutput(err), unix.SIGTERM)
+			f.stop(brokenOutput(err), syscall.SIGTERM)
 		case <-cancelled:
 			cancelled, f.cancelled = nil, true
-			f.stop(verdict{status: control.StatusFailed}, unix.SIGKILL)
+			f.stop(verdict{status: control.StatusFailed}, syscall.SIGKILL)
 			f.hurry()
 		case <-abandon:
 			return
 		case <-written:
 			if len(f.output.broken) > 0 { // the last writes count too
-				f.stop(brokenOutput(<-f.output.broken), unix.SIGTERM)
+				f.stop(brokenOutput(<-f.output.broken), syscall.SIGTERM)
 			}
 			return
 		}
@@ -100,13 +100,13 @@ func (f *family) after(delay time.Duration, work func()) *time.Timer {
 func (f *family) timeOut() {
 	if slices.ContainsFunc(f.jobs, func(l *launcher) bool { return l.exited < len(l.ranks) }) {
 		f.inquire(func() {
-			f.stop(verdict{status: control.StatusTimeout, line: fmt.Sprintf("the job ran past its timeout of %v", f.first.Timeout)}, unix.SIGTERM)
+			f.stop(verdict{status: control.StatusTimeout, line: fmt.Sprintf("the job ran past its timeout of %v", f.first.Timeout)}, syscall.SIGTERM)
 		})
 	}
 }
 
 // stop ends every job, and returns those that were ending already. Their verdicts stand.
-func (f *family) stop(v verdict, sig unix.Signal) (ending []*launcher) {
+func (f *family) stop(v verdict, sig syscall.Signal) (ending []*launcher) {
 	for _, l := range f.jobs {
 		if l.blame(true); l.ending() {
 			ending = append(ending, l)
@@ -123,11 +123,11 @@ func (f *family) stop(v verdict, sig unix.Signal) (ending []*launcher) {
 }
 
 // receive takes a signal to the launcher. One that ends the jobs does not wait for an earlier inquiry.
-func (f *family) receive(sig unix.Signal) {
+func (f *family) receive(sig syscall.Signal) {
 	switch sig {
-	case unix.SIGQUIT:
+	case syscall.SIGQUIT:
 		f.inquire(func() { f.obey(sig) })
-	case unix.SIGINT, unix.SIGTERM, unix.SIGHUP:
+	case syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP:
 		f.endInquiry()
 		f.obey(sig)
 	default:
@@ -136,18 +136,18 @@ func (f *family) receive(sig unix.Signal) {
 }
 
 // obey acts on a signal.
-func (f *family) obey(sig unix.Signal) {
+func (f *family) obey(sig syscall.Signal) {
 	forwardTo := f.jobs
 	switch {
-	case sig == unix.SIGUSR1 && f.first.holding:
+	case sig == syscall.SIGUSR1 && f.first.holding:
 		f.first.release()
 		return
-	case sig != unix.SIGINT && sig != unix.SIGTERM && sig != unix.SIGHUP && sig != unix.SIGQUIT:
+	case sig != syscall.SIGINT && sig != syscall.SIGTERM && sig != syscall.SIGHUP && sig != syscall.SIGQUIT:
 	case f.forced || len(f.jobs) > 0 && !slices.ContainsFunc(f.jobs, func(l *launcher) bool { return !l.killed }):
 		f.stop(stoppedBy(sig), sig)
 		f.hurry()
 		return
-	case f.asked && sig == unix.SIGINT:
+	case f.asked && sig == syscall.SIGINT:
 		f.force()
 		return
 	default:
@@ -157,7 +157,7 @@ func (f *family) obey(sig unix.Signal) {
 	for _, l := range forwardTo {
 		l.signalRanks(sig)
 	}
-	if sig == unix.SIGTSTP {
+	if sig == syscall.SIGTSTP {
 		f.suspend()
 	}
 }
@@ -179,7 +179,7 @@ func (f *family) suspend() {
 			time.Sleep(time.Millisecond)
 		}
 	}
-	_ = unix.Kill(os.Getpid(), unix.SIGSTOP) // cannot fail
+	proc.Kill(os.Getpid(), syscall.SIGSTOP)
 }
 
 // hurry hangs up on the daemons, which then kill their ranks and drop their output.

@@ -11,14 +11,14 @@ import (
 	"os/exec"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
 	"github.com/volley/volley/internal/launch/placement"
 	"github.com/volley/volley/internal/registry"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // exitPatience bounds the wait for a daemon or its agent to exit, once the channel has ended.
@@ -152,13 +152,13 @@ func (h *host) listen(orders, reports *os.File, silence time.Duration, tell func
 func (h *host) reap(expected bool) error {
 	pid := h.cmd.Process.Pid
 	if !expected {
-		_ = unix.Kill(-pid, unix.SIGTERM) // it may have just ended
+		proc.Kill(-pid, syscall.SIGTERM)
 	}
-	overdue := time.AfterFunc(exitPatience, func() { _ = unix.Kill(-pid, unix.SIGKILL) })
+	overdue := time.AfterFunc(exitPatience, func() { proc.Kill(-pid, syscall.SIGKILL) })
 	defer overdue.Stop()
 	err := h.cmd.Wait()
 	if h.Local {
-		daemon.KillSession(pid)
+		proc.KillSession(pid)
 	}
 	return err
 }

@@ -7,9 +7,9 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // connectInput settles how rank 0, which is on h, gets its input. On this host a file is handed
@@ -18,18 +18,12 @@ func (h *host) connectInput(input io.Reader) {
 	file, isFile := input.(*os.File)
 	switch {
 	case input == nil:
-	case isFile && inBackground(file): // it would take what is typed at the shell
+	case isFile && proc.InBackground(file): // it would take what is typed at the shell
 	case isFile && h.Local:
 		h.input, h.cmd.ExtraFiles = control.HandedInput, []*os.File{file}
 	default:
 		h.input = control.RelayedInput
 	}
-}
-
-// inBackground reports whether file is this process's terminal, and another job has its use.
-func inBackground(file *os.File) bool {
-	foreground, err := unix.IoctlGetInt(int(file.Fd()), unix.TIOCGPGRP)
-	return err == nil && foreground != syscall.Getpgrp()
 }
 
 // relayInput may outlive the job, since a Read cannot be interrupted.
@@ -54,8 +48,8 @@ func relayInput(input io.Reader, to *control.Channel) {
 // would stop it, and so lose it its daemons.
 func awaitTurn(file *os.File) {
 	for {
-		_, err := unix.Poll([]unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLIN}}, -1)
-		if !errors.Is(err, unix.EINTR) && !inBackground(file) {
+		err := sys.AwaitReadable(int(file.Fd()))
+		if !errors.Is(err, syscall.EINTR) && !proc.InBackground(file) {
 			return
 		}
 		time.Sleep(100 * time.Millisecond)

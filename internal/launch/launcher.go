@@ -7,9 +7,8 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
@@ -44,13 +43,13 @@ func Run(ctx context.Context, job Job) (status int, err error) {
 	}
 
 	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, unix.SIGINT, unix.SIGTERM, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT)
-	if !signal.Ignored(unix.SIGHUP) { // as it is under nohup
-		signal.Notify(signals, unix.SIGHUP)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTSTP, syscall.SIGCONT)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
 	}
 	defer signal.Stop(signals)
 	brokenPipes := make(chan os.Signal, 1) // caught, so that a write fails and the job ends in order
-	signal.Notify(brokenPipes, unix.SIGPIPE)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipes)
 
 	f := &family{first: l, site: site, events: make(chan event, 64), due: make(chan func())}

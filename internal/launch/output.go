@@ -8,10 +8,10 @@ import (
 	"os"
 	"reflect"
 	"sync"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/sys"
 )
 
 // ownRank stands for the launcher as a source of output.
@@ -130,11 +130,11 @@ func writeAll(to io.Writer, text []byte) error {
 	for {
 		n, err := to.Write(text)
 		file, isFile := to.(*os.File)
-		if !isFile || !errors.Is(err, unix.EAGAIN) {
+		if !isFile || !errors.Is(err, syscall.EAGAIN) {
 			return err
 		}
 		text = text[n:]
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLOUT}}, -1) // the next write tells
+		sys.AwaitWritable(int(file.Fd()))
 	}
 }
 

@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/registry"
@@ -48,7 +47,7 @@ func (l *launcher) handle(h *host, message control.Message) {
 		if l.spread {
 			m.Why = "host " + h.Name + ": " + m.Why
 		}
-		l.end(refused(m), unix.SIGTERM)
+		l.end(refused(m), syscall.SIGTERM)
 	case control.Started:
 		r.pid = m.PID
 		l.show(r)

@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/spawn"
@@ -42,7 +41,7 @@ func (l *launcher) hear(r *rank, note pmi.Note) {
 	case note.Verb == spawn.VerbSpawn && s == nil:
 		l.plan(&spawning{asker: r, topic: note.Topic}, note.Words)
 	case note.Verb == spawn.VerbKill && s != nil:
-		s.dismiss("the spawned job was killed", unix.SIGKILL)
+		s.dismiss("the spawned job was killed", syscall.SIGKILL)
 	case note.Verb == spawn.VerbRelease && s != nil:
 		s.released = true
 	}
@@ -79,13 +78,13 @@ func (s *spawning) launch() {
 }
 
 // dismiss ends the job, which is no failure of its own.
-func (s *spawning) dismiss(why string, sig unix.Signal) {
+func (s *spawning) dismiss(why string, sig syscall.Signal) {
 	if !s.launched {
 		s.close(why)
 		return
 	}
 	s.job.end(dismissal(why), sig)
-	if sig == unix.SIGKILL {
+	if sig == syscall.SIGKILL {
 		s.job.kill()
 	}
 }
@@ -96,7 +95,7 @@ func (l *launcher) disown(asker *rank, aborted bool) {
 	for _, s := range l.spawnings {
 		free := s.released || s.launched && s.job.FT && s.job.formed && !aborted
 		if !free && (asker == nil || asker == s.asker) {
-			s.dismiss("the job that asked for it has failed", unix.SIGTERM)
+			s.dismiss("the job that asked for it has failed", syscall.SIGTERM)
 		}
 	}
 }

@@ -3,11 +3,13 @@ package pmi
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"io"
 	"net"
 	"os"
+	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A wrapper, such as a shell, holds a rank's socket open after the rank has died, which hides from
@@ -18,9 +20,41 @@ import (
 // OwnStore begins the name of each store that volley's launcher serves.
 const OwnStore = "volley-"
 
-// SendLifeline passes a lifeline over a socket that is between requests, and returns the end to
-// hold. That has a higher number than the socket, and closes on exec.
-func SendLifeline(socket int) (*os.File, error) {
+// pass sends a descriptor to the launcher, attached to one space, which the launcher's next line ignores. It
+// returns the number of the socket.
+func (c *Client) pass(file *os.File) (socketFD int, err error) {
+	socket, ok := c.conn.(syscall.Conn)
+	if !ok {
+		return 0, errors.New("the connection to the launcher is no socket")
+	}
+	if err := sys.SendFDs(socket, ' ', int(file.Fd())); err != nil {
+		return 0, err
+	}
+	err = sys.WithFD(socket, func(fd int) error {
+		socketFD = fd
+		return nil
+	})
+	return socketFD, err
+}
+
+// OpenRegistry returns a new connection to volley's launcher, for its registry. The other end is passed
+// as a lifeline is, so it needs no address, and ends with this process even behind a wrapper.
+func (c *Client) OpenRegistry() (*os.File, error) {
+	ours, theirs, err := sys.SocketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	if _, err := c.pass(theirs); err != nil {
+		ours.Close()
+		return nil, err
+	}
+	return ours, nil
+}
+
+// SendLifeline passes a new exit pipe to the launcher, and returns the end to hold. That has a higher number
+// than the socket, and closes on exec.
+func (c *Client) SendLifeline() (*os.File, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -28,10 +62,11 @@ func SendLifeline(socket int) (*os.File, error) {
 	defer r.Close()
 	defer w.Close()
 	writeNote(w, os.Getpid())
-	if err := unix.Sendmsg(socket, []byte{' '}, unix.UnixRights(int(r.Fd())), nil, 0); err != nil {
+	socket, err := c.pass(r)
+	if err != nil {
 		return nil, err
 	}
-	held, err := unix.FcntlInt(w.Fd(), unix.F_DUPFD_CLOEXEC, socket)
+	held, err := sys.Dup(int(w.Fd()), socket)
 	if err != nil {
 		return nil, err
 	}
@@ -43,12 +78,11 @@ func SendLifeline(socket int) (*os.File, error) {
 func WriteLoss(lifeline *os.File, peer int) { writeNote(lifeline, peer) }
 
 func writeNote(lifeline *os.File, note int) {
-	if raw, err := lifeline.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			_ = unix.SetNonblock(int(fd), true)
-			_, _ = unix.Write(int(fd), binary.LittleEndian.AppendUint32(nil, uint32(note)))
-		})
-	}
+	_ = sys.WithFD(lifeline, func(fd int) error {
+		sys.SetNonblock(fd)
+		_, err := sys.Write(fd, binary.LittleEndian.AppendUint32(nil, uint32(note)))
+		return err
+	})
 }
 
 // ReadLosses returns the peers that were noted on a lifeline, earliest first. It never waits.
@@ -56,8 +90,8 @@ func ReadLosses(lifeline int) (peers []int) { return readNotes(lifeline, 16<<10)
 
 func readNotes(lifeline, most int) (notes []int) {
 	buf := make([]byte, 4*most)
-	_ = unix.SetNonblock(lifeline, true) // fails only on a bad descriptor, and so does Read
-	n, _ := unix.Read(lifeline, buf)
+	sys.SetNonblock(lifeline)
+	n, _ := sys.Read(lifeline, buf)
 	for i := 0; i+4 <= n; i += 4 {
 		notes = append(notes, int(binary.LittleEndian.Uint32(buf[i:])))
 	}
@@ -77,25 +111,22 @@ type lifelineReader struct {
 }
 
 func (r *lifelineReader) Read(b []byte) (int, error) {
-	control := make([]byte, unix.CmsgLen(4)) // the kernel drops descriptors that do not fit
-	n, controlLen, _, _, err := r.ReadMsgUnix(b, control)
-	if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) > 0 {
-		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) > 0 {
-			r.take(fds[0])
-		}
+	n, fds, err := sys.ReadFDs(r.UnixConn, b, 1)
+	if len(fds) > 0 {
+		r.take(fds[0])
 	}
-	return max(n, 0), err
+	return n, err
 }
 
 func (r *lifelineReader) take(fd int) {
 	switch {
-	case isSocket(fd):
-		_ = unix.SetNonblock(fd, true) // fails only on a bad descriptor
+	case sys.IsStreamSocket(fd):
+		sys.SetNonblock(fd)
 		r.serve(os.NewFile(uintptr(fd), "registry"))
 	case r.keep != nil:
 		r.keep(fd, cmp.Or(readNotes(fd, 1)...))
 		r.keep = nil
 	default:
-		unix.Close(fd)
+		sys.Close(fd)
 	}
 }

@@ -2,10 +2,7 @@ package pmi
 
 import (
 	"fmt"
-	"os"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // Environ returns the variables that give a rank its socket, and its place in its job and on its host.
@@ -15,20 +12,6 @@ func Environ(fd, rank, size, localRank, localSize int) []string {
 		fmt.Sprint(EnvFD, "=", fd), fmt.Sprint(EnvRank, "=", rank), fmt.Sprint(EnvSize, "=", size),
 		fmt.Sprint("MPI_LOCALRANKID=", localRank), fmt.Sprint("MPI_LOCALNRANKS=", localSize),
 	}
-}
-
-// SocketPair returns a connected pair: one end for Go's poller, and a blocking one for a child.
-func SocketPair() (ours, theirs *os.File, err error) {
-	syscall.ForkLock.RLock() // macOS cannot make a socket that closes on exec in one step
-	defer syscall.ForkLock.RUnlock()
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	unix.CloseOnExec(fds[0])
-	unix.CloseOnExec(fds[1])
-	_ = unix.SetNonblock(fds[0], true) // fails only on a bad descriptor
-	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
 }
 
 // Exited records that a rank's process has ended, and returns the fault that this is, if it is one.

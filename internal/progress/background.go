@@ -18,15 +18,15 @@ var longAgo = time.Unix(1, 0)
 // Wake sees that a sweep follows at once. It may be called with or without the lock.
 func (e *Engine) Wake() {
 	if !e.woken.Swap(true) {
-		e.gate.setDeadline(longAgo)
+		e.gate.SetDeadline(longAgo)
 	}
 }
 
 // wakeAt sets when the background goroutine next looks; the zero Time means never.
 func (e *Engine) wakeAt(t time.Time) {
-	e.gate.setDeadline(t)
+	e.gate.SetDeadline(t)
 	if e.woken.Load() { // the line above may have undone a Wake
-		e.gate.setDeadline(longAgo)
+		e.gate.SetDeadline(longAgo)
 	}
 }
 
@@ -61,7 +61,7 @@ func (e *Engine) rouse() {
 func (e *Engine) background() {
 	defer close(e.done)
 	for {
-		readable := e.gate.wait()
+		readable := e.gate.Wait()
 		switch {
 		case e.woken.Swap(false) || readable:
 			e.Lock()

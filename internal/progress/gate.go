@@ -5,7 +5,7 @@ import "github.com/volley/volley/internal/sys/fdset"
 // A gate is where the background goroutine sleeps. While it is open, the transports' descriptors
 // wake it. While it is shut they cost nothing, not even a wake-up of Go's poller.
 type gate struct {
-	*sleeper
+	*fdset.Waiter
 	set         *fdset.Set
 	descriptors []int
 	isOpen      bool
@@ -16,12 +16,12 @@ func newGate() (*gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := newSleeper(set.Descriptor())
+	s, err := fdset.NewWaiter(set)
 	if err != nil {
 		_ = set.Close()
 		return nil, err
 	}
-	return &gate{sleeper: s, set: set}, nil
+	return &gate{Waiter: s, set: set}, nil
 }
 
 // open returns false if the kernel refuses; the caller then has to poll.
@@ -43,6 +43,6 @@ func (g *gate) watch(interest fdset.Interest) (ok bool) {
 }
 
 func (g *gate) close() {
-	g.sleeper.close()
+	g.Close()
 	_ = g.set.Close()
 }

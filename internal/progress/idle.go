@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/sys"
 )
 
 type mode string
@@ -105,7 +106,7 @@ func (i *idler) pause(s *idleSpell) bool {
 			s.since, s.worked = 0, false
 		} else {
 			i.crowded--
-			yieldProcessor()
+			sys.Yield()
 		}
 		return true
 	}
@@ -136,7 +137,7 @@ func (i *idler) pause(s *idleSpell) bool {
 
 // yield offers the processor to other threads, and judges whether anybody wanted it.
 func (i *idler) yield(before time.Duration, goroutineRan bool) {
-	yieldProcessor()
+	sys.Yield()
 	took := time.Since(epoch) - before
 	if took > sliceTime {
 		i.hogged = hoggedWaits
@@ -146,7 +147,7 @@ func (i *idler) yield(before time.Duration, goroutineRan bool) {
 	}
 	threadRan := false
 	if took > switchTime { // or system calls are just slow here
-		switches := threadSwitches()
+		switches := sys.Preemptions()
 		threadRan, i.switches = switches != i.switches, switches
 	}
 	if i.streak = min(2*i.streak+1, mostCrowdedRounds); !goroutineRan && !threadRan {

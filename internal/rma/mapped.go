@@ -4,12 +4,12 @@ import (
 	"context"
 	"math"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/request"
 	"github.com/volley/volley/internal/rma/heap"
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/race"
 )
 
@@ -33,7 +33,7 @@ const (
 )
 
 func gateOf(file []byte) *atomic.Uint32 {
-	return (*atomic.Uint32)(unsafe.Pointer(&file[len(file)-heap.TrailerSize]))
+	return sys.At[atomic.Uint32](file[len(file)-heap.TrailerSize:])
 }
 
 // setFile returns once no access uses the file that was there before.
@@ -85,7 +85,7 @@ func (w *Window) copyMapped(t *target, verb btl.Verb, offset int, buf []byte) bo
 
 // copyLong goes backwards where a copy within this member's own memory would overwrite its source.
 func (w *Window) copyLong(t *target, verb btl.Verb, offset int, buf []byte) bool {
-	ahead := uintptr(unsafe.Pointer(unsafe.SliceData(w.own.Memory))) + uintptr(offset) - uintptr(unsafe.Pointer(&buf[0]))
+	ahead := sys.Address(w.own.Memory) + uintptr(offset) - sys.Address(buf)
 	if verb == btl.Get {
 		ahead = -ahead
 	}
@@ -131,7 +131,7 @@ func (w *Window) Atomic(ctx context.Context, verb btl.Verb, rank, offset int, op
 
 // apply does an atomic on the first word of memory.
 func apply(memory []byte, verb btl.Verb, operand, value uint64) (old uint64) {
-	word := (*atomic.Uint64)(unsafe.Pointer(&memory[0]))
+	word := sys.At[atomic.Uint64](memory)
 	if verb == btl.FetchAdd {
 		return word.Add(operand) - operand
 	}

@@ -3,11 +3,10 @@ package rma
 import (
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/rma/wire"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A pass is an origin's way into one member's memory, through one link.
@@ -53,7 +52,7 @@ func (c *channel) granted(window uint64, key []byte) {
 	}
 	if p == nil || p.file != nil || p.window.err != nil || c.link.Peer.Err() != nil ||
 		len(file)%heap.TrailerSize != 0 || len(file)-heap.TrailerSize < p.window.targets[p.rank].size {
-		unix.Munmap(file)
+		sys.Unmap(file)
 		return
 	}
 	p.file = file
@@ -63,7 +62,7 @@ func (c *channel) granted(window uint64, key []byte) {
 func (p *pass) unmap() {
 	if p.file != nil {
 		p.window.setFile(p.rank, nil)
-		unix.Munmap(p.file)
+		sys.Unmap(p.file)
 		p.file = nil
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // A Binding says which CPUs each rank may use, out of those that its daemon may. It is a
@@ -37,7 +39,7 @@ func (b Binding) assign(ranks int) ([][]int, error) {
 	if b == BindNone {
 		return nil, nil
 	}
-	cores, err := allowedCores()
+	cores, err := proc.AllowedCores()
 	if err != nil {
 		return nil, fmt.Errorf("cannot bind to %v: %w", b, err)
 	}

@@ -2,9 +2,8 @@ package daemon
 
 import (
 	"strconv"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/pmi"
@@ -24,8 +23,8 @@ func (d *daemon) condemn(order control.Condemn) {
 		if r.exited || d.server.Closed(r.number) {
 			return false
 		}
-		r.sentence = &pmi.Fault{Rank: r.number, Status: control.StatusSignal + int(unix.SIGKILL), What: order.What, Exit: true}
-		r.signal(unix.SIGKILL)
+		r.sentence = &pmi.Fault{Rank: r.number, Status: control.StatusSignal + int(syscall.SIGKILL), What: order.What, Exit: true}
+		r.signal(syscall.SIGKILL)
 		return true
 	}
 	if !d.witness.going(r.number) {
@@ -46,7 +45,7 @@ func (d *daemon) mourn(lost []int) {
 	for _, number := range lost {
 		note.Words = append(note.Words, strconv.Itoa(number))
 		if r := d.running(number); r != nil {
-			r.signal(unix.SIGKILL)
+			r.signal(syscall.SIGKILL)
 		}
 	}
 	for i := range d.started {

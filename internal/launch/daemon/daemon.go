@@ -7,13 +7,13 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/registry"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // KillPatience bounds the wait for a process that SIGKILL does not end: one that belongs to
@@ -69,12 +69,12 @@ func newDaemon(plan control.Plan, launcher *control.Channel) (*daemon, error) {
 	for _, number := range slices.Sorted(maps.Keys(plan.Share.Programs)) {
 		d.ranks = append(d.ranks, rank{number: number, program: plan.Share.Programs[number]})
 	}
-	signal.Notify(d.children, unix.SIGCHLD)
+	signal.Notify(d.children, syscall.SIGCHLD)
 	var inputErr, witnessErr error
 	d.input, inputErr = newInput(plan.Input)
 	d.witness, witnessErr = newWitness(launcher)
 	d.server = plan.Share.NewServer(d.uplink, d.witness.report)
-	return d, errors.Join(inputErr, witnessErr, adoptOrphans())
+	return d, errors.Join(inputErr, witnessErr, proc.AdoptOrphans())
 }
 
 // run returns when the launcher has gone, and so have the ranks and all that they started.
@@ -143,9 +143,9 @@ func (d *daemon) obey(order control.Message) error {
 	case control.Start:
 		d.begun = true
 	case control.Signal:
-		sig := unix.SignalNum(order.Name)
-		if sig == unix.SIGTSTP || sig == unix.SIGCONT {
-			d.stopped = sig == unix.SIGTSTP
+		sig := proc.SignalByName(order.Name)
+		if sig == syscall.SIGTSTP || sig == syscall.SIGCONT {
+			d.stopped = sig == syscall.SIGTSTP
 			d.launcher.Excuse(d.stopped)
 		}
 		d.ending = d.ending || order.Ending
@@ -182,7 +182,7 @@ func (d *daemon) kill() {
 		d.killed, d.ending = true, true
 		d.patience = time.After(KillPatience)
 	}
-	d.signalRanks(unix.SIGKILL)
-	KillSession(os.Getpid())
-	killChildren()
+	d.signalRanks(syscall.SIGKILL)
+	proc.KillSession(os.Getpid())
+	proc.KillChildren()
 }

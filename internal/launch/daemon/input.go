@@ -3,9 +3,8 @@ package daemon
 import (
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/sys"
 )
 
 // input is what ranks read.
@@ -18,7 +17,7 @@ func newInput(kind control.Input) (in *input, err error) {
 	in = &input{}
 	switch kind {
 	case control.HandedInput:
-		unix.CloseOnExec(control.InputFD)
+		sys.CloseOnExec(control.InputFD)
 		in.first = os.NewFile(control.InputFD, "standard input")
 	case control.RelayedInput:
 		var pipe *os.File

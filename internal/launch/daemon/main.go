@@ -13,9 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 const (
@@ -43,7 +42,7 @@ func RunIfAsked() {
 	}
 	// What is sent to every process at once must count once, so only the launcher's copy does.
 	// These are caught and dropped, because ranks would inherit ignoring them.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE, unix.SIGINT, unix.SIGTERM, unix.SIGQUIT)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
 	if err := work(); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
 		os.Exit(control.StatusFailed)
@@ -52,7 +51,7 @@ func RunIfAsked() {
 }
 
 // Command returns the command that starts a daemon on this host. When it has ended, the caller
-// must KillSession its process id.
+// must call [proc.KillSession] with its process id.
 func Command() (*exec.Cmd, error) {
 	self, err := os.Executable()
 	// The terminal's signals then reach the ranks once, through the launcher. Ranks share the
@@ -69,7 +68,7 @@ func keep() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	defer KillSession(cmd.Process.Pid)
+	defer proc.KillSession(cmd.Process.Pid)
 	return cmd.Wait()
 }
 
@@ -102,18 +101,4 @@ func serve() error {
 		return err
 	}
 	return d.run(orders)
-}
-
-// KillSession kills the members of a session, except this process.
-func KillSession(session int) {
-	seen := map[int]bool{os.Getpid(): true}
-	for found := true; found; { // a member may fork between being listed and being killed
-		found = false
-		for _, pid := range processes() {
-			if sid, err := unix.Getsid(pid); err == nil && sid == session && !seen[pid] {
-				seen[pid], found = true, true
-				_ = unix.Kill(pid, unix.SIGKILL) // it may have just ended
-			}
-		}
-	}
 }

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/sys"
 )
 
 // An unfinished line is held back, so that lines stay whole, until one of these is reached.
@@ -111,14 +111,14 @@ func (o *output) read(pipe *os.File, buf []byte, deadline time.Time) (n int, err
 		}
 	}
 	// Past its deadline Read does not look, and the delay may have been the daemon's own.
-	err = withFD(pipe, func(fd int) (err error) {
-		n, err = unix.Read(fd, buf)
+	err = sys.WithFD(pipe, func(fd int) (err error) {
+		n, err = sys.Read(fd, buf)
 		return err
 	})
 	switch {
 	case n > 0:
 		return n, nil
-	case errors.Is(err, unix.EAGAIN) && !draining:
+	case errors.Is(err, syscall.EAGAIN) && !draining:
 		return 0, nil
 	}
 	return 0, io.EOF

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/pmi"
+	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // A rank is a process that the daemon started. It leads a process group, which holds whatever it
@@ -59,7 +59,7 @@ func (d *daemon) startNext() {
 }
 
 func (d *daemon) start(r *rank) error {
-	socket, theirs, err := pmi.SocketPair()
+	socket, theirs, err := sys.SocketPair()
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (d *daemon) start(r *rank) error {
 		return err
 	}
 	r.socket = conn.(*net.UnixConn)
-	if err := withFD(r.socket, func(fd int) error { return d.witness.log.watch(r.number, fd) }); err != nil {
+	if err := sys.WithFD(r.socket, func(fd int) error { return d.witness.log.Watch(r.number, fd) }); err != nil {
 		return err
 	}
 	stdout, err := d.output.open(r.number, control.Stdout)
@@ -84,32 +84,33 @@ func (d *daemon) start(r *rank) error {
 	}
 	defer stderr.Close()
 	// Unlike the original, the copy survives exec. Nothing else is started while it is open.
-	pmiFD, err := unix.FcntlInt(theirs.Fd(), unix.F_DUPFD, lowestPMIFD(stdout, stderr))
-	if errors.Is(err, unix.EINVAL) { // the lowest number that would do is past the limit
-		err = unix.EMFILE
+	pmiFD, err := sys.DupForChild(int(theirs.Fd()), lowestPMIFD(stdout, stderr))
+	if errors.Is(err, syscall.EINVAL) { // the lowest number that would do is past the limit
+		err = syscall.EMFILE
 	}
 	if err != nil {
 		return err
 	}
-	defer unix.Close(pmiFD)
+	defer sys.Close(pmiFD)
 
 	program := d.Programs[r.program]
 	cmd := &exec.Cmd{
-		Path:        d.paths[r.program],
-		Args:        append([]string{program.Name}, program.Args...),
-		Dir:         program.Dir,
-		Stdin:       d.input.empty,
-		Stdout:      stdout,
-		Stderr:      stderr,
-		SysProcAttr: rankAttributes(),
+		Path:   d.paths[r.program],
+		Args:   append([]string{program.Name}, program.Args...),
+		Dir:    program.Dir,
+		Stdin:  d.input.empty,
+		Stdout: stdout,
+		Stderr: stderr,
 	}
+	// The signal kills a rank even if the launcher and the daemon are killed together.
+	cmd.SysProcAttr = proc.WithParentDeathSignal(&syscall.SysProcAttr{Setpgid: true}, syscall.SIGKILL)
 	cmd.Env = slices.Concat(cmd.Environ(), program.Env, pmi.Environ(pmiFD, r.number, d.Share.Size, d.started, len(d.ranks)))
 	if r.number == 0 && d.input.first != nil {
 		cmd.Stdin = d.input.first
 		defer d.input.first.Close()
 	}
 	if d.cpus != nil {
-		if err := bindThread(d.cpus[d.started]); err != nil {
+		if err := proc.BindThread(d.cpus[d.started]); err != nil {
 			return err
 		}
 	}
@@ -124,26 +125,23 @@ func (d *daemon) start(r *rank) error {
 // connections to its peers. Linux releases a dead process's descriptors from the top down, so the
 // hangUpLog hears of a death before any peer does.
 func lowestPMIFD(stdout, stderr *os.File) int {
-	limit := unix.Rlimit{Cur: 1024}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // fails only on bad arguments
 	// Between fork and exec, Go may overwrite the number after the highest that it was given.
-	return max(int(min(limit.Cur/2, 500)), int(max(stdout.Fd(), stderr.Fd()))+2)
+	return max(min(sys.FileLimit()/2, 500), int(max(stdout.Fd(), stderr.Fd()))+2)
 }
 
 // reap collects the children that have ended: ranks, and orphans of theirs.
 func (d *daemon) reap() {
 	for {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, unix.WNOHANG, nil)
+		pid, status, err := proc.Reap()
 		if pid <= 0 {
-			d.childless = errors.Is(err, unix.ECHILD)
+			d.childless = errors.Is(err, syscall.ECHILD)
 			break
 		}
 		if r := d.byPID[pid]; r != nil {
 			delete(d.byPID, pid)
 			r.exited = true
 			fault, failed := d.server.Exited(r.number, status)
-			if r.sentence != nil && status.Signal() == unix.SIGKILL {
+			if r.sentence != nil && status.Signal() == syscall.SIGKILL {
 				fault = *r.sentence
 			}
 			if failed {
@@ -154,23 +152,23 @@ func (d *daemon) reap() {
 	}
 	for i := range d.ranks[:d.started] {
 		if r := &d.ranks[i]; r.exited && !r.groupGone {
-			r.groupGone = unix.Kill(-r.pid, 0) != nil
+			r.groupGone = !proc.GroupExists(r.pid)
 		}
 	}
 	if d.killed && !d.childless {
-		killChildren()
+		proc.KillChildren()
 	}
 }
 
-func (d *daemon) signalRanks(sig unix.Signal) {
+func (d *daemon) signalRanks(sig syscall.Signal) {
 	for i := range d.started {
 		d.ranks[i].signal(sig)
 	}
 }
 
-func (r *rank) signal(sig unix.Signal) {
+func (r *rank) signal(sig syscall.Signal) {
 	if !r.groupGone {
-		_ = unix.Kill(-r.pid, sig) // it may have just ended
+		proc.Kill(-r.pid, sig)
 	}
 }
 
@@ -196,16 +194,4 @@ func (d *daemon) running(number int) *rank {
 		return &d.ranks[i]
 	}
 	return nil
-}
-
-// withFD calls use with a file's descriptor, and leaves it in Go's poller.
-func withFD(file syscall.Conn, use func(fd int) error) error {
-	raw, err := file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	if controlErr := raw.Control(func(fd uintptr) { err = use(int(fd)) }); controlErr != nil {
-		return controlErr
-	}
-	return err
 }

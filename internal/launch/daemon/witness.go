@@ -4,10 +4,10 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/pmi"
+	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/internal/sys/fdset"
 )
 
 // A witness reports faults, each with the evidence from which the launcher tells cause from effect.
@@ -17,7 +17,7 @@ import (
 // common clock, but a rank notes on its lifeline which peers it saw go.
 type witness struct {
 	launcher *control.Channel
-	log      *hangUpLog
+	log      *fdset.HangUpLog
 
 	mu        sync.Mutex
 	lifelines map[int]int // descriptors, by rank
@@ -27,7 +27,7 @@ type witness struct {
 }
 
 func newWitness(launcher *control.Channel) (*witness, error) {
-	log, err := newHangUpLog()
+	log, err := fdset.NewHangUpLog()
 	return &witness{launcher: launcher, log: log, lifelines: map[int]int{}, heard: map[int]bool{}, failed: map[int]bool{}}, err
 }
 
@@ -35,7 +35,7 @@ func (w *witness) holdLifeline(rank, fd int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.lifelines[rank] = fd
-	_ = w.log.watch(rank, fd) // failing that, the socket tells
+	_ = w.log.Watch(rank, fd) // failing that, the socket tells
 }
 
 // report passes on a rank's first fault: an abort comes before the exit, and tells more.
@@ -46,7 +46,7 @@ func (w *witness) report(fault pmi.Fault) {
 		return
 	}
 	w.failed[fault.Rank] = true
-	for _, rank := range w.log.fresh() {
+	for _, rank := range w.log.Take() {
 		if !w.heard[rank] {
 			w.heard[rank], w.hungUp = true, append(w.hungUp, rank)
 		}
@@ -71,12 +71,7 @@ func (w *witness) going(rank int) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	fd, held := w.lifelines[rank]
-	if !held {
-		return false
-	}
-	polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
-	_, _ = unix.Poll(polled, 0) // it does not wait, so nothing interrupts it
-	return polled[0].Revents&unix.POLLHUP != 0
+	return held && sys.HungUp(fd)
 }
 
 // exited reports a rank's end, after its fault if it has one.

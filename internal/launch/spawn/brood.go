@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/pmi"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 const (
@@ -172,7 +173,7 @@ func (b *brood) schedule(delay time.Duration, step func()) {
 
 func (b *brood) signal(sig syscall.Signal) {
 	if b.reaped < len(b.children) { // after that the number may be anybody's
-		_ = syscall.Kill(-b.group, sig) // it may have just ended
+		proc.Kill(-b.group, sig)
 	}
 	for _, c := range b.children {
 		if sig == syscall.SIGKILL { // also for one that has left the group

@@ -15,6 +15,7 @@ import (
 	"github.com/volley/volley/internal/launch/placement"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/pmi"
+	"github.com/volley/volley/internal/sys"
 )
 
 // childFD is a child's PMI socket, clear of the numbers that shell scripts use. The tether follows it.
@@ -96,7 +97,7 @@ func (b *brood) start(ctx context.Context, r Request) error {
 }
 
 func (b *brood) startChild(cmd *exec.Cmd) error {
-	ours, theirs, err := pmi.SocketPair()
+	ours, theirs, err := sys.SocketPair()
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,10 @@
 package spawn
 
-import "os"
+import (
+	"os"
+
+	"github.com/volley/volley/internal/sys/proc"
+)
 
 // A tether has a process group killed when this process dies, however that comes. It is a pipe whose
 // writing end only this process holds. Unlike a parent-death signal it can be undone from this side,
@@ -20,7 +24,7 @@ func (t *tether) open(free bool) (err error) {
 
 func (t *tether) tie(group int) (err error) {
 	if t.ours != nil {
-		t.untied, err = killAtEOF(t.theirs, group)
+		t.untied, err = proc.KillAtEOF(t.theirs, group)
 	}
 	return err
 }

@@ -1,11 +1,13 @@
 package inet
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"net/netip"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A Record tells peers how to reach a process.
@@ -19,6 +21,12 @@ type Record struct {
 
 // A stackID identifies a network stack. Processes with the same one share their loopback interface.
 type stackID [16]byte
+
+// ownStackID is the same for all processes without /proc. The handshake tells those apart.
+func ownStackID() stackID {
+	sum := sha256.Sum256([]byte(sys.NetworkStack()))
+	return stackID(sum[:])
+}
 
 const (
 	recordHeadSize = 1 + len(stackID{}) + 1

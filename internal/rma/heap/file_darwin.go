@@ -1,20 +1,14 @@
 package heap
 
 import (
-	"os"
-
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/sys"
 )
 
 // newFile returns private memory, since no transport here could share it.
 func newFile(size int) (*btl.File, error) {
-	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	if err != nil {
-		return nil, os.NewSyscallError("mmap", err)
-	}
-	return &btl.File{Bytes: memory, FD: -1}, nil
+	memory, err := sys.MapAnonymous(size)
+	return &btl.File{Bytes: memory, FD: -1}, err
 }
 
-func closeFile(f *btl.File) { unix.Munmap(f.Bytes) }
+func closeFile(f *btl.File) { sys.Unmap(f.Bytes) }

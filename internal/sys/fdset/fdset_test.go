@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/fdset"
 )
 
@@ -105,7 +106,7 @@ func TestDetach(t *testing.T) {
 	require.NoError(t, err)
 	defer far.Close()
 
-	fd, err := fdset.Detach(near)
+	fd, err := sys.Detach(near)
 	require.NoError(t, err)
 	defer unix.Close(fd)
 	require.True(t, hasFlag(t, fd, unix.F_GETFD, unix.FD_CLOEXEC))
@@ -114,6 +115,6 @@ func TestDetach(t *testing.T) {
 	_, err = far.Read(make([]byte, 1))
 	require.NoError(t, err)
 
-	_, err = fdset.Detach(near)
+	_, err = sys.Detach(near)
 	require.ErrorIs(t, err, net.ErrClosed)
 }

@@ -25,6 +25,12 @@ func Bytes[T any](s []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*Sizeof[T]())
 }
 
+// At views the start of b as a T. The caller sees to it that b is long enough and aligned.
+func At[T any](b []byte) *T { return (*T)(unsafe.Pointer(&b[0])) }
+
+// Address returns the address of b's first byte.
+func Address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+
 func isPlain(t reflect.Type) bool {
 	switch kind := t.Kind(); kind {
 	case reflect.Array:

@@ -1,5 +1,0 @@
-package launch
-
-import "syscall"
-
-func agentAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }

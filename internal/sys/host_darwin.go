@@ -1,0 +1,31 @@
+package sys
+
+import (
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+// Memory returns how many bytes of memory there are.
+func Memory() uint64 {
+	size, _ := unix.SysctlUint64("hw.memsize") // always there
+	return size
+}
+
+// Available estimates how many more bytes this process can use. The system swaps to make room.
+func Available() uint64 { return Memory() }
+
+// NetworkStack identifies this boot of the kernel.
+func NetworkStack() string {
+	boot, _ := unix.Sysctl("kern.bootsessionuuid")
+	return boot
+}
+
+// Yield offers the processor to other goroutines.
+func Yield() { runtime.Gosched() }
+
+// Preemptions returns 0, since macOS has no count for one thread.
+func Preemptions() int { return 0 }
+
+// Unread returns 0, since the writer of a pipe cannot ask what is in it.
+func Unread(int) int { return 0 }

@@ -1,0 +1,37 @@
+package sys
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// Memory returns how many bytes of memory there are, with swap.
+func Memory() uint64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // cannot fail
+	return (info.Totalram + info.Totalswap) * uint64(info.Unit)
+}
+
+// NetworkStack identifies this boot of the kernel and this thread's network namespace. It is empty without /proc.
+func NetworkStack() string {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/thread-self/ns/net")
+	return string(boot) + namespace
+}
+
+// Yield offers this thread's processor to other threads.
+func Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// Preemptions counts the times that this thread has lost its processor while it could still run.
+func Preemptions() int {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_THREAD, &usage) // cannot fail
+	return int(usage.Nivcsw)
+}
+
+// Unread returns how many bytes are in a pipe, or 0 if the kernel does not say.
+func Unread(pipe int) int {
+	n, _ := unix.IoctlGetUint32(pipe, unix.TIOCINQ)
+	return int(n)
+}

@@ -1,0 +1,85 @@
+package sys
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// SocketPair returns connected Unix sockets: one for Go's poller, and a blocking one for another process.
+func SocketPair() (ours, theirs *os.File, err error) {
+	syscall.ForkLock.RLock() // macOS cannot make a socket that closes on exec in one step
+	defer syscall.ForkLock.RUnlock()
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	CloseOnExec(fds[0])
+	CloseOnExec(fds[1])
+	SetNonblock(fds[0])
+	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
+}
+
+// IsStreamSocket reports whether fd is a socket of the type SOCK_STREAM.
+func IsStreamSocket(fd int) bool {
+	kind, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
+	return err == nil && kind == unix.SOCK_STREAM
+}
+
+// Detach takes a socket away from Go's poller, whose threads would otherwise wake for all that
+// arrives. It returns a non-blocking, close-on-exec duplicate, and closes conn. On failure conn
+// stays open.
+func Detach(conn net.Conn) (fd int, err error) {
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return -1, fmt.Errorf("a %T has no descriptor", conn)
+	}
+	err = WithFD(socket, func(original int) (err error) {
+		fd, err = Dup(original, 0) // it shares the non-blocking mode that package net has set
+		return err
+	})
+	if err != nil {
+		return -1, err
+	}
+	conn.Close()
+	return fd, nil
+}
+
+// Send is send(2) without SIGPIPE.
+func Send(socket int, b []byte) error { return unix.Send(socket, b, unix.MSG_NOSIGNAL) }
+
+// CloseWrite shuts a socket down for writing. It fails only if the peer is gone.
+func CloseWrite(socket int) error { return unix.Shutdown(socket, unix.SHUT_WR) }
+
+// ResetOnClose makes closing a TCP socket reset the connection and discard unsent output.
+func ResetOnClose(socket int) {
+	_ = unix.SetsockoptLinger(socket, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) // fails only if it has ended
+}
+
+// SendFDs writes one byte with descriptors attached. It never cuts into another goroutine's Write.
+func SendFDs(socket syscall.Conn, b byte, fds ...int) error {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	waitErr := raw.Write(func(fd uintptr) (done bool) {
+		err = unix.Sendmsg(int(fd), []byte{b}, unix.UnixRights(fds...), nil, 0)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return cmp.Or(waitErr, err)
+}
+
+// ReadFDs reads into b, and returns up to most attached descriptors. The kernel closes any others.
+func ReadFDs(conn *net.UnixConn, b []byte, most int) (n int, fds []int, err error) {
+	control := make([]byte, unix.CmsgLen(4*most))
+	n, controlLen, _, _, err := conn.ReadMsgUnix(b, control)
+	if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) > 0 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	return max(n, 0), fds, err
+}
