@@ -11,11 +11,11 @@ import (
 
 // alone is a job of one.
 type alone struct {
-	place
+	identity
 	ownRecords
 }
 
-func newAlone() *alone { return &alone{place: place{self: Name{Job: rand.Uint64()}, size: 1}} }
+func newAlone() *alone { return &alone{identity: identity{self: Name{Job: rand.Uint64()}, size: 1}} }
 
 func (m *alone) Fence(context.Context) error { return nil }
 func (m *alone) Close() error                { return nil }

@@ -10,8 +10,8 @@ import (
 	"github.com/volley/volley/internal/sys/proc"
 )
 
-// parentClient is the connection to a launcher that is only the process which spawned this job. That
-// may go at any time after the barrier, so it sends all the records first.
+// parentClient is the connection of a spawned rank whose launcher is the process that spawned it. That process may exit
+// at any time after the barrier, so it sends all the records first.
 type parentClient struct {
 	*pmi.Client
 
@@ -19,7 +19,7 @@ type parentClient struct {
 	records map[string]string // nil until they have come
 }
 
-func (c *parentClient) hear(note pmi.Note) {
+func (c *parentClient) handleNote(note pmi.Note) {
 	if note.Verb != pmi.VerbRecords {
 		return
 	}
@@ -48,7 +48,7 @@ func (c *parentClient) Get(ctx context.Context, key string) (value string, found
 	return value, found, ctx.Err()
 }
 
-// Abort also ends the siblings, which share its process group, since the parent may not be there to.
+// Abort also ends the other ranks, which share its process group, since the parent may have exited.
 func (c *parentClient) Abort(status int) {
 	signal.Ignore(syscall.SIGTERM)
 	c.Client.Abort(status)

@@ -17,11 +17,11 @@ import (
 // never join in its place.
 func Detect(ctx context.Context) (Modex, error) {
 	// Hydra on a port passes on the socket of the launcher that started it, such as Slurm.
-	if inherited != nil && (portPlace() == "" || portDoor.claim() != nil) {
+	if inherited != nil && (portRankID() == "" || portMethod.claim() != nil) {
 		return withHydra(inherited.join(ctx))
 	}
-	if d, found := findDoor(); found {
-		return withHydra(d.enter(ctx))
+	if j, found := findJoinMethod(); found {
+		return withHydra(j.enter(ctx))
 	}
 	if err := checkAlone(); err != nil {
 		return nil, err
@@ -31,7 +31,7 @@ func Detect(ctx context.Context) (Modex, error) {
 
 // Launched reports whether a launcher's variables, or a rendezvous's, are in the environment.
 func Launched() bool {
-	_, found := findDoor()
+	_, found := findJoinMethod()
 	return found || inherited != nil || len(launchersPresent()) > 0
 }
 
@@ -48,7 +48,7 @@ const (
 	useSlurm = "use `srun --mpi=pmi2`, or `srun --mpi=pmix` with a program built with `-tags pmix`"
 )
 
-// A launcher that gives no size is harmless only after one that says there is one task.
+// Order matters: a launcher that gives no size is ignored only if an earlier one says that there is one task.
 var launchers = []launcher{
 	{"a PMI launcher that listens on a port", envPort, "", "it must also set " + envID},
 	{"a PMI launcher such as `volley run` or mpiexec", pmi.EnvSize, pmi.EnvSize,

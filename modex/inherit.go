@@ -10,9 +10,9 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// inherited is the launcher's socket, or nil. It is claimed as the program starts, so that no
-// child can inherit it, even one started before Detect. Wrappers do not link this package, and
-// pass it on.
+// inherited is the launcher's socket, or nil. It is marked close-on-exec as the program starts, so that no child
+// inherits it, even one started before Detect. Wrappers such as shells do not link this package, and so still pass it
+// on.
 var inherited = claimSocket()
 
 type launcherSocket struct{ fd int }
@@ -61,8 +61,8 @@ func (s *launcherSocket) join(ctx context.Context) (Modex, error) {
 	return extended, nil
 }
 
-// greet speaks PMI-2 to Slurm, and PMI-1 to all others. Those may run inside a step of Slurm's and
-// pass its PMI_JOBID on, so their own variables count for more. Slurm also takes PMI-1.
+// greet speaks PMI-2 to Slurm, and PMI-1 to all other launchers. Another launcher may run inside a Slurm step and pass
+// its PMI_JOBID on, so that launcher's own variables take precedence. Slurm also takes PMI-1.
 func greet(ctx context.Context, socket *os.File, rank int) (pmi.Launcher, error) {
 	if job := os.Getenv("PMI_JOBID"); job != "" && os.Getenv("MPI_LOCALNRANKS") == "" && os.Getenv("FLUX_JOB_ID") == "" {
 		return pmi.Connect2(ctx, socket, job, rank)

@@ -9,7 +9,7 @@ import (
 
 const pmixAdvice = "build the program with `-tags pmix`"
 
-// Without libpmix this door is never found, and checkAlone explains.
-func pmixPlace() string { return "" }
+// Without libpmix this join method is never found, and checkAlone explains why.
+func pmixRankID() string { return "" }
 
 func joinByPMIx(context.Context) (Modex, error) { return nil, errors.ErrUnsupported }

@@ -19,25 +19,25 @@ type ownModex struct {
 // Launcher returns the connection, for what only volley's launcher serves.
 func (m ownModex) Launcher() *pmi.Client { return m.launcher }
 
-// extend returns m with all that its launcher can do.
+// extend wraps m in the type that offers the extra features of its launcher, if that has any.
 func (m *pmiModex) extend() (Modex, error) {
 	client, isVersion1 := m.client.(*pmi.Client)
 	if isVersion1 && strings.HasPrefix(client.Store(), pmi.ParentStore) {
 		parent := &parentClient{Client: client}
-		m.stopWatch() // whether the job outlives its parent is the parent's to say
+		m.stopWatch() // the parent decides whether the job outlives it
 		m.client = parent
-		return m, client.Listen(parent.hear)
+		return m, client.Listen(parent.handleNote)
 	}
 	if !isVersion1 || !strings.HasPrefix(client.Store(), pmi.OwnStore) {
 		return m, nil
 	}
-	m.lifeline, _ = client.SendLifeline() // the job runs as well without one
+	m.exitPipe, _ = client.SendExitPipe() // the job runs as well without one
 	own := ownModex{m, client}
 	if !strings.HasPrefix(client.Store(), pmi.TolerantStore) {
 		return own, nil
 	}
 	tolerant := &tolerantModex{ownModex: own, known: map[int]bool{}, news: make(chan struct{}, 1)}
-	return tolerant, client.Listen(tolerant.hear)
+	return tolerant, client.Listen(tolerant.handleNote)
 }
 
 // tolerantModex is the modex under "volley run --ft". A plain "volley run" announces no deaths, so its
@@ -51,7 +51,7 @@ type tolerantModex struct {
 	fresh []int
 }
 
-func (m *tolerantModex) hear(note pmi.Note) {
+func (m *tolerantModex) handleNote(note pmi.Note) {
 	if note.Verb != pmi.VerbFailed {
 		return
 	}

@@ -14,9 +14,9 @@ import (
 
 // pmiModex keeps records in a PMI launcher's store, as "3-tcp" = "AQID.".
 type pmiModex struct {
-	place
+	identity
 	client    pmi.Launcher
-	lifeline  *os.File // or nil
+	exitPipe  *os.File // or nil
 	stopWatch func()
 }
 
@@ -31,8 +31,8 @@ func newPMI(ctx context.Context, client pmi.Launcher, rank, size int) (*pmiModex
 		_ = client.Close() // err is the cause
 		return nil, err
 	}
-	at := place{Name{Job: pmi.JobNumber(client.Store()), Rank: rank}, size, size > 1 && !mapping.OneHost(hosts, size)}
-	m := &pmiModex{place: at, client: client, stopWatch: func() {}}
+	at := identity{Name{Job: pmi.JobNumber(client.Store()), Rank: rank}, size, size > 1 && !mapping.OneHost(hosts, size)}
+	m := &pmiModex{identity: at, client: client, stopWatch: func() {}}
 	if !strings.HasPrefix(client.Store(), pmi.OwnStore) { // volley's launcher leaves no orphans
 		m.stopWatch = exitIfOrphaned(rank, client.Lost())
 	}
@@ -77,13 +77,13 @@ func (m *pmiModex) Abort(code int, reason string) {
 
 // Leaving tells volley's launcher that this rank is going, before any peer can notice, so that a
 // peer which fails in consequence is not taken for the first.
-func (m *pmiModex) Leaving() { m.lifeline.Close() }
+func (m *pmiModex) Leaving() { m.exitPipe.Close() }
 
 func (m *pmiModex) Close() error {
-	defer m.lifeline.Close()
+	defer m.exitPipe.Close()
 	m.stopWatch()
 	return m.client.Close()
 }
 
 // PeerGone tells volley's launcher that a rank went before this one. Clocks cannot show that across hosts.
-func (m *pmiModex) PeerGone(rank int) { pmi.WriteLoss(m.lifeline, rank) }
+func (m *pmiModex) PeerGone(rank int) { pmi.WriteLoss(m.exitPipe, rank) }

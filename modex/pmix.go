@@ -20,19 +20,19 @@ import (
 
 const pmixAdvice = "it must set PMIX_NAMESPACE and PMIX_RANK"
 
-// A rank's records are one value under this key. So every key asked for exists, where a server
-// would wait for a missing one to appear.
+// All of a rank's records are one value under this key. So every key that is asked for exists. A PMIx server would wait
+// for a missing one to appear.
 const pmixKey = "volley.records"
 
 // How long a rank that is leaving waits for a server that does not answer.
 const (
-	pmixClosePatience = 5 * time.Second
-	pmixAbortPatience = 2 * time.Second
+	pmixCloseTimeout = 5 * time.Second
+	pmixAbortTimeout = 2 * time.Second
 )
 
 // pmixModex keeps records with a PMIx server.
 type pmixModex struct {
-	place
+	identity
 	ownRecords
 	client    *pmix.Client
 	stopWatch func()
@@ -40,11 +40,11 @@ type pmixModex struct {
 	closed     context.Context
 	markClosed context.CancelFunc
 	close      func() error
-	calls      sync.RWMutex // read-locked by each call into the library, which finalizing must outwait
+	calls      sync.RWMutex // read-locked by each call into the library; finalizing waits for those
 	inFence    atomic.Bool
 }
 
-func pmixPlace() string {
+func pmixRankID() string {
 	if os.Getenv("PMIX_NAMESPACE") == "" || os.Getenv("PMIX_RANK") == "" {
 		return ""
 	}
@@ -83,7 +83,8 @@ func (m *pmixModex) connect() (err error) {
 	return nil
 }
 
-// call makes a blocking call, which cannot be interrupted but can be left to finish by itself.
+// call runs a blocking call of the library. That cannot be interrupted, so if ctx ends it is left to finish in the
+// background.
 func (m *pmixModex) call(ctx context.Context, blocking func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -153,7 +154,7 @@ func (m *pmixModex) Get(ctx context.Context, rank int, key string) ([]byte, erro
 
 func (m *pmixModex) Abort(code int, reason string) {
 	announceAbort(m.self.Rank, reason)
-	ctx, cancel := context.WithTimeout(context.Background(), pmixAbortPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), pmixAbortTimeout)
 	_ = m.call(ctx, func() error { return m.client.Abort(pmi.ExitStatus(code), reason) }) // the exit tells too
 	cancel()
 	os.Exit(pmi.ExitStatus(code))
@@ -161,7 +162,7 @@ func (m *pmixModex) Abort(code int, reason string) {
 
 func (m *pmixModex) Close() error { return m.close() }
 
-// finalize says nothing for a rank whose fence is unfinished, so the launcher takes it for failed.
+// finalize skips PMIx_Finalize while the fence is unfinished, so the launcher takes the rank for failed.
 func (m *pmixModex) finalize() error {
 	m.stopWatch()
 	m.markClosed()
@@ -176,7 +177,7 @@ func (m *pmixModex) finalize() error {
 	select {
 	case err := <-result:
 		return err
-	case <-time.After(pmixClosePatience):
-		return fmt.Errorf("the PMIx server did not answer in %v", pmixClosePatience)
+	case <-time.After(pmixCloseTimeout):
+		return fmt.Errorf("the PMIx server did not answer in %v", pmixCloseTimeout)
 	}
 }

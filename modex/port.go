@@ -17,11 +17,10 @@ const (
 	envID   = "PMI_ID"
 )
 
-// greetingTime is ample for a launcher on this host, and ends the wait for something else that has
-// its port.
-const greetingTime = time.Minute
+// greetingTimeout is ample for a launcher on this host. It ends the wait if some other program has the port.
+const greetingTimeout = time.Minute
 
-func portPlace() string {
+func portRankID() string {
 	if os.Getenv(envPort) == "" || os.Getenv(envID) == "" {
 		return ""
 	}
@@ -36,7 +35,7 @@ func joinByPort(ctx context.Context) (Modex, error) {
 	if err := takeRank(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, greetingTime)
+	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", os.Getenv(envPort))
 	if err != nil {

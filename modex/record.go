@@ -74,3 +74,14 @@ func announceAbort(rank int, reason string) {
 		}
 	}
 }
+
+// An identity is a process's name, and what it knows of its job.
+type identity struct {
+	self        Name
+	size        int
+	distributed bool
+}
+
+func (p identity) Self() Name        { return p.self }
+func (p identity) Size() int         { return p.size }
+func (p identity) Distributed() bool { return p.distributed }

@@ -10,7 +10,7 @@ import (
 
 // rendezvousModex is a job without a launcher.
 type rendezvousModex struct {
-	place
+	identity
 	ownRecords
 	member *rendezvous.Member
 }
@@ -30,8 +30,8 @@ func joinByRendezvous(ctx context.Context) (Modex, error) {
 	if err != nil {
 		return nil, err
 	}
-	at := place{Name{Job: member.Job(), Rank: config.Rank}, config.Size, config.Size > 1 && member.Distributed()}
-	return &rendezvousModex{place: at, member: member}, nil
+	at := identity{Name{Job: member.Job(), Rank: config.Rank}, config.Size, config.Size > 1 && member.Distributed()}
+	return &rendezvousModex{identity: at, member: member}, nil
 }
 
 // ExpectFailures comes before the Fence. The rank that keeps the records may be one that fails.

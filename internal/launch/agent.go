@@ -14,17 +14,17 @@ import (
 	"github.com/volley/volley/internal/sys/proc"
 )
 
-// The scripts that start a keeper on another host. Nothing of the job is in them. Each is one line
+// The scripts that start a daemon's reaper on another host. They hold nothing specific to the job. Each is one line
 // with no single quote, backslash or exclamation mark, so that any login shell passes it on to sh.
 const (
 	// $1 is the launcher's path.
-	installedScript = `test -x "$1" && exec "$1" ` + daemon.KeeperFlag + `; exec volley ` + daemon.KeeperFlag
+	installedScript = `test -x "$1" && exec "$1" ` + daemon.ReaperFlag + `; exec volley ` + daemon.ReaperFlag
 
 	// $1 is the size of the binary on standard input. Nothing follows that until the daemon has
 	// greeted, so head cannot read too far.
 	preloadScript = `d=$(mktemp -d "${TMPDIR:-/tmp}/volley.XXXXXXXX") || exit; ` +
 		`clean() { rm -rf "$d"; }; trap clean EXIT; trap exit HUP INT PIPE TERM; ` +
-		`head -c "$1" >"$d/volley" && test $(wc -c <"$d/volley") -eq "$1" && chmod 700 "$d/volley" && "$d/volley" ` + daemon.KeeperFlag
+		`head -c "$1" >"$d/volley" && test $(wc -c <"$d/volley") -eq "$1" && chmod 700 "$d/volley" && "$d/volley" ` + daemon.ReaperFlag
 )
 
 // agentCommand returns the command that starts a daemon on another host. If preload is not nil,
@@ -62,7 +62,7 @@ func (t *tail) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-// indented returns each line after a newline and a prefix, with nothing that a terminal would obey.
+// indented returns each line after a newline and a prefix, with control characters replaced.
 func (t *tail) indented(prefix string) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -9,9 +9,10 @@ import (
 // highDescriptor is at least the number at which a daemon puts a rank's PMI socket.
 const highDescriptor = 511
 
-// widenDescriptors has later daemons born with a table of descriptors that reaches that far, until release
-// is called. Linux takes some 15 ms to grow the table of a process with threads, which every spawn would pay.
-func widenDescriptors() (release func()) {
+// growDescriptorTable holds a high descriptor open until release is called, so that daemons started meanwhile inherit a
+// table that is large enough. Linux takes some 15 ms to grow the table of a process with threads, which would delay
+// every spawn.
+func growDescriptorTable() (release func()) {
 	held := make(chan int, 1)
 	go func() {
 		null, _ := os.Open(os.DevNull) // after an error here, spawns are only slower

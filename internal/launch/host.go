@@ -21,8 +21,8 @@ import (
 	"github.com/volley/volley/internal/sys/proc"
 )
 
-// exitPatience bounds the wait for a daemon or its agent to exit, once the channel has ended.
-const exitPatience = daemon.KillPatience + time.Second
+// exitTimeout bounds the wait for a daemon or its agent to exit, once the channel has ended.
+const exitTimeout = daemon.KillTimeout + time.Second
 
 // A stage is how far a host has come.
 type stage int
@@ -34,17 +34,17 @@ const (
 	finished // its daemon has said Done, or is given up
 )
 
-// A host is the launcher's hold on one daemon.
+// A host is the launcher's connection to one daemon.
 type host struct {
 	placement.Host
-	job     *launcher
-	cmd     *exec.Cmd // the daemon, or the agent that starts it
-	preload []byte
-	input   control.Input
-	said    tail // cmd's standard error, and its output before the greeting
+	job         *launcher
+	cmd         *exec.Cmd // the daemon, or the agent that starts it
+	preload     []byte
+	input       control.Input
+	agentOutput tail // cmd's standard error, and its output before the greeting
 
-	// dismiss ends the connection. With any cause but errFinished, the agent is not waited for.
-	dismiss context.CancelCauseFunc
+	// disconnect ends the connection. With any cause but errFinished, the agent is not waited for.
+	disconnect context.CancelCauseFunc
 
 	// These belong to the launcher's loop.
 	stage   stage
@@ -70,23 +70,23 @@ type silent struct{}
 // ended is a host's last event. Nothing of its connection is left.
 type ended struct{ cause error }
 
-// connect runs a host's process and reports what comes from it, until it ends or is dismissed.
-func (h *host) connect(dismissed context.Context, silence time.Duration, events chan<- event) {
+// connect runs a host's process and reports what comes from it, until the process or ctx ends.
+func (h *host) connect(ctx context.Context, silence time.Duration, events chan<- event) {
 	runtime.LockOSThread() // Pdeathsig follows the thread
 	defer runtime.UnlockOSThread()
-	tell := func(m control.Message) { events <- event{h, m} }
+	emit := func(m control.Message) { events <- event{h, m} }
 	orders, reports, err := h.start()
 	if err != nil {
-		tell(ended{err})
+		emit(ended{err})
 		return
 	}
-	heard := make(chan error, 1)
+	result := make(chan error, 1)
 	var listener sync.WaitGroup
-	listener.Go(func() { heard <- h.listen(orders, reports, silence, tell) })
+	listener.Go(func() { result <- h.listen(orders, reports, silence, emit) })
 	select {
-	case err = <-heard:
-	case <-dismissed.Done():
-		err = context.Cause(dismissed)
+	case err = <-result:
+	case <-ctx.Done():
+		err = context.Cause(ctx)
 	}
 	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 	orders.Close()
@@ -96,7 +96,7 @@ func (h *host) connect(dismissed context.Context, silence time.Duration, events 
 	if hungUp {
 		err = h.explainExit(cmp.Or(exitErr, errors.New("exit status 0")))
 	}
-	tell(ended{err})
+	emit(ended{err})
 }
 
 func (h *host) start() (orders, reports *os.File, err error) {
@@ -108,7 +108,7 @@ func (h *host) start() (orders, reports *os.File, err error) {
 	reports, stdout, err := os.Pipe()
 	if err == nil {
 		defer stdout.Close()
-		h.cmd.Stdin, h.cmd.Stdout, h.cmd.Stderr = stdin, stdout, &h.said
+		h.cmd.Stdin, h.cmd.Stdout, h.cmd.Stderr = stdin, stdout, &h.agentOutput
 		h.cmd.WaitDelay = time.Second // for what an agent leaves holding its standard error
 		err = h.cmd.Start()
 	}
@@ -120,21 +120,21 @@ func (h *host) start() (orders, reports *os.File, err error) {
 }
 
 // listen returns why the channel ended.
-func (h *host) listen(orders, reports *os.File, silence time.Duration, tell func(control.Message)) error {
+func (h *host) listen(orders, reports *os.File, silence time.Duration, emit func(control.Message)) error {
 	if h.preload != nil {
 		go func() { _, _ = orders.Write(h.preload) }() // no greeting will come if this fails
 	}
 	buffered := bufio.NewReaderSize(reports, 16<<10)
-	if err := control.AwaitGreeting(buffered, &h.said); err != nil {
+	if err := control.AwaitGreeting(buffered, &h.agentOutput); err != nil {
 		return err
 	}
 	channel := control.Open(buffered, orders)
-	tell(greeted{channel})
+	emit(greeted{channel})
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
 		if !h.Local && channel.Watch(silence) {
-			tell(silent{})
+			emit(silent{})
 		}
 	}()
 	for {
@@ -144,7 +144,7 @@ func (h *host) listen(orders, reports *os.File, silence time.Duration, tell func
 			<-watched
 			return err
 		}
-		tell(m)
+		emit(m)
 	}
 }
 
@@ -154,7 +154,7 @@ func (h *host) reap(expected bool) error {
 	if !expected {
 		proc.Kill(-pid, syscall.SIGTERM)
 	}
-	overdue := time.AfterFunc(exitPatience, func() { proc.Kill(-pid, syscall.SIGKILL) })
+	overdue := time.AfterFunc(exitTimeout, func() { proc.Kill(-pid, syscall.SIGKILL) })
 	defer overdue.Stop()
 	err := h.cmd.Wait()
 	if h.Local {
@@ -180,8 +180,8 @@ func (h *host) send(m control.Message) {
 	}
 }
 
-// failure says what became of a host. What its agent said is added when that is complete.
-func (h *host) failure(cause error) verdict {
+// failure describes the loss of a host. Its agent's output is added later, when that is complete.
+func (h *host) failure(cause error) endReason {
 	var what string
 	switch {
 	case h.Local:
@@ -195,5 +195,5 @@ func (h *host) failure(cause error) verdict {
 	default:
 		what = "host " + h.Name + " was lost while running its ranks: "
 	}
-	return verdict{status: control.StatusFailed, err: what + cause.Error(), host: h}
+	return endReason{status: control.StatusFailed, err: what + cause.Error(), host: h}
 }

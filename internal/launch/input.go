@@ -12,8 +12,8 @@ import (
 	"github.com/volley/volley/internal/sys/proc"
 )
 
-// connectInput settles how rank 0, which is on h, gets its input. On this host a file is handed
-// over as it is, so that nothing is read that the rank did not ask for.
+// connectInput decides how rank 0, which is on h, gets its input. On this host a file is handed over as it is, so that
+// nothing is read that the rank did not ask for.
 func (h *host) connectInput(input io.Reader) {
 	file, isFile := input.(*os.File)
 	switch {
@@ -30,7 +30,7 @@ func (h *host) connectInput(input io.Reader) {
 func relayInput(input io.Reader, to *control.Channel) {
 	for {
 		if file, isFile := input.(*os.File); isFile {
-			awaitTurn(file)
+			awaitForeground(file)
 		}
 		buf := make([]byte, 32<<10)
 		n, err := input.Read(buf)
@@ -44,9 +44,9 @@ func relayInput(input io.Reader, to *control.Channel) {
 	}
 }
 
-// awaitTurn keeps a launcher that has been put in the background from reading its terminal, which
-// would stop it, and so lose it its daemons.
-func awaitTurn(file *os.File) {
+// awaitForeground waits for input, and then until the launcher is in the foreground. Reading the terminal from the
+// background would stop the launcher, and its daemons would take it for lost.
+func awaitForeground(file *os.File) {
 	for {
 		err := sys.AwaitReadable(int(file.Fd()))
 		if !errors.Is(err, syscall.EINTR) && !proc.InBackground(file) {

@@ -1,9 +1,9 @@
 // Package launch starts the ranks of a job, on this host or on several, and sees them to their end.
 //
-// The launcher, which calls Run, makes every decision: when to start, when a barrier is over, whom
-// to blame, when to kill. On each host a daemon, which is another copy of the same binary, is the
-// ranks' parent and does as it is told. When either is killed, the other ends the job. A job that
-// a rank spawns has daemons of its own, so all that it held goes with them.
+// The launcher, which calls Run, makes every decision: when to start, when a barrier is over, which rank failed first,
+// and when to kill. On each host a daemon, which is another copy of the same binary, is the ranks' parent and carries
+// out the launcher's orders. When either is killed, the other ends the job. A spawned job has daemons of its own, so
+// all its resources are released when they exit.
 package launch
 
 import (
@@ -29,7 +29,7 @@ const (
 	MaxHosts    = 1024
 )
 
-// What stands in for a Job's zero values.
+// The defaults for a Job's zero values.
 const (
 	DefaultGrace         = 3 * time.Second
 	DefaultLaunchTimeout = 30 * time.Second
@@ -43,7 +43,7 @@ const StatusUsage = control.StatusUsage
 // A Binding says which CPUs each rank may use. It is a flag.Value.
 type Binding = daemon.Binding
 
-// The bindings that callers tell apart.
+// The bindings that callers need by name.
 const (
 	BindNone = daemon.BindNone
 	BindCore = daemon.BindCore
@@ -74,25 +74,26 @@ type Job struct {
 
 	Hosts         []hostfile.Entry // nil for this one
 	MapBy         placement.Policy
-	Agent         []string      // given a host and a shell command, runs the one on the other
+	Agent         []string      // runs a shell command on a host, given both as arguments
 	Preload       bool          // copy this binary and the programs to other hosts
 	LaunchTimeout time.Duration // for another host's daemon to be ready
 	Silence       time.Duration // after which another host, or the launcher, is lost
 
 	Registry *registry.Hub // nil for a new one
-	Watch    func(Process) // may be nil; it is called by one goroutine, which it must not hold up
+	Watch    func(Process) // may be nil; it is called by one goroutine, and must not block
 
 	Stdin          io.Reader // for rank 0; nil is empty
 	Stdout, Stderr io.Writer // nil discards
 
-	spawned  bool
-	askerDir string // where a spawned job runs, on the hosts that have it
+	spawned      bool
+	requesterDir string // where a spawned job runs, on the hosts that have it
 }
 
 func (j Job) withDefaults() Job {
 	j.Grace = cmp.Or(j.Grace, DefaultGrace)
 	j.LaunchTimeout = cmp.Or(j.LaunchTimeout, DefaultLaunchTimeout)
-	if j.Silence = cmp.Or(j.Silence, defaultSilence); !j.FT { // with it, a daemon must be quicker than its ranks
+	j.Silence = cmp.Or(j.Silence, defaultSilence)
+	if !j.FT { // with FT there is no minimum, since a daemon must time out before its ranks do
 		j.Silence = max(j.Silence, time.Second) // a busy host is silent for moments
 	}
 	if j.Registry == nil {
@@ -120,7 +121,7 @@ func (j Job) Place(ctx context.Context) ([]placement.Host, error) {
 	return hosts, err
 }
 
-func (j Job) place(ctx context.Context) (hosts []placement.Host, s site, err error) {
+func (j Job) place(ctx context.Context) (hosts []placement.Host, s allocation, err error) {
 	size := 0
 	for _, program := range j.Programs {
 		if program.N < 1 || program.N > MaxJobRanks-size {

@@ -17,8 +17,8 @@ import (
 
 func TestMain(m *testing.M) {
 	RunHelperIfAsked()
-	if len(os.Args) > 2 && os.Args[1] == impostorFlag {
-		impersonateDaemon(os.Args[2])
+	if len(os.Args) > 2 && os.Args[1] == fakeDaemonFlag {
+		runFakeDaemon(os.Args[2])
 	}
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0") // for the daemons
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.loop"))

@@ -27,9 +27,9 @@ func RunHelperIfAsked() { daemon.RunIfAsked() }
 // be run, that a host was lost, or that ctx ended; it is the caller's to print, and comes with a
 // non-zero status. The program's main must call RunHelperIfAsked.
 func Run(ctx context.Context, job Job) (status int, err error) {
-	defer widenDescriptors()()
+	defer growDescriptorTable()()
 	job = job.withDefaults()
-	places, site, err := job.place(ctx)
+	places, given, err := job.place(ctx)
 	if err != nil {
 		return StatusUsage, err
 	}
@@ -52,57 +52,57 @@ func Run(ctx context.Context, job Job) (status int, err error) {
 	signal.Notify(brokenPipes, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipes)
 
-	f := &family{first: l, site: site, events: make(chan event, 64), due: make(chan func())}
-	l.family = f
-	f.run(ctx, signals)
-	if f.cancelled {
+	sup := &supervisor{first: l, allocation: given, events: make(chan event, 64), due: make(chan func())}
+	l.supervisor = sup
+	sup.run(ctx, signals)
+	if sup.cancelled {
 		return control.StatusFailed, ctx.Err()
 	}
-	return f.outcome()
+	return sup.outcome()
 }
 
 // A launcher is the state of one job.
 type launcher struct {
 	Job
-	*family
-	number   int // in the family; the first is 0
-	planner  *planner
-	hosts    []*host
-	ranks    []rank
-	exchange *pmi.Exchange
-	spread   bool // some host is not this one
+	*supervisor
+	number    int // the first job is 0
+	planner   *planner
+	hosts     []*host
+	ranks     []rank
+	exchange  *pmi.Exchange
+	multiHost bool // some host is not this one
 
 	connected       int  // hosts that have not ended
 	unready         int  // hosts that have not said Ready
 	started, exited int  // ranks
 	formed          bool // a barrier has ended
 	retired         bool
-	holding         bool // a barrier, for a debugger
+	holding         bool // the first barrier is held for a debugger
 
 	losses
-	failed   []*rank // in the order noticed
-	settling bool    // it waits for news of suspects
-	graced   bool    // the time to kill is set
-	verdict  verdict // why the job is ending, once it is
-	killed   bool
-	timers   []*time.Timer
+	failed         []*rank   // in the order noticed
+	awaitingStatus bool      // it waits for exit statuses before it names the first failure
+	graceStarted   bool      // the time to kill is set
+	reason         endReason // why the job is ending, once it is
+	killed         bool
+	timers         []*time.Timer
 
-	origin    *spawning                 // nil for the first job
-	spawnings map[spawningKey]*spawning // its own ranks'
+	origin        *spawnRequest              // nil for the first job
+	spawnRequests map[spawnKey]*spawnRequest // made by its own ranks
 }
 
 type rank struct {
-	number    int
-	host      *host
-	pid       int
-	innerPID  int // behind a wrapper
-	closed    bool
-	condemned bool // on another's word
-	lost      bool
-	exited    bool   // or lost
-	how       string // it ended, if that was a fault
-	fault     *pmi.Fault
-	after     []int // the ranks that went before its fault
+	number   int
+	host     *host
+	pid      int
+	innerPID int // behind a wrapper
+	closed   bool
+	evicted  bool // another rank has declared it failed
+	lost     bool
+	exited   bool   // or lost
+	how      string // describes its end, if that was a fault
+	fault    *pmi.Fault
+	after    []int // the ranks that went before its fault
 
 	reportTopic int // 0 until it has offered to say what it waits for
 }
@@ -110,7 +110,7 @@ type rank struct {
 func newLauncher(planner *planner, places []placement.Host) (l *launcher, err error) {
 	l = &launcher{
 		Job: planner.job, planner: planner, ranks: make([]rank, len(planner.programOf)),
-		spawnings: map[spawningKey]*spawning{}, connected: len(places), unready: len(places),
+		spawnRequests: map[spawnKey]*spawnRequest{}, connected: len(places), unready: len(places),
 	}
 	hostOf := make([]int, len(l.ranks))
 	for i, place := range places {
@@ -118,7 +118,7 @@ func newLauncher(planner *planner, places []placement.Host) (l *launcher, err er
 		if h.Local {
 			h.cmd, err = daemon.Command()
 		} else {
-			l.spread, h.preload = true, planner.self
+			l.multiHost, h.preload = true, planner.self
 			h.cmd, err = agentCommand(l.Agent, h.Login(), h.preload)
 		}
 		if err != nil {
@@ -138,14 +138,14 @@ func newLauncher(planner *planner, places []placement.Host) (l *launcher, err er
 func (l *launcher) launch() {
 	l.jobs = append(l.jobs, l)
 	for _, h := range l.hosts {
-		var dismissed context.Context
-		dismissed, h.dismiss = context.WithCancelCause(context.Background())
-		go h.connect(dismissed, l.Silence, l.events)
+		var ctx context.Context
+		ctx, h.disconnect = context.WithCancelCause(context.Background())
+		go h.connect(ctx, l.Silence, l.events)
 	}
 	l.later(l.LaunchTimeout, l.failUnready)
 }
 
-// later has some work done after a delay, unless the job has retired by then.
+// later runs work after a delay, unless the job has retired by then.
 func (l *launcher) later(delay time.Duration, work func()) {
 	l.timers = append(l.timers, l.after(delay, func() {
 		if !l.retired {
@@ -157,20 +157,21 @@ func (l *launcher) later(delay time.Duration, work func()) {
 // take acts on an event of one of the job's hosts, and on what follows from it.
 func (l *launcher) take(e event) {
 	l.handle(e.from, e.message)
-	if l.blame(l.connected == 0); l.connected == 0 {
+	l.endOnFailure(l.connected == 0)
+	if l.connected == 0 {
 		l.retire()
 	}
 	l.admit()
 }
 
-// retire lets go of a job whose daemons have all gone.
+// retire removes a job whose daemons have all exited.
 func (l *launcher) retire() {
 	l.retired = true
 	l.jobs = slices.DeleteFunc(l.jobs, func(other *launcher) bool { return other == l })
 	for _, timer := range l.timers {
 		timer.Stop()
 	}
-	for _, s := range l.spawnings {
+	for _, s := range l.spawnRequests {
 		if !s.launched {
 			s.close("the job that asked for it has ended")
 		}
@@ -178,8 +179,8 @@ func (l *launcher) retire() {
 	l.survived = l.survived || (l.formed || l == l.first) && !l.ending() && l.hasSurvivor()
 	if l != l.first {
 		l.retireSpawned()
-	} else if l.verdict.line != "" && !l.verdict.quiet {
-		l.output.say(l.verdict.line)
+	} else if l.reason.line != "" && !l.reason.quiet {
+		l.output.say(l.reason.line)
 	}
 }
 
@@ -198,7 +199,7 @@ func (l *launcher) failUnready() {
 	if len(late) > 1 {
 		cause += fmt.Sprintf(", nor from %d more, such as %s", len(late)-1, late[1].Name)
 	}
-	l.lose(late[0], errors.New(cause))
+	l.loseHost(late[0], errors.New(cause))
 }
 
 func (l *launcher) broadcast(m control.Message) {

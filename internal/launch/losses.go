@@ -13,17 +13,17 @@ import (
 
 const noSurvivor = "no rank survived"
 
-// losses is what a job with FT has gone on without.
+// losses records the ranks that a job with FT has lost.
 type losses struct {
 	announced  []int // ranks
 	lostStatus int   // of the first rank that was lost
 	badStatus  int   // of the first survivor that had one
 }
 
-// tolerate takes a rank's fault, and reports whether the job goes on. Once it cannot form, it does not.
-// A condemned rank is no longer of the job, so not even its abort ends that.
+// tolerate handles a rank's fault, and reports whether the job goes on. A job that can no longer form does not. An
+// evicted rank is no longer a member, so even its abort does not end the job.
 func (l *launcher) tolerate(r *rank, fault pmi.Fault) bool {
-	if !l.FT || l.failed != nil || !fault.Exit && !r.condemned {
+	if !l.FT || l.failed != nil || !fault.Exit && !r.evicted {
 		return false
 	}
 	switch {
@@ -38,8 +38,8 @@ func (l *launcher) tolerate(r *rank, fault pmi.Fault) bool {
 	return true
 }
 
-// abandon goes on without a host whose ranks have been started.
-func (l *launcher) abandon(h *host, cause error) {
+// dropHost goes on without a host whose ranks have been started.
+func (l *launcher) dropHost(h *host, cause error) {
 	var lost []*rank
 	var numbers []string
 	for _, number := range h.Ranks {
@@ -76,7 +76,7 @@ func (l *launcher) announce(status int, lost ...*rank) {
 		if !r.closed {
 			news = append(news, r.number)
 		}
-		l.disown(r, false)
+		l.cancelSpawns(r, false)
 		l.noteExit(r) // it may never be reaped
 	}
 	if news != nil {
@@ -85,9 +85,10 @@ func (l *launcher) announce(status int, lost ...*rank) {
 	}
 }
 
-// judge has a rank of any job killed on another's word. Of two that accuse each other, the first is believed.
-func (l *launcher) judge(accuser *rank, words []string) {
-	if !l.FT || l.ending() || accuser.condemned || accuser.lost || len(words) != 3 {
+// handleAccusation kills a rank of any job that accuser has declared failed. If two ranks accuse each other, the first
+// is believed.
+func (l *launcher) handleAccusation(accuser *rank, words []string) {
+	if !l.FT || l.ending() || accuser.evicted || accuser.lost || len(words) != 3 {
 		return
 	}
 	job, jobErr := strconv.ParseUint(words[0], 10, 64)
@@ -96,10 +97,10 @@ func (l *launcher) judge(accuser *rank, words []string) {
 	if jobErr != nil || rankErr != nil || i < 0 || l.jobs[i].ending() || int(number) >= len(l.jobs[i].ranks) {
 		return
 	}
-	if r := &l.jobs[i].ranks[number]; !r.exited && !r.closed && !r.condemned {
-		r.condemned = true
+	if r := &l.jobs[i].ranks[number]; !r.exited && !r.closed && !r.evicted {
+		r.evicted = true
 		what := fmt.Sprintf("was killed, since rank %d%s declared it failed: %.200s", accuser.number, l.ofJob(), strings.Map(printable, words[2]))
-		r.host.send(control.Condemn{Rank: r.number, What: what})
+		r.host.send(control.Evict{Rank: r.number, What: what})
 	}
 }
 

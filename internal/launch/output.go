@@ -73,10 +73,10 @@ func (o *output) say(line string) {
 	o.add(nil, control.Data{Stream: control.Stderr, Rank: ownRank, Bytes: []byte("volley: " + line + "\n")})
 }
 
-// close returns a channel that is closed once all is written, and after it the last word, if any.
-func (o *output) close(lastWord string) <-chan struct{} {
-	if lastWord != "" {
-		o.say(lastWord)
+// close writes lastLine, if any, after all other output. It returns a channel that is closed when all is written.
+func (o *output) close(lastLine string) <-chan struct{} {
+	if lastLine != "" {
+		o.say(lastLine)
 	}
 	o.stdout.Close()
 	o.stderr.Close()
@@ -124,8 +124,8 @@ func (s *sink) write(from source, text []byte) (err error) {
 	return err
 }
 
-// writeAll waits for room in a file that has become non-blocking since Go looked. Any process that shares
-// the file can make it so, as rank 0 does the launcher's terminal.
+// writeAll waits for room in a file that has become non-blocking since it was opened. Any process that shares the file
+// can cause that, as rank 0 can with the launcher's terminal.
 func writeAll(to io.Writer, text []byte) error {
 	for {
 		n, err := to.Write(text)

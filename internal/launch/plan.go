@@ -16,7 +16,7 @@ import (
 	"github.com/volley/volley/internal/pmi"
 )
 
-// pieceSize keeps a long copy from looking like silence.
+// pieceSize is small enough that the daemon keeps receiving messages, and does not time out, during a long copy.
 const pieceSize = 128 << 10
 
 // A planner cuts a job into the parts that daemons are sent.
@@ -32,15 +32,15 @@ type planner struct {
 	images map[int][]byte
 }
 
-// newPlanner fails with a verdict other than success.
-func newPlanner(job Job) (*planner, verdict) {
+// newPlanner reports a failure as an endReason with a status other than 0.
+func newPlanner(job Job) (*planner, endReason) {
 	p := &planner{job: job, store: pmi.OwnStore + rand.Text(), programOf: job.ProgramOf(), images: map[int][]byte{}}
 	if job.FT {
 		p.store = pmi.TolerantStore + rand.Text()
 	}
 	var err error
 	if p.dir, err = filepath.Abs(job.Dir); err != nil && job.Dir != "" {
-		return nil, verdict{status: StatusUsage, err: err.Error()}
+		return nil, endReason{status: StatusUsage, err: err.Error()}
 	}
 	for number, program := range job.Programs {
 		path := program.Path
@@ -63,17 +63,17 @@ func newPlanner(job Job) (*planner, verdict) {
 			p.self, err = os.ReadFile(self)
 		}
 		if err != nil {
-			return nil, verdict{status: control.StatusFailed, err: "cannot read volley to copy it: " + err.Error()}
+			return nil, endReason{status: control.StatusFailed, err: "cannot read volley to copy it: " + err.Error()}
 		}
 	}
-	return p, verdict{}
+	return p, endReason{}
 }
 
 // load reads a program, and returns its full path.
 func (p *planner) load(number int, name string) (path string, err error) {
 	if strings.Contains(name, "/") && !filepath.IsAbs(name) {
 		// This host need not have the ranks' directory, nor the program in it.
-		there := filepath.Join(cmp.Or(p.job.askerDir, p.dir), name)
+		there := filepath.Join(cmp.Or(p.job.requesterDir, p.dir), name)
 		if _, err := os.Stat(there); err == nil && filepath.IsAbs(there) {
 			name = there
 		}
@@ -89,8 +89,8 @@ func (p *planner) load(number int, name string) (path string, err error) {
 	return filepath.Abs(path)
 }
 
-// original returns the program that path is a daemon's copy of, or else path. A rank that spawns more of
-// itself knows only the copy, which other hosts lack.
+// original maps the path of a daemon's copy of a program back to the source, and returns any other path unchanged. A
+// rank that spawns its own executable knows only the copy, which other hosts lack.
 func (p *planner) original(path string) string {
 	for number := range p.images {
 		source := p.programs[number].Path
@@ -111,8 +111,8 @@ func (p *planner) orders(host placement.Host, input control.Input) []control.Mes
 	if !host.Local || p.job.Dir != "" {
 		plan.Dir, plan.DirOptional = p.dir, p.job.Dir == ""
 	}
-	if p.job.askerDir != "" {
-		plan.Dir, plan.DirOptional = p.job.askerDir, true
+	if p.job.requesterDir != "" {
+		plan.Dir, plan.DirOptional = p.job.requesterDir, true
 	}
 	if !host.Local {
 		plan.Env, plan.Silence = append(inheritedParams(), plan.Env...), p.job.Silence
@@ -132,7 +132,7 @@ func (p *planner) orders(host placement.Host, input control.Input) []control.Mes
 	return slices.Concat([]control.Message{plan}, files, []control.Message{control.Prepare{}})
 }
 
-// inheritedParams returns the part of this process's environment that goes to other hosts unasked.
+// inheritedParams returns the variables of this process that always go to other hosts.
 func inheritedParams() (env []string) {
 	for _, setting := range param.FromEnviron(os.Environ()) {
 		env = append(env, param.EnvName(setting.Name)+"="+setting.Value)

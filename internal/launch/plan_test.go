@@ -23,11 +23,11 @@ func TestPreloadLooksFromTheRanksDirectory(t *testing.T) {
 		{Job{}, "the launcher's"},
 		{Job{Dir: "work"}, "the ranks'"},
 		{Job{Dir: "only on other hosts"}, "the launcher's"},
-		{Job{spawned: true, askerDir: work}, "the ranks'"},
+		{Job{spawned: true, requesterDir: work}, "the ranks'"},
 	} {
 		c.job.Preload, c.job.Programs = true, []Program{{Path: "./program", N: 1}}
 		p, v := newPlanner(c.job)
 		require.Zero(t, v)
-		assert.Equal(t, c.want, string(p.images[0]), "in %q", c.job.Dir+c.job.askerDir)
+		assert.Equal(t, c.want, string(p.images[0]), "in %q", c.job.Dir+c.job.requesterDir)
 	}
 }

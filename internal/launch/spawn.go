@@ -12,49 +12,50 @@ import (
 	"github.com/volley/volley/internal/pmi"
 )
 
-// A spawning is a rank's request for a job, from then until that job has ended.
-type spawning struct {
-	asker    *rank
-	topic    int
-	job      *launcher // nil while it is planned
-	launched bool
-	released bool
-	toldLost bool
+// A spawnRequest is a rank's request for a job. It lasts until that job has ended.
+type spawnRequest struct {
+	requester    *rank
+	topic        int
+	job          *launcher // nil while it is planned
+	launched     bool
+	released     bool
+	exitReported bool
 }
 
-type spawningKey struct{ rank, topic int }
+type spawnKey struct{ rank, topic int }
 
-func (s *spawning) parent() *launcher { return s.asker.host.job }
-func (s *spawning) key() spawningKey  { return spawningKey{s.asker.number, s.topic} }
-func (s *spawning) open() bool        { return s.parent().spawnings[s.key()] == s }
+func (s *spawnRequest) parent() *launcher { return s.requester.host.job }
+func (s *spawnRequest) key() spawnKey     { return spawnKey{s.requester.number, s.topic} }
+func (s *spawnRequest) open() bool        { return s.parent().spawnRequests[s.key()] == s }
 
-// hear acts on a rank's note.
-func (l *launcher) hear(r *rank, note pmi.Note) {
-	s := l.spawnings[spawningKey{r.number, note.Topic}]
+// handleNote acts on a rank's note.
+func (l *launcher) handleNote(r *rank, note pmi.Note) {
+	s := l.spawnRequests[spawnKey{r.number, note.Topic}]
 	switch {
 	case note.Verb == pmi.VerbAccuse:
-		l.judge(r, note.Words)
+		l.handleAccusation(r, note.Words)
 	case note.Verb == stuck.VerbOffer:
 		r.reportTopic = note.Topic
 	case note.Verb == stuck.VerbReport:
 		l.takeReport(r, note.Words)
 	case note.Verb == spawn.VerbSpawn && s == nil:
-		l.plan(&spawning{asker: r, topic: note.Topic}, note.Words)
+		l.plan(&spawnRequest{requester: r, topic: note.Topic}, note.Words)
 	case note.Verb == spawn.VerbKill && s != nil:
-		s.dismiss("the spawned job was killed", syscall.SIGKILL)
+		s.cancel("the spawned job was killed", syscall.SIGKILL)
 	case note.Verb == spawn.VerbRelease && s != nil:
 		s.released = true
 	}
 }
 
-// plan readies a job on another goroutine, since it may look up names and read programs.
-func (l *launcher) plan(s *spawning, words []string) {
-	l.spawnings[s.key()] = s
-	base, home := l.first.Job, s.asker.host.Host
+// plan prepares a job on another goroutine, since that may look up names and read programs.
+func (l *launcher) plan(s *spawnRequest, words []string) {
+	l.spawnRequests[s.key()] = s
+	base, home := l.first.Job, s.requester.host.Host
 	go func() {
-		job, err := l.site.newSpawned(l.over, base, l.planner, home, words)
+		job, err := l.allocation.newSpawned(l.over, base, l.planner, home, words)
 		l.post(func() {
-			switch s.job = job; {
+			s.job = job
+			switch {
 			case !s.open():
 			case err != nil:
 				s.close(err.Error())
@@ -66,54 +67,54 @@ func (l *launcher) plan(s *spawning, words []string) {
 }
 
 // launch starts a job that has been planned and has room.
-func (s *spawning) launch() {
+func (s *spawnRequest) launch() {
 	parent := s.parent()
-	if parent.stopping || parent.ending() || s.asker.lost {
+	if parent.stopping || parent.ending() || s.requester.lost {
 		s.close("the job that asked for it is ending")
 		return
 	}
-	parent.begotten++
-	s.launched, s.job.family, s.job.origin, s.job.number = true, parent.family, s, parent.begotten
+	parent.spawnCount++
+	s.launched, s.job.supervisor, s.job.origin, s.job.number = true, parent.supervisor, s, parent.spawnCount
 	s.job.launch()
 }
 
-// dismiss ends the job, which is no failure of its own.
-func (s *spawning) dismiss(why string, sig syscall.Signal) {
+// cancel ends the job without counting that as its failure.
+func (s *spawnRequest) cancel(why string, sig syscall.Signal) {
 	if !s.launched {
 		s.close(why)
 		return
 	}
-	s.job.end(dismissal(why), sig)
+	s.job.end(endedFromOutside(why), sig)
 	if sig == syscall.SIGKILL {
 		s.job.kill()
 	}
 }
 
-// disown ends the jobs that depend on one rank, or with nil on any. Those with FT depend on nobody once they
-// have formed, but an abort ends them too.
-func (l *launcher) disown(asker *rank, aborted bool) {
-	for _, s := range l.spawnings {
+// cancelSpawns ends the jobs that one rank has spawned, or that any has if requester is nil. It spares released jobs.
+// Unless the parent aborted, it also spares jobs with FT that have formed.
+func (l *launcher) cancelSpawns(requester *rank, aborted bool) {
+	for _, s := range l.spawnRequests {
 		free := s.released || s.launched && s.job.FT && s.job.formed && !aborted
-		if !free && (asker == nil || asker == s.asker) {
-			s.dismiss("the job that asked for it has failed", syscall.SIGTERM)
+		if !free && (requester == nil || requester == s.requester) {
+			s.cancel("the job that asked for it has failed", syscall.SIGTERM)
 		}
 	}
 }
 
-func (s *spawning) tell(verb string, words ...string) {
-	s.asker.host.send(control.Note{Rank: s.asker.number, Note: pmi.Note{Topic: s.topic, Verb: verb, Words: words}})
+func (s *spawnRequest) reply(verb string, words ...string) {
+	s.requester.host.send(control.Note{Rank: s.requester.number, Note: pmi.Note{Topic: s.topic, Verb: verb, Words: words}})
 }
 
-func (s *spawning) close(why string) {
-	delete(s.parent().spawnings, s.key())
-	s.tell(spawn.VerbEnded, why)
+func (s *spawnRequest) close(why string) {
+	delete(s.parent().spawnRequests, s.key())
+	s.reply(spawn.VerbEnded, why)
 }
 
-// tellOfExit tells the rank that asked for this job of the first of its ranks to end.
-func (l *launcher) tellOfExit(r *rank) {
-	if s := l.origin; s != nil && !s.toldLost && l.started == len(l.ranks) {
-		s.toldLost = true
-		s.tell(spawn.VerbLost, cmp.Or(l.verdict.explanation(), l.describe(r)+" "+cmp.Or(r.how, "exited with status 0")))
+// reportExit tells the rank that asked for this job of the first of its ranks to end.
+func (l *launcher) reportExit(r *rank) {
+	if s := l.origin; s != nil && !s.exitReported && l.started == len(l.ranks) {
+		s.exitReported = true
+		s.reply(spawn.VerbLost, cmp.Or(l.reason.explanation(), l.describe(r)+" "+cmp.Or(r.how, "exited with status 0")))
 	}
 }
 
@@ -122,20 +123,20 @@ func (l *launcher) noteStart() {
 	if l.started++; l.origin == nil || l.started < len(l.ranks) {
 		return
 	}
-	l.origin.tell(spawn.VerbStarted)
+	l.origin.reply(spawn.VerbStarted)
 	if i := slices.IndexFunc(l.ranks, func(r rank) bool { return r.exited }); i >= 0 {
-		l.tellOfExit(&l.ranks[i])
+		l.reportExit(&l.ranks[i])
 	}
 }
 
-// retireSpawned accounts for a spawned job that has ended. Until it has formed, it is only its asker's business.
+// retireSpawned records the result of a spawned job. If the job never formed, only its requester is told.
 func (l *launcher) retireSpawned() {
-	v := l.verdict
+	v := l.reason
 	if v.status == 0 && !l.hasSurvivor() {
-		v = verdict{status: l.lostStatus, line: fmt.Sprintf("%s of job %d", noSurvivor, l.number), quiet: l.first.FT}
+		v = endReason{status: l.lostStatus, line: fmt.Sprintf("%s of job %d", noSurvivor, l.number), quiet: l.first.FT}
 	}
 	l.origin.close(cmp.Or(v.explanation(), "the spawned job has ended"))
-	l.origin = nil // or a job would keep all its forebears in memory
+	l.origin = nil // or a job would keep all its ancestors in memory
 	switch {
 	case !l.formed || v.quiet:
 	case v.status == 0:

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -199,35 +200,80 @@ func TestInterruptedJoinCanSayGoodbye(t *testing.T) {
 	}
 }
 
-func TestWaitingForTheSecretDoesNotCountAgainstTheCaller(t *testing.T) {
-	const timeout = 200 * time.Millisecond
-	a, b := newPeer(t, 0), newPeer(t, 1, func(b *Connector) {
-		b.pending.timeout = timeout
-		b.config.Secret = func(ctx context.Context, _ uint64) ([]byte, error) {
-			pause(ctx, 2*timeout)
-			return testSecret, ctx.Err()
-		}
+// A pipeListener accepts in-memory connections, so that a test can run on a fake clock.
+type pipeListener chan net.Conn
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	if conn, ok := <-l; ok {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (l pipeListener) Addr() net.Addr { return nil }
+
+func (l pipeListener) Close() error {
+	close(l)
+	return nil
+}
+
+func (l pipeListener) dial() net.Conn {
+	near, far := net.Pipe()
+	l <- far
+	return near
+}
+
+// join plays a dialer of rank 1, up to the end of its Join.
+func (l pipeListener) join(t *testing.T) {
+	conn, config := l.dial(), Config{Self: name(1), Service: "test"}
+	defer conn.Close()
+	require.NoError(t, config.dialHandshake(conn, ConnID{Peer: name(0)}, testSecret))
+	require.NoError(t, sendClaim(t.Context(), conn, Candidate{}))
+	require.NoError(t, exchange(conn, true))
+}
+
+func TestWaitingForTheSecretDoesNotCountAgainstTheDialer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		listener := make(pipeListener)
+		p := newUnreachablePeer(t, 0, func(c *Connector) {
+			c.config.Secret = func(ctx context.Context, _ uint64) ([]byte, error) {
+				pause(ctx, 2*handshakeTimeout)
+				return testSecret, ctx.Err()
+			}
+		})
+		p.Serve(listener)
+		listener.join(t)
 	})
-	require.NoError(t, a.dial(testenv.Watchdog(t), b))
 }
 
 func TestStrangersAreDropped(t *testing.T) {
-	s := newPeer(t, 0, func(b *Connector) { b.pending.timeout = 200 * time.Millisecond })
-	h := hello{Service: serviceToken("test"), From: toWire(name(1)), To: toWire(name(0))}
-	dialRaw(t, s, nil).Close()
-	require.Empty(t, untilDropped(t, dialRaw(t, s, nil)))
-	require.Empty(t, untilDropped(t, dialRaw(t, s, []byte("GET / HTTP/1.1\r\n\r\n"))))
-	require.Equal(t, encode(ourPreamble), untilDropped(t, dialRaw(t, s, encode(preamble{ourPreamble.Magic, 999}, h))))
-	require.Len(t, untilDropped(t, dialRaw(t, s, encode(ourPreamble, h))), len(encode(ourPreamble, reply{})))
-	require.Empty(t, s.joined())
-	require.NoError(t, newPeer(t, 1).dial(testenv.Watchdog(t), s))
+	synctest.Test(t, func(t *testing.T) {
+		p, listener := newUnreachablePeer(t, 0), make(pipeListener)
+		p.Serve(listener)
+		answerTo := func(says []byte, droppedAfter time.Duration) []byte {
+			conn, start := listener.dial(), time.Now()
+			go func() { _, _ = conn.Write(says) }() // the listener need not read it all
+			answer, err := io.ReadAll(conn)
+			require.NoError(t, err)
+			require.Equal(t, droppedAfter, time.Since(start))
+			return answer
+		}
+		h := hello{Service: serviceToken("test"), From: toWire(name(1)), To: toWire(name(0))}
+		listener.dial().Close()
+		require.Empty(t, answerTo(nil, handshakeTimeout))
+		require.Empty(t, answerTo([]byte("GET / HTTP/1.1\r\n\r\n"), 0))
+		require.Equal(t, encode(ourPreamble), answerTo(encode(preamble{ourPreamble.Magic, 999}, h), 0))
+		require.Len(t, answerTo(encode(ourPreamble, h), handshakeTimeout), len(encode(ourPreamble, reply{})))
+		require.Empty(t, p.joined())
+		listener.join(t)
+	})
 }
 
 func TestCrowdOfStrangersIsBoundedAndHoldsUpNobody(t *testing.T) {
 	s := newPeer(t, 0, func(b *Connector) { b.pending.timeout = time.Hour })
-	first := dialRaw(t, s, nil)
+	first := dialRaw(t, s)
 	for range 2 * maxPending {
-		dialRaw(t, s, nil)
+		dialRaw(t, s)
 	}
 	require.NoError(t, newPeer(t, 1).dial(testenv.Watchdog(t), s))
 	require.Empty(t, untilDropped(t, first))

@@ -37,6 +37,14 @@ func listen(t *testing.T) (net.Listener, Candidate) {
 }
 
 func newPeer(t *testing.T, rank int, changes ...func(*Connector)) *testPeer {
+	s := newUnreachablePeer(t, rank, changes...)
+	var listener net.Listener
+	listener, s.at = listen(t)
+	s.Serve(listener)
+	return s
+}
+
+func newUnreachablePeer(t *testing.T, rank int, changes ...func(*Connector)) *testPeer {
 	s := &testPeer{}
 	s.Connector = NewConnector(Config{
 		Self:    name(rank),
@@ -52,9 +60,6 @@ func newPeer(t *testing.T, rank int, changes ...func(*Connector)) *testPeer {
 	for _, change := range changes {
 		change(s.Connector)
 	}
-	var listener net.Listener
-	listener, s.at = listen(t)
-	s.Serve(listener)
 	t.Cleanup(func() {
 		s.Close()
 		for _, conn := range s.joins {
@@ -113,12 +118,10 @@ func refusing(t *testing.T) Candidate {
 	return Candidate{Network: far.Network, Address: conn.LocalAddr().String()}
 }
 
-func dialRaw(t *testing.T, s *testPeer, says []byte) net.Conn {
+func dialRaw(t *testing.T, s *testPeer) net.Conn {
 	conn, err := net.Dial(s.at.Network, s.at.Address)
 	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
-	_, err = conn.Write(says)
-	require.NoError(t, err)
 	return conn
 }
 

@@ -7,7 +7,10 @@ import (
 	"time"
 )
 
-const maxPending = 128
+const (
+	maxPending       = 128
+	handshakeTimeout = 10 * time.Second
+)
 
 // How long a connection is safe from eviction when the set is full. A burst of real peers thus waits in the kernel's
 // queue, while connections that send nothing are soon dropped.
@@ -38,7 +41,7 @@ type pendingConn struct {
 }
 
 func newPendingSet() *pendingSet {
-	return &pendingSet{timeout: 10 * time.Second, tokens: make(chan struct{}, maxPending), conns: map[*pendingConn]time.Time{}}
+	return &pendingSet{timeout: handshakeTimeout, tokens: make(chan struct{}, maxPending), conns: map[*pendingConn]time.Time{}}
 }
 
 // admit waits for room, and evicts others if need be. It returns nil if ctx ends.

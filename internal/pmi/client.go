@@ -66,7 +66,7 @@ func ConnectByID(ctx context.Context, conn io.ReadWriteCloser, id int) (c *Clien
 
 func identify(ctx context.Context, conn io.WriteCloser, lines reader, id int) (rank, size int, err error) {
 	// The acknowledgement is followed by a line each for the size, the rank and a debugging flag.
-	replies, err := prelude(ctx, conn, lines, "cmd=initack pmiid="+strconv.Itoa(id), 4)
+	replies, err := exchangeLines(ctx, conn, lines, "cmd=initack pmiid="+strconv.Itoa(id), 4)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -90,7 +90,7 @@ func ParsePlace(rankText, sizeText string) (rank, size int, ok bool) {
 
 func connect(ctx context.Context, conn io.ReadWriteCloser, lines reader) (*Client, error) {
 	c := &Client{topics: topics{handlers: map[int]func(Note){}}}
-	c.session = newSession(conn, frameLine, func() (message, error) { return lines.nextBesideNotes(c.topics.hear) })
+	c.session = newSession(conn, frameLine, func() (message, error) { return lines.nextSkippingNotes(c.topics.handleNote) })
 	if err := c.greet(ctx); err != nil {
 		c.hangUp()
 		return nil, err
@@ -99,14 +99,14 @@ func connect(ctx context.Context, conn io.ReadWriteCloser, lines reader) (*Clien
 }
 
 func (c *Client) greet(ctx context.Context) error {
-	if _, err := c.demand(ctx, "cmd=init pmi_version=1 pmi_subversion=1", "response_to_init"); err != nil {
+	if _, err := c.mustAsk(ctx, "cmd=init pmi_version=1 pmi_subversion=1", "response_to_init"); err != nil {
 		return err
 	}
-	limits, err := c.demand(ctx, "cmd=get_maxes", "maxes")
+	limits, err := c.mustAsk(ctx, "cmd=get_maxes", "maxes")
 	if err != nil {
 		return err
 	}
-	named, err := c.demand(ctx, "cmd=get_my_kvsname", "my_kvsname")
+	named, err := c.mustAsk(ctx, "cmd=get_my_kvsname", "my_kvsname")
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (c *Client) Put(ctx context.Context, key, value string) error {
 	if err := errors.Join(checkWord("key", key, c.keyMax), checkWord("value", value, c.valueMax)); err != nil {
 		return err
 	}
-	_, err := c.demand(ctx, "cmd=put kvsname="+c.store+" key="+key+" value="+value, "put_result")
+	_, err := c.mustAsk(ctx, "cmd=put kvsname="+c.store+" key="+key+" value="+value, "put_result")
 	return err
 }
 
@@ -165,11 +165,11 @@ func (c *Client) Barrier(ctx context.Context) error {
 
 // Abort implements [Launcher].
 func (c *Client) Abort(status int) {
-	patience := abortPatience
+	timeout := abortTimeout
 	if strings.HasPrefix(c.store, TolerantStore) {
-		patience = tolerantAbortPatience
+		timeout = tolerantAbortTimeout
 	}
-	c.abort("cmd=abort exitcode="+strconv.Itoa(status), patience)
+	c.abort("cmd=abort exitcode="+strconv.Itoa(status), timeout)
 }
 
 // Close implements [Launcher].

@@ -24,7 +24,7 @@ type client2 struct {
 // declines that version, it uses version 1.
 func Connect2(ctx context.Context, conn io.ReadWriteCloser, job string, rank int) (Launcher, error) {
 	lines := newReader(conn)
-	replies, err := prelude(ctx, conn, lines, "cmd=init pmi_version=2 pmi_subversion=0", 1)
+	replies, err := exchangeLines(ctx, conn, lines, "cmd=init pmi_version=2 pmi_subversion=0", 1)
 	if err != nil {
 		conn.Close()
 		return nil, err
@@ -60,7 +60,7 @@ func (c *client2) greet(ctx context.Context, job string, rank int) error {
 }
 
 func (c *client2) call(ctx context.Context, command, fields string) (message, error) {
-	return c.demand(ctx, "cmd="+command+";"+fields, command+"-response")
+	return c.mustAsk(ctx, "cmd="+command+";"+fields, command+"-response")
 }
 
 func (c *client2) Store() string { return c.job }
@@ -98,6 +98,6 @@ func (c *client2) Barrier(ctx context.Context) error {
 }
 
 // Abort cannot pass the status on, because the request has no field for one.
-func (c *client2) Abort(int) { c.abort("cmd=abort;isworld=TRUE;msg=aborted;", abortPatience) }
+func (c *client2) Abort(int) { c.abort("cmd=abort;isworld=TRUE;msg=aborted;", abortTimeout) }
 
 func (c *client2) Close() error { return c.finalize("cmd=finalize;", "finalize-response") }

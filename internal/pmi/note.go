@@ -32,7 +32,7 @@ const TolerantStore = OwnStore + "ft-"
 // ParentStore begins the name of a store that is served by the process which spawned the job.
 const ParentStore = "spawned-by-volley-"
 
-// JobNumber stands for a launcher's name for a job.
+// JobNumber derives a job's number from the launcher's name for it.
 func JobNumber(store string) uint64 {
 	hash := fnv.New64a()
 	hash.Write([]byte(store))
@@ -74,8 +74,8 @@ func (n Note) write(to io.Writer) error {
 	return err
 }
 
-// nextBesideNotes returns the next line that is no part of a note, and gives hear the notes before it.
-func (r reader) nextBesideNotes(hear func(Note)) (message, error) {
+// nextSkippingNotes returns the next line that is no part of a note, and passes the notes before it to handleNote.
+func (r reader) nextSkippingNotes(handleNote func(Note)) (message, error) {
 	var text []byte
 	for {
 		m, err := r.next()
@@ -91,7 +91,7 @@ func (r reader) nextBesideNotes(hear func(Note)) (message, error) {
 				return nil, fmt.Errorf("%w: a note that cannot be read", errMalformed)
 			}
 			text = nil
-			hear(note)
+			handleNote(note)
 		}
 	}
 }
@@ -115,7 +115,7 @@ type topics struct {
 	last     int
 }
 
-func (t *topics) hear(note Note) {
+func (t *topics) handleNote(note Note) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if handler := t.handlers[note.Topic]; handler != nil {
@@ -123,23 +123,23 @@ func (t *topics) hear(note Note) {
 	}
 }
 
-// Listen has hear take the notes of JobTopic. Like every handler it is given one note at a time, and
-// must not block or call the client.
-func (c *Client) Listen(hear func(Note)) error {
+// Listen sets the handler for the notes of JobTopic. Like every handler it is given one note at a time, and must not
+// block or call the client.
+func (c *Client) Listen(handleNote func(Note)) error {
 	c.topics.mu.Lock()
-	c.topics.handlers[JobTopic] = hear
+	c.topics.handlers[JobTopic] = handleNote
 	c.topics.mu.Unlock()
 	return c.Tell(Note{Verb: VerbListen})
 }
 
-// OpenTopic sends the first note of a new topic, whose notes go to hear until it returns false.
-func (c *Client) OpenTopic(verb string, words []string, hear func(Note) (more bool)) (topic int, err error) {
+// OpenTopic sends the first note of a new topic, whose notes go to handleNote until that returns false.
+func (c *Client) OpenTopic(verb string, words []string, handleNote func(Note) (more bool)) (topic int, err error) {
 	t := &c.topics
 	t.mu.Lock()
 	t.last++
 	topic = t.last
 	t.handlers[topic] = func(note Note) {
-		if !hear(note) {
+		if !handleNote(note) {
 			delete(t.handlers, topic)
 		}
 	}
@@ -157,7 +157,7 @@ func (c *Client) Tell(note Note) error { return note.write(c.conn) }
 
 // Flush returns once the server has taken the notes told so far, or has had long enough to.
 func (c *Client) Flush() {
-	ctx, cancel := context.WithTimeout(context.Background(), finalizePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), finalizeTimeout)
 	defer cancel()
 	_, _ = c.ask(ctx, "cmd=get_maxes", "maxes") // any request will do, and any answer
 }
@@ -165,14 +165,14 @@ func (c *Client) Flush() {
 // A Listener is an Uplink that takes more than PMI's own requests. Its methods must not block or call
 // the server.
 type Listener interface {
-	// Hear takes a rank's note.
-	Hear(rank int, note Note)
+	// HandleNote takes a rank's note.
+	HandleNote(rank int, note Note)
 
 	// Closed says that a rank has finished in good order. It comes before its Leave.
 	Closed(rank int)
 }
 
-func (s *Server) hear(rank int, conn io.Writer, note Note) {
+func (s *Server) handleNote(rank int, conn io.Writer, note Note) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := s.members[rank]
@@ -181,7 +181,7 @@ func (s *Server) hear(rank int, conn io.Writer, note Note) {
 	}
 	m.notes = conn
 	if listener, ok := s.uplink.(Listener); ok && note.Verb != VerbListen {
-		listener.Hear(rank, note)
+		listener.HandleNote(rank, note)
 	}
 }
 

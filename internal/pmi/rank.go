@@ -5,8 +5,8 @@ import (
 	"syscall"
 )
 
-// Environ returns the variables that give a rank its socket, and its place in its job and on its host.
-// Scripts know Hydra's names for the last.
+// Environ returns the variables that give a rank its socket, and its position in its job and on its host. The last two
+// have Hydra's names, which scripts know.
 func Environ(fd, rank, size, localRank, localSize int) []string {
 	return []string{
 		fmt.Sprint(EnvFD, "=", fd), fmt.Sprint(EnvRank, "=", rank), fmt.Sprint(EnvSize, "=", size),

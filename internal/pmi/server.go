@@ -24,8 +24,8 @@ const barrierOut = "cmd=barrier_out rc=0"
 type Fault struct {
 	Rank   int
 	Status int    // for the job to exit with
-	What   string // reads on from "rank 3 "
-	Absent bool   // the rank is only missed, and its exit status may tell more
+	What   string // completes a sentence that starts "rank 3 "
+	Absent bool   // the rank has only left a barrier unfinished; its exit status may say more
 	Exit   bool   // it is how the rank's process ended
 }
 
@@ -86,7 +86,7 @@ func (s *Server) Serve(rank int, conn io.ReadWriter) (aborted bool) {
 	defer s.Leave(rank)
 	requests := newReader(conn)
 	for {
-		request, err := requests.nextBesideNotes(func(note Note) { s.hear(rank, conn, note) })
+		request, err := requests.nextSkippingNotes(func(note Note) { s.handleNote(rank, conn, note) })
 		if errors.Is(err, errMalformed) {
 			s.report(Fault{Rank: rank, Status: 1, What: "sent a " + err.Error()})
 		}
@@ -102,16 +102,16 @@ func (s *Server) Serve(rank int, conn io.ReadWriter) (aborted bool) {
 			return aborted
 		}
 		if request["cmd"] == "get" {
-			getting.Go(func() { tell(to, reply+s.get(request)) })
+			getting.Go(func() { writeReply(to, reply+s.get(request)) })
 		} else {
-			tell(to, reply)
+			writeReply(to, reply)
 		}
 	}
 }
 
-func tell(ranks []io.Writer, reply string) {
+func writeReply(ranks []io.Writer, reply string) {
 	for _, w := range ranks {
-		_, _ = io.WriteString(w, reply+"\n") // its own Serve sees a connection end
+		_, _ = io.WriteString(w, reply+"\n") // if the connection has ended, its Serve finds out
 	}
 }
 
@@ -120,7 +120,7 @@ func (s *Server) Release() {
 	s.mu.Lock()
 	released := s.endBarrier()
 	s.mu.Unlock()
-	tell(released, barrierOut)
+	writeReply(released, barrierOut)
 }
 
 // Leave records that a rank has ended. It reports whether the rank joined and never finalized.

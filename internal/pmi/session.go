@@ -15,11 +15,11 @@ import (
 
 // How long a rank that is leaving waits for a launcher that does not answer.
 const (
-	finalizePatience = 5 * time.Second
-	abortPatience    = time.Second
+	finalizeTimeout = 5 * time.Second
+	abortTimeout    = time.Second
 
-	// A tolerant launcher ignores the abort of a rank that it has lost, and kills the rank once it has heard.
-	tolerantAbortPatience = time.Minute
+	// A launcher with FT ignores the abort of a rank that it has declared lost, and kills that rank itself.
+	tolerantAbortTimeout = time.Minute
 )
 
 // A session pairs requests with replies, in either version of the protocol. It is safe for
@@ -60,8 +60,8 @@ func newSession(conn io.ReadWriteCloser, frame func(string) string, next func() 
 	return s
 }
 
-// prelude sends a line before there is a session, and reads count lines. It closes conn if ctx ends.
-func prelude(ctx context.Context, conn io.WriteCloser, lines reader, request string, count int) ([]message, error) {
+// exchangeLines sends a line before there is a session, and reads count lines. It closes conn if ctx ends.
+func exchangeLines(ctx context.Context, conn io.WriteCloser, lines reader, request string, count int) ([]message, error) {
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	_, err := io.WriteString(conn, frameLine(request))
 	replies := make([]message, count)
@@ -83,19 +83,19 @@ func (s *session) barrier(ctx context.Context, request, want string) error {
 		s.inBarrier.Store(unfinished)
 		return err
 	}
-	_, err := s.demandInTurn(ctx, request, want)
+	_, err := s.mustAskInTurn(ctx, request, want)
 	s.inBarrier.Store(err != nil)
 	return err
 }
 
 // abort sends a request that has no reply, and gives the launcher time to act on it.
-func (s *session) abort(request string, patience time.Duration) {
+func (s *session) abort(request string, timeout time.Duration) {
 	if _, err := io.WriteString(s.conn, s.frame(request)); err != nil {
 		return
 	}
 	select {
 	case <-s.broken:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	}
 }
 
@@ -104,11 +104,11 @@ func (s *session) abort(request string, patience time.Duration) {
 func (s *session) finalize(request, want string) error {
 	s.closing.Do(func() {
 		if !s.inBarrier.Load() {
-			ctx, cancel := context.WithTimeout(context.Background(), finalizePatience)
+			ctx, cancel := context.WithTimeout(context.Background(), finalizeTimeout)
 			defer cancel()
 			if s.closeErr = s.awaitTurn(ctx); s.closeErr == nil {
 				s.finalized.Store(true)
-				_, s.closeErr = s.demandInTurn(ctx, request, want)
+				_, s.closeErr = s.mustAskInTurn(ctx, request, want)
 			}
 		}
 		s.hangUp()
@@ -125,15 +125,15 @@ func (s *session) hangUp() {
 	<-s.broken
 }
 
-// demand is ask for a request that must not be refused.
-func (s *session) demand(ctx context.Context, request, want string) (message, error) {
+// mustAsk is ask for a request that must not be refused.
+func (s *session) mustAsk(ctx context.Context, request, want string) (message, error) {
 	if err := s.awaitTurn(ctx); err != nil {
 		return nil, err
 	}
-	return s.demandInTurn(ctx, request, want)
+	return s.mustAskInTurn(ctx, request, want)
 }
 
-func (s *session) demandInTurn(ctx context.Context, request, want string) (message, error) {
+func (s *session) mustAskInTurn(ctx context.Context, request, want string) (message, error) {
 	reply, err := s.askInTurn(ctx, request, want)
 	if err == nil && reply.refused() {
 		command := request[:strings.IndexAny(request+" ", " ;")]

@@ -14,19 +14,19 @@ import (
 // from holding up anything else, and bounds what the receiver must keep.
 const window = 256 << 10
 
-// How many heartbeats in a row must be missed. A daemon gives up sooner, so that its ranks are dead
-// before the launcher says so, and before they could decide to go on alone.
+// How many heartbeats in a row must be missed. A daemon gives up sooner than the launcher. So its ranks are dead before
+// the launcher announces that, and before they could decide to go on alone.
 const (
 	beats       = 10
 	daemonBeats = beats - 2
 )
 
-// A Channel is one end. It is safe for concurrent use, but for Receive.
+// A Channel is one end of the connection. All methods but Receive are safe for concurrent use.
 type Channel struct {
-	decoder *gob.Decoder
-	heard   atomic.Bool // since Watch last looked
-	excused atomic.Bool
-	closed  chan struct{}
+	decoder     *gob.Decoder
+	heard       atomic.Bool // since Watch last looked
+	peerStopped atomic.Bool
+	closed      chan struct{}
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -99,7 +99,7 @@ func (c *Channel) Idle() bool {
 	return c.shut || c.queue == nil && !c.writing
 }
 
-// Receive returns the next message that is not the channel's own business.
+// Receive returns the next message, other than a heartbeat or a credit.
 func (c *Channel) Receive() (Message, error) {
 	for {
 		var m Message
@@ -130,9 +130,8 @@ func (c *Channel) credit(m Credit) error {
 	return nil
 }
 
-// Watch sends heartbeats. It returns true when nothing has arrived for the length of silence, and
-// false when the channel is closed. It counts ticks, not time, so a pause of this process is not
-// held against the other.
+// Watch sends heartbeats. It returns true when nothing has arrived for the length of silence, and false when the
+// channel is closed. It counts ticks, not time, so a pause of this process does not count as the peer's silence.
 func (c *Channel) Watch(silence time.Duration) (lost bool) { return c.watch(silence, beats) }
 
 // WatchLauncher is Watch for a daemon. It returns true before the length of silence has passed.
@@ -153,15 +152,15 @@ func (c *Channel) watch(silence time.Duration, limit int) (lost bool) {
 			c.Send(heartbeat{})
 		}
 		stalled := time.Since(last) > silence/2 // and what came meanwhile may be unread
-		if missed++; c.heard.Swap(false) || c.excused.Load() || stalled {
+		if missed++; c.heard.Swap(false) || c.peerStopped.Load() || stalled {
 			missed = 0
 		}
 	}
 	return true
 }
 
-// Excuse says whether the other side is known to be stopped, so that its silence means nothing.
-func (c *Channel) Excuse(stopped bool) { c.excused.Store(stopped) }
+// SetPeerStopped says whether the other side is known to be stopped. Watch ignores its silence meanwhile.
+func (c *Channel) SetPeerStopped(stopped bool) { c.peerStopped.Store(stopped) }
 
 // Close hangs up once what is queued has been written. It does not wait for that.
 func (c *Channel) Close() {

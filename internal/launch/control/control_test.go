@@ -110,14 +110,14 @@ func TestFullStreamHoldsUpNothingElse(t *testing.T) {
 
 func TestWatch(t *testing.T) {
 	const silence = 10 * time.Second
-	for name, c := range map[string]struct{ beating, excused, lost bool }{
-		"beating": {beating: true}, "excused": {excused: true}, "silent": {lost: true},
+	for name, c := range map[string]struct{ beating, peerStopped, lost bool }{
+		"beating": {beating: true}, "excused": {peerStopped: true}, "silent": {lost: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				a, b, _ := pair(t)
 				var lost atomic.Bool
-				a.Excuse(c.excused)
+				a.SetPeerStopped(c.peerStopped)
 				go func() { lost.Store(a.Watch(silence)) }()
 				if c.beating {
 					go b.Watch(silence)

@@ -14,7 +14,7 @@ const (
 	maxBanner = 1 << 20
 )
 
-// Greet is a daemon's first act.
+// Greet writes the first line that a daemon sends.
 func Greet(w io.Writer) error {
 	_, err := fmt.Fprint(w, "\n", greeting, version, "\n")
 	return err

@@ -23,7 +23,7 @@ func NewInbox() *Inbox {
 	return in
 }
 
-// Add queues what came from a channel, or from nowhere if that is nil.
+// Add queues data. from gets the credit for it, and may be nil.
 func (in *Inbox) Add(from *Channel, d Data) {
 	in.mu.Lock()
 	defer in.mu.Unlock()

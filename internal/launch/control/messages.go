@@ -30,7 +30,7 @@ type Message any
 func init() {
 	for name, m := range map[string]Message{
 		"plan": Plan{}, "file": File{}, "prepare": Prepare{}, "start": Start{}, "signal": Signal{}, "kill": Kill{},
-		"release": Release{}, "value": Value{}, "condemn": Condemn{}, "lost": Lost{},
+		"release": Release{}, "value": Value{}, "condemn": Evict{}, "lost": Lost{},
 		"ready": Ready{}, "refusal": Refusal{}, "started": Started{}, "wrapped": Wrapped{},
 		"entered": Entered{}, "left": Left{}, "fetch": Fetch{}, "failed": Failed{}, "exited": Exited{}, "done": Done{},
 		"closed": Closed{}, "note": Note{}, "data": Data{}, "credit": Credit{}, "heartbeat": heartbeat{},
@@ -110,8 +110,8 @@ type (
 	// Release ends the barrier.
 	Release struct{}
 
-	// Condemn kills a rank that has not closed.
-	Condemn struct {
+	// Evict kills a rank that has not closed.
+	Evict struct {
 		Rank int
 		What string // for its Fault, unless it turns out to have died by itself
 	}

@@ -16,12 +16,12 @@ import (
 	"github.com/volley/volley/internal/sys/proc"
 )
 
-// KillPatience bounds the wait for a process that SIGKILL does not end: one that belongs to
+// KillTimeout bounds the wait for a process that SIGKILL does not end: one that belongs to
 // another user, or is stuck in the kernel.
-const KillPatience = 2 * time.Second
+const KillTimeout = 2 * time.Second
 
-// A daemon runs its share of one job. Other goroutines reach it only through its channels, its
-// pmi.Server and its witness.
+// A daemon runs its share of one job. Other goroutines reach it only through its channels, its pmi.Server and its
+// faultReporter.
 type daemon struct {
 	control.Plan
 	launcher *control.Channel
@@ -33,16 +33,16 @@ type daemon struct {
 	started int    // they start in that order
 	byPID   map[int]*rank
 
-	server  *pmi.Server
-	uplink  *uplink
-	relay   *relay
-	witness *witness
-	output  *output
-	input   *input
+	server *pmi.Server
+	uplink *uplink
+	relay  *relay
+	faults *faultReporter
+	output *output
+	input  *input
 
-	children chan os.Signal
-	due      chan func()      // from timers
-	patience <-chan time.Time // when to give up on what was killed
+	children    chan os.Signal
+	due         chan func()      // from timers
+	killTimeout <-chan time.Time // when to give up on what was killed
 
 	begun     bool // by Start
 	stopped   bool // by SIGTSTP, which a rank that started now would miss
@@ -70,11 +70,11 @@ func newDaemon(plan control.Plan, launcher *control.Channel) (*daemon, error) {
 		d.ranks = append(d.ranks, rank{number: number, program: plan.Share.Programs[number]})
 	}
 	signal.Notify(d.children, syscall.SIGCHLD)
-	var inputErr, witnessErr error
+	var inputErr, faultsErr error
 	d.input, inputErr = newInput(plan.Input)
-	d.witness, witnessErr = newWitness(launcher)
-	d.server = plan.Share.NewServer(d.uplink, d.witness.report)
-	return d, errors.Join(inputErr, witnessErr, proc.AdoptOrphans())
+	d.faults, faultsErr = newFaultReporter(launcher)
+	d.server = plan.Share.NewServer(d.uplink, d.faults.report)
+	return d, errors.Join(inputErr, faultsErr, proc.AdoptOrphans())
 }
 
 // run returns when the launcher has gone, and so have the ranks and all that they started.
@@ -99,7 +99,7 @@ func (d *daemon) run(orders <-chan control.Message) (err error) {
 			outputDone = d.output.done(d.killed)
 		}
 
-		var dismissed bool
+		var disconnected bool
 		select {
 		case <-startMore:
 			d.startNext()
@@ -109,19 +109,19 @@ func (d *daemon) run(orders <-chan control.Message) (err error) {
 			work()
 		case order, connected := <-orders:
 			if connected {
-				err = d.obey(order)
+				err = d.handle(order)
 			}
-			dismissed = !connected || err != nil
-		case dismissed = <-silent:
+			disconnected = !connected || err != nil
+		case disconnected = <-silent:
 			err = fmt.Errorf("the launcher was silent for %v", d.Silence)
-		case <-d.patience:
+		case <-d.killTimeout:
 			d.gaveUp = true
 			d.kill()
 		case <-outputDone:
 			d.done = true
 			d.launcher.Send(control.Done{})
 		}
-		if dismissed {
+		if disconnected {
 			orders = nil
 			d.launcher.Close() // the ranks are not to blame for what follows
 			if d.started > 0 && !d.done {
@@ -132,7 +132,7 @@ func (d *daemon) run(orders <-chan control.Message) (err error) {
 	}
 }
 
-func (d *daemon) obey(order control.Message) error {
+func (d *daemon) handle(order control.Message) error {
 	switch order := order.(type) {
 	case control.File:
 		if d.copyErr == nil {
@@ -146,7 +146,7 @@ func (d *daemon) obey(order control.Message) error {
 		sig := proc.SignalByName(order.Name)
 		if sig == syscall.SIGTSTP || sig == syscall.SIGCONT {
 			d.stopped = sig == syscall.SIGTSTP
-			d.launcher.Excuse(d.stopped)
+			d.launcher.SetPeerStopped(d.stopped)
 		}
 		d.ending = d.ending || order.Ending
 		d.signalRanks(sig)
@@ -155,12 +155,12 @@ func (d *daemon) obey(order control.Message) error {
 	case control.Release:
 		d.uplink.forget()
 		go d.server.Release() // a rank need not be reading
-	case control.Condemn:
-		d.condemn(order)
+	case control.Evict:
+		d.evict(order)
 	case control.Lost:
-		d.mourn(order.Ranks)
+		d.handleLost(order.Ranks)
 	case control.Note:
-		d.tell(d.running(order.Rank), order.Note)
+		d.sendNote(d.running(order.Rank), order.Note)
 	case registry.Message:
 		d.relay.answer(order)
 	case control.Value:
@@ -180,7 +180,7 @@ func (d *daemon) obey(order control.Message) error {
 func (d *daemon) kill() {
 	if !d.killed {
 		d.killed, d.ending = true, true
-		d.patience = time.After(KillPatience)
+		d.killTimeout = time.After(KillTimeout)
 	}
 	d.signalRanks(syscall.SIGKILL)
 	proc.KillSession(os.Getpid())

@@ -18,30 +18,30 @@ import (
 )
 
 const (
-	// name is the daemon's argv[0], by which it knows its part.
+	// name is the argv[0] that makes the binary run as a daemon.
 	name = "volley-daemon"
 
-	// KeeperFlag is the one argument of the process that a launch agent starts. That does for the
-	// daemon what the launcher does on its own host: starts it, and clears up if it is killed.
-	KeeperFlag = "--keep-daemon"
+	// ReaperFlag is the one argument of the reaper, which is the process that a launch agent starts. The reaper starts
+	// the daemon, and kills what is left if the daemon is killed. On its own host the launcher does that itself.
+	ReaperFlag = "--keep-daemon"
 
-	// planPatience bounds the wait for a launcher's first word.
-	planPatience = time.Minute
+	// planTimeout bounds the wait for the launcher's first message.
+	planTimeout = time.Minute
 )
 
-// RunIfAsked does the work of a daemon or its keeper and exits, if this process was started for that.
+// RunIfAsked does the work of a daemon or its reaper and exits, if this process was started for that.
 func RunIfAsked() {
 	var work func() error
 	switch {
 	case len(os.Args) == 1 && os.Args[0] == name:
 		work = serve
-	case len(os.Args) == 2 && os.Args[1] == KeeperFlag:
-		work = keep
+	case len(os.Args) == 2 && os.Args[1] == ReaperFlag:
+		work = runReaper
 	default:
 		return
 	}
-	// What is sent to every process at once must count once, so only the launcher's copy does.
-	// These are caught and dropped, because ranks would inherit ignoring them.
+	// A signal sent to all processes at once must reach the ranks only once, through the launcher. So the daemon drops
+	// these. It catches them, because ranks would inherit an ignored disposition.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
 	if err := work(); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
@@ -54,12 +54,12 @@ func RunIfAsked() {
 // must call [proc.KillSession] with its process id.
 func Command() (*exec.Cmd, error) {
 	self, err := os.Executable()
-	// The terminal's signals then reach the ranks once, through the launcher. Ranks share the
-	// session because Linux may schedule each session as a group, within which yielding works.
+	// In a new session, the ranks get the terminal's signals only through the launcher. They share the session because
+	// Linux may schedule each session as a group, and yielding works only within a group.
 	return &exec.Cmd{Path: self, Args: []string{name}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}, err
 }
 
-func keep() error {
+func runReaper() error {
 	cmd, err := Command()
 	if err != nil {
 		return err
@@ -79,7 +79,7 @@ func serve() error {
 		return err
 	}
 	launcher := control.Open(os.Stdin, os.Stdout)
-	// With room, so that heartbeats are still read while the daemon waits for a slow file system.
+	// The channel is buffered so that heartbeats are still read while the daemon waits for a slow file system.
 	orders := make(chan control.Message, 4096)
 	go func() {
 		defer close(orders)
@@ -90,7 +90,7 @@ func serve() error {
 	var first control.Message
 	select {
 	case first = <-orders:
-	case <-time.After(planPatience):
+	case <-time.After(planTimeout):
 	}
 	plan, ok := first.(control.Plan)
 	if !ok {

@@ -110,7 +110,7 @@ func (o *output) read(pipe *os.File, buf []byte, deadline time.Time) (n int, err
 			return n, err
 		}
 	}
-	// Past its deadline Read does not look, and the delay may have been the daemon's own.
+	// Read does not try once its deadline has passed. The daemon may merely have run late, so read directly.
 	err = sys.WithFD(pipe, func(fd int) (err error) {
 		n, err = sys.Read(fd, buf)
 		return err

@@ -14,8 +14,8 @@ import (
 	"github.com/volley/volley/internal/launch/control"
 )
 
-// store adds a piece to a program. Programs are sent only to a daemon that was itself copied, and
-// go in its directory, which whoever made it removes.
+// store appends a piece to a program. Programs are sent only to a daemon that was itself copied. They go in its
+// temporary directory, which the script that started it removes.
 func (d *daemon) store(piece control.File) error {
 	path, begun := d.paths[piece.Program]
 	if !begun {

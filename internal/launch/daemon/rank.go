@@ -22,11 +22,11 @@ import (
 type rank struct {
 	number, program int
 	pid             int
-	socket          *net.UnixConn // stays open, so that it stays in the hangUpLog
-	told            chan struct{} // closed when its last note has been written
-	sentence        *pmi.Fault    // why the daemon killed it, if it did
+	socket          *net.UnixConn // stays open, so that it stays in the HangUpLog
+	noteSent        chan struct{} // closed when its last note has been written
+	evictFault      *pmi.Fault    // why the daemon killed it, if it did
 	exited          bool
-	groupGone       bool // its number may now be anybody's
+	groupGone       bool // its id may have been reused
 }
 
 func (d *daemon) startNext() {
@@ -43,15 +43,15 @@ func (d *daemon) startNext() {
 	d.childless = false
 	d.launcher.Send(control.Started{Rank: r.number, PID: r.pid})
 	go func() {
-		aborted := d.server.Serve(r.number, pmi.AcceptLifeline(r.socket, func(fd, pid int) {
-			d.witness.holdLifeline(r.number, fd)
+		aborted := d.server.Serve(r.number, pmi.AcceptExitPipe(r.socket, func(fd, pid int) {
+			d.faults.holdExitPipe(r.number, fd)
 			if pid != r.pid {
 				d.launcher.Send(control.Wrapped{Rank: r.number, PID: pid})
 			}
 		}, func(socket *os.File) { go d.relay.hub.Serve(socket) }))
 		if aborted && strings.HasPrefix(d.Share.Store, pmi.TolerantStore) {
-			// It waits for the launcher's signal. If it went now, a peer's accusation could overtake its
-			// abort, which would then count for nothing.
+			// Keep the socket open, so that the rank waits for the launcher's signal. If it exited now, a peer's
+			// accusation could reach the launcher before the abort, and the abort would be ignored.
 			return
 		}
 		_, _ = r.socket.CloseRead(), r.socket.CloseWrite() // the rank may have hung up first
@@ -70,7 +70,7 @@ func (d *daemon) start(r *rank) error {
 		return err
 	}
 	r.socket = conn.(*net.UnixConn)
-	if err := sys.WithFD(r.socket, func(fd int) error { return d.witness.log.Watch(r.number, fd) }); err != nil {
+	if err := sys.WithFD(r.socket, func(fd int) error { return d.faults.log.Watch(r.number, fd) }); err != nil {
 		return err
 	}
 	stdout, err := d.output.open(r.number, control.Stdout)
@@ -121,9 +121,9 @@ func (d *daemon) start(r *rank) error {
 	return cmd.Process.Release() // reap collects it
 }
 
-// lowestPMIFD keeps the socket clear of the numbers that shell scripts use, and above a rank's
-// connections to its peers. Linux releases a dead process's descriptors from the top down, so the
-// hangUpLog hears of a death before any peer does.
+// lowestPMIFD keeps the socket clear of the numbers that shell scripts use, and above a rank's connections to its
+// peers. Linux closes a dead process's descriptors from the top down, so the HangUpLog records a death before any peer
+// sees it.
 func lowestPMIFD(stdout, stderr *os.File) int {
 	// Between fork and exec, Go may overwrite the number after the highest that it was given.
 	return max(min(sys.FileLimit()/2, 500), int(max(stdout.Fd(), stderr.Fd()))+2)
@@ -141,13 +141,13 @@ func (d *daemon) reap() {
 			delete(d.byPID, pid)
 			r.exited = true
 			fault, failed := d.server.Exited(r.number, status)
-			if r.sentence != nil && status.Signal() == syscall.SIGKILL {
-				fault = *r.sentence
+			if r.evictFault != nil && status.Signal() == syscall.SIGKILL {
+				fault = *r.evictFault
 			}
 			if failed {
-				d.witness.report(fault)
+				d.faults.report(fault)
 			}
-			d.witness.exited(r.number)
+			d.faults.exited(r.number)
 		}
 	}
 	for i := range d.ranks[:d.started] {
@@ -172,15 +172,15 @@ func (r *rank) signal(sig syscall.Signal) {
 	}
 }
 
-// tell sends a rank a note after those before it. It does not wait, since a rank need not be reading.
-func (d *daemon) tell(r *rank, note pmi.Note) {
+// sendNote sends a rank a note after those before it. It does not wait, since a rank need not be reading.
+func (d *daemon) sendNote(r *rank, note pmi.Note) {
 	if r == nil || r.exited {
 		return
 	}
-	earlier, told := r.told, make(chan struct{})
-	r.told = told
+	earlier, noteSent := r.noteSent, make(chan struct{})
+	r.noteSent = noteSent
 	go func() {
-		defer close(told)
+		defer close(noteSent)
 		if earlier != nil {
 			<-earlier
 		}

@@ -35,8 +35,10 @@ func (u *uplink) Leave(rank int, joined bool) {
 	u.launcher.Send(control.Left{Rank: rank, Joined: joined})
 }
 
-func (u *uplink) Hear(rank int, note pmi.Note) { u.launcher.Send(control.Note{Rank: rank, Note: note}) }
-func (u *uplink) Closed(rank int)              { u.launcher.Send(control.Closed{Rank: rank}) }
+func (u *uplink) HandleNote(rank int, note pmi.Note) {
+	u.launcher.Send(control.Note{Rank: rank, Note: note})
+}
+func (u *uplink) Closed(rank int) { u.launcher.Send(control.Closed{Rank: rank}) }
 
 func (u *uplink) Fetch(key string) (value string, found bool) {
 	u.mu.Lock()

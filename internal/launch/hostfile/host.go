@@ -13,7 +13,8 @@ import (
 // or has anything that a shell would read.
 var plainName = regexp.MustCompile(`^\w[\w.-]*$`)
 
-// isPlainName counts the length apart: a counted repeat takes milliseconds to compile, at every start.
+// isPlainName checks the length outside the pattern, since a counted repetition takes milliseconds to compile at every
+// start.
 func isPlainName(text string) bool { return len(text) <= 253 && plainName.MatchString(text) }
 
 // setHost reads [user@]host[:slots].

@@ -38,7 +38,7 @@ func (s launched) Spawn(ctx context.Context, r Request) (Job, error) {
 	}
 	dir, _ := os.Getwd() // without one, the children start where the first job did
 	j := &launchedJob{firstLoss: newFirstLoss(), launcher: s.launcher, started: make(chan struct{}, 1), ended: make(chan struct{})}
-	topic, err := s.launcher.OpenTopic(VerbSpawn, r.words(dir), j.hear)
+	topic, err := s.launcher.OpenTopic(VerbSpawn, r.words(dir), j.handleNote)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (s launched) Spawn(ctx context.Context, r Request) (Job, error) {
 	return j, nil
 }
 
-func (j *launchedJob) hear(note pmi.Note) (more bool) {
+func (j *launchedJob) handleNote(note pmi.Note) (more bool) {
 	if note.Verb == VerbStarted {
 		select {
 		case j.started <- struct{}{}:
@@ -74,7 +74,7 @@ func (j *launchedJob) hear(note pmi.Note) (more bool) {
 }
 
 func (j *launchedJob) Kill() {
-	j.tell(VerbKill)
+	j.send(VerbKill)
 	select {
 	case <-j.ended:
 	case <-j.launcher.Lost():
@@ -82,10 +82,10 @@ func (j *launchedJob) Kill() {
 }
 
 func (j *launchedJob) Release() {
-	j.tell(VerbRelease)
+	j.send(VerbRelease)
 	j.launcher.Flush() // or news of this rank's death could overtake it
 }
 
-func (j *launchedJob) tell(verb string) {
+func (j *launchedJob) send(verb string) {
 	_ = j.launcher.Tell(pmi.Note{Topic: j.topic, Verb: verb}) // a launcher that has gone has ended the job
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// childFD is a child's PMI socket, clear of the numbers that shell scripts use. The tether follows it.
+// childFD is a child's PMI socket, clear of the numbers that shell scripts use. The kill pipe follows it.
 const childFD = 20
 
 // local starts jobs as children of this process.
@@ -33,14 +33,14 @@ func (local) Spawn(ctx context.Context, r Request) (Job, error) {
 			return nil, err
 		}
 	}
-	b := newBrood(r)
-	err := b.start(ctx, r)
-	b.supervise()
+	j := newLocalJob(r)
+	err := j.start(ctx, r)
+	j.supervise()
 	if err != nil {
-		b.Kill()
+		j.Kill()
 		return nil, err
 	}
-	return b, nil
+	return j, nil
 }
 
 // checkHere refuses a command that cannot run on this host.
@@ -68,12 +68,12 @@ func checkHere(ctx context.Context, c Command) error {
 }
 
 // start starts the ranks in one process group. None is reaped meanwhile, so the group lasts.
-func (b *brood) start(ctx context.Context, r Request) error {
+func (j *localJob) start(ctx context.Context, r Request) error {
 	inherited := slices.Concat(inheritable(os.Environ()), r.Env)
-	if err := b.tether.open(r.FT); err != nil {
+	if err := j.killPipe.open(r.FT); err != nil {
 		return err
 	}
-	for rank, program := range b.programs {
+	for rank, program := range j.programs {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -82,11 +82,11 @@ func (b *brood) start(ctx context.Context, r Request) error {
 		cmd.Dir, cmd.Stdout, cmd.Stderr = c.Dir, os.Stdout, os.Stderr
 		cmd.Env = inherited
 		if c.Dir != "" {
-			dir, _ := filepath.Abs(c.Dir) // an empty PWD is not believed
+			dir, _ := filepath.Abs(c.Dir) // programs ignore an empty PWD
 			cmd.Env = append(slices.Clip(cmd.Env), "PWD="+dir)
 		}
-		cmd.Env = slices.Concat(cmd.Env, c.Env, pmi.Environ(childFD, rank, len(b.programs), rank, len(b.programs)))
-		if err := b.startChild(cmd); err != nil {
+		cmd.Env = slices.Concat(cmd.Env, c.Env, pmi.Environ(childFD, rank, len(j.programs), rank, len(j.programs)))
+		if err := j.startChild(cmd); err != nil {
 			for errors.Unwrap(err) != nil {
 				err = errors.Unwrap(err)
 			}
@@ -96,24 +96,24 @@ func (b *brood) start(ctx context.Context, r Request) error {
 	return nil
 }
 
-func (b *brood) startChild(cmd *exec.Cmd) error {
+func (j *localJob) startChild(cmd *exec.Cmd) error {
 	ours, theirs, err := sys.SocketPair()
 	if err != nil {
 		return err
 	}
 	defer theirs.Close()
-	cmd.ExtraFiles = append(make([]*os.File, childFD-3), theirs, b.tether.theirs)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: b.group}
+	cmd.ExtraFiles = append(make([]*os.File, childFD-3), theirs, j.killPipe.theirs)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: j.group}
 	if err := cmd.Start(); err != nil {
 		ours.Close()
 		return err
 	}
-	b.children = append(b.children, &child{cmd: cmd, socket: ours})
-	if b.group != 0 {
+	j.children = append(j.children, &child{cmd: cmd, socket: ours})
+	if j.group != 0 {
 		return nil
 	}
-	b.group = cmd.Process.Pid
-	return b.tether.tie(b.group)
+	j.group = cmd.Process.Pid
+	return j.killPipe.arm(j.group)
 }
 
 // launcherPrefixes begin the variables through which launchers give a process its place.

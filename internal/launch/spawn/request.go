@@ -50,7 +50,7 @@ func (c Command) Entries() (entries []hostfile.Entry, err error) {
 	return entries, nil
 }
 
-// words spells a request for a note, with the caller's directory. Each list follows its length.
+// words encodes a request and the caller's directory for a note. Each list is preceded by its length.
 func (r Request) words(dir string) (words []string) {
 	list := func(items ...string) { words = append(append(words, strconv.Itoa(len(items))), items...) }
 	list(dir, strconv.FormatBool(r.FT))
@@ -84,7 +84,7 @@ func ParseRequest(words []string) (r Request, dir string, err error) {
 		if len(c[0]) != 3 {
 			return Request{}, "", errMalformed
 		}
-		n, _ := strconv.Atoi(c[0][2]) // check refuses what that leaves
+		n, _ := strconv.Atoi(c[0][2]) // after an error n is out of range, which check refuses
 		r.Commands = append(r.Commands, Command{Path: c[0][0], Dir: c[0][1], N: n, Args: c[1], Env: c[2], Hosts: c[3]})
 	}
 	return r, lists[0][0], r.check(placement.MaxJobRanks)

@@ -58,7 +58,7 @@ func TestNothingIsLeft(t *testing.T) {
 		job, err = local{}.Spawn(ctx, Request{Commands: []Command{{Path: "true", N: 1}}})
 		require.NoError(t, err)
 		job.Release()
-		<-job.(*brood).gone
+		<-job.(*localJob).gone
 
 		_, err = local{}.Spawn(ctx, Request{Commands: []Command{sleepers, {Path: "./nonesuch", N: 1}}})
 		require.ErrorIs(t, err, os.ErrNotExist)

@@ -29,21 +29,21 @@ func OneHost(text string, size int) bool {
 	return !p.failed && p.rest == "" && (!all.moves || all.ranks >= int64(size))
 }
 
-// An opening is how a sequence of hosts begins. Nothing is expanded, so counts cost nothing.
-type opening struct {
+// A prefix describes how a sequence of hosts begins. The sequence is never expanded, so large counts cost nothing.
+type prefix struct {
 	host  int64
 	ranks int64 // on host, before any other; it stops counting at the largest size of a job
 	moves bool  // another host follows
 }
 
-func (o opening) then(next opening) opening {
+func (o prefix) then(next prefix) prefix {
 	if o.moves || o.host != next.host {
-		return opening{o.host, o.ranks, true}
+		return prefix{o.host, o.ranks, true}
 	}
-	return opening{o.host, min(o.ranks+next.ranks, math.MaxInt32), next.moves}
+	return prefix{o.host, min(o.ranks+next.ranks, math.MaxInt32), next.moves}
 }
 
-func (o opening) times(count int64) opening {
+func (o prefix) times(count int64) prefix {
 	if !o.moves {
 		o.ranks = min(o.ranks*count, math.MaxInt32)
 	}
@@ -55,7 +55,7 @@ type parser struct {
 	failed bool
 }
 
-func (p *parser) list() opening {
+func (p *parser) list() prefix {
 	all := p.item()
 	for p.accept(",") {
 		all = all.then(p.item())
@@ -63,7 +63,7 @@ func (p *parser) list() opening {
 	return all
 }
 
-func (p *parser) item() opening {
+func (p *parser) item() prefix {
 	switch {
 	case p.accept("("):
 		host := p.number(0)
@@ -72,13 +72,13 @@ func (p *parser) item() opening {
 		p.expect(",")
 		ranks := p.number(1)
 		p.expect(")")
-		return opening{host, ranks, hosts > 1}
+		return prefix{host, ranks, hosts > 1}
 	case p.accept("["):
 		repeated := p.list()
 		p.expect("]x")
 		return repeated.times(p.number(1))
 	}
-	return opening{host: p.number(0), ranks: 1}
+	return prefix{host: p.number(0), ranks: 1}
 }
 
 func (p *parser) number(least int64) int64 {

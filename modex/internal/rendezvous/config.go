@@ -42,9 +42,9 @@ type Config struct {
 
 func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
-// Place returns text that stands for the rank which the environment describes, even in part. It is
-// empty if there is none.
-func Place() string {
+// RankID returns text that identifies the rank which the environment describes, even in part. It is empty if there is
+// none.
+func RankID() string {
 	parts := []string{getenv(envAddress), getenv(envRank), getenv(envSize)}
 	if slices.Max(parts) == "" {
 		return ""
@@ -108,8 +108,8 @@ func readStart(path string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, limit))
 }
 
-// listenAddress returns where rank 0 listens, and whether other hosts can call there. A name stands
-// for every interface: on its own host it may not resolve yet, or may resolve to loopback.
+// listenAddress returns where rank 0 listens, and whether other hosts can connect there. Given a host name it listens
+// on every interface, since on its own host the name may not resolve yet, or may resolve to loopback.
 func (c *Config) listenAddress() (address string, distributed bool) {
 	host, port, _ := net.SplitHostPort(c.Address)
 	if ip, err := netip.ParseAddr(host); err == nil {

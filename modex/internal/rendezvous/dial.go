@@ -13,11 +13,11 @@ import (
 )
 
 // The job has no number yet when a rank first calls, so the handshake uses these in its place.
-const keeperRole, rankRole = 0, 1
+const serverRole, rankRole = 0, 1
 
 const (
 	firstPause, longestPause = 5 * time.Millisecond, time.Second // between calls to rank 0
-	callTime                 = 3 * patience
+	dialTimeout              = 3 * stepTimeout
 )
 
 var errRefused = errors.New("refused")
@@ -30,9 +30,9 @@ func newConnector(self core.Name, secret []byte, join func(conn net.Conn, caller
 	})
 }
 
-// call makes one attempt to be admitted by a keeper, and returns its welcome.
-func (c *Config) call(ctx context.Context, address string, job uint64) (l *link, reply message, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTime)
+// dial makes one attempt to be admitted by a server, and returns its welcome.
+func (c *Config) dial(ctx context.Context, address string, job uint64) (l *link, reply message, err error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	connector := newConnector(core.Name{Job: rankRole, Rank: c.Rank}, c.Secret, func(conn net.Conn, _ int) (err error) {
 		l = newLink(conn)
@@ -46,18 +46,18 @@ func (c *Config) call(ctx context.Context, address string, job uint64) (l *link,
 		return err
 	})
 	defer connector.Close()
-	// An id of its own lets a second claimant of a rank get far enough to be told what is wrong.
-	id := oob.ConnID{Peer: core.Name{Job: keeperRole}, Rail: int(rand.Int32())}
+	// A random rail lets a second process with the same rank connect, so that it can be told what is wrong.
+	id := oob.ConnID{Peer: core.Name{Job: serverRole}, Rail: int(rand.Int32())}
 	return l, reply, connector.Connect(ctx, id, []oob.Candidate{{Network: "tcp", Address: address}})
 }
 
-// callUntilAnswered calls rank 0, whose name may not resolve yet and which may not have started.
-func (c *Config) callUntilAnswered(ctx context.Context, address string) (*link, message, error) {
+// dialUntilAnswered calls rank 0, whose name may not resolve yet and which may not have started.
+func (c *Config) dialUntilAnswered(ctx context.Context, address string) (*link, message, error) {
 	limited, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	var last error
 	for pause := firstPause; limited.Err() == nil; pause = min(2*pause, longestPause) {
-		l, reply, err := c.call(limited, address, 0)
+		l, reply, err := c.dial(limited, address, 0)
 		switch {
 		case err == nil || errors.Is(err, errRefused):
 			return l, reply, err
@@ -74,6 +74,6 @@ func (c *Config) callUntilAnswered(ctx context.Context, address string) (*link, 
 	if ctx.Err() != nil {
 		return nil, message{}, fmt.Errorf("waiting for rank 0 at %s: %w", address, ctx.Err())
 	}
-	// The last error is only quoted: it may say that a peer is gone, and none has been.
+	// The last error is quoted and not wrapped, since it may be btl.ErrGone although no peer has gone.
 	return nil, message{}, fmt.Errorf("rank 0 did not answer within %v (%s); the last attempt gave %q", c.Timeout, envTimeout, fmt.Sprint(last))
 }

@@ -27,8 +27,8 @@ type Member struct {
 	tasks       sync.WaitGroup
 	close       func() error
 
-	life context.Context // ends, with the reason, when no keeper will answer any more
-	die  context.CancelCauseFunc
+	ctx  context.Context // ends, with the reason, when no server will answer any more
+	stop context.CancelCauseFunc
 
 	formed     context.Context // ends when every rank has reached the fence
 	markFormed context.CancelFunc
@@ -39,7 +39,7 @@ type Member struct {
 	replaced    chan struct{} // closed when current changes
 	lastID      uint64
 	waiting     map[uint64]chan<- []byte
-	keeper      *keeper // or nil
+	server      *server // or nil
 	predecessor *link   // over which the records came, or nil
 	gone        map[int]bool
 	copied      map[recordKey][]byte // every record, or nil
@@ -53,7 +53,7 @@ func Join(ctx context.Context, c Config, onAbort AbortFunc) (*Member, error) {
 		config: c, onAbort: onAbort,
 		replaced: make(chan struct{}), waiting: map[uint64]chan<- []byte{}, gone: map[int]bool{},
 	}
-	m.life, m.die = context.WithCancelCause(context.Background())
+	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.formed, m.markFormed = context.WithCancel(context.Background())
 	m.close = sync.OnceValue(m.leave)
 	if err := m.enter(ctx); err != nil {
@@ -68,11 +68,11 @@ func (m *Member) enter(ctx context.Context) (err error) {
 	if m.config.Rank == 0 {
 		var distributed bool
 		address, distributed = m.config.listenAddress()
-		if m.keeper, err = m.config.listen(address, 1+rand.Uint64N(math.MaxUint64), distributed, nil); err != nil {
+		if m.server, err = m.config.listen(address, 1+rand.Uint64N(math.MaxUint64), distributed, nil); err != nil {
 			return fmt.Errorf("rank 0 must listen at %s: %w", envAddress, err)
 		}
 	}
-	l, reply, err := m.config.callUntilAnswered(ctx, address)
+	l, reply, err := m.config.dialUntilAnswered(ctx, address)
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (m *Member) Job() uint64 { return m.job }
 // Distributed reports whether ranks on other hosts could have joined.
 func (m *Member) Distributed() bool { return m.distributed }
 
-// KeepCopy has the Fence bring every record, so that Get outlives the keeper.
+// KeepCopy has the Fence bring every record, so that Get outlives the server.
 func (m *Member) KeepCopy() { m.wantsCopy = true }
 
 // PeerGone says that a rank has closed or failed, so Close need not wait for it.
@@ -112,18 +112,18 @@ func (m *Member) Fence(ctx context.Context, records map[string][]byte) error {
 	defer cancel()
 	select {
 	case <-m.formed.Done():
-	case <-m.life.Done():
+	case <-m.ctx.Done():
 	case <-ctx.Done():
 	}
 	if m.formed.Err() != nil {
 		return nil
 	}
-	return cmp.Or(context.Cause(m.life), context.Cause(ctx))
+	return cmp.Or(context.Cause(m.ctx), context.Cause(ctx))
 }
 
-// bound limits a wait for a keeper. One that runs reaches its own timeout first, and says more.
+// bound limits a wait for the server. A running server reaches its own timeout first, and gives a better error.
 func (m *Member) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, m.config.Timeout+2*patience, errSilent)
+	return context.WithTimeoutCause(ctx, m.config.Timeout+2*stepTimeout, errSilent)
 }
 
 var errSilent = errors.New("the rank that keeps the job's records does not answer")
@@ -158,26 +158,26 @@ func (m *Member) fetch(ctx context.Context, key recordKey) (sealed []byte, err e
 		case <-replaced:
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
-		case <-m.life.Done():
+		case <-m.ctx.Done():
 		}
 		if sealed, ok := m.readCopy(key); ok {
 			return sealed, nil
 		}
-		if m.life.Err() != nil {
-			return nil, context.Cause(m.life)
+		if m.ctx.Err() != nil {
+			return nil, context.Cause(m.ctx)
 		}
 	}
 }
 
-// Abort has every other rank's AbortFunc called, and waits a while for the keeper to confirm it.
+// Abort has every other rank's AbortFunc called, and waits a while for the server to confirm it.
 func (m *Member) Abort(status int, reason string) {
-	deadline := time.After(patience)
+	deadline := time.After(stepTimeout)
 	for {
 		l, replaced := m.link()
 		l.send(message{Kind: abort, Rank: m.config.Rank, Status: status, Text: fmt.Sprintf("%.1000s", reason)})
 		select {
 		case <-replaced:
-		case <-m.life.Done():
+		case <-m.ctx.Done():
 			return
 		case <-deadline:
 			return
@@ -190,18 +190,18 @@ func (m *Member) Close() error { return m.close() }
 
 func (m *Member) leave() (err error) {
 	m.mu.Lock()
-	m.die(core.ErrClosed)
-	current, keeper, predecessor, gone := m.current, m.keeper, m.predecessor, maps.Clone(m.gone)
+	m.stop(core.ErrClosed)
+	current, server, predecessor, gone := m.current, m.server, m.predecessor, maps.Clone(m.gone)
 	m.mu.Unlock()
 	if predecessor != nil {
-		predecessor.awaitEnd(time.Now().Add(2 * patience))
+		predecessor.awaitEnd(time.Now().Add(2 * stepTimeout))
 		predecessor.conn.Close()
 	}
 	if current != nil {
 		current.conn.Close()
 	}
-	if keeper != nil {
-		if err = keeper.retire(m.config.Rank, gone); m.wantsCopy { // then every rank has the records anyway
+	if server != nil {
+		if err = server.retire(m.config.Rank, gone); m.wantsCopy { // then every rank has the records anyway
 			err = nil
 		}
 	}

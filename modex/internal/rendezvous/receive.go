@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-// attach makes l, which leads to the keeper at a rank, the link that requests take.
-func (m *Member) attach(l *link, keeperRank int) {
+// attach makes l, which leads to the server at a rank, the link that requests take.
+func (m *Member) attach(l *link, serverRank int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.life.Err() != nil {
+	if m.ctx.Err() != nil {
 		l.conn.Close()
 		return
 	}
@@ -22,11 +22,12 @@ func (m *Member) attach(l *link, keeperRank int) {
 		defer l.end()
 		err := m.read(l)
 		if previous != nil {
-			previous.awaitEnd(time.Now().Add(patience)) // it may still bring a copy
+			previous.awaitEnd(time.Now().Add(stepTimeout)) // it may still bring a copy
 		}
 		if current, _ := m.link(); current == l {
-			// Only quoted: it may say that a peer is gone, which is not so of the peer looked up.
-			m.die(fmt.Errorf("lost rank %d, which kept the job's records: %s", keeperRank, fmt.Sprint(err)))
+			// The error is quoted and not wrapped, since btl.ErrGone would be taken to mean the peer that was looked
+			// up.
+			m.stop(fmt.Errorf("lost rank %d, which kept the job's records: %s", serverRank, fmt.Sprint(err)))
 		}
 	})
 }
@@ -37,7 +38,7 @@ func (m *Member) link() (l *link, replaced <-chan struct{}) {
 	return m.current, m.replaced
 }
 
-// read acts on what a keeper sends, until the link is of no more use.
+// read acts on what a server sends, until the link is of no more use.
 func (m *Member) read(l *link) error {
 	records := map[recordKey][]byte{}
 	for {
@@ -49,18 +50,18 @@ func (m *Member) read(l *link) error {
 		case formed:
 			m.markFormed()
 		case failed:
-			m.die(errors.New(in.Text))
+			m.stop(errors.New(in.Text))
 		case answer:
 			m.deliver(in)
 		case abort:
-			m.hearAbort(in)
+			m.handleAbort(in)
 		case record:
 			records[recordKey{in.Rank, in.Key}] = in.Value
 		case copied:
 			m.keepCopy(records)
 			records = map[recordKey][]byte{}
-		case bequest:
-			m.inherit(l, records)
+		case takeOver:
+			m.acceptHandover(l, records)
 			records = map[recordKey][]byte{}
 		case moved:
 			if err := m.follow(l, in); in.Rank != m.config.Rank {
@@ -73,22 +74,22 @@ func (m *Member) read(l *link) error {
 	}
 }
 
-// hearAbort passes an abort on before it acts, since acting ends the process.
-func (m *Member) hearAbort(in message) {
+// handleAbort passes an abort on before it acts, since acting ends the process.
+func (m *Member) handleAbort(in message) {
 	m.mu.Lock()
-	keeper, predecessor := m.keeper, m.predecessor
+	server, predecessor := m.server, m.predecessor
 	m.mu.Unlock()
 	if predecessor != nil {
 		predecessor.send(in)
 	}
-	if keeper != nil {
-		keeper.spread(in)
+	if server != nil {
+		server.broadcastAbort(in)
 	}
 	m.aborted.Do(func() {
 		if in.Rank != m.config.Rank {
 			m.onAbort(in.Rank, in.Status, in.Text)
 		}
-		m.die(fmt.Errorf("rank %d aborted the job", in.Rank))
+		m.stop(fmt.Errorf("rank %d aborted the job", in.Rank))
 	})
 }
 

@@ -113,7 +113,7 @@ func TestEachRankInTurnKeepsTheRecords(t *testing.T) {
 	j := newJob(t, 5)
 	members := j.form()
 	for _, rank := range []int{0, 4, 3, 2} {
-		require.NotNil(t, members[rank].keeper)
+		require.NotNil(t, members[rank].server)
 		require.NoError(t, members[rank].Close())
 		j.reads(members[1], rank)
 		_, _, err := members[rank].Get(j.ctx, 0, "key")
@@ -121,10 +121,10 @@ func TestEachRankInTurnKeepsTheRecords(t *testing.T) {
 	}
 }
 
-func TestOnlyTheKeeperHoldsRecordsAndTheyAreSealed(t *testing.T) {
+func TestOnlyTheServerHoldsRecordsAndTheyAreSealed(t *testing.T) {
 	members := newJob(t, 3).form()
-	assert.Nil(t, members[1].keeper)
-	sealed := members[0].keeper.lookUp(recordKey{1, "key"})
+	assert.Nil(t, members[1].server)
+	sealed := members[0].server.lookUp(recordKey{1, "key"})
 	require.NotEmpty(t, sealed)
 	assert.NotContains(t, string(sealed), string(valueOf(1)))
 	_, err := members[0].sealer.open(recordKey{2, "key"}, sealed)
@@ -147,7 +147,7 @@ func TestAbortDuringAHandoverReachesAll(t *testing.T) {
 		}
 		require.NoError(t, <-closed)
 		for _, m := range members[1:] {
-			<-m.life.Done()
+			<-m.ctx.Done()
 		}
 	}
 }
@@ -162,8 +162,8 @@ func TestAbortReachesARankThatComesLater(t *testing.T) {
 func TestRanksThatNeverComeAreNamed(t *testing.T) {
 	j := newJob(t, 1<<30)
 	first, second := j.join(0), j.join(2)
-	first.keeper.overdue.Reset(0)
-	<-first.life.Done() // before any fence changes who is missing
+	first.server.overdue.Reset(0)
+	<-first.ctx.Done() // before any fence changes who is missing
 	for _, m := range []*Member{first, second} {
 		require.ErrorContains(t, j.fence(m), "of 1073741824 ranks did not arrive within 1m0s (VOLLEY_RENDEZVOUS_TIMEOUT): 0, 1, 2, 3,")
 	}
@@ -192,7 +192,7 @@ func TestRankLeavesBeforeTheFence(t *testing.T) {
 	}
 }
 
-func TestMisfitsAreToldWhyAndCostNothing(t *testing.T) {
+func TestRefusedProcessesAreToldWhyAndCostNothing(t *testing.T) {
 	j := newJob(t, 3)
 	first, second := j.join(0), j.join(1)
 	for want, adjust := range map[string]func(*Config){
@@ -224,11 +224,24 @@ func TestMisfitsAreToldWhyAndCostNothing(t *testing.T) {
 	assert.Empty(t, j.aborts)
 }
 
-func TestStoppedHeirIsPassedOver(t *testing.T) {
-	t.Parallel()
+// expire makes the nth wait of a server's handover time out at once.
+func expire(t *testing.T, s *server, nth int) {
+	waits := 0
+	s.after = func(d time.Duration) <-chan time.Time {
+		assert.Equal(t, stepTimeout, d)
+		waits++
+		if waits == nth {
+			return time.After(0)
+		}
+		return time.After(testenv.Patience)
+	}
+}
+
+func TestStoppedSuccessorIsPassedOver(t *testing.T) {
 	j := newJob(t, 3)
 	members := j.form()
-	members[2].mu.Lock() // its reader waits for this before it answers
+	expire(t, members[0].server, 1) // the wait for rank 2 to accept
+	members[2].mu.Lock()            // its reader waits for this before it answers
 	closed := make(chan error)
 	_, moved := members[1].link()
 	go func() { closed <- members[0].Close() }()
@@ -241,28 +254,28 @@ func TestStoppedHeirIsPassedOver(t *testing.T) {
 }
 
 func TestRankThatSleepsThroughEveryHandoverHasTheRecords(t *testing.T) {
-	t.Parallel()
 	j := newJob(t, 3)
 	members := j.form()
 	sleeper := members[1]
-	sleeper.mu.Lock() // its reader waits for this at the next answer
-	members[0].keeper.othersThan(2)[0].send(message{Kind: answer})
+	expire(t, members[0].server, 2) // the wait for the sleeper to follow
+	sleeper.mu.Lock()               // its reader waits for this at the next answer
+	members[0].server.othersThan(2)[0].send(message{Kind: answer})
 	assert.NoError(t, members[0].Close())
 	assert.NoError(t, members[2].Close())
 	sleeper.mu.Unlock()
 	j.reads(sleeper, 0)
-	<-sleeper.life.Done()
+	<-sleeper.ctx.Done()
 	j.reads(sleeper, 2)
 }
 
-// FuzzKeeper has an admitted rank send anything. It can publish only as itself, and cannot form the
+// FuzzServer has an admitted rank send anything. It can publish only as itself, and cannot form the
 // job alone.
-func FuzzKeeper(f *testing.F) {
+func FuzzServer(f *testing.F) {
 	f.Add(`{"Kind":"hello","Size":2}` + "\n" + `{"Kind":"record","Rank":0,"Key":"k","Value":"AA=="}` + "\n" +
 		`{"Kind":"fence"}` + "\n" + `{"Kind":"get","Rank":-1}` + "\n" + `{"Kind":"accepted"}` + "\n" + `{"Kind":"fence"}`)
 	f.Add(strings.Repeat("[", 2*maxLine))
 	f.Fuzz(func(t *testing.T, stream string) {
-		k := &keeper{size: 2, missing: 2, seats: map[int]*seat{}, records: map[recordKey][]byte{}}
+		k := &server{size: 2, missing: 2, clients: map[int]*client{}, records: map[recordKey][]byte{}}
 		ours, theirs := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, theirs) }()
 		l := newLink(ours)
@@ -275,13 +288,13 @@ func FuzzKeeper(f *testing.F) {
 	})
 }
 
-func TestACopyOutlivesTheKeeper(t *testing.T) {
+func TestACopyOutlivesTheServer(t *testing.T) {
 	j := newJob(t, 3)
 	first, copier := j.join(0), j.join(1)
 	copier.KeepCopy()
 	asker := j.form(first, copier)[2]
-	first.keeper.close()
-	<-copier.life.Done()
+	first.server.close()
+	<-copier.ctx.Done()
 	for rank := range 3 {
 		j.reads(copier, rank)
 	}
@@ -292,13 +305,13 @@ func TestACopyOutlivesTheKeeper(t *testing.T) {
 	assert.ErrorContains(t, err, "lost rank 0")
 }
 
-func TestARankThatIsGoneIsNoHeir(t *testing.T) {
+func TestARankThatIsGoneIsNoSuccessor(t *testing.T) {
 	members := newJob(t, 3).form()
 	members[0].PeerGone(2)
 	require.NoError(t, members[0].Close())
 	for rank, inherits := range map[int]bool{1: true, 2: false} {
 		members[rank].mu.Lock()
-		assert.Equal(t, inherits, members[rank].keeper != nil, "rank %d", rank)
+		assert.Equal(t, inherits, members[rank].server != nil, "rank %d", rank)
 		members[rank].mu.Unlock()
 	}
 }

@@ -1,8 +1,8 @@
 // Package rendezvous forms a job that has no launcher.
 //
-// One rank is the keeper: it holds everyone's records, and each rank, itself included, has one
-// authenticated connection to it. Rank 0 is the first keeper. A keeper that closes hands the records
-// to an heir among the ranks that remain, so that its Close need not wait for theirs.
+// One rank is the server: it holds everyone's records, and each rank, itself included, has one
+// authenticated connection to it. Rank 0 is the first server. A server that closes hands the records
+// to a successor among the ranks that remain, so that its Close need not wait for theirs.
 package rendezvous
 
 import (
@@ -18,7 +18,7 @@ import (
 
 // After oob's handshake, each message is a line of JSON.
 //
-//	rank                                keeper
+//	rank                                server
 //	hello{Size, Job}             ->
 //	                             <-     welcome{Job, Distributed}, or failed{Text}
 //	record{Key, Value}...        ->
@@ -28,7 +28,7 @@ import (
 //	get{ID, Rank, Key}           ->
 //	                             <-     answer{ID, Value}
 //	abort{Rank, Status, Text}    <->    passed on to every rank
-//	                             <-     record{Rank, Key, Value}..., bequest      to the heir
+//	                             <-     record{Rank, Key, Value}..., takeOver     to the successor
 //	accepted{Port}               ->
 //	                             <-     moved{Rank, Host, Port}                   to every rank
 //	followed                     ->
@@ -45,7 +45,7 @@ const (
 	get      kind = "get"
 	answer   kind = "answer"
 	abort    kind = "abort"
-	bequest  kind = "bequest"
+	takeOver kind = "bequest"
 	accepted kind = "accepted"
 	moved    kind = "moved"
 	followed kind = "followed"
@@ -72,8 +72,8 @@ const (
 	maxLine        = 8 << 10
 	recordsPerRank = 1024
 
-	// patience is how long one step may take that needs nothing of the other end but to be running.
-	patience = 5 * time.Second
+	// stepTimeout bounds one step, for which the other end only has to be running.
+	stepTimeout = 5 * time.Second
 )
 
 var errMalformed = errors.New("malformed rendezvous message")
@@ -83,7 +83,7 @@ type recordKey struct {
 	key  string
 }
 
-// A link is one end of a connection between a rank and a keeper. Any goroutine may send.
+// A link is one end of a connection between a rank and a server. Any goroutine may send.
 type link struct {
 	conn  net.Conn
 	lines *bufio.Scanner
@@ -109,7 +109,7 @@ func (m message) appendLine(lines []byte) []byte {
 }
 
 func (l *link) write(lines []byte) {
-	_ = l.conn.SetWriteDeadline(time.Now().Add(patience)) // fails only if the write will
+	_ = l.conn.SetWriteDeadline(time.Now().Add(stepTimeout)) // fails only if the write will
 	if _, err := l.conn.Write(lines); errors.Is(err, os.ErrDeadlineExceeded) {
 		l.conn.Close()
 	}

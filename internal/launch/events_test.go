@@ -14,7 +14,7 @@ import (
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
-const impostorFlag = "-impostor"
+const fakeDaemonFlag = "-impostor"
 
 // wrongMessages are what a daemon must not send, by the error that each draws.
 var wrongMessages = map[string]control.Message{
@@ -24,7 +24,7 @@ var wrongMessages = map[string]control.Message{
 	"which were not sent":                   control.Credit{Bytes: 1},
 }
 
-func impersonateDaemon(wrong string) {
+func runFakeDaemon(wrong string) {
 	_ = control.Greet(os.Stdout)
 	launcher := control.Open(os.Stdin, os.Stdout)
 	launcher.Send(control.Ready{})
@@ -38,7 +38,7 @@ func TestMessageThatHasNoAddresseeEndsTheJobAtOnce(t *testing.T) {
 		status, err := Run(testenv.Watchdog(t), Job{
 			Programs: shell(1, "true"),
 			Hosts:    []hostfile.Entry{{User: "user", Name: "127.0.0.1", Slots: 1}},
-			Agent:    []string{os.Args[0], impostorFlag, want},
+			Agent:    []string{os.Args[0], fakeDaemonFlag, want},
 			Silence:  time.Hour,
 		})
 		require.ErrorContains(t, err, want)

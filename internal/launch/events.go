@@ -16,7 +16,7 @@ func (l *launcher) handle(h *host, message control.Message) {
 	if m, isLast := message.(ended); isLast {
 		l.connected--
 		h.branch.Close()
-		l.lose(h, m.cause)
+		l.loseHost(h, m.cause)
 	}
 	if h.stage == finished {
 		return
@@ -24,7 +24,7 @@ func (l *launcher) handle(h *host, message control.Message) {
 	var r *rank
 	if number, named := subject(message); named {
 		if number < 0 || number >= len(l.ranks) || l.ranks[number].host != h {
-			l.lose(h, fmt.Errorf("its daemon spoke for rank %d, which is not there", number))
+			l.loseHost(h, fmt.Errorf("its daemon spoke for rank %d, which is not there", number))
 			return
 		}
 		r = &l.ranks[number]
@@ -37,14 +37,14 @@ func (l *launcher) handle(h *host, message control.Message) {
 			h.send(order)
 		}
 	case silent:
-		l.lose(h, fmt.Errorf("silent for %v (failure_timeout)", l.Silence))
+		l.loseHost(h, fmt.Errorf("silent for %v (failure_timeout)", l.Silence))
 	case control.Ready:
 		h.stage = ready
 		if l.unready--; l.unready == 0 && !l.ending() {
 			l.start()
 		}
 	case control.Refusal:
-		if l.spread {
+		if l.multiHost {
 			m.Why = "host " + h.Name + ": " + m.Why
 		}
 		l.end(refused(m), syscall.SIGTERM)
@@ -76,14 +76,14 @@ func (l *launcher) handle(h *host, message control.Message) {
 	case control.Closed:
 		r.closed = true
 	case control.Note:
-		l.hear(r, m.Note)
+		l.handleNote(r, m.Note)
 	case control.Exited:
 		l.noteExit(r)
 	case control.Done:
 		h.stage = finished
-		h.dismiss(errFinished)
+		h.disconnect(errFinished)
 	default:
-		l.lose(h, fmt.Errorf("its daemon sent a %T, which is not for the launcher", m))
+		l.loseHost(h, fmt.Errorf("its daemon sent a %T, which is not for the launcher", m))
 	}
 }
 
@@ -93,7 +93,7 @@ func (l *launcher) noteExit(r *rank) {
 	}
 	r.exited = true
 	r.host.exited++
-	l.tellOfExit(r)
+	l.reportExit(r)
 	if l.exited++; l.exited == len(l.ranks) {
 		l.startGrace() // for what the ranks left behind
 	}
@@ -134,7 +134,8 @@ func (l *launcher) start() {
 
 // release ends a barrier that every rank has entered, unless it is the one to hold.
 func (l *launcher) release() {
-	if l.holding, l.WaitForDebugger = l.WaitForDebugger, false; !l.holding {
+	l.holding, l.WaitForDebugger = l.WaitForDebugger, false
+	if !l.holding {
 		if l.announced != nil { // again, for ranks that were not listening yet
 			l.broadcast(control.Lost{Ranks: l.announced})
 		}
@@ -147,4 +148,13 @@ func (l *launcher) release() {
 		fmt.Fprintf(&list, "rank %d is pid %d on %s\nvolley: ", r.number, cmp.Or(r.innerPID, r.pid), r.host.Name)
 	}
 	l.output.say(fmt.Sprintf("%sthe ranks wait in Init; to let them go on: kill -USR1 %d", &list, os.Getpid()))
+}
+
+// askRegistry passes on a request from a host's ranks. The names that they publish are removed when the host ends.
+func (l *launcher) askRegistry(h *host, request registry.Message) {
+	if h.branch == nil {
+		channel := h.channel
+		h.branch = l.Registry.Branch(func(answer registry.Message) { channel.Send(answer) })
+	}
+	h.branch.Send(request)
 }

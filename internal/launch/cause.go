@@ -10,11 +10,11 @@ import (
 
 // How long to wait for the exit status of a rank that has hung up.
 const (
-	settleHere   = 500 * time.Millisecond
-	settleSpread = 2 * time.Second
+	localStatusWait  = 500 * time.Millisecond
+	remoteStatusWait = 2 * time.Second
 )
 
-// record keeps a rank's first fault, unless that only said that the rank was missed.
+// record keeps a rank's first fault. If that only said that the rank is absent, a later one replaces it.
 func (l *launcher) record(fault pmi.Fault, after []int) {
 	switch r := &l.ranks[fault.Rank]; {
 	case r.fault == nil:
@@ -25,36 +25,36 @@ func (l *launcher) record(fault pmi.Fault, after []int) {
 	}
 }
 
-// blame ends a job in which a rank has failed, as soon as it can tell which was the first. Unless
-// forced, it waits a moment for news that could change the answer.
-func (l *launcher) blame(force bool) {
+// endOnFailure ends a job in which a rank has failed, as soon as it can tell which failed first. Unless forced, it
+// waits a moment for exit statuses that could change the answer.
+func (l *launcher) endOnFailure(killAll bool) {
 	if l.ending() || l.failed == nil {
 		return
 	}
 	r, sure := firstToFail(l.ranks, l.failed[0])
-	if !sure && !force {
-		patience := settleHere
-		if l.spread {
-			patience = settleSpread
+	if !sure && !killAll {
+		timeout := localStatusWait
+		if l.multiHost {
+			timeout = remoteStatusWait
 		}
-		if !l.settling {
-			l.settling = true
-			l.later(patience, func() { l.blame(true) })
+		if !l.awaitingStatus {
+			l.awaitingStatus = true
+			l.later(timeout, func() { l.endOnFailure(true) })
 		}
 		return
 	}
-	l.pronounce(verdict{status: r.fault.Status, line: l.describe(r) + " " + r.fault.What, aborted: !r.fault.Exit && !r.fault.Absent}, syscall.SIGTERM)
+	l.terminate(endReason{status: r.fault.Status, line: l.describe(r) + " " + r.fault.What, aborted: !r.fault.Exit && !r.fault.Absent}, syscall.SIGTERM)
 }
 
 func (l *launcher) describe(r *rank) string {
 	where := ""
-	if l.spread {
+	if l.multiHost {
 		where = " on " + r.host.Name
 	}
 	return fmt.Sprintf("rank %d%s (%q, pid %d%s)", r.number, l.ofJob(), l.Programs[l.planner.programOf[r.number]].Path, r.pid, where)
 }
 
-// ofJob follows the number of a rank in a message.
+// ofJob returns the words that follow a rank's number in a message, to name a spawned job.
 func (l *launcher) ofJob() string {
 	if l.number == 0 {
 		return ""
@@ -62,14 +62,14 @@ func (l *launcher) ofJob() string {
 	return fmt.Sprint(" of job ", l.number)
 }
 
-// firstToFail goes back from a rank that failed, each time to the earliest failure that is known
-// to have come before. It is not sure if it passed a rank whose fate is not yet known.
+// firstToFail starts at a rank that failed, and keeps moving to the earliest failure known to have come before. It is
+// not sure if it passed a rank whose outcome is still unknown.
 func firstToFail(ranks []rank, noticed *rank) (first *rank, sure bool) {
 	sure = true
 	visited := map[*rank]bool{}
 	for next := noticed; next != nil; {
 		first, next = next, nil
-		visited[first], sure = true, sure && first.fateKnown()
+		visited[first], sure = true, sure && first.outcomeKnown()
 		for _, number := range first.after {
 			if number < 0 || number >= len(ranks) || visited[&ranks[number]] {
 				continue
@@ -79,10 +79,10 @@ func firstToFail(ranks []rank, noticed *rank) (first *rank, sure bool) {
 				next = earlier
 				break
 			}
-			sure = sure && earlier.fateKnown()
+			sure = sure && earlier.outcomeKnown()
 		}
 	}
 	return first, sure
 }
 
-func (r *rank) fateKnown() bool { return r.exited || r.fault != nil && !r.fault.Absent }
+func (r *rank) outcomeKnown() bool { return r.exited || r.fault != nil && !r.fault.Absent }

@@ -15,14 +15,14 @@ import (
 	"github.com/volley/volley/internal/launch/spawn"
 )
 
-// A site is the hosts that the first job was given. It does not change.
-type site struct {
+// An allocation is the hosts that the first job was given. It does not change.
+type allocation struct {
 	entries []hostfile.Entry
 	local   map[string]bool // whether each of their names is this machine's
 }
 
 // newSpawned plans the job that a rank of parent on home has asked for, with the first job's settings.
-func (s site) newSpawned(ctx context.Context, job Job, parent *planner, home placement.Host, words []string) (*launcher, error) {
+func (a allocation) newSpawned(ctx context.Context, job Job, parent *planner, home placement.Host, words []string) (*launcher, error) {
 	request, dir, err := spawn.ParseRequest(words)
 	if err != nil {
 		return nil, err
@@ -30,14 +30,14 @@ func (s site) newSpawned(ctx context.Context, job Job, parent *planner, home pla
 	job.Env, job.FT, job.Programs = slices.Concat(job.Env, request.Env), job.FT || request.FT, nil
 	// Its daemons know nothing of other jobs' ranks, and would bind to the same cores.
 	job.Bind, job.WaitForDebugger, job.Stdin, job.spawned = BindNone, false, nil, true
-	job.Dir, job.askerDir = "", dir
+	job.Dir, job.requesterDir = "", dir
 	for _, c := range request.Commands {
 		if c.Dir != "" && !filepath.IsAbs(c.Dir) {
 			c.Dir = filepath.Join(dir, c.Dir)
 		}
 		job.Programs = append(job.Programs, Program{Path: parent.original(c.Path), Args: c.Args, N: c.N, env: c.Env, dir: c.Dir})
 	}
-	places, err := s.placeCommands(ctx, request.Commands, home, job.MapBy)
+	places, err := a.placeCommands(ctx, request.Commands, home, job.MapBy)
 	if err != nil {
 		return nil, err
 	}
@@ -50,12 +50,12 @@ func (s site) newSpawned(ctx context.Context, job Job, parent *planner, home pla
 }
 
 // placeCommands deals out each command's ranks among its own hosts, or puts them on home.
-func (s site) placeCommands(ctx context.Context, commands []spawn.Command, home placement.Host, policy placement.Policy) (all []placement.Host, err error) {
+func (a allocation) placeCommands(ctx context.Context, commands []spawn.Command, home placement.Host, policy placement.Policy) (all []placement.Host, err error) {
 	index, first := map[string]int{}, 0
 	for _, c := range commands {
 		entries, local := []hostfile.Entry{{Name: home.Name, User: home.User, Slots: 1}}, map[string]bool{home.Name: home.Local}
 		if len(c.Hosts) > 0 {
-			if entries, local, err = s.resolve(ctx, c); err != nil {
+			if entries, local, err = a.resolve(ctx, c); err != nil {
 				return nil, err
 			}
 		}
@@ -79,59 +79,60 @@ func (s site) placeCommands(ctx context.Context, commands []spawn.Command, home 
 }
 
 // resolve returns a command's hosts. One that the first job was given keeps its user.
-func (s site) resolve(ctx context.Context, c spawn.Command) (entries []hostfile.Entry, local map[string]bool, err error) {
+func (a allocation) resolve(ctx context.Context, c spawn.Command) (entries []hostfile.Entry, local map[string]bool, err error) {
 	if entries, err = c.Entries(); err != nil {
 		return nil, nil, err
 	}
 	var unknown []hostfile.Entry
 	for i, e := range entries {
-		if _, known := s.local[e.Name]; !known {
+		if _, known := a.local[e.Name]; !known {
 			unknown = append(unknown, e)
 		}
-		for _, given := range s.entries {
+		for _, given := range a.entries {
 			if strings.EqualFold(given.Name, e.Name) {
 				entries[i].User = cmp.Or(entries[i].User, given.User)
 			}
 		}
 	}
 	if local, err = placement.LocalNames(ctx, unknown); err == nil {
-		maps.Copy(local, s.local)
+		maps.Copy(local, a.local)
 	}
 	return entries, local, err
 }
 
 // queue launches a job once its hosts have room. It waits for the grace period, since the ranks that
 // it replaces may still be on their way out.
-func (f *family) queue(s *spawning) {
-	f.queued = append(f.queued, s)
-	if f.admit(); slices.Contains(f.queued, s) {
-		f.after(f.first.Grace, func() {
-			if s.open() && !s.launched {
-				s.close(fmt.Sprint(f.checkRoom(s.job)))
+func (s *supervisor) queue(r *spawnRequest) {
+	s.queued = append(s.queued, r)
+	s.admit()
+	if slices.Contains(s.queued, r) {
+		s.after(s.first.Grace, func() {
+			if r.open() && !r.launched {
+				r.close(fmt.Sprint(s.checkRoom(r.job)))
 			}
-			f.admit()
+			s.admit()
 		})
 	}
 }
 
-func (f *family) admit() {
-	f.queued = slices.DeleteFunc(f.queued, func(s *spawning) bool {
-		if s.open() && f.checkRoom(s.job) == nil {
-			s.launch()
+func (s *supervisor) admit() {
+	s.queued = slices.DeleteFunc(s.queued, func(r *spawnRequest) bool {
+		if r.open() && s.checkRoom(r.job) == nil {
+			r.launch()
 		}
-		return s.launched || !s.open()
+		return r.launched || !r.open()
 	})
 }
 
 // checkRoom fails if a job would take a host past its max_slots, with the ranks that now run there.
-func (f *family) checkRoom(job *launcher) error {
+func (s *supervisor) checkRoom(job *launcher) error {
 	running := map[string]int{}
-	for _, l := range f.jobs {
+	for _, l := range s.jobs {
 		for _, h := range l.hosts {
 			running[h.Key()] += len(h.Ranks) - h.exited
 		}
 	}
-	limits := placement.Limits(f.site.entries, f.site.local)
+	limits := placement.Limits(s.allocation.entries, s.allocation.local)
 	for _, h := range job.hosts {
 		if limit := cmp.Or(limits[h.Key()], MaxRanks); running[h.Key()]+len(h.Ranks) > limit {
 			return fmt.Errorf("host %s takes at most %d ranks, and has no room for %d beside the %d that run there", h.Name, limit, len(h.Ranks), running[h.Key()])

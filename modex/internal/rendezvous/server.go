@@ -1,0 +1,225 @@
+package rendezvous
+
+import (
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/oob"
+)
+
+// A server holds a job's records, and serves its ranks.
+type server struct {
+	job         uint64
+	size        int
+	distributed bool
+	address     *net.TCPAddr
+	connector   *oob.Connector
+	tasks       sync.WaitGroup
+	after       func(time.Duration) <-chan time.Time // the clock of a handover
+
+	// Messages to all ranks are sent with mu held, so whoever takes it knows that they are out.
+	mu      sync.Mutex
+	links   map[*link]struct{} // those open, admitted or not
+	clients map[int]*client    // by rank, and kept after it has left
+	records map[recordKey][]byte
+	missing int         // ranks that have yet to reach the fence
+	overdue *time.Timer // nil at a successor
+	failure *message    // the failure or abort that ended the job
+}
+
+// A client is a rank that the server has admitted.
+type client struct {
+	*link
+	rank     int
+	records  int
+	fenced   bool
+	copies   bool        // it wants every record
+	accepted chan uint16 // the port at which it will keep the records
+}
+
+// listen starts a server. With records, it is the successor in a job that has formed.
+func (cfg *Config) listen(address string, job uint64, distributed bool, records map[recordKey][]byte) (*server, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	s := &server{
+		job: job, size: cfg.Size, distributed: distributed, address: listener.Addr().(*net.TCPAddr),
+		links: map[*link]struct{}{}, clients: map[int]*client{}, records: records, after: time.After,
+	}
+	if records == nil {
+		s.records, s.missing = map[recordKey][]byte{}, cfg.Size
+		s.overdue = time.AfterFunc(cfg.Timeout, func() { s.giveUp(cfg.Timeout) })
+	}
+	s.connector = newConnector(core.Name{Job: serverRole}, cfg.Secret, func(conn net.Conn, rank int) error {
+		l := newLink(conn)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.links[l] = struct{}{}
+		s.tasks.Go(func() { s.serve(l, rank) })
+		return nil
+	})
+	s.connector.Serve(listener)
+	return s, nil
+}
+
+func (s *server) serve(l *link, rank int) {
+	var c *client
+	if m, err := l.receive(); err == nil && m.Kind == hello {
+		c = s.admit(l, rank, m)
+	}
+	for c != nil {
+		if m, err := l.receive(); err != nil || !s.handle(c, m) {
+			s.leave(rank)
+			break
+		}
+	}
+	l.end()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.links, l)
+}
+
+// admit answers a hello, and returns nil if it refuses.
+func (s *server) admit(l *link, rank int, m message) *client {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var refusal string
+	switch {
+	case m.Size != s.size || rank < 0 || rank >= s.size:
+		refusal = fmt.Sprintf("%s is %d here, and %d at rank 0", envSize, m.Size, s.size)
+	case s.failure != nil && s.failure.Kind == failed:
+		refusal = s.failure.Text
+	case s.clients[rank] != nil || s.missing == 0 && m.Job != s.job:
+		refusal = fmt.Sprintf("another process has taken rank %d; to restart one rank, restart them all", rank)
+	default:
+		l.send(message{Kind: welcome, Job: s.job, Distributed: s.distributed})
+		if s.failure != nil {
+			l.send(*s.failure)
+		}
+		s.clients[rank] = &client{link: l, rank: rank, fenced: s.missing == 0, accepted: make(chan uint16, 1)}
+		return s.clients[rank]
+	}
+	l.send(message{Kind: failed, Text: refusal})
+	return nil
+}
+
+// handle reports whether the link goes on.
+func (s *server) handle(c *client, m message) bool {
+	if m.Kind == get {
+		c.send(message{Kind: answer, ID: m.ID, Value: s.lookUp(recordKey{m.Rank, m.Key})})
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case m.Kind == record && !c.fenced && c.records < recordsPerRank:
+		c.records++
+		s.records[recordKey{c.rank, m.Key}] = m.Value
+	case m.Kind == fence && !c.fenced:
+		c.fenced, c.copies = true, m.Copy
+		if s.missing--; s.missing == 0 && s.failure == nil {
+			s.sendCopies(func(c *client) bool { return c.copies })
+			s.broadcast(message{Kind: formed})
+		}
+	case m.Kind == abort:
+		s.fail(m)
+	case m.Kind == accepted && len(c.accepted) == 0:
+		c.accepted <- m.Port
+	default: // followed, or out of order
+		return false
+	}
+	return true
+}
+
+// sendCopies gives every record to the ranks that need them. The caller holds mu.
+func (s *server) sendCopies(needs func(*client) bool) {
+	lines := sync.OnceValue(func() (lines []byte) {
+		for key, value := range s.records {
+			lines = message{Kind: record, Rank: key.rank, Key: key.key, Value: value}.appendLine(lines)
+		}
+		return message{Kind: copied}.appendLine(lines)
+	})
+	var writes sync.WaitGroup // so that stopped ranks cost one wait between them
+	for _, c := range s.clients {
+		if needs(c) {
+			writes.Go(func() { c.write(lines()) })
+		}
+	}
+	writes.Wait()
+}
+
+func (s *server) lookUp(key recordKey) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.records[key]
+}
+
+// leave fails a job that is still forming.
+func (s *server) leave(rank int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.missing > 0 {
+		s.fail(message{Kind: failed, Text: fmt.Sprintf("rank %d left before the job had formed", rank)})
+	}
+}
+
+func (s *server) giveUp(timeout time.Duration) {
+	const mostNamed = 10
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.missing == 0 {
+		return
+	}
+	var named []string
+	for rank := 0; len(named) < min(s.missing, mostNamed); rank++ {
+		if c := s.clients[rank]; c == nil || !c.fenced {
+			named = append(named, strconv.Itoa(rank))
+		}
+	}
+	if s.missing > mostNamed {
+		named = append(named, "...")
+	}
+	s.fail(message{Kind: failed, Text: fmt.Sprintf("%d of %d ranks did not arrive within %v (%s): %s",
+		s.missing, s.size, timeout, envTimeout, strings.Join(named, ", "))})
+}
+
+// broadcastAbort returns once every rank has been told of an abort.
+func (s *server) broadcastAbort(m message) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.fail(m)
+}
+
+// fail ends the job, unless it has ended. The caller holds mu.
+func (s *server) fail(failure message) {
+	if s.failure == nil {
+		s.failure = &failure
+		s.broadcast(failure)
+	}
+}
+
+// broadcast needs mu.
+func (s *server) broadcast(m message) {
+	for _, c := range s.clients {
+		c.send(m)
+	}
+}
+
+func (s *server) close() {
+	s.connector.Close()
+	if s.overdue != nil {
+		s.overdue.Stop()
+	}
+	s.mu.Lock()
+	for l := range s.links {
+		l.conn.Close()
+	}
+	s.mu.Unlock()
+	s.tasks.Wait()
+}
