@@ -22,12 +22,12 @@ type Component struct {
 	Open func(Config) (Transport, error)
 }
 
-// The priorities. ob1's is the mark to beat.
+// The priorities. A component must be above ob1's to be chosen by default.
 const (
-	PrioritySoftware = 10 // no hardware of its own is here
+	PrioritySoftware = 10 // this machine has no adapter for it
 	PriorityOB1      = 20
-	PriorityHardware = 30 // it drives an adapter that is here
-	PriorityOnlyWay  = 40 // and nothing else drives that adapter well
+	PriorityHardware = 30 // it drives one of this machine's adapters
+	PriorityOnlyWay  = 40 // and no other component drives that adapter well
 )
 
 // Config is what the library gives a transport.

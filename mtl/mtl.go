@@ -1,7 +1,7 @@
 // Package mtl defines a matching transport layer: a network, or a vendor's library, that pairs messages with
-// receives by 64 match bits. The message layer cm stands on one. The package is volley's own, and may change.
+// receives by 64 match bits. The message layer cm sends through one. The package is volley's own, and may change.
 //
-// A transport knows peers, bits and bytes. cm asks only for what libraries do alike, and so there
+// A transport knows peers, bits and bytes. cm asks only for what all libraries do alike, so there
 // is no probe, synchronous send, truncation, receive by source or detection of failure here: cm
 // builds those from short messages. It never sends to its own process.
 //
@@ -48,15 +48,15 @@ type Transport interface {
 	// Inject sends a copy of up to Limits.Inject bytes, which are not pinned. No completion follows.
 	Inject(to Peer, bits uint64, payload []byte) (taken bool, err error)
 
-	// Send lends buf, which is not empty, until op completes. That may wait for the receive.
+	// Send sends buf, which is not empty, and may read it until op completes. That may wait for the receive.
 	Send(op Op, to Peer, bits uint64, buf []byte) (taken bool, err error)
 
 	// Recv takes a message from any peer whose bits equal these wherever ignore has a zero. buf is
 	// not empty, and no message that fits the bits is longer.
 	Recv(op Op, bits, ignore uint64, buf []byte) (taken bool, err error)
 
-	// Cancel withdraws a receive. After true it is over, with no completion. After false it has
-	// one, which is ErrCanceled or a message, and which may have been ready before the call.
+	// Cancel withdraws a receive. If it returns true, the receive is over and has no completion. Otherwise
+	// Poll reports either a message or ErrCanceled for it, unless it has done so already.
 	Cancel(op Op) (withdrawn bool)
 
 	// Poll makes progress, and returns some operations that have completed. The slice is good until
@@ -71,7 +71,7 @@ type Transport interface {
 	// call of any method, an arrival makes the descriptor readable, if there is one.
 	Arm() bool
 
-	// Close drops what is pending, with no goodbye. After it nothing writes to a buffer.
+	// Close drops what is pending, and tells no peer. After it nothing writes to a buffer.
 	Close() error
 }
 
@@ -89,8 +89,8 @@ type Limits struct {
 	Inject int
 	// Message is the longest buffer for Send and Recv, and at least 256. cm splits longer ones.
 	Message int
-	// Unaided, unless it is 0, is the longest message that arrives without more help from its sender. A longer one
-	// from a sender that has stopped would hold its receive.
+	// Unaided, unless it is 0, is the library's eager limit. A longer message needs its sender to make progress,
+	// so one from a sender that has stopped would block the receive that it matched.
 	Unaided int
 	// Receives is how many may be pending at once, and at least 8.
 	Receives int
@@ -107,5 +107,5 @@ type Completion struct {
 	Op   Op
 	Bits uint64 // of the message that a receive took
 	Len  int    // of that message
-	Err  error  // wraps core.ErrCanceled if Cancel has worked after all
+	Err  error  // wraps core.ErrCanceled if an earlier Cancel has taken effect
 }

@@ -43,8 +43,8 @@ func TestSignalsStayGos(t *testing.T) {
 	defer runtime.UnlockOSThread()
 	before := signalsOfThread(t)
 
-	library, err := Open(path)
-	require.NoError(t, err)
+	var answer *int32
+	require.NoError(t, Load(path, []string{"answer"}, unsafe.Pointer(&answer)))
 
 	assert.Equal(t, before, signalsOfThread(t))
 	assert.Panics(t, func() { *nowhere = 1 })
@@ -55,14 +55,10 @@ func TestSignalsStayGos(t *testing.T) {
 		t.Error("SIGTERM was lost")
 	}
 
-	answer, err := library.Symbol("answer")
-	require.NoError(t, err)
-	assert.EqualValues(t, 42, *(*int32)(answer))
-	_, err = library.Symbol("question")
-	assert.ErrorContains(t, err, "question")
+	assert.EqualValues(t, 42, *answer)
+	assert.ErrorContains(t, Load(path, []string{"question"}, unsafe.Pointer(&answer)), "question")
 }
 
 func TestAMissingLibraryIsNamed(t *testing.T) {
-	_, err := Open("libvolley-absent.so.1")
-	assert.ErrorContains(t, err, "libvolley-absent.so.1")
+	assert.ErrorContains(t, Load("libvolley-absent.so.1", nil, nil), "libvolley-absent.so.1")
 }

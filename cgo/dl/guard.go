@@ -45,7 +45,7 @@ import (
 var guarding sync.Mutex
 
 // Guard calls f, and then puts back every signal's action, and the thread's alternate stack and
-// mask. It is for calls that load plug-ins or start a provider. f must not call Guard or Open.
+// mask. It is for calls that load plug-ins or start a provider. f must not call Guard or Load.
 func Guard(f func()) {
 	guarding.Lock()
 	defer guarding.Unlock()

@@ -5,7 +5,7 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
 
-// All else in libfabric is reached through its objects.
+// The functions that libfabric exports. The rest are inline, and call through its objects.
 struct volley_fi_library {
 	__typeof__(fi_getinfo) *getinfo;
 	__typeof__(fi_dupinfo) *dupinfo;
@@ -36,7 +36,7 @@ typedef struct {
 	struct fid_cq *queue;
 	struct fid_ep *endpoint;
 	int descriptor;
-	int tunnel; // see Config.Tunnel
+	int tag_as_data; // see Config.TagAsData
 
 	struct fid_mr *arena_region;
 	uintptr_t arena, arena_size;

@@ -31,7 +31,10 @@ const char *volley_fi_error(int code) { return volley_fi.strerror(code); }
 static int register_memory(volley_fi_endpoint *e, uintptr_t buf, size_t length, uint64_t key, struct fid_mr **region) {
 	int status = fi_mr_reg(e->domain, (void *)buf, length, FI_SEND | FI_RECV, 0, key, 0, region, NULL);
 	if (status == 0 && e->info->domain_attr->mr_mode & FI_MR_ENDPOINT) {
-		if ((status = fi_mr_bind(*region, &e->endpoint->fid, 0)) || (status = fi_mr_enable(*region)))
+		status = fi_mr_bind(*region, &e->endpoint->fid, 0);
+		if (status == 0)
+			status = fi_mr_enable(*region);
+		if (status != 0)
 			fi_close(&(*region)->fid);
 	}
 	if (status != 0)
@@ -139,7 +142,7 @@ static int end(volley_fi_op *op, int status) {
 }
 
 int volley_fi_inject(volley_fi_endpoint *e, fi_addr_t to, uint64_t tag, char *buf, size_t length) {
-	if (e->tunnel)
+	if (e->tag_as_data)
 		return fi_tinjectdata(e->endpoint, buf, length, tag, to, 0);
 	return fi_tinject(e->endpoint, buf, length, to, tag);
 }
@@ -155,7 +158,7 @@ int volley_fi_send(volley_fi_endpoint *e, int op, fi_addr_t to, uint64_t tag, ui
 int volley_fi_recv(volley_fi_endpoint *e, int op, uint64_t tag, uint64_t ignore, uintptr_t buf, size_t length) {
 	void *descriptor;
 	int status = describe(e, op, buf, length, &descriptor);
-	if (e->tunnel && ignore)
+	if (e->tag_as_data && ignore)
 		tag = ignore = 0;
 	if (status == 0)
 		status = fi_trecv(e->endpoint, (void *)buf, length, descriptor, FI_ADDR_UNSPEC, tag, ignore, &e->ops[op]);
@@ -175,7 +178,7 @@ static void read_queue(volley_fi_endpoint *e) {
 		return;
 	ssize_t count = fi_cq_read(e->queue, entries, VOLLEY_FI_BATCH - e->ready);
 	for (struct fi_cq_tagged_entry *entry = entries; entry - entries < count; entry++)
-		keep(e, entry->op_context, 0, e->tunnel && entry->flags & FI_REMOTE_CQ_DATA ? entry->data : entry->tag, entry->len);
+		keep(e, entry->op_context, 0, e->tag_as_data && entry->flags & FI_REMOTE_CQ_DATA ? entry->data : entry->tag, entry->len);
 	if (count == -FI_EAVAIL) {
 		struct fi_cq_err_entry failure = {0};
 		if (fi_cq_readerr(e->queue, &failure, 0) == 1)
@@ -195,7 +198,7 @@ int volley_fi_cancel(volley_fi_endpoint *e, int op) {
 	return 0;
 }
 
-// The caller takes the completions, and clears ready. A result would cost cgo two more calls.
+// The caller takes the completions, and clears ready. It returns nothing, since cgo makes two more calls for a result.
 void volley_fi_poll(volley_fi_endpoint *e) { read_queue(e); }
 
 int volley_fi_trywait(volley_fi_endpoint *e) {

@@ -43,10 +43,11 @@ type Config struct {
 	Name  string // its address, unless that is left to the provider
 	Peers int
 	Ops   int    // operations are numbered below this
-	Arena []byte // is registered once, where buffers must be; it is not Go's memory
+	Arena []byte // memory outside Go's heap, which is registered once if the provider needs that
 
-	// Tunnel has Inject carry its tag as completion data, under the tag 0, which any Recv with a mask then takes.
-	Tunnel bool
+	// TagAsData avoids the provider's masks. Inject sends under the tag 0, with the real tag as completion data,
+	// and a Recv that has a mask is posted for the tag 0.
+	TagAsData bool
 }
 
 func addressOf(b []byte) C.uintptr_t {
@@ -59,12 +60,12 @@ func (e *Endpoint) handle() C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Poin
 func (o Offer) Open(config Config) (e *Endpoint, err error) {
 	e = &Endpoint{c: (*C.volley_fi_endpoint)(C.calloc(1, C.sizeof_volley_fi_endpoint))}
 	e.c.op_count, e.c.arena, e.c.arena_size = C.int(config.Ops), addressOf(config.Arena), C.uintptr_t(len(config.Arena))
-	if config.Tunnel {
-		e.c.tunnel = 1
+	if config.TagAsData {
+		e.c.tag_as_data = 1
 	}
 	var step *C.char
 	dl.Guard(func() {
-		err = check(C.volley_fi_open(e.c, o.info, terminated(config.Name), C.int(config.Peers), &step)) //nolint:gocritic // it sees cgo's own code
+		err = check(C.volley_fi_open(e.c, o.info, (*C.char)(dl.CString(config.Name)), C.int(config.Peers), &step)) //nolint:gocritic // it sees cgo's own code
 	})
 	if err != nil {
 		_ = e.Close() // err is the cause
@@ -111,7 +112,7 @@ func taken(status C.int) (bool, error) {
 
 // Inject is fi_tinject. Like Send and Recv, it returns false for FI_EAGAIN.
 func (e *Endpoint) Inject(to, tag uint64, payload []byte) (bool, error) {
-	start := (*C.char)(unsafe.Pointer(unsafe.SliceData(payload))) // which cgo need not search for pointers
+	start := (*C.char)(unsafe.Pointer(unsafe.SliceData(payload))) // with this type, cgo does not search it for pointers
 	return taken(C.inject(e.handle(), C.fi_addr_t(to), C.uint64_t(tag), start, C.size_t(len(payload))))
 }
 

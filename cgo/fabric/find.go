@@ -3,7 +3,6 @@
 package fabric
 
 /*
-#include <stdlib.h>
 #include "binding.h"
 */
 import "C"
@@ -33,33 +32,16 @@ func check(status C.int) error {
 	return nil
 }
 
-// Setenv changes C's environment, which neither package os nor a child process sees. A variable
-// that is set already stays, unless force is set.
-func Setenv(name, value string, force bool) {
-	overwrite := C.int(0)
-	if force {
-		overwrite = 1
-	}
-	C.setenv(terminated(name), terminated(value), overwrite)
-}
-
-func terminated(s string) *C.char { return (*C.char)(unsafe.Pointer(&append([]byte(s), 0)[0])) }
-
 var load = sync.OnceValue(func() error {
-	library, err := dl.Open("libfabric.so.1")
-	names := []string{"fi_getinfo", "fi_dupinfo", "fi_freeinfo", "fi_fabric", "fi_strerror"} // as in volley_fi
-	functions := unsafe.Slice((*unsafe.Pointer)(unsafe.Pointer(&C.volley_fi)), len(names))
-	for i := 0; i < len(names) && err == nil; i++ {
-		functions[i], err = library.Symbol(names[i])
-	}
-	return err
+	functions := []string{"fi_getinfo", "fi_dupinfo", "fi_freeinfo", "fi_fabric", "fi_strerror"} // in the order of volley_fi
+	return dl.Load("libfabric.so.1", functions, unsafe.Pointer(&C.volley_fi))
 })
 
-// An Offer is one way in which a provider can make an endpoint.
+// An Offer is an fi_info: one way in which a provider can make an endpoint.
 type Offer struct {
 	Provider, Domain string
 	TagBits          int
-	Inject, Message  int // the longest
+	Inject, Message  int // the longest payload of each
 	Receives         int
 
 	info *C.struct_fi_info
@@ -71,7 +53,7 @@ func Find(provider string) (offers []Offer, free func(), err error) {
 		return nil, nil, err
 	}
 	var list *C.struct_fi_info
-	dl.Guard(func() { err = check(C.volley_fi_find(terminated(provider), &list)) }) //nolint:gocritic // it sees cgo's own code
+	dl.Guard(func() { err = check(C.volley_fi_find((*C.char)(dl.CString(provider)), &list)) }) //nolint:gocritic // it sees cgo's own code
 	if err != nil {
 		return nil, nil, fmt.Errorf("fi_getinfo: %w", err)
 	}

@@ -12,13 +12,13 @@
 #define POINTER(name) __typeof__(name) *name;
 extern struct functions { FUNCTIONS(POINTER) } volley_ucx;
 
-enum { MAX_INJECT = 256, CALLING_BACK = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA };
+enum { MAX_INJECT = 256, WITH_CALLBACK = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA };
 
 // An op is one send or receive. It is in at most one of its worker's queues.
 typedef struct op {
 	struct op *next;
 	struct worker *worker;
-	void *request; // while UCX has it
+	void *request; // UCX's, while the operation is pending
 	uintptr_t buffer;
 	size_t length; // of the buffer, and then of the message
 	ucp_tag_t tag, mask;

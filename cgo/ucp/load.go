@@ -3,7 +3,6 @@
 package ucp
 
 /*
-#include <stdlib.h>
 #include "binding.h"
 
 #define NAME(name) #name " "
@@ -14,7 +13,6 @@ static const char *status_text(ucs_status_t status) { return volley_ucx.ucs_stat
 import "C"
 
 import (
-	"fmt"
 	"strings"
 	"sync"
 	"unsafe"
@@ -22,50 +20,27 @@ import (
 	"github.com/volley/volley/cgo/dl"
 )
 
-// UCX takes these from the environment alone. It is C's that changes, which neither package os nor
-// a child process sees.
-var (
-	required = map[string]string{
-		// The hooks would rewrite libc under running threads. They could not see Go's memory come and
-		// go either, so a cache that trusted them would go stale.
-		"UCX_MEM_EVENTS":    "no",
-		"UCX_HANDLE_ERRORS": "none",
-		"UCX_DEBUG_SIGNO":   "0",
-		// Endpoints that survive their peer could otherwise not use shared memory.
-		"UCX_MM_ERROR_HANDLING": "yes",
-		// No zero-copy over TCP. UCX completes such a send twice if the connection ends while it waits for room.
-		"UCX_TCP_MAX_IOV": "0",
-	}
-	defaults = map[string]string{
-		"UCX_TCP_CONN_NB":          "yes",    // Connect must not wait
-		"UCX_TCP_TX_SEG_SIZE":      "64k",    // copies are sent in pieces as long as zero-copy's
-		"UCX_LOG_FILE":             "stderr", // and not the program's output
-		"UCX_WARN_UNUSED_ENV_VARS": "no",     // such as those above, for a transport that is not in use
-	}
-)
-
+// load first sets the variables that UCX takes from the environment alone.
 var load = sync.OnceValue(func() error {
-	for name, value := range required {
-		C.setenv(cString(name), cString(value), 1)
-	}
-	for name, value := range defaults {
-		C.setenv(cString(name), cString(value), 0)
-	}
-	library, err := dl.Open("libucp.so.0")
-	if err != nil {
-		return err
-	}
-	names := strings.Fields(C.GoString(C.function_names()))
-	pointers := unsafe.Slice((*unsafe.Pointer)(unsafe.Pointer(&C.volley_ucx)), len(names))
-	for i, name := range names {
-		if pointers[i], err = library.Symbol(name); err != nil {
-			return fmt.Errorf("UCX is too old: %w", err)
-		}
-	}
-	return nil
-})
+	// The memory hooks would rewrite libc under running threads. They could not see Go's heap change
+	// either, so a cache that trusted them would go stale.
+	dl.Setenv("UCX_MEM_EVENTS", "no")
+	// Signals are Go's.
+	dl.Setenv("UCX_HANDLE_ERRORS", "none")
+	dl.Setenv("UCX_DEBUG_SIGNO", "0")
+	// Without this, an endpoint that survives its peer's death cannot use shared memory.
+	dl.Setenv("UCX_MM_ERROR_HANDLING", "yes")
+	// No zero-copy over TCP: UCX completes such a send twice if the connection is reset while it waits for room.
+	// Copies go in segments of the size that zero-copy would use.
+	dl.Setenv("UCX_TCP_MAX_IOV", "0")
+	dl.SetDefault("UCX_TCP_TX_SEG_SIZE", "64k")
 
-func cString(s string) *C.char { return chars([]byte(s + "\x00")) }
+	dl.SetDefault("UCX_TCP_CONN_NB", "yes")         // Connect must not wait
+	dl.SetDefault("UCX_LOG_FILE", "stderr")         // standard output is the program's
+	dl.SetDefault("UCX_WARN_UNUSED_ENV_VARS", "no") // some of those above are for transports that may not be in use
+
+	return dl.Load("libucp.so.0", strings.Fields(C.GoString(C.function_names())), unsafe.Pointer(&C.volley_ucx))
+})
 
 func chars(b []byte) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(b))) }
 

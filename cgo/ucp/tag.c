@@ -5,7 +5,7 @@
 #include "binding.h"
 
 // FAST_CMPL has UCX copy a short message, instead of registering it.
-enum { SENDING = CALLING_BACK | UCP_OP_ATTR_FLAG_FAST_CMPL };
+enum { SENDING = WITH_CALLBACK | UCP_OP_ATTR_FLAG_FAST_CMPL };
 
 static void complete(op *o, ucs_status_t status) {
 	if (o->request)
@@ -16,7 +16,10 @@ static void complete(op *o, ucs_status_t status) {
 		return;
 	o->next = NULL;
 	op_queue *completed = &o->worker->completed;
-	*(completed->first ? &completed->last->next : &completed->first) = o;
+	if (completed->first)
+		completed->last->next = o;
+	else
+		completed->first = o;
 	completed->last = o;
 }
 
@@ -32,8 +35,8 @@ void volley_ucx_on_released(void *request, ucs_status_t status, void *data) {
 		e->failure = status;
 }
 
-// UCX refuses a forced completion for good if the payload is too long for the transport's short
-// form, and tells nobody when there is room again. So what it refuses is sent from a copy.
+// A send that must complete at once always fails if the payload is too long for the transport's short protocol.
+// It also fails while there is no room, and no event says when there is. So such a payload is sent from a copy.
 ucs_status_t volley_ucx_inject(endpoint *e, ucp_tag_t tag, const char *payload, size_t length) {
 	static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
 	void *request = volley_ucx.ucp_tag_send_nbx(e->handle, payload, length, tag, &at_once);
@@ -72,7 +75,7 @@ static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_i
 // With NO_IMM_CMPL, a message that was waiting is described to the callback too. UCX 1.13 does not
 // fill in recv_info.
 static void post(op *o) {
-	ucp_request_param_t params = {.op_attr_mask = CALLING_BACK | UCP_OP_ATTR_FLAG_NO_IMM_CMPL, .cb.recv = on_received, .user_data = o};
+	ucp_request_param_t params = {.op_attr_mask = WITH_CALLBACK | UCP_OP_ATTR_FLAG_NO_IMM_CMPL, .cb.recv = on_received, .user_data = o};
 	o->status = UCS_INPROGRESS;
 	void *request = volley_ucx.ucp_tag_recv_nbx(o->worker->handle, (void *)o->buffer, o->length, o->tag, o->mask, &params);
 	if (UCS_PTR_IS_ERR(request))
@@ -84,7 +87,8 @@ static void post(op *o) {
 }
 
 static void post_all(worker *w) {
-	for (op *o; (o = w->unposted.first);) {
+	while (w->unposted.first) {
+		op *o = w->unposted.first;
 		w->unposted.first = o->next;
 		post(o);
 	}
@@ -102,18 +106,26 @@ bool volley_ucx_cancel(op *o) {
 	return !o->request && o->status == UCS_ERR_CANCELED;
 }
 
-// A long message takes many steps, of which the caller would see none.
+// A long message needs many calls of progress that complete nothing, so one poll makes several.
 void volley_ucx_poll(worker *w) {
 	post_all(w);
-	for (int steps = 0; steps < 16; steps++)
-		if (volley_ucx.ucp_worker_progress(w->handle) == 0 || w->completed.first)
+	for (int steps = 0; steps < 16; steps++) {
+		unsigned events = volley_ucx.ucp_worker_progress(w->handle);
+		if (events == 0 || w->completed.first)
 			break;
+	}
 }
 
-static bool idle(worker *w) { return volley_ucx.ucp_worker_progress(w->handle) == 0 && !w->completed.first && !w->unblocked; }
+static bool progress_finds_work(worker *w) {
+	unsigned events = volley_ucx.ucp_worker_progress(w->handle);
+	return events > 0 || w->completed.first || w->unblocked;
+}
 
-// The manual asks for no look after arming. But verbs has no event for a completion that came just before.
+// UCX's manual asks for no progress after arming. But verbs raises no event for a completion that came just before.
 bool volley_ucx_arm(worker *w) {
 	post_all(w);
-	return idle(w) && volley_ucx.ucp_worker_arm(w->handle) == UCS_OK && idle(w);
+	if (progress_finds_work(w))
+		return false;
+	ucs_status_t status = volley_ucx.ucp_worker_arm(w->handle);
+	return status == UCS_OK && !progress_finds_work(w);
 }

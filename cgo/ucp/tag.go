@@ -88,7 +88,7 @@ type Completion struct {
 	Tag       uint64
 	Len       int
 	Err       error
-	Cancelled bool // Err is the work of Cancel
+	Cancelled bool // Cancel caused Err
 }
 
 // Next takes the oldest completion, if there is one.

@@ -72,14 +72,14 @@ ucs_status_t volley_ucx_connect(worker *w, const char *address, endpoint *e) {
 	ucs_status_t status = volley_ucx.ucp_ep_create(w->handle, &params, &e->handle);
 	if (status != UCS_OK)
 		return status;
-	ucp_request_param_t flush = {.op_attr_mask = CALLING_BACK, .cb.send = volley_ucx_on_released, .user_data = e};
+	ucp_request_param_t flush = {.op_attr_mask = WITH_CALLBACK, .cb.send = volley_ucx_on_released, .user_data = e};
 	hold(e, volley_ucx.ucp_ep_flush_nbx(e->handle, &flush));
 	return UCS_OK;
 }
 
 // UCX 1.13 starts its wire-up for any active message that cannot leave at once. After the flush this one can.
 void volley_ucx_hello(endpoint *e) {
-	ucp_request_param_t params = {.op_attr_mask = CALLING_BACK, .cb.send = volley_ucx_on_released, .user_data = e};
+	ucp_request_param_t params = {.op_attr_mask = WITH_CALLBACK, .cb.send = volley_ucx_on_released, .user_data = e};
 	hold(e, volley_ucx.ucp_am_send_nbx(e->handle, HELLO_ID, NULL, 0, &e->worker->hello, sizeof(hello), &params));
 }
 
@@ -89,7 +89,7 @@ void volley_ucx_answer(endpoint *e) {
 	worker *w = e->worker;
 	w->answer_vector = (ucp_dt_iov_t){&w->answer, sizeof(hello)};
 	ucp_request_param_t params = {
-		.op_attr_mask = CALLING_BACK | UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_DATATYPE,
+		.op_attr_mask = WITH_CALLBACK | UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_DATATYPE,
 		.flags = UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY,
 		.datatype = ucp_dt_make_iov(),
 		.cb.send = volley_ucx_on_released,
@@ -112,8 +112,10 @@ void volley_ucx_disconnect(endpoint *e) {
 static void discard_unmatched(worker *w) {
 	ucp_request_param_t params = {0};
 	ucp_tag_recv_info_t info;
-	ucp_tag_message_h message;
-	while ((message = volley_ucx.ucp_tag_probe_nb(w->handle, 0, 0, true, &info))) {
+	for (;;) {
+		ucp_tag_message_h message = volley_ucx.ucp_tag_probe_nb(w->handle, 0, 0, true, &info);
+		if (!message)
+			return;
 		void *request = volley_ucx.ucp_tag_msg_recv_nbx(w->handle, NULL, 0, message, &params);
 		if (UCS_PTR_IS_PTR(request))
 			volley_ucx.ucp_request_free(request);

@@ -42,7 +42,7 @@ type Worker struct {
 	raw    *C.worker
 	memory []byte // mapped, so that operations that are never used cost nothing
 	ops    []C.op
-	used   int // no later one has been
+	used   int // ops from this index on have never been used
 
 	address    []byte
 	endpoints  map[workerID][]*Endpoint // those that are open, by peer
@@ -83,7 +83,7 @@ func (w *Worker) open(settings map[string]string, peers int) error {
 	}
 	defer C.config_release(config)
 	for name, value := range settings {
-		if err := check(C.config_modify(config, cString(name), cString(value))); err != nil {
+		if err := check(C.config_modify(config, (*C.char)(dl.CString(name)), (*C.char)(dl.CString(value)))); err != nil {
 			return fmt.Errorf("UCX_%s=%.80q: %w", name, value, err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/volley/volley/cgo/dl"
 	"github.com/volley/volley/cgo/fabric"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/mtl"
@@ -84,18 +85,18 @@ func providers(class fs.FS, config mtl.Config) []string {
 
 var configured sync.Once
 
-// configure comes before the library reads its variables.
+// configure sets variables that the library reads as it loads.
 func configure(provider string) {
 	// A cache by address is wrong for Go's heap, and its hooks would rewrite libc under running threads.
-	fabric.Setenv("FI_MR_CACHE_MAX_COUNT", "0", true)
-	fabric.Setenv("FI_MR_CACHE_MONITOR", "disabled", true)
-	// Over TCP, RxM 1.17 faults if a connection ends in the middle of its rendezvous, which cm's own makes needless.
+	dl.Setenv("FI_MR_CACHE_MAX_COUNT", "0")
+	dl.Setenv("FI_MR_CACHE_MONITOR", "disabled")
+	// Over TCP, RxM 1.17 faults if a connection ends in the middle of its rendezvous, so avoid that: cm has its own.
 	if !strings.HasPrefix(provider, "verbs") {
-		fabric.Setenv("FI_OFI_RXM_EAGER_LIMIT", "1073741824", false)
+		dl.SetDefault("FI_OFI_RXM_EAGER_LIMIT", "1073741824")
 		return
 	}
 	// Over verbs, it gives a closed connection the buffer of a late message, and faults, unless the receive queue is shared.
-	fabric.Setenv("FI_OFI_RXM_USE_SRX", "1", false)
+	dl.SetDefault("FI_OFI_RXM_USE_SRX", "1")
 }
 
 func open(class fs.FS, config mtl.Config) (mtl.Transport, error) {
@@ -124,7 +125,7 @@ func openProvider(provider string, config mtl.Config) (mtl.Transport, error) {
 	config.Logger.Debug("volley: libfabric chosen", "provider", offer.Provider, "domain", offer.Domain)
 	own := fabric.Config{Peers: config.Peers, Ops: config.Ops, Arena: config.Arena}
 	if offer.Provider == "shm" {
-		return openShared(offer, own)
+		return openSHM(offer, own)
 	}
 	return openTransport(offer, own)
 }
@@ -134,7 +135,8 @@ func choose(offers []fabric.Offer, allowed param.Filter, distributed bool) (fabr
 	var domains []string
 	var fitting []fabric.Offer
 	for _, o := range offers {
-		if domains = append(domains, o.Domain); allowed.Allows(o.Domain) {
+		domains = append(domains, o.Domain)
+		if allowed.Allows(o.Domain) {
 			fitting = append(fitting, o)
 		}
 	}
@@ -142,5 +144,6 @@ func choose(offers []fabric.Offer, allowed param.Filter, distributed bool) (fabr
 		slices.Sort(domains)
 		return fabric.Offer{}, fmt.Errorf("the parameter ofi_domain allows none of %s", strings.Join(slices.Compact(domains), ", "))
 	}
-	return fitting[max(0, slices.IndexFunc(fitting, func(o fabric.Offer) bool { return (o.Domain == "lo") != distributed }))], nil
+	preferred := slices.IndexFunc(fitting, func(o fabric.Offer) bool { return (o.Domain == "lo") != distributed })
+	return fitting[max(preferred, 0)], nil
 }

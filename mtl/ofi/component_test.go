@@ -58,15 +58,15 @@ func TestLoopbackIsForAJobOnOneHost(t *testing.T) {
 
 func TestLoopbackRefusesAnotherMachine(t *testing.T) {
 	for _, c := range []struct {
-		confined bool
-		address  string
+		localOnly bool
+		address   string
 	}{{true, "tcp elsewhere x"}, {true, "tcp  x"}, {false, "tcp elsewhere x"}} {
-		_, err := (&transport{provider: "tcp", confined: c.confined}).Connect([]byte(c.address))
+		_, err := (&transport{provider: "tcp", localOnly: c.localOnly}).Connect([]byte(c.address))
 		assert.ErrorIs(t, err, errors.ErrUnsupported, "%+v", c)
 	}
 }
 
-func TestOnlyTheFilesOfTheDeadAreSwept(t *testing.T) {
+func TestOnlyStaleFilesAreRemoved(t *testing.T) {
 	directory, long := t.TempDir(), time.Now().Add(-2*lockedWithin)
 	stays := map[string]bool{filePrefix + "dead": false, filePrefix + "held": true, filePrefix + "new": true, "stranger": true}
 	for name := range stays {
@@ -76,7 +76,7 @@ func TestOnlyTheFilesOfTheDeadAreSwept(t *testing.T) {
 		}
 	}
 	defer lock(filepath.Join(directory, filePrefix+"held")).Close()
-	sweep(directory)
+	removeStale(directory)
 	for name, want := range stays {
 		_, err := os.Stat(filepath.Join(directory, name))
 		assert.Equal(t, want, err == nil, name)

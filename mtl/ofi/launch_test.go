@@ -61,7 +61,8 @@ func inJob(f func(*volley.Process) error) func([]string) error {
 		if err != nil {
 			return err
 		}
-		if err = p.World().Barrier(forever); err == nil {
+		err = p.World().Barrier(forever)
+		if err == nil {
 			err = f(p)
 		}
 		return errors.Join(err, p.Close())
@@ -78,19 +79,18 @@ func fault(*volley.Process) error {
 
 const long = 1 << 20
 
-func spawn(p *volley.Process) (err error) {
-	other := p.Parent()
-	if other != nil {
-		err = other.Send(forever, 0, 0, make([]byte, long))
-	} else if other, err = p.World().Spawn(forever, 0, volley.Command{Path: os.Args[0], Args: os.Args[1:], N: 1}); err != nil {
-		return err
-	} else {
-		var got []byte
-		got, _, err = other.RecvAppend(forever, 0, 0, nil)
-		peer, _ := other.Peer(0)
-		fmt.Println(len(got), peer.Transports)
+func spawn(p *volley.Process) error {
+	if parent := p.Parent(); parent != nil {
+		return errors.Join(parent.Send(forever, 0, 0, make([]byte, long)), parent.Disconnect(forever))
 	}
-	return errors.Join(err, other.Disconnect(forever))
+	child, err := p.World().Spawn(forever, 0, volley.Command{Path: os.Args[0], Args: os.Args[1:], N: 1})
+	if err != nil {
+		return err
+	}
+	got, _, err := child.RecvAppend(forever, 0, 0, nil)
+	peer, _ := child.Peer(0)
+	fmt.Println(len(got), peer.Transports)
+	return errors.Join(err, child.Disconnect(forever))
 }
 
 // survive has rank 2 die once it has asked for a long message, so that the send never completes.

@@ -14,12 +14,12 @@ import (
 	"github.com/volley/volley/mtl"
 )
 
-// A transport is one endpoint. Its address has three parts, between spaces: the provider's name, the machine
-// to which the endpoint is confined, if any, and the provider's own address.
+// A transport is one endpoint. Its address has three parts, between spaces: the provider's name, this machine's
+// boot ID if the endpoint reaches no other machine, and the provider's own address.
 type transport struct {
 	endpoint    *fabric.Endpoint
 	provider    string
-	confined    bool
+	localOnly   bool
 	limits      mtl.Limits
 	address     []byte
 	inserted    map[string]mtl.Peer
@@ -41,14 +41,14 @@ func openTransport(offer fabric.Offer, config fabric.Config) (*transport, error)
 		_ = endpoint.Close() // err is the cause
 		return nil, err
 	}
-	confined, place := offer.Provider == "shm" || offer.Domain == "lo", ""
-	if confined {
-		place = thisMachine()
+	localOnly, machine := offer.Provider == "shm" || offer.Domain == "lo", ""
+	if localOnly {
+		machine = thisMachine()
 	}
 	return &transport{
-		endpoint: endpoint, provider: offer.Provider, confined: confined, inserted: map[string]mtl.Peer{},
-		address: append([]byte(offer.Provider+" "+place+" "), address...),
-		limits:  mtl.Limits{Bits: offer.TagBits, Inject: offer.Inject, Message: offer.Message, Receives: offer.Receives, Maskless: config.Tunnel},
+		endpoint: endpoint, provider: offer.Provider, localOnly: localOnly, inserted: map[string]mtl.Peer{},
+		address: append([]byte(offer.Provider+" "+machine+" "), address...),
+		limits:  mtl.Limits{Bits: offer.TagBits, Inject: offer.Inject, Message: offer.Message, Receives: offer.Receives, Maskless: config.TagAsData},
 	}, nil
 }
 
@@ -61,11 +61,11 @@ func (t *transport) Connect(address []byte) (mtl.Peer, error) {
 		return peer, nil
 	}
 	provider, rest, _ := bytes.Cut(address, []byte(" "))
-	place, own, _ := bytes.Cut(rest, []byte(" "))
+	machine, own, _ := bytes.Cut(rest, []byte(" "))
 	if string(provider) != t.provider {
 		return 0, fmt.Errorf("it chose the provider %.40q and this process %q; all must choose alike", provider, t.provider)
 	}
-	if (t.confined || len(place) > 0) && string(place) != thisMachine() {
+	if (t.localOnly || len(machine) > 0) && string(machine) != thisMachine() {
 		return 0, fmt.Errorf("%w: shm and the domain lo serve one host; set ofi_provider and ofi_domain", errors.ErrUnsupported)
 	}
 	peer, err := t.endpoint.Insert(own)
@@ -75,7 +75,7 @@ func (t *transport) Connect(address []byte) (mtl.Peer, error) {
 	return mtl.Peer(peer), err
 }
 
-// Disconnect leaves the address in: fi_av(3) leaves undefined what its removal does to operations in
+// Disconnect does not remove the address: fi_av(3) leaves undefined what that does to operations in
 // flight, and RxM would keep the connection anyway.
 func (*transport) Disconnect(mtl.Peer) {}
 

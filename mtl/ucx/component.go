@@ -69,7 +69,7 @@ func hardware(sysfs fs.FS, params param.Values) (ports []string) {
 }
 
 // A receive cannot be ended once it has the first of several eager fragments, even if their
-// sender dies. It can in a rendezvous, so that takes over before a segment of 8 KiB is full.
+// sender dies. A rendezvous can be ended, so it is used for all that may not fit one segment of 8 KiB.
 const rendezvousFrom = 8000
 
 // settings returns what volley changes in UCX's configuration.

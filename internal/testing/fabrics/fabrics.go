@@ -1,5 +1,5 @@
-// Package fabrics lists the ways in which tests can use libfabric and UCX here. The script test
-// beside it runs them.
+// Package fabrics lists the ways in which tests can use libfabric and UCX here. The script
+// test/fabrics/test runs them.
 package fabrics
 
 import (

@@ -15,29 +15,30 @@ import (
 )
 
 // The provider shm makes a file for each endpoint, and would remove it from a signal handler, which Go cannot
-// share. So an owner keeps its files locked, and the next process to start removes those that nobody does.
+// share. So an owner keeps its files locked, and the next process to start removes the unlocked ones.
 const (
 	fileDirectory = "/dev/shm"
 	filePrefix    = "volley-ofi-"
-	lockedWithin  = 10 * time.Second // of being made
+	lockedWithin  = 10 * time.Second // a newer file may not have been locked yet
 )
 
 var (
-	namePrefix = sync.OnceValue(func() string { return filePrefix + rand.Text() })
-	names      atomic.Int64
-	sweepOnce  = sync.OnceFunc(func() { sweep(fileDirectory) })
+	namePrefix      = sync.OnceValue(func() string { return filePrefix + rand.Text() })
+	names           atomic.Int64
+	removeStaleOnce = sync.OnceFunc(func() { removeStale(fileDirectory) })
 )
 
 func newName() string { return fmt.Sprint(namePrefix(), "-", names.Add(1)) }
 
 type files []*os.File
 
+// lock returns nil if the file is gone, or is locked already.
 func lock(path string) *os.File {
 	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil
 	}
-	if unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		f.Close()
 		return nil
 	}
@@ -56,14 +57,14 @@ func (held *files) release() {
 	}
 }
 
-func sweep(directory string) {
+func removeStale(directory string) {
 	paths, _ := filepath.Glob(filepath.Join(directory, filePrefix+"*")) // the pattern is sound
 	for _, path := range paths {
 		if info, err := os.Lstat(path); err != nil || time.Since(info.ModTime()) < lockedWithin {
 			continue
 		}
 		if f := lock(path); f != nil {
-			_ = os.Remove(path) // another process may be sweeping too
+			_ = os.Remove(path) // another process may have removed it
 			f.Close()
 		}
 	}
