@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -20,7 +21,7 @@ import (
 type method interface {
 	// declare adds the method's flags.
 	declare(flags *flag.FlagSet)
-	// validate refuses a job's size, or options that do not go together. It spends no memory.
+	// validate checks the options against each other and the job's size. It allocates no buffers.
 	validate(ranks int) error
 	// run is called on every rank.
 	run(ctx context.Context, j *job) error
@@ -47,17 +48,17 @@ func catalogue() []entry {
 		{"latency_mt", "latency with several goroutines in each rank",
 			&sweep{title: "Multi-threaded Latency", traffic: pingPong, threaded: true}},
 		{"put_latency", "time of a Put, until it is visible",
-			&sweep{title: "One Sided Put Latency", traffic: oneSided(pingPong, writes, (*lane).put)}},
+			&sweep{title: "One Sided Put Latency", traffic: oneSided(pingPong, writes, (*worker).put)}},
 		{"get_latency", "time of a Get",
-			&sweep{title: "One Sided Get Latency", traffic: oneSided(pingPong, reads, (*lane).get)}},
+			&sweep{title: "One Sided Get Latency", traffic: oneSided(pingPong, reads, (*worker).get)}},
 		{"put_bw", "bandwidth of Put",
-			&sweep{title: "One Sided Put Bandwidth", traffic: oneSided(oneWay, writes, (*lane).put)}},
+			&sweep{title: "One Sided Put Bandwidth", traffic: oneSided(oneWay, writes, (*worker).put)}},
 		{"get_bw", "bandwidth of Get",
-			&sweep{title: "One Sided Get Bandwidth", traffic: oneSided(oneWay, reads, (*lane).get)}},
+			&sweep{title: "One Sided Get Bandwidth", traffic: oneSided(oneWay, reads, (*worker).get)}},
 		{"fop_latency", "time of a FetchAdd",
-			&sweep{title: "One Sided FetchAdd Latency", traffic: oneSided(pingPong, updates, (*lane).fetchAdd)}},
+			&sweep{title: "One Sided FetchAdd Latency", traffic: oneSided(pingPong, updates, (*worker).fetchAdd)}},
 		{"cas_latency", "time of a CompareSwap",
-			&sweep{title: "One Sided CompareSwap Latency", traffic: oneSided(pingPong, updates, (*lane).compareSwap)}},
+			&sweep{title: "One Sided CompareSwap Latency", traffic: oneSided(pingPong, updates, (*worker).compareSwap)}},
 		{"barrier", "latency of Barrier", &collective{operation: barrier}},
 		{"bcast", "latency of Bcast", &collective{operation: bcast}},
 		{"reduce", "latency of Reduce", &collective{operation: reduce}},
@@ -103,8 +104,7 @@ func New(name string, flags *flag.FlagSet) (*Benchmark, error) {
 	return b, nil
 }
 
-// Defaults returns how many ranks the benchmark runs on with its options, unless told otherwise,
-// and whether it kills one, so that its job needs the parameter ft.
+// Defaults returns the default number of ranks, and whether the benchmark kills one and so needs the parameter ft.
 func (b *Benchmark) Defaults() (ranks int, ft bool) {
 	if b.method == (recovery{}) {
 		return recoveryRanks, true
@@ -123,12 +123,11 @@ func (b *Benchmark) Validate(ranks int) error {
 	return nil
 }
 
-// Run is the whole life of one rank: it joins the job with params, measures and leaves. Rank 0
-// writes the results to out. The job must have that many ranks, unless ranks is 0.
+// Run runs one rank: it joins the job with params, measures, and closes. Rank 0 writes the results to out. Unless ranks
+// is 0, the job must have that many.
 //
-// After an error the rank has not left the job, and the program should print the error and exit.
-// That way the cause is out before any peer can fail and have the launcher end the job. With the
-// parameter ft a job would survive that, so an error aborts it.
+// After an error the rank is still in the job. The program should print the error and exit, which shows the cause
+// before any peer fails. With the parameter ft the job would survive that exit, so an error aborts it.
 func (b *Benchmark) Run(ctx context.Context, ranks int, params map[string]string, out io.Writer) error {
 	var options []volley.Option
 	for name, value := range params {
@@ -141,7 +140,7 @@ func (b *Benchmark) Run(ctx context.Context, ranks int, params map[string]string
 	}
 	j := &job{
 		Benchmark: b, process: process, world: process.World(), params: params, out: out,
-		started: started, clock: func() time.Duration { return time.Since(started) },
+		started: started, clock: func() time.Duration { return time.Since(started) }, gc: runtime.GC,
 	}
 	j.initTime = j.clock()
 
@@ -156,7 +155,7 @@ func (b *Benchmark) Run(ctx context.Context, ranks int, params map[string]string
 	if err == nil {
 		err = b.method.run(ctx, j)
 	} else if j.world.Rank() != 0 {
-		err = nil // every rank has found the same fault, and rank 0 speaks for them all
+		err = nil // every rank has the same error, and only rank 0 reports it
 	}
 	if err != nil && ft {
 		process.Abort(1, err.Error())

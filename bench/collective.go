@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"runtime"
 	"slices"
 	"time"
 
@@ -70,7 +69,7 @@ func (c *collective) validate(ranks int) error {
 	sizes := c.sizesFor(ranks)
 	switch {
 	case ranks < 2:
-		return fmt.Errorf("needs at least 2 ranks, not %d", ranks)
+		return needTwoRanks(ranks)
 	case sizes.least > c.sizes.most:
 		return fmt.Errorf("needs a size that is a positive multiple of %d bytes: change -m", elementSize)
 	case sizes.least > sizes.most:
@@ -108,11 +107,11 @@ func (c *collective) run(ctx context.Context, j *job) error {
 	return j.tabulate(ctx, writer, c.sizesFor(ranks).all(), measure, c.row)
 }
 
-// measure leaves samples only in the root's outcome, where each is the sum over the ranks.
+// measure runs one size. Only the root's outcome has samples, each of which is the sum over all ranks.
 func (m *member) measure(ctx context.Context, size int) (outcome, error) {
 	r := m.roundsFor(size)
 	m.prepare(size, r)
-	runtime.GC() // so that the set-up's garbage is not collected in the timed part
+	m.gc() // so that the set-up's garbage is not collected in the timed part
 	if err := m.comm.Barrier(ctx); err != nil {
 		return outcome{}, err
 	}

@@ -49,7 +49,8 @@ func TestCollectiveFigures(t *testing.T) {
 		clocks, steps, call := make([]fakeClock, 3), make([]int, 3), c.call
 		c.call = func(ctx context.Context, m *member) error {
 			rank, took := m.comm.Rank(), time.Hour
-			if steps[rank]++; steps[rank] > 3 {
+			steps[rank]++
+			if steps[rank] > 3 {
 				took = time.Duration((steps[rank]-3)*(rank+1)) * time.Microsecond
 			}
 			clocks[rank].now.Add(int64(took))
@@ -90,7 +91,8 @@ func TestCheckFindsWrongCollectiveData(t *testing.T) {
 				b, c := mustParseCollective(t, name+" -c -m 8:32 -x 1 -i 2")
 				steps, next := make([]int, 3), c.call
 				c.call = func(ctx context.Context, m *member) error {
-					if steps[m.comm.Rank()]++; steps[m.comm.Rank()] == 6 {
+					steps[m.comm.Rank()]++
+					if steps[m.comm.Rank()] == 6 {
 						return fault(ctx, m, next)
 					}
 					return next(ctx, m)

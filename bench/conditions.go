@@ -9,22 +9,22 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unsafe"
 
 	"github.com/volley/volley/bench/report"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/sys"
 )
 
 // conditions make a ping-pong more like a real program's, and less like a benchmark's.
 type conditions struct {
 	liveContext bool
-	heap        int // bytes for the collector to go over, again and again
+	heap        int // bytes of live heap that the garbage collector scans without pause
 	silence     time.Duration
-	idle        int // the last ranks of the job
+	idle        int // how many ranks, at the end of the job, only wait
 	socket      bool
 }
 
-// silentRounds are the defaults of every size when each iteration follows a silence.
+// silentRounds are the default iterations, for every size, when -silence is set.
 var silentRounds = rounds{2, 100}
 
 func (c *conditions) declare(flags *flag.FlagSet) {
@@ -62,12 +62,12 @@ func (c *conditions) describe(l *report.Layout, idleTransports []string) {
 	note(c.idle > 0, fmt.Sprintf("Idle peers: %d, over %s", c.idle, strings.Join(idleTransports, ", ")))
 }
 
-// impose returns the context for the timed calls, and keeps the collector busy until lift.
-func (c *conditions) impose(ctx context.Context) (_ context.Context, lift func()) {
+// apply returns the context for the timed calls, and keeps the garbage collector busy until stop is called.
+func (c *conditions) apply(ctx context.Context) (_ context.Context, stop func()) {
 	live, cancel := context.WithCancel(ctx)
 	var collector sync.WaitGroup
 	if c.heap > 0 {
-		heap := newTree(c.heap / int(unsafe.Sizeof(tree{})))
+		heap := newTree(c.heap / sys.Sizeof[tree]())
 		collector.Go(func() {
 			for live.Err() == nil {
 				runtime.GC()
@@ -84,7 +84,7 @@ func (c *conditions) impose(ctx context.Context) (_ context.Context, lift func()
 	}
 }
 
-// A tree is small objects that are full of pointers, which is what costs a collector most.
+// A tree is made of small objects with pointers, which cost the garbage collector most.
 type tree struct {
 	left, right *tree
 	_           [48]byte

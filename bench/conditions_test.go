@@ -16,16 +16,16 @@ import (
 
 func TestOnlyALiveContextCanBeCancelled(t *testing.T) {
 	for _, live := range []bool{false, true} {
-		ctx, lift := (&conditions{liveContext: live}).impose(context.Background())
+		ctx, stop := (&conditions{liveContext: live}).apply(context.Background())
 		assert.Equal(t, live, ctx.Done() != nil)
-		lift()
+		stop()
 	}
 }
 
 func TestTheCollectorIsKeptBusyWithALiveHeap(t *testing.T) {
 	const heap = 16 << 20
-	_, lift := (&conditions{heap: heap}).impose(context.Background())
-	defer lift()
+	_, stop := (&conditions{heap: heap}).apply(context.Background())
+	defer stop()
 	samples := []metrics.Sample{{Name: "/gc/cycles/forced:gc-cycles"}, {Name: "/gc/heap/live:bytes"}}
 	metrics.Read(samples)
 	for ctx, first := testenv.Watchdog(t), samples[0].Value.Uint64(); samples[0].Value.Uint64() < first+3; metrics.Read(samples) {
@@ -38,10 +38,10 @@ func TestTheCollectorIsKeptBusyWithALiveHeap(t *testing.T) {
 func TestEachIterationFollowsASilence(t *testing.T) {
 	b, s := mustParse(t, "latency -m 8:8 --silence 2ms -i 5")
 	var last time.Time
-	s.traffic.lead = func(l *lane, ctx context.Context, tag int) error {
+	s.traffic.lead = func(w *worker, ctx context.Context, tag int) error {
 		assert.GreaterOrEqual(t, time.Since(last), 2*time.Millisecond)
 		defer func() { last = time.Now() }()
-		return l.ping(ctx, tag)
+		return w.ping(ctx, tag)
 	}
 	rows, err := runInProcess(t, b, 2, realClock)
 	require.NoError(t, err)
@@ -52,9 +52,9 @@ func TestTheSocketIsTimedApart(t *testing.T) {
 	b, s := mustParse(t, "latency -m 8:8 --socket -z -c -x 1 -i 4")
 	// Every reading of the clock moves it by 2 µs, and each of volley's round trips by 10 more.
 	var now atomic.Int64
-	s.traffic.lead = func(l *lane, ctx context.Context, tag int) error {
+	s.traffic.lead = func(w *worker, ctx context.Context, tag int) error {
 		now.Add(int64(10 * time.Microsecond))
-		return l.ping(ctx, tag)
+		return w.ping(ctx, tag)
 	}
 	rows, err := runInProcess(t, b, 2, func(rank int) func() time.Duration {
 		if rank != 0 {

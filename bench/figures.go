@@ -14,7 +14,7 @@ var percentiles = []struct {
 	permille int
 }{{"50", 500}, {"99", 990}, {"99.9", 999}}
 
-// percentile returns the smallest of the sorted times that at least permille of them do not exceed.
+// percentile returns the nearest-rank percentile of sorted times. permille is in thousandths.
 func percentile(sorted []time.Duration, permille int) time.Duration {
 	return sorted[(len(sorted)*permille+999)/1000-1]
 }
@@ -74,7 +74,7 @@ func (s *sweep) layout(pairs int) report.Layout {
 		l.Columns = append(l.Columns, report.Column{Name: "rate", Unit: "messages/s", Heading: "Messages/s"})
 	}
 	if s.threaded {
-		l.Senders, l.Receivers = s.crew.senders, s.crew.receivers
+		l.Senders, l.Receivers = s.threadCounts.senders, s.threadCounts.receivers
 		l.Notes = []string{
 			fmt.Sprintf("Number of Sender threads: %d", l.Senders),
 			fmt.Sprintf("Number of Receiver threads: %d", l.Receivers),
@@ -105,7 +105,7 @@ func (s *sweep) row(size int, byRank []outcome) report.Row {
 		messages *= 2
 	}
 	trips := 2.0
-	if s.traffic.reach != twoSided {
+	if s.traffic.accessKind != twoSided {
 		trips = 1
 	}
 	name, figure := "latency", func(seconds float64) float64 { return seconds * 1e6 / trips }

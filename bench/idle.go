@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/volley/volley"
@@ -11,13 +10,14 @@ import (
 // settleTime lets idle ranks stop spinning.
 const settleTime = 100 * time.Millisecond
 
-// amongIdle has ranks 0 and 1 call measure as a job of two, with the transports that reach the
-// others. Those exchange a message with both, and then wait in a receive until it is over.
+// amongIdle makes ranks 0 and 1 call measure as a job of two, and passes it the transports that reach the other ranks.
+// Each of those exchanges a message with both, and then waits in a receive until the end.
 func (j *job) amongIdle(ctx context.Context, measure func(pair *job, transports []string) error) error {
 	world := j.world
 	pair := *j
 	var err error
-	if pair.world, err = world.Split(ctx, min(world.Rank()/2, 1), 0); err != nil {
+	pair.world, err = world.Split(ctx, min(world.Rank()/2, 1), 0)
+	if err != nil {
 		return err
 	}
 	if world.Rank() >= 2 {
@@ -45,17 +45,13 @@ func (j *job) amongIdle(ctx context.Context, measure func(pair *job, transports 
 }
 
 // greet exchanges a message with each rank from first up to end, and returns their transports.
-func greet(ctx context.Context, c *volley.Comm, first, end int) (transports []string, err error) {
+func greet(ctx context.Context, c *volley.Comm, first, end int) ([]string, error) {
+	var ranks []int
 	for rank := first; rank < end; rank++ {
 		if _, err := c.Sendrecv(ctx, rank, 0, nil, rank, 0, nil); err != nil {
 			return nil, err
 		}
-		peer, err := c.Peer(rank)
-		if err != nil {
-			return nil, err
-		}
-		transports = append(transports, peer.Transports...)
+		ranks = append(ranks, rank)
 	}
-	slices.Sort(transports)
-	return slices.Compact(transports), nil
+	return transportsTo(c, ranks)
 }

@@ -27,12 +27,12 @@ type job struct {
 	out      io.Writer
 	started  time.Time
 	clock    func() time.Duration // the time since started
+	gc       func()               // runtime.GC
 	initTime time.Duration
 	buffers
 }
 
-// newWriter is called by every rank, with the peers that it will measure and has already sent to.
-// It returns nil on all but rank 0.
+// newWriter is collective, and returns nil except at rank 0. This rank must already have sent to peers.
 func (j *job) newWriter(ctx context.Context, layout report.Layout, peers ...int) (*report.Writer, error) {
 	type place struct {
 		Host       string
@@ -43,12 +43,9 @@ func (j *job) newWriter(ctx context.Context, layout report.Layout, peers ...int)
 		return nil, err
 	}
 	mine := place{Host: self.Host}
-	for _, rank := range peers {
-		peer, err := j.world.Peer(rank)
-		if err != nil {
-			return nil, err
-		}
-		mine.Transports = append(mine.Transports, peer.Transports...)
+	mine.Transports, err = transportsTo(j.world, peers)
+	if err != nil {
+		return nil, err
 	}
 	places, err := collect(ctx, j.world, mine)
 	if places == nil {
@@ -76,8 +73,21 @@ func (j *job) newWriter(ctx context.Context, layout report.Layout, peers ...int)
 	}), nil
 }
 
-// tabulate has every rank measure each size, and rank 0, which has the writer, make a row of all
-// their outcomes. It goes on after wrong data, so that the table shows every size that fails.
+// transportsTo returns the sorted names of the transports that c uses to reach ranks.
+func transportsTo(c *volley.Comm, ranks []int) (names []string, err error) {
+	for _, rank := range ranks {
+		peer, err := c.Peer(rank)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, peer.Transports...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+// tabulate measures each size at every rank. Rank 0, which has the writer, makes a row from all their outcomes. It goes
+// on after wrong data, so that the table shows every size that fails.
 func (j *job) tabulate(ctx context.Context, writer *report.Writer, sizes iter.Seq[int],
 	measure func(size int) (outcome, error), row func(size int, byRank []outcome) report.Row,
 ) error {

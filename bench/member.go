@@ -14,6 +14,7 @@ type member struct {
 	blocks blocks
 	comm   *volley.Comm
 	clock  func() time.Duration
+	gc     func()
 
 	size          int
 	send, recv    []byte
@@ -26,7 +27,7 @@ type member struct {
 
 func (c *collective) newMember(j *job) *member {
 	ranks := j.world.Size()
-	m := &member{collective: c, blocks: c.elsewhere, comm: j.world, clock: j.clock}
+	m := &member{collective: c, blocks: c.elsewhere, comm: j.world, clock: j.clock, gc: j.gc}
 	if j.world.Rank() == root {
 		m.blocks = c.atRoot
 	}
@@ -57,8 +58,8 @@ func (m *member) prepare(size int, r rounds) {
 	}
 }
 
-// iterate times each call by itself. An untimed barrier keeps one call from overlapping the next,
-// and another keeps the filling for a check out of the peers' times. It does not allocate.
+// iterate times each call separately. An untimed barrier keeps one call from overlapping the next, and another keeps
+// the filling of buffers out of the peers' times. It does not allocate.
 func (m *member) iterate(ctx context.Context, r rounds) error {
 	for i := range r.warmup + r.timed {
 		if m.check {
@@ -86,7 +87,7 @@ func (m *member) iterate(ctx context.Context, r rounds) error {
 	return nil
 }
 
-// load fills what an iteration sends, and makes all that it receives into wrong.
+// load fills the send buffers of an iteration, and makes every byte of its receive buffers wrong.
 func (m *member) load(iteration int) {
 	if m.sums {
 		for i := range m.terms {
@@ -101,7 +102,7 @@ func (m *member) load(iteration int) {
 		m.content(iteration, m.comm.Rank(), i).fill(m.block(m.send, i))
 	}
 	for from := range m.blocks.recv.count(m.comm.Size()) {
-		m.content(iteration, from, m.comm.Rank()).spoil(m.block(m.recv, from))
+		m.content(iteration, from, m.comm.Rank()).fillInverted(m.block(m.recv, from))
 	}
 }
 
@@ -116,7 +117,7 @@ func (m *member) verify(iteration int) string {
 		}
 		return ""
 	}
-	for from := range m.blocks.recv.count(m.comm.Size()) { // a lone block is the root's
+	for from := range m.blocks.recv.count(m.comm.Size()) { // a single block comes from the root
 		if offset := m.content(iteration, from, rank).mismatch(m.block(m.recv, from)); offset >= 0 {
 			return fmt.Sprintf("rank %d got wrong data from rank %d: size %d, iteration %d, byte %d",
 				rank, from, m.size, iteration, offset)
@@ -135,7 +136,8 @@ func (m *member) content(iteration, from, to int) pattern {
 	return patternOf(from, m.size, iteration)
 }
 
-// factor times r+1 is rank r's element i. It is odd, so that no rank's term is zero or another's.
+// factor returns element i of rank 0's operand. Rank r's is r+1 times that. It is odd, so that the ranks' terms are all
+// different and none is zero.
 func (m *member) factor(iteration, i int) element {
 	return element((patternOf(root, m.size, iteration)+pattern(i)*wordStep)>>32) | 1
 }

@@ -7,14 +7,14 @@ import (
 	"github.com/volley/volley"
 )
 
-// In one-sided traffic the leader is the origin. The follower's buffers lie in a window, and it has
-// nothing to do but wait for the leader at the end.
+// In one-sided traffic the leader is the origin and the follower is the target. The follower's buffers are in a window,
+// and it only waits for the leader to finish.
 
-// A reach says what the leader does to the follower's window.
-type reach int
+// An accessKind says what the leader does to the follower's window.
+type accessKind int
 
 const (
-	twoSided reach = iota
+	twoSided accessKind = iota
 	writes
 	reads
 	updates // one word, so there are no sizes to choose
@@ -22,10 +22,10 @@ const (
 
 const wordSize = 8
 
-// oneSided returns traffic with the window and the rounds of another.
-func oneSided(like traffic, r reach, lead func(*lane, context.Context, int) error) traffic {
-	like.reach, like.duplex = r, false
-	like.lead, like.follow = lead, func(*lane, context.Context, int) error { return nil }
+// oneSided returns one-sided traffic that has the same window size and iterations as like.
+func oneSided(like traffic, r accessKind, lead func(*worker, context.Context, int) error) traffic {
+	like.accessKind, like.duplex = r, false
+	like.lead, like.follow = lead, func(*worker, context.Context, int) error { return nil }
 	return like
 }
 
@@ -33,56 +33,57 @@ func oneSided(like traffic, r reach, lead func(*lane, context.Context, int) erro
 type remote struct {
 	*volley.Window
 	offsets []int  // of each message of an iteration
-	count   uint64 // that the word holds
+	count   uint64 // the value that the target's word should have
 }
 
-// openWindow has the follower's buffers cut from a window, and tells the leader where they are.
+// openWindow creates the window. The follower takes its buffers from it, and the leader gets their offsets.
 func (s *sweep) openWindow(ctx context.Context, j *job) (r remote, err error) {
 	follows, size := j.world.Rank() != 0, 0
 	if follows {
 		size = s.memory(false)
 	}
-	if r.Window, err = j.world.NewWindow(ctx, size); err != nil {
+	r.Window, err = j.world.NewWindow(ctx, size)
+	if err != nil {
 		return r, err
 	}
-	if rest := r.Local(); follows && s.traffic.reach != updates { // whose word starts at 0
+	if rest := r.Local(); follows && s.traffic.accessKind != updates { // an atomic's word must start at 0, so it is not filled
 		j.source = func(size int) (buf []byte, _ error) {
 			buf, rest = rest[:size:size], rest[size:]
 			return buf, nil
 		}
 	}
-	sh := s.shape(false)
+	p := s.plan(false)
 	for i := range s.window {
-		r.offsets = append(r.offsets, i%max(sh.send.buffers, sh.recv.buffers)*s.bufferSize())
+		r.offsets = append(r.offsets, i%max(p.send.buffers, p.recv.buffers)*s.bufferSize())
 	}
 	return r, nil
 }
 
-func (l *lane) put(ctx context.Context, _ int) error { return l.each(ctx, l.remote.Put, l.send) }
+func (w *worker) put(ctx context.Context, _ int) error { return w.each(ctx, w.remote.Put, w.send) }
 
-func (l *lane) get(ctx context.Context, _ int) error { return l.each(ctx, l.remote.Get, l.recv) }
+func (w *worker) get(ctx context.Context, _ int) error { return w.each(ctx, w.remote.Get, w.recv) }
 
 // each starts an access for each buffer, and waits for them.
-func (l *lane) each(ctx context.Context, access func(rank, offset int, buf []byte) volley.Request, buffers [][]byte) error {
+func (w *worker) each(ctx context.Context, access func(rank, offset int, buf []byte) volley.Request, buffers [][]byte) error {
 	for i, buf := range buffers {
-		l.requests[i] = access(l.peer, l.remote.offsets[i], buf)
+		w.requests[i] = access(w.peer, w.remote.offsets[i], buf)
 	}
-	return volley.WaitAll(ctx, l.requests)
+	return volley.WaitAll(ctx, w.requests)
 }
 
-func (l *lane) fetchAdd(ctx context.Context, _ int) error {
-	return l.counted(l.remote.FetchAdd(ctx, l.peer, 0, 1))
+func (w *worker) fetchAdd(ctx context.Context, _ int) error {
+	return w.counted(w.remote.FetchAdd(ctx, w.peer, 0, 1))
 }
 
-func (l *lane) compareSwap(ctx context.Context, _ int) error {
-	return l.counted(l.remote.CompareSwap(ctx, l.peer, 0, l.remote.count, l.remote.count+1))
+func (w *worker) compareSwap(ctx context.Context, _ int) error {
+	return w.counted(w.remote.CompareSwap(ctx, w.peer, 0, w.remote.count, w.remote.count+1))
 }
 
-// counted checks what an atomic found.
-func (l *lane) counted(old uint64, err error) error {
-	if err == nil && old != l.remote.count {
-		return fmt.Errorf("rank %d found %d in the word of rank %d, after %d atomics", l.comm.Rank(), old, l.peer, l.remote.count)
+// counted checks the old value that an atomic returned.
+func (w *worker) counted(old uint64, err error) error {
+	if err == nil && old != w.remote.count {
+		return fmt.Errorf("rank %d found %d in the word of rank %d, after %d atomics", w.comm.Rank(), old, w.peer, w.remote.count)
 	}
-	l.remote.count++
+	w.remote.count++
 	return err
 }

@@ -24,7 +24,7 @@ type operation struct {
 	shares            bool // each rank gets only its share of the sum
 }
 
-// blocks is how long a rank's buffers are.
+// blocks gives the lengths of a rank's buffers.
 type blocks struct{ send, recv extent }
 
 // An extent is a number of blocks, each of the size being measured.

@@ -102,14 +102,14 @@ func (r sizeRange) all() iter.Seq[int] {
 	}
 }
 
-// largest needs a range that is not empty.
+// largest returns the last size that all yields. The range must not be empty.
 func (r sizeRange) largest() int { return slices.Max(slices.Collect(r.all())) }
 
-// A crew is how many goroutines each rank of a pair uses.
-type crew struct{ senders, receivers int }
+// threadCounts says how many goroutines each rank of a pair uses.
+type threadCounts struct{ senders, receivers int }
 
-// parseCrew parses RECEIVERS or SENDERS:RECEIVERS.
-func parseCrew(text string) (crew, error) {
+// parseThreadCounts parses RECEIVERS or SENDERS:RECEIVERS.
+func parseThreadCounts(text string) (threadCounts, error) {
 	senders, receivers, both := strings.Cut(text, ":")
 	if !both {
 		senders, receivers = "1", text
@@ -117,7 +117,7 @@ func parseCrew(text string) (crew, error) {
 	count := param.Int(1, maxGoroutines)
 	s, sendersErr := count(senders)
 	r, receiversErr := count(receivers)
-	return crew{s, r}, cmp.Or(sendersErr, receiversErr)
+	return threadCounts{s, r}, cmp.Or(sendersErr, receiversErr)
 }
 
 // rounds is how many iterations one size gets: first untimed ones, then timed ones.

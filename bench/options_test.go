@@ -61,9 +61,9 @@ func TestDefaultsAreOSUs(t *testing.T) {
 	_, s := mustParse(t, "bw")
 	assert.Equal(t, 64, s.window)
 	assert.Equal(t, sizeRange{1, 4194304}, s.sizes)
-	for line, want := range map[string]crew{"latency_mt": {1, 2}, "latency_mt -t 4": {1, 4}, "latency_mt -t 4:6": {4, 6}} {
+	for line, want := range map[string]threadCounts{"latency_mt": {1, 2}, "latency_mt -t 4": {1, 4}, "latency_mt -t 4:6": {4, 6}} {
 		_, s := mustParse(t, line)
-		assert.Equal(t, want, s.crew, line)
+		assert.Equal(t, want, s.threadCounts, line)
 	}
 }
 
@@ -147,7 +147,7 @@ func FuzzParseCrew(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if c, err := parseCrew(text); err == nil {
+		if c, err := parseThreadCounts(text); err == nil {
 			assert.Positive(t, min(c.senders, c.receivers))
 			assert.Less(t, c.senders*c.receivers, collectTag)
 		}

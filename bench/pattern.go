@@ -5,9 +5,9 @@ import (
 	"math/bits"
 )
 
-// A pattern is the content of one message, as the first of a series of 64-bit words. The steps
-// between words and between messages are odd, so no word repeats in a message, and the first
-// byte alone tells a message from the 255 before it.
+// A pattern is the content of one message: an arithmetic series of 64-bit words that starts at this value. The steps
+// between words and between messages are odd, so no word repeats in a message, and a message's first byte differs from
+// those of the 255 before it.
 type pattern uint64
 
 const wordStep = 0x9e3779b97f4a7c15
@@ -19,8 +19,8 @@ func patternOf(sender, size, n int) pattern {
 
 func (p pattern) fill(buf []byte) { p.write(buf, 0) }
 
-// spoil fills buf with bytes that all differ from the pattern's.
-func (p pattern) spoil(buf []byte) { p.write(buf, ^pattern(0)) }
+// fillInverted fills buf with bytes that all differ from the pattern's.
+func (p pattern) fillInverted(buf []byte) { p.write(buf, ^pattern(0)) }
 
 func (p pattern) write(buf []byte, flip pattern) {
 	for ; len(buf) >= 8; buf, p = buf[8:], p+wordStep {

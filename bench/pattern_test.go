@@ -10,7 +10,7 @@ func TestPatternFindsAnyWrongByte(t *testing.T) {
 	for size := range 40 {
 		p, buf, spoilt := patternOf(1, size, 7), make([]byte, size), make([]byte, size)
 		p.fill(buf)
-		p.spoil(spoilt)
+		p.fillInverted(spoilt)
 		require.Equal(t, -1, p.mismatch(buf))
 		for offset, right := range buf {
 			for _, wrong := range []byte{right ^ 1, right ^ 0x80, spoilt[offset]} {

@@ -11,8 +11,8 @@ import (
 	"github.com/volley/volley/internal/param"
 )
 
-// ProgressEnv has rank 0, which has no terminal, announce each step in a marked line among its
-// results. A Display in the launcher takes those lines out.
+// ProgressEnv is the variable that makes rank 0 announce each step, in a marked line among its results. The rank has no
+// terminal, so a Display in the launcher takes those lines out and draws them.
 var ProgressEnv = param.Reserve("bench_progress")
 
 const (
@@ -21,7 +21,7 @@ const (
 	eraseLine    = "\r\x1b[K"
 )
 
-// announce says that done of so many steps are over, and what is next. It is not for a timed part.
+// announce reports how many of the steps are done, and which is next. It must not be called in a timed part.
 func (j *job) announce(done, steps int, next string) {
 	if j.world.Rank() == 0 && os.Getenv(ProgressEnv) != "" {
 		filled := barWidth * done / steps
@@ -44,8 +44,8 @@ func NewDisplay(terminal io.Writer, columns int) *Display {
 	return &Display{terminal: terminal, columns: columns}
 }
 
-// Filter returns a writer for one of the ranks' streams, which passes all but the announcements on
-// to out, in whole lines. Closing it passes on the rest, and clears the progress.
+// Filter returns a writer for one of the ranks' streams. It passes whole lines to out, except for announcements.
+// Closing it flushes the last partial line, and clears the progress bar.
 func (d *Display) Filter(out io.Writer) io.WriteCloser { return &filter{Display: d, out: out} }
 
 type filter struct {
@@ -74,8 +74,9 @@ func (f *filter) pass(line []byte) (err error) {
 	if f.shown {
 		fmt.Fprint(f.terminal, eraseLine)
 	}
-	if line, f.shown = bytes.CutPrefix(line, []byte(progressMark)); f.shown {
-		fmt.Fprintf(f.terminal, "%.*s", f.columns-1, bytes.TrimSpace(line)) // one that wraps cannot be erased
+	line, f.shown = bytes.CutPrefix(line, []byte(progressMark))
+	if f.shown {
+		fmt.Fprintf(f.terminal, "%.*s", f.columns-1, bytes.TrimSpace(line)) // a line that wraps cannot be erased
 	} else if len(line) > 0 {
 		_, err = f.out.Write(line)
 	}

@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/volley/volley"
@@ -24,7 +23,9 @@ const (
 
 func (recovery) declare(*flag.FlagSet) {}
 
-func (recovery) validate(ranks int) error {
+func (recovery) validate(ranks int) error { return needTwoRanks(ranks) }
+
+func needTwoRanks(ranks int) error {
 	if ranks < 2 {
 		return fmt.Errorf("needs at least 2 ranks, not %d", ranks)
 	}
@@ -41,7 +42,8 @@ func (r recovery) run(ctx context.Context, j *job) error {
 		if _, err := world.Recv(ctx, 0, killTag, nil); err != nil {
 			return err
 		}
-		return syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		self, _ := os.FindProcess(os.Getpid()) // cannot fail on Unix
+		return self.Kill()
 	}
 
 	values, last := map[string]float64{}, j.clock()
@@ -82,7 +84,7 @@ func (r recovery) run(ctx context.Context, j *job) error {
 	return cmp.Or(writer.Add(report.Row{Iterations: 1, Values: values}), writer.Finish())
 }
 
-// prepare returns once every rank is ready. They have the links of a job that has run a collective.
+// prepare returns once every rank is ready, with the links that a job has after a collective.
 func (recovery) prepare(ctx context.Context, j *job) (*report.Writer, error) {
 	layout := report.Layout{Title: "Recovery", Inline: true}
 	for _, name := range []string{"detect", "recover", "revoke", "shrink", "agree"} {
@@ -100,7 +102,7 @@ func (recovery) prepare(ctx context.Context, j *job) (*report.Writer, error) {
 	}
 	writer, err := j.newWriter(ctx, layout, peers...)
 	if err == nil {
-		_, err = j.world.Agree(ctx, 1) // unlike a Barrier, it ends well everywhere if it does at rank 0
+		_, err = j.world.Agree(ctx, 1) // unlike a Barrier, it succeeds at every rank if it does at rank 0
 	}
 	return writer, err
 }

@@ -9,22 +9,22 @@ import (
 	"path/filepath"
 )
 
-// overSocket returns a lane like l, whose ping-pong goes over a Unix socket as package net has it.
-// The caller closes the socket.
-func (l *lane) overSocket(ctx context.Context) (*lane, error) {
-	twin, connect := *l, l.dial
-	twin.step = (*lane).socketPong
-	if l.comm.Rank() < l.peer {
-		twin.step, connect = (*lane).socketPing, l.accept
+// overSocket returns a copy of w whose ping-pong goes over a Unix socket, which the caller must close.
+func (w *worker) overSocket(ctx context.Context) (*worker, error) {
+	socketWorker, connect := *w, w.dial
+	socketWorker.step = (*worker).socketPong
+	if w.comm.Rank() < w.peer {
+		socketWorker.step, connect = (*worker).socketPing, w.accept
 	}
 	var err error
-	if twin.socket, err = connect(ctx); err != nil {
+	socketWorker.socket, err = connect(ctx)
+	if err != nil {
 		return nil, fmt.Errorf("--socket needs both ranks on one host: %w", err)
 	}
-	return &twin, nil
+	return &socketWorker, nil
 }
 
-func (l *lane) accept(ctx context.Context) (net.Conn, error) {
+func (w *worker) accept(ctx context.Context) (net.Conn, error) {
 	dir, err := os.MkdirTemp("", "volley-")
 	if err != nil {
 		return nil, err
@@ -36,15 +36,15 @@ func (l *lane) accept(ctx context.Context) (net.Conn, error) {
 		return nil, err
 	}
 	defer listener.Close()
-	// The answer comes once the peer has dialled, so Accept cannot wait for one that has failed.
-	if _, err := l.comm.Sendrecv(ctx, l.peer, 0, []byte(path), l.peer, 0, nil); err != nil {
+	// The peer answers after it has dialled, so Accept cannot hang on a peer that has failed.
+	if _, err := w.comm.Sendrecv(ctx, w.peer, 0, []byte(path), w.peer, 0, nil); err != nil {
 		return nil, err
 	}
 	return listener.Accept()
 }
 
-func (l *lane) dial(ctx context.Context) (net.Conn, error) {
-	path, _, err := l.comm.RecvAppend(ctx, l.peer, 0, nil)
+func (w *worker) dial(ctx context.Context) (net.Conn, error) {
+	path, _, err := w.comm.RecvAppend(ctx, w.peer, 0, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -52,25 +52,25 @@ func (l *lane) dial(ctx context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := l.comm.Send(ctx, l.peer, 0, nil); err != nil {
+	if err := w.comm.Send(ctx, w.peer, 0, nil); err != nil {
 		socket.Close()
 		return nil, err
 	}
 	return socket, nil
 }
 
-func (l *lane) socketPing(context.Context, int) error {
-	if _, err := l.socket.Write(l.send[0]); err != nil {
+func (w *worker) socketPing(context.Context, int) error {
+	if _, err := w.socket.Write(w.send[0]); err != nil {
 		return err
 	}
-	_, err := io.ReadFull(l.socket, l.recv[0])
+	_, err := io.ReadFull(w.socket, w.recv[0])
 	return err
 }
 
-func (l *lane) socketPong(context.Context, int) error {
-	if _, err := io.ReadFull(l.socket, l.recv[0]); err != nil {
+func (w *worker) socketPong(context.Context, int) error {
+	if _, err := io.ReadFull(w.socket, w.recv[0]); err != nil {
 		return err
 	}
-	_, err := l.socket.Write(l.send[0])
+	_, err := w.socket.Write(w.send[0])
 	return err
 }

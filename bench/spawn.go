@@ -38,7 +38,8 @@ func (s *spawning) run(ctx context.Context, j *job) error {
 		if err == nil && j.world.Rank() == 0 {
 			_, err = child.Recv(ctx, 0, 0, nil)
 		}
-		if times[i] = float64(j.clock()-start) / float64(time.Millisecond); err != nil {
+		times[i] = float64(j.clock()-start) / float64(time.Millisecond)
+		if err != nil {
 			return err
 		}
 		if err := child.Disconnect(ctx); err != nil {

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"slices"
@@ -38,8 +39,5 @@ func (j *job) summarise(ctx context.Context, title string, iterations int, times
 		total += t
 	}
 	values := map[string]float64{"min": slices.Min(times), "max": slices.Max(times), "avg": total / float64(len(times))}
-	if err := writer.Add(report.Row{Iterations: iterations, Values: values}); err != nil {
-		return err
-	}
-	return writer.Finish()
+	return cmp.Or(writer.Add(report.Row{Iterations: iterations, Values: values}), writer.Finish())
 }

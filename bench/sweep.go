@@ -5,10 +5,8 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"runtime"
 	"sync"
 
-	"github.com/volley/volley"
 	"github.com/volley/volley/internal/param"
 )
 
@@ -20,19 +18,19 @@ type sweep struct {
 	manyPairs, threaded bool
 	conditional         bool // it has the flags that set conditions
 
-	sizes       sizeRange
-	rounds      rounds
-	window      int
-	crew        crew
-	check, tail bool
-	alloc       bool
+	sizes        sizeRange
+	rounds       rounds
+	window       int
+	threadCounts threadCounts
+	check, tail  bool
+	alloc        bool
 	conditions
 }
 
 func (s *sweep) declare(flags *flag.FlagSet) {
-	s.window, s.crew = 1, crew{1, 1}
+	s.window, s.threadCounts = 1, threadCounts{1, 1}
 	s.rounds.declare(flags, s.traffic.small, s.traffic.large)
-	if s.traffic.reach == updates {
+	if s.traffic.accessKind == updates {
 		s.sizes = sizeRange{wordSize, wordSize}
 	} else {
 		s.sizes.declare(flags, defaultSizes)
@@ -48,8 +46,8 @@ func (s *sweep) declare(flags *flag.FlagSet) {
 		s.conditions.declare(flags)
 	}
 	if s.threaded {
-		s.crew = crew{1, 2}
-		define(flags, "t", &s.crew, parseCrew, "use `[SENDERS:]RECEIVERS` goroutines (default 1:2)")
+		s.threadCounts = threadCounts{1, 2}
+		define(flags, "t", &s.threadCounts, parseThreadCounts, "use `[SENDERS:]RECEIVERS` goroutines (default 1:2)")
 	}
 }
 
@@ -57,7 +55,8 @@ func (s *sweep) validate(ranks int) error {
 	if err := s.conditions.validate(ranks, s.sizes); err != nil {
 		return err
 	}
-	switch ranks -= s.idle; {
+	ranks -= s.idle
+	switch {
 	case !s.manyPairs && ranks != 2:
 		return fmt.Errorf("needs exactly 2 ranks, not %d", ranks)
 	case ranks%2 != 0:
@@ -88,39 +87,41 @@ func (s *sweep) runPairs(ctx context.Context, j *job, idleTransports []string) (
 		j.source = j.process.Alloc
 	}
 	var window remote
-	if s.traffic.reach != twoSided {
-		if window, err = s.openWindow(ctx, j); err != nil {
+	if s.traffic.accessKind != twoSided {
+		window, err = s.openWindow(ctx, j)
+		if err != nil {
 			return err
 		}
 	}
-	lanes, pairs := s.newLanes(j), j.world.Size()/2
+	workers, pairs := s.newWorkers(j), j.world.Size()/2
 	if j.sourceErr != nil {
 		return j.sourceErr
 	}
-	lanes[0].remote = window
-	if err := lanes[0].meet(ctx, 0); err != nil {
+	workers[0].remote = window
+	if err := workers[0].barrier(ctx, 0); err != nil {
 		return err
 	}
 	layout := s.layout(pairs)
 	s.describe(&layout, idleTransports)
-	writer, err := j.newWriter(ctx, layout, lanes[0].peer)
+	writer, err := j.newWriter(ctx, layout, workers[0].peer)
 	if err != nil {
 		return err
 	}
-	var twin *lane
+	var socketWorker *worker
 	if s.socket {
-		if twin, err = lanes[0].overSocket(ctx); err != nil {
+		socketWorker, err = workers[0].overSocket(ctx)
+		if err != nil {
 			return err
 		}
-		defer twin.socket.Close()
+		defer socketWorker.socket.Close()
 	}
-	ctx, lift := s.impose(ctx)
-	defer lift()
+	ctx, stop := s.apply(ctx)
+	defer stop()
 	measure := func(size int) (outcome, error) {
-		o, err := s.measure(ctx, j.world, lanes, size)
-		if err == nil && twin != nil {
+		o, err := s.measure(ctx, j, workers, size)
+		if err == nil && socketWorker != nil {
 			o.Socket = new(outcome)
-			*o.Socket, err = s.measure(ctx, j.world, []*lane{twin}, size)
+			*o.Socket, err = s.measure(ctx, j, []*worker{socketWorker}, size)
 			o.Fault = cmp.Or(o.Fault, o.Socket.Fault)
 		}
 		return o, err
@@ -128,41 +129,41 @@ func (s *sweep) runPairs(ctx context.Context, j *job, idleTransports []string) (
 	return j.tabulate(ctx, writer, s.sizes.all(), measure, s.row)
 }
 
-// measure runs this rank's lanes at one size, at the same time as every other rank's.
-func (s *sweep) measure(ctx context.Context, world *volley.Comm, lanes []*lane, size int) (outcome, error) {
+// measure runs this rank's workers at one size, at the same time as every other rank's.
+func (s *sweep) measure(ctx context.Context, j *job, workers []*worker, size int) (outcome, error) {
 	r := s.roundsFor(size)
-	for _, l := range lanes {
-		l.prepare(size, r)
+	for _, w := range workers {
+		w.prepare(size, r)
 	}
-	runtime.GC() // so that the set-up's garbage is not collected in the timed part
-	if err := world.Barrier(ctx); err != nil {
+	j.gc() // so that the set-up's garbage is not collected in the timed part
+	if err := j.world.Barrier(ctx); err != nil {
 		return outcome{}, err
 	}
-	if err := runAll(ctx, lanes, r); err != nil {
+	if err := runAll(ctx, workers, r); err != nil {
 		return outcome{}, err
 	}
 	// Ranks that are done wait here, so that their reports do not disturb those that are not.
-	if err := world.Barrier(ctx); err != nil {
+	if err := j.world.Barrier(ctx); err != nil {
 		return outcome{}, err
 	}
 	var outcomes []outcome
-	for _, l := range lanes {
-		outcomes = append(outcomes, l.outcome)
+	for _, w := range workers {
+		outcomes = append(outcomes, w.outcome)
 	}
 	return merge(outcomes), nil
 }
 
-// runAll runs the lanes side by side. The first to fail stops the others.
-func runAll(ctx context.Context, lanes []*lane, r rounds) error {
-	if len(lanes) == 1 {
-		return lanes[0].run(ctx, r)
+// runAll runs the workers concurrently. The first to fail stops the others.
+func runAll(ctx context.Context, workers []*worker, r rounds) error {
+	if len(workers) == 1 {
+		return workers[0].run(ctx, r)
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var running sync.WaitGroup
-	for _, l := range lanes {
+	for _, w := range workers {
 		running.Go(func() {
-			if err := l.run(ctx, r); err != nil {
+			if err := w.run(ctx, r); err != nil {
 				stop(err)
 			}
 		})

@@ -21,7 +21,7 @@ import (
 	"github.com/volley/volley/volleytest"
 )
 
-type step = func(l *lane, ctx context.Context, tag int) error
+type step = func(w *worker, ctx context.Context, tag int) error
 
 // A fakeClock moves only when a test moves it.
 type fakeClock struct{ now, reads atomic.Int64 }
@@ -36,6 +36,9 @@ func realClock(int) func() time.Duration {
 	return func() time.Duration { return time.Since(start) }
 }
 
+// park keeps the ranks, which share this process and may outnumber its CPUs, from spinning.
+var park = volley.WithParam("wait", "park")
+
 // runInProcess runs b with a clock for each rank, and returns the rows, and the error that
 // rank 0 gives after writing them.
 func runInProcess(t *testing.T, b *Benchmark, ranks int, clock func(rank int) func() time.Duration) (rows []report.Row, err error) {
@@ -44,13 +47,14 @@ func runInProcess(t *testing.T, b *Benchmark, ranks int, clock func(rank int) fu
 	b.format = report.JSON
 	volleytest.Run(t, ranks, func(ctx context.Context, p *volley.Process) error {
 		rank := p.World().Rank()
-		result := b.method.run(ctx, &job{Benchmark: b, process: p, world: p.World(), out: &out, clock: clock(rank)})
+		// The ranks share one heap, and concurrent calls of runtime.GC spin while they wait for each other.
+		result := b.method.run(ctx, &job{Benchmark: b, process: p, world: p.World(), out: &out, clock: clock(rank), gc: func() {}})
 		if rank != 0 || out.Len() == 0 {
 			return result
 		}
 		err = result
 		return nil
-	})
+	}, park)
 	var run report.Run
 	require.NoError(t, json.Unmarshal([]byte(out.String()), &run))
 	return run.Rows, err
@@ -75,14 +79,15 @@ func TestFigures(t *testing.T) {
 		t.Run(c.line, func(t *testing.T) {
 			b, s := mustParse(t, c.line+common)
 			clocks, steps, lead := make([]fakeClock, c.ranks), make([]int64, c.ranks), s.traffic.lead
-			s.traffic.lead = func(l *lane, ctx context.Context, tag int) error {
-				rank := l.comm.Rank()
+			s.traffic.lead = func(w *worker, ctx context.Context, tag int) error {
+				rank := w.comm.Rank()
 				took := time.Hour
-				if steps[rank]++; steps[rank] > 3 {
+				steps[rank]++
+				if steps[rank] > 3 {
 					took = time.Duration(steps[rank]-3) * time.Microsecond
 				}
 				clocks[rank].now.Add(int64(took))
-				return lead(l, ctx, tag)
+				return lead(w, ctx, tag)
 			}
 			rows, err := runInProcess(t, b, c.ranks, func(rank int) func() time.Duration { return clocks[rank].read })
 			require.NoError(t, err)
@@ -99,9 +104,9 @@ func TestGoroutinesShareTheIterations(t *testing.T) {
 	for _, line := range []string{"-t 4:6 -i 50", "-t 3:1 -i 50 -z", "-t 5:5 -i 50 -c", "-t 64:2 -i 50"} {
 		b, s := mustParse(t, "latency_mt -m 8:8 -x 7 "+line)
 		var steps atomic.Int64
-		s.traffic.lead = func(l *lane, ctx context.Context, tag int) error {
+		s.traffic.lead = func(w *worker, ctx context.Context, tag int) error {
 			steps.Add(1)
-			return l.ping(ctx, tag)
+			return w.ping(ctx, tag)
 		}
 		rows, err := runInProcess(t, b, 2, realClock)
 		require.NoError(t, err, line)
@@ -111,11 +116,11 @@ func TestGoroutinesShareTheIterations(t *testing.T) {
 }
 
 func TestCheckFindsWrongData(t *testing.T) {
-	// Each fault changes one lane's messages just before they are sent, in its third iteration at size 2.
-	faults := map[string]func(l *lane){
-		"corrupt": func(l *lane) { l.send[len(l.send)-1][1] ^= 4 },
-		"stale":   func(l *lane) { patternOf(l.comm.Rank(), 2, len(l.send)).fill(l.send[0]) },
-		"short":   func(l *lane) { l.send[0] = l.send[0][:1] },
+	// Each fault changes one worker's messages just before they are sent, in its third iteration at size 2.
+	faults := map[string]func(w *worker){
+		"corrupt": func(w *worker) { w.send[len(w.send)-1][1] ^= 4 },
+		"stale":   func(w *worker) { patternOf(w.comm.Rank(), 2, len(w.send)).fill(w.send[0]) },
+		"short":   func(w *worker) { w.send[0] = w.send[0][:1] },
 	}
 	for _, c := range []struct {
 		name            string
@@ -130,13 +135,14 @@ func TestCheckFindsWrongData(t *testing.T) {
 				steps := 0
 				for _, original := range []*step{&s.traffic.lead, &s.traffic.follow} {
 					next := *original
-					*original = func(l *lane, ctx context.Context, tag int) error {
-						if l.comm.Rank() == c.from {
-							if steps++; steps == 6 {
-								fault(l)
+					*original = func(w *worker, ctx context.Context, tag int) error {
+						if w.comm.Rank() == c.from {
+							steps++
+							if steps == 6 {
+								fault(w)
 							}
 						}
-						return next(l, ctx, tag)
+						return next(w, ctx, tag)
 					}
 				}
 				rows, err := runInProcess(t, b, c.ranks, realClock)
@@ -152,18 +158,18 @@ func TestCheckFindsWrongData(t *testing.T) {
 func TestReceivesShareABufferOnlyIfNobodyLooks(t *testing.T) {
 	for line, apart := range map[string]bool{"bw -W 2": race.Enabled, "bw -W 2 -c": true} {
 		_, s := mustParse(t, line)
-		window := s.shape(false).recv.allocate(new(buffers), 8)
+		window := s.plan(false).recv.allocate(new(buffers), 8)
 		assert.Equal(t, apart, &window[0][0] != &window[1][0], line)
 	}
 }
 
-func TestOneFailingLaneStopsTheOthers(t *testing.T) {
+func TestOneFailingWorkerStopsTheOthers(t *testing.T) {
 	broken := errors.New("broken")
-	fail := func(*lane, context.Context, int) error { return broken }
-	wait := func(_ *lane, ctx context.Context, _ int) error { <-ctx.Done(); return ctx.Err() }
-	lanes := []*lane{{index: 0, stride: 2, tags: 2, step: wait}, {index: 1, stride: 2, tags: 2, step: fail}}
+	fail := func(*worker, context.Context, int) error { return broken }
+	wait := func(_ *worker, ctx context.Context, _ int) error { <-ctx.Done(); return ctx.Err() }
+	workers := []*worker{{index: 0, stride: 2, tags: 2, step: wait}, {index: 1, stride: 2, tags: 2, step: fail}}
 	ctx := testenv.Watchdog(t)
-	require.ErrorIs(t, runAll(ctx, lanes, rounds{2, 2}), broken)
+	require.ErrorIs(t, runAll(ctx, workers, rounds{2, 2}), broken)
 	require.NoError(t, ctx.Err())
 }
 
@@ -173,11 +179,11 @@ func TestTimedLoopsDoNotAllocate(t *testing.T) {
 		t.Run(line, func(t *testing.T) {
 			_, s := mustParse(t, line+" -m 8")
 			assertLoopsDoNotAllocate(t, r, func(ctx context.Context, j *job) func() error {
-				l := s.newLanes(j)[0]
-				l.prepare(8, r)
+				w := s.newWorkers(j)[0]
+				w.prepare(8, r)
 				return func() error {
-					l.Samples = l.Samples[:0]
-					return l.run(ctx, r)
+					w.Samples = w.Samples[:0]
+					return w.run(ctx, r)
 				}
 			})
 		})
@@ -188,7 +194,7 @@ func TestTimedLoopsDoNotAllocate(t *testing.T) {
 func assertLoopsDoNotAllocate(t *testing.T, r rounds, newLoop func(context.Context, *job) func() error) {
 	t.Helper()
 	const runs = 5
-	ctx, ranks := testenv.Watchdog(t), volleytest.New(t, 2)
+	ctx, ranks := testenv.Watchdog(t), volleytest.New(t, 2, park)
 	loopOf := func(rank int) func() {
 		loop := newLoop(ctx, &job{world: ranks.Process(rank).World(), clock: realClock(rank)})
 		return func() { assert.NoError(t, loop()) }

@@ -11,72 +11,72 @@ const largeSize = 8 << 10
 
 // A traffic is what a pair of ranks does in one iteration. The leader times it.
 type traffic struct {
-	lead, follow func(l *lane, ctx context.Context, tag int) error
-	windowed     bool // a window of messages goes each way, not one, and the figure is a bandwidth
+	lead, follow func(w *worker, ctx context.Context, tag int) error
+	windowed     bool // an iteration sends a window of messages, and the figure is a bandwidth
 	duplex       bool // the follower sends data too
-	reach        reach
+	accessKind   accessKind
 	small, large rounds
 }
 
 var (
 	pingPong = traffic{
-		lead: (*lane).ping, follow: (*lane).pong, duplex: true,
+		lead: (*worker).ping, follow: (*worker).pong, duplex: true,
 		small: rounds{100, 10000}, large: rounds{10, 1000},
 	}
 	oneWay = traffic{
-		lead: (*lane).pour, follow: (*lane).drain, windowed: true,
+		lead: (*worker).sendWindow, follow: (*worker).recvWindow, windowed: true,
 		small: rounds{10, 100}, large: rounds{2, 20},
 	}
 	bothWays = traffic{
-		lead: (*lane).swap, follow: (*lane).swap, windowed: true, duplex: true,
+		lead: (*worker).exchange, follow: (*worker).exchange, windowed: true, duplex: true,
 		small: oneWay.small, large: oneWay.large,
 	}
 )
 
-func (l *lane) ping(ctx context.Context, tag int) error {
-	if err := l.comm.Send(ctx, l.peer, tag, l.send[0]); err != nil {
+func (w *worker) ping(ctx context.Context, tag int) error {
+	if err := w.comm.Send(ctx, w.peer, tag, w.send[0]); err != nil {
 		return err
 	}
-	_, err := l.comm.Recv(ctx, l.peer, tag, l.recv[0])
+	_, err := w.comm.Recv(ctx, w.peer, tag, w.recv[0])
 	return err
 }
 
-func (l *lane) pong(ctx context.Context, tag int) error {
-	if _, err := l.comm.Recv(ctx, l.peer, tag, l.recv[0]); err != nil {
+func (w *worker) pong(ctx context.Context, tag int) error {
+	if _, err := w.comm.Recv(ctx, w.peer, tag, w.recv[0]); err != nil {
 		return err
 	}
-	return l.comm.Send(ctx, l.peer, tag, l.send[0])
+	return w.comm.Send(ctx, w.peer, tag, w.send[0])
 }
 
-// swap starts all of the lane's receives, then all of its sends, and waits for them.
-func (l *lane) swap(ctx context.Context, tag int) error {
-	for i, buf := range l.recv {
-		l.requests[i] = l.comm.Irecv(l.peer, tag, buf)
+// exchange starts all of the worker's receives, then all of its sends, and waits for them.
+func (w *worker) exchange(ctx context.Context, tag int) error {
+	for i, buf := range w.recv {
+		w.requests[i] = w.comm.Irecv(w.peer, tag, buf)
 	}
-	for i, buf := range l.send {
-		l.requests[len(l.recv)+i] = l.comm.Isend(l.peer, tag, buf)
+	for i, buf := range w.send {
+		w.requests[len(w.recv)+i] = w.comm.Isend(w.peer, tag, buf)
 	}
-	return volley.WaitAll(ctx, l.requests)
+	return volley.WaitAll(ctx, w.requests)
 }
 
-// pour sends a window, and waits until the peer says that it has it all.
-func (l *lane) pour(ctx context.Context, tag int) error {
-	if err := l.swap(ctx, tag); err != nil {
+// sendWindow sends a window of messages, and waits for the peer's acknowledgement.
+func (w *worker) sendWindow(ctx context.Context, tag int) error {
+	if err := w.exchange(ctx, tag); err != nil {
 		return err
 	}
-	_, err := l.comm.Recv(ctx, l.peer, tag, nil)
+	_, err := w.comm.Recv(ctx, w.peer, tag, nil)
 	return err
 }
 
-func (l *lane) drain(ctx context.Context, tag int) error {
-	if err := l.swap(ctx, tag); err != nil {
+func (w *worker) recvWindow(ctx context.Context, tag int) error {
+	if err := w.exchange(ctx, tag); err != nil {
 		return err
 	}
-	return l.comm.Send(ctx, l.peer, tag, nil)
+	return w.comm.Send(ctx, w.peer, tag, nil)
 }
 
-// meet returns once the peer has called it too.
-func (l *lane) meet(ctx context.Context, tag int) error {
-	_, err := l.comm.Sendrecv(ctx, l.peer, tag, nil, l.peer, tag, nil)
+// barrier returns once the peer has called it too.
+func (w *worker) barrier(ctx context.Context, tag int) error {
+	_, err := w.comm.Sendrecv(ctx, w.peer, tag, nil, w.peer, tag, nil)
 	return err
 }

@@ -78,7 +78,7 @@ func (c *conn) CloseRead() error {
 	if c.closed.Load() {
 		return c.describe("close", net.ErrClosed)
 	}
-	if c.in.stop(io.EOF) {
+	if first := c.in.stop(io.EOF); first {
 		c.send(c.remote.creditTag(), make([]byte, 1))
 	}
 	return nil
@@ -117,7 +117,7 @@ func (c *conn) handle(f frame) error {
 	}
 	switch f.kind {
 	case kindAccept:
-		if !c.answered(f.from, nil) {
+		if dialing := c.answered(f.from, nil); !dialing {
 			c.hangUp()
 		}
 	case kindRefuse:

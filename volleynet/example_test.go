@@ -55,6 +55,9 @@ func ExampleListen() {
 	// Output: hello, 0:1
 }
 
+// A closeWriter is a connection that can be half closed, as every volleynet connection can.
+type closeWriter interface{ CloseWrite() error }
+
 // CloseWrite ends the question, and leaves the way open for the answer.
 func ExampleDial() {
 	ctx := context.Background()
@@ -73,7 +76,7 @@ func ExampleDial() {
 	conn := must(volleynet.Dial(ctx, streams, 0))
 	defer conn.Close()
 	must(io.WriteString(conn, "how long is this?"))
-	if err := conn.(interface{ CloseWrite() error }).CloseWrite(); err != nil {
+	if err := conn.(closeWriter).CloseWrite(); err != nil {
 		log.Panic(err)
 	}
 	fmt.Printf("%s", must(io.ReadAll(conn)))

@@ -103,7 +103,10 @@ func (a *acceptor) answer(rank int, remote port) {
 	}
 	c := newConn(p)
 	c.remote = remote
-	if a.listener == nil || p.add(c) != nil {
+	if a.listener != nil {
+		err = p.add(c)
+	}
+	if a.listener == nil || err != nil {
 		p.sendFrame(frame{kind: kindRefuse, to: remote})
 		return
 	}

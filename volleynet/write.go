@@ -23,7 +23,7 @@ type writer struct {
 	writing    sync.Mutex // held for a whole call
 	credit     int
 	chunks     uint32         // those that Write has counted as written
-	readClosed bool           // the far end has called CloseRead
+	readClosed bool           // the remote end has called CloseRead
 	granting   volley.Request // a receive into notice
 	notice     [1]byte
 	sending    volley.Request // a send of held
@@ -134,7 +134,11 @@ func (w *writer) collectCredit() {
 	}
 	defer w.writing.Unlock()
 	for w.credit <= window-grant {
-		if status, done, err := w.expectCredit().Test(); !done || w.granted(status, err) != nil {
+		status, done, err := w.expectCredit().Test()
+		if done {
+			err = w.granted(status, err)
+		}
+		if !done || err != nil {
 			return
 		}
 	}

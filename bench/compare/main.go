@@ -22,16 +22,16 @@ peer's, or the inverse for a rate, so below 1 volley wins. By default it runs ev
   %v
 
   -mpi MPICC    compare with this compiler's MPI; repeatable (default mpicc)
-  -rounds N     turns for each contestant, of which the second best is kept (default 9)
+  -rounds N     turns for each library, of which the second best is kept (default 9)
   -time TIME    the timed part of one case (default 80ms)
-  -o DIR        also write DIR/GROUP/CONTESTANT.json, for "volley bench plot"
+  -o DIR        also write DIR/GROUP/LIBRARY.json, for "volley bench plot"
 
 Examples:
   make compare ARGS="-mpi mpicc.openmpi -mpi mpicc.mpich shm tcp"
   make compare ARGS="-o runs shm-sizes" && go run ./cmd/volley bench plot -o shm.svg runs/shm-sizes/*
 `
 
-// busyFloor is more µs than a cache line takes between any two idle cores.
+// busyFloor is in µs. A cache line moves between any two idle cores in less time.
 const busyFloor = 0.5
 
 type options struct {
@@ -65,14 +65,8 @@ func parse() options {
 		o.compilers = append(o.compilers, text)
 		return nil
 	})
-	flag.Func("rounds", "", func(text string) (err error) {
-		o.rounds, err = param.Int(1, 1000)(text)
-		return err
-	})
-	flag.Func("time", "", func(text string) (err error) {
-		o.budget, err = param.Duration(time.Microsecond, time.Minute)(text)
-		return err
-	})
+	flag.Func("rounds", "", param.Into(&o.rounds, param.Int(1, 1000)))
+	flag.Func("time", "", param.Into(&o.budget, param.Duration(time.Microsecond, time.Minute)))
 	flag.StringVar(&o.dir, "o", "", "")
 	flag.Parse()
 	for _, name := range flag.Args() {
@@ -93,8 +87,9 @@ func parse() options {
 }
 
 func compare(ctx context.Context, o options) (err error) {
-	var f field
-	if f.dir, err = os.MkdirTemp("", "volley-compare-"); err != nil {
+	var f suite
+	f.dir, err = os.MkdirTemp("", "volley-compare-")
+	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(f.dir) }() // there is nothing to do about it

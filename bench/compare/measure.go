@@ -14,10 +14,10 @@ import (
 	"time"
 )
 
-// patience bounds one command, besides the time that its cases are to take.
-const patience = 5 * time.Minute
+// commandTimeout bounds one command, in addition to the time budget of its cases.
+const commandTimeout = 5 * time.Minute
 
-// output runs a command. An error has what it wrote to standard error.
+// output runs a command, and returns its standard output. An error includes its standard error.
 func output(ctx context.Context, command ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Env = append(os.Environ(), "UCX_NET_DEVICES=lo")
@@ -32,13 +32,13 @@ func output(ctx context.Context, command ...string) (string, error) {
 	return string(stdout), err
 }
 
-// A score is one contestant's figures in a group, one for each case and round.
+// A score is one library's figures in a group, one for each case and round.
 type score struct {
 	name    string
 	figures map[testCase][]float64
 }
 
-// kept returns the second best, because cores can flip between a near and a far placement.
+// kept returns the second best figure, because the best may come from a rare placement on neighbouring cores.
 func (s score) kept(c testCase) (figure float64, found bool) {
 	sorted := slices.Sorted(slices.Values(s.figures[c]))
 	if c.moreIsBetter() {
@@ -50,9 +50,9 @@ func (s score) kept(c testCase) (figure float64, found bool) {
 	return sorted[min(1, len(sorted)-1)], true
 }
 
-// play runs one job, and adds the cases that it finished to the score.
-func (c contestant) play(ctx context.Context, g group, budget time.Duration, s score) error {
-	ctx, cancel := context.WithTimeout(ctx, patience+4*budget*time.Duration(len(g.cases)))
+// run runs one job, and adds the cases that it finished to the score.
+func (c library) run(ctx context.Context, g group, budget time.Duration, s score) error {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout+4*budget*time.Duration(len(g.cases)))
 	defer cancel()
 	command := append(c.launcher(g), c.program, fmt.Sprint(budget.Seconds()))
 	asked := map[string]testCase{}
@@ -80,23 +80,25 @@ func (c contestant) play(ctx context.Context, g group, budget time.Duration, s s
 	return err
 }
 
-// measure has the contestants take turns. A peer that fails is reported, and plays no more.
-func (f *field) measure(ctx context.Context, g group, rounds int, budget time.Duration) (scores []score, floors []float64, err error) {
-	players := slices.DeleteFunc(slices.Clone(f.contestants), func(c contestant) bool { return c.launcher(g) == nil })
-	for _, c := range players {
+// measure runs the libraries in turn. An MPI that fails is reported, and left out of the later rounds.
+func (f *suite) measure(ctx context.Context, g group, rounds int, budget time.Duration) (scores []score, floors []float64, err error) {
+	libraries := slices.DeleteFunc(slices.Clone(f.libraries), func(c library) bool { return c.launcher(g) == nil })
+	for _, c := range libraries {
 		scores = append(scores, score{c.name, map[testCase][]float64{}})
 	}
-	failed := make([]bool, len(players))
+	failed := make([]bool, len(libraries))
 	for range rounds {
 		floors = append(floors, f.measureFloor(ctx))
-		for i, c := range players {
+		for i, c := range libraries {
 			if failed[i] {
 				continue
 			}
-			err := c.play(ctx, g, budget, scores[i])
-			if failed[i] = err != nil; failed[i] && (i == 0 || ctx.Err() != nil) {
+			err := c.run(ctx, g, budget, scores[i])
+			if err != nil && (i == 0 || ctx.Err() != nil) {
 				return nil, nil, err
-			} else if failed[i] {
+			}
+			if err != nil {
+				failed[i] = true
 				fmt.Fprintf(os.Stderr, "compare: %s leaves the group %s: %v\n", c.name, g.name, err)
 			}
 		}
@@ -104,8 +106,8 @@ func (f *field) measure(ctx context.Context, g group, rounds int, budget time.Du
 	return scores, floors, nil
 }
 
-// measureFloor returns the µs of one cache line from core to core, or +Inf if two are not to be had.
-func (f *field) measureFloor(ctx context.Context) float64 {
+// measureFloor returns the µs that a cache line takes from core to core, or +Inf if two cores are not free.
+func (f *suite) measureFloor(ctx context.Context) float64 {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	text, _ := output(ctx, f.floor)

@@ -15,7 +15,7 @@ import (
 	"github.com/volley/volley/bench/report"
 )
 
-// printTable gives each contestant's kept figures, and volley's cost: its time over the best peer's.
+// printTable prints each library's kept figures, and volley's cost, which is its time over the best MPI's.
 func printTable(out io.Writer, g group, scores []score) error {
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', tabwriter.AlignRight)
 	fmt.Fprintf(table, "%-22s\t\t", g.name)
@@ -50,7 +50,7 @@ func printTable(out io.Writer, g group, scores []score) error {
 	return table.Flush()
 }
 
-// saveRuns writes a file for each contestant, with a run for each test.
+// saveRuns writes a file for each library, with a run for each test.
 func saveRuns(dir string, g group, scores []score, started time.Time) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err

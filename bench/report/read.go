@@ -45,7 +45,7 @@ func Read(name string, r io.Reader) ([]Run, error) {
 	return runs, nil
 }
 
-// readJSON reads one document after another. With an error comes its line, or that of its run.
+// readJSON reads consecutive documents. With an error it returns the line of the fault, or of the run that has it.
 func readJSON(data []byte) (runs []Run, line int, err error) {
 	lineAt := func(offset int64) int { return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n")) }
 	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
@@ -78,7 +78,7 @@ func readJSON(data []byte) (runs []Run, line int, err error) {
 	}
 }
 
-// hasNullValue finds what a Run would take for 0.
+// hasNullValue reports whether any value is null, which a Run would read as 0.
 func hasNullValue(document []byte) bool {
 	type row struct{ Values map[string]*float64 }
 	var run struct{ Rows []row }

@@ -50,7 +50,7 @@ type Layout struct {
 	IterationsAfter string `json:"-"`
 }
 
-// Conditions are what a ping-pong had to put up with.
+// Conditions are the extra loads and delays under which a ping-pong ran.
 type Conditions struct {
 	LiveContext    bool          `json:"live_context,omitzero"`
 	GCHeap         int           `json:"gc_heap,omitzero"` // in bytes
@@ -84,7 +84,7 @@ func SizeText(size int) string {
 	return fmt.Sprintf("%d %s", size, units[0])
 }
 
-// A Verdict says whether the data arrived intact. It is empty if nobody looked.
+// A Verdict says whether the data arrived intact. It is empty if the data was not checked.
 type Verdict string
 
 // The verdicts.

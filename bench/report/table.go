@@ -8,14 +8,13 @@ import (
 	"strings"
 )
 
-// A heading is one of a table's columns, which may not be a figure.
+// A heading describes one column of a table.
 type heading struct {
 	Column
-	role string // the lower-case word of a size, a count or a verdict
+	role string // "size", "iterations" or "validation"; empty for a column of figures
 }
 
-// A tableReader finds tables in a job's log. It passes over whatever is not a title, a line of
-// headings or a row, such as a launcher's messages.
+// A tableReader finds tables in a job's log. It skips other lines, such as a launcher's messages.
 type tableReader struct {
 	runs     []Run
 	title    string
@@ -27,10 +26,11 @@ func readTables(data []byte) (runs []Run, line int, err error) {
 	var t tableReader
 	for text := range strings.Lines(string(data)) {
 		line++
+		uncommented, _, _ := strings.Cut(text, "#")
 		if comment, ok := strings.CutPrefix(strings.TrimSpace(text), "#"); ok {
 			err = t.comment(strings.Fields(comment))
-		} else if text, _, _ = strings.Cut(text, "#"); t.isRow(strings.Fields(text)) {
-			err = t.row(strings.Fields(text))
+		} else if cells := strings.Fields(uncommented); t.isRow(cells) {
+			err = t.row(cells)
 		}
 		if err != nil {
 			return nil, line, err
@@ -66,7 +66,8 @@ func parseHeadings(words []string) (headings []heading) {
 	start := 0
 	for i, word := range words {
 		var h heading
-		switch word = strings.ToLower(word); word {
+		word = strings.ToLower(word)
+		switch word {
 		case "size", "iterations", "validation":
 			h.role = word
 		case "mb/s":
@@ -97,7 +98,7 @@ func columnName(text string) string {
 	return cmp.Or(strings.TrimSuffix(strings.Join(words, "_"), "."), "latency")
 }
 
-// isRow errs towards yes, so that a damaged row is refused and not passed over.
+// isRow reports whether a line looks like a row. It is lenient, so that a damaged row is an error and is not skipped.
 func (t *tableReader) isRow(cells []string) bool {
 	if t.headings == nil || len(cells) == 0 {
 		return false
@@ -145,7 +146,8 @@ func (r *Row) set(h heading, cell string) (err error) {
 	case "iterations":
 		r.Iterations, err = strconv.Atoi(cell)
 	case "validation":
-		if r.Check = Fail; strings.EqualFold(cell, string(Pass)) {
+		r.Check = Fail
+		if strings.EqualFold(cell, string(Pass)) {
 			r.Check = Pass
 		}
 	default:

@@ -12,11 +12,10 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/bench"
 	"github.com/volley/volley/internal/launch"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/modex"
 )
 
@@ -48,7 +47,7 @@ type benchRequest struct {
 	benchmark *bench.Benchmark
 	ranks     int               // 0 if -n was not given
 	params    map[string]string // set by flag or in the environment
-	job       launch.Job        // what to start if no launcher has, but for the program's path
+	job       launch.Job        // the job to start if there is no launcher; run fills in the program's path
 }
 
 func benchCommand(args []string) int {
@@ -93,27 +92,23 @@ func parseBench(benchmark *bench.Benchmark, flags *flag.FlagSet, args []string) 
 	if needsFT && !modex.Launched() {
 		_ = params.Set("ft=on") // it is well formed
 	}
-	flags.Func("n", fmt.Sprintf("start `N` ranks (default %d)", defaultRanks), func(text string) (err error) {
-		r.ranks, err = param.Int(1, launch.MaxRanks)(text)
-		return err
-	})
+	flags.Func("n", fmt.Sprintf("start `N` ranks (default %d)", defaultRanks), param.Into(&r.ranks, param.Int(1, launch.MaxRanks)))
 	flags.Var(&r.job.Bind, "bind-to", "bind ranks to CPUs: `none|core|share` (default none)")
-	flags.Var(&params, "param", "set a parameter, as `NAME=VALUE`; \"volley info\" lists them")
+	flags.Func("param", "set a parameter, as `NAME=VALUE`; \"volley info\" lists them", params.Set)
 	if flags.Lookup("idle") != nil {
-		flags.Func("idle-tcp", "add `N` idle ranks that have only TCP", func(text string) (err error) {
-			idleTCP, err = param.Int(0, launch.MaxRanks)(text)
-			return err
-		})
+		flags.Func("idle-tcp", "add `N` idle ranks that have only TCP", param.Into(&idleTCP, param.Int(0, launch.MaxRanks)))
 	}
 	if err := parseOnlyFlags(flags, args); err != nil {
 		return r, err
 	}
 
 	var err error
-	if r.job.Env, err = params.environ(); err != nil {
+	r.job.Env, err = params.environ()
+	if err != nil {
 		return r, err
 	}
-	if r.params, err = paramsSet(append(os.Environ(), r.job.Env...)); err != nil {
+	r.params, err = paramsSet(append(os.Environ(), r.job.Env...))
+	if err != nil {
 		return r, err
 	}
 	if modex.Launched() {
@@ -171,7 +166,7 @@ func paramsSet(environ []string) (map[string]string, error) {
 	return set, err
 }
 
-// run is one rank under a launcher, and otherwise launches this program as the ranks.
+// run runs one rank if a launcher started this process. Otherwise it launches this program as the ranks.
 func (r benchRequest) run(ctx context.Context) (status int, err error) {
 	if modex.Launched() {
 		if err := r.benchmark.Run(ctx, r.ranks, r.params, os.Stdout); err != nil {
@@ -180,13 +175,14 @@ func (r benchRequest) run(ctx context.Context) (status int, err error) {
 		return 0, nil
 	}
 	for i := range r.job.Programs {
-		if r.job.Programs[i].Path, err = os.Executable(); err != nil {
+		r.job.Programs[i].Path, err = os.Executable()
+		if err != nil {
 			return 1, err
 		}
 	}
 	r.job.Stdout, r.job.Stderr = os.Stdout, os.Stderr
-	if size, err := unix.IoctlGetWinsize(unix.Stderr, unix.TIOCGWINSZ); err == nil && os.Getenv("TERM") != "dumb" {
-		display := bench.NewDisplay(os.Stderr, cmp.Or(int(size.Col), 80))
+	if columns, ok := sys.TerminalWidth(); ok && os.Getenv("TERM") != "dumb" {
+		display := bench.NewDisplay(os.Stderr, cmp.Or(columns, 80))
 		stdout, stderr := display.Filter(os.Stdout), display.Filter(os.Stderr)
 		defer stdout.Close()
 		defer stderr.Close()

@@ -43,11 +43,7 @@ func plotCommand(args []string) int {
 	if err != nil {
 		return explain("bench plot", plotUsage, err)
 	}
-	if err := request.draw(); err != nil {
-		fmt.Fprintf(os.Stderr, "volley bench plot: %v\n", err)
-		return 1
-	}
-	return 0
+	return exitStatus("bench plot", request.draw())
 }
 
 func parsePlot(args []string) (r plotRequest, err error) {
@@ -63,10 +59,12 @@ func parsePlot(args []string) (r plotRequest, err error) {
 		r.labels = append(r.labels, text)
 		return nil
 	})
-	if r.paths, err = parseMixed(flags, args); err != nil {
+	r.paths, err = parseMixed(flags, args)
+	if err != nil {
 		return r, err
 	}
-	switch r.format = strings.ToLower(strings.TrimPrefix(filepath.Ext(r.picture), ".")); {
+	r.format = extensionOf(r.picture)
+	switch {
 	case r.format != "svg" && r.format != "png":
 		return r, errors.New("give -o and a file whose name ends in .svg or .png")
 	case len(r.paths) == 0:
@@ -77,7 +75,7 @@ func parsePlot(args []string) (r plotRequest, err error) {
 	return r, nil
 }
 
-// draw touches the picture's file only once all else has succeeded.
+// draw writes the picture's file only once everything else has succeeded.
 func (r plotRequest) draw() error {
 	var sources []chart.Source
 	for i, path := range r.paths {
@@ -103,7 +101,7 @@ func (r plotRequest) draw() error {
 	return os.WriteFile(r.picture, picture.Bytes(), 0o666)
 }
 
-// label is that of the flag, or else the file's name: bare, unless another file's is the same.
+// label returns the --label of run i, or else its file's base name, or the whole path if that is ambiguous.
 func (r plotRequest) label(i int) string {
 	if r.labels != nil {
 		return r.labels[i]

@@ -38,22 +38,25 @@ func infoCommand(args []string) int {
 	for _, name := range param.Unreported(unknown, os.Environ()) {
 		fmt.Fprintf(os.Stderr, "volley: warning: unknown parameter %q in the environment\n", name)
 	}
-	if _, err := io.WriteString(os.Stdout, describeMachine(checkup.Run())+describeTransports(builtin.Survey(values))+"\n"+describeParams(values)); err != nil {
-		fmt.Fprintf(os.Stderr, "volley info: %v\n", err)
-		return 1
-	}
-	return 0
+	_, err = io.WriteString(os.Stdout, describeMachine(checkup.Run())+describeTransports(builtin.Survey(values))+"\n"+describeParams(values))
+	return exitStatus("info", err)
 }
 
 // resolveParams checks settings as Init would in this program.
 func resolveParams(settings []param.Setting) (values param.Values, unknown []string, err error) {
-	if values, unknown, err = param.Resolve(settings...); err == nil {
+	values, unknown, err = param.Resolve(settings...)
+	if err == nil {
 		_, err = builtin.Choose(values, nil)
 	}
-	if err != nil {
-		err = errors.New(strings.TrimPrefix(err.Error(), "volley: "))
+	return values, unknown, withoutPrefix(err)
+}
+
+// withoutPrefix strips "volley: " from an error of the library, since the command prints its own name.
+func withoutPrefix(err error) error {
+	if err == nil {
+		return nil
 	}
-	return values, unknown, err
+	return errors.New(strings.TrimPrefix(err.Error(), "volley: "))
 }
 
 func describeMachine(findings []checkup.Finding) string {

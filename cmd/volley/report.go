@@ -8,8 +8,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/volley/volley/cmd/volley/internal/heatmap"
 	"github.com/volley/volley/internal/observe/prof"
@@ -52,33 +50,23 @@ func reportCommand(args []string) int {
 	if err != nil {
 		return explain("report", reportUsage, err)
 	}
-	if err := request.run(); err != nil {
-		fmt.Fprintf(os.Stderr, "volley report: %v\n", err)
-		return 1
-	}
-	return 0
-}
-
-func parsedInto[T any](to *T, parse func(string) (T, error)) func(string) error {
-	return func(text string) (err error) {
-		*to, err = parse(text)
-		return err
-	}
+	return exitStatus("report", request.run())
 }
 
 func parseReport(args []string) (reportRequest, error) {
 	r := reportRequest{measure: prof.Bytes, traffic: "all", top: 20}
 	flags := newFlags()
-	flags.Func("format", "", parsedInto(&r.format, parseReportFormat))
+	flags.Func("format", "", param.Into(&r.format, parseReportFormat))
 	flags.StringVar(&r.output, "o", "", "")
-	flags.Func("by", "", parsedInto(&r.measure, param.Choice(prof.Bytes, prof.Messages)))
-	flags.Func("traffic", "", parsedInto(&r.traffic, param.Choice("all", "user", "collective", "one-sided")))
-	flags.Func("top", "", parsedInto(&r.top, param.Int(1, math.MaxInt32)))
+	flags.Func("by", "", param.Into(&r.measure, param.Choice(prof.Bytes, prof.Messages)))
+	flags.Func("traffic", "", param.Into(&r.traffic, param.Choice("all", "user", "collective", "one-sided")))
+	flags.Func("top", "", param.Into(&r.top, param.Int(1, math.MaxInt32)))
 	var err error
-	if r.files, err = parseMixed(flags, args); err != nil {
+	r.files, err = parseMixed(flags, args)
+	if err != nil {
 		return r, err
 	}
-	extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(r.output), "."))
+	extension := extensionOf(r.output)
 	implied, err := parseReportFormat(extension)
 	switch {
 	case r.files == nil:
@@ -94,7 +82,7 @@ func parseReport(args []string) (reportRequest, error) {
 	return r, nil
 }
 
-// run leaves the output alone unless the whole report could be made.
+// run writes the output file only once the whole report has been made.
 func (r reportRequest) run() error {
 	var totals prof.Totals
 	for _, path := range r.files {
@@ -103,7 +91,8 @@ func (r reportRequest) run() error {
 			return err
 		}
 		err = totals.Read(path, file, trafficKinds[r.traffic])
-		if file.Close(); err != nil {
+		file.Close()
+		if err != nil {
 			return err
 		}
 	}

@@ -71,7 +71,7 @@ func runCommand(args []string) int {
 	return status
 }
 
-// adviseOnPrograms returns a line if the job names a file here in a way that cannot run it.
+// adviseOnPrograms returns a hint if a program of the job is a local file that cannot be run by the name given.
 func adviseOnPrograms(job launch.Job) string {
 	for _, program := range job.Programs {
 		file, err := os.Stat(filepath.Join(job.Dir, program.Path))
@@ -96,11 +96,11 @@ func parseRun(args []string, warnings io.Writer, additions ...func(*flag.FlagSet
 		variables variableFlag
 		server    *string
 	)
-	flags := flag.NewFlagSet("run", flag.ContinueOnError)
+	flags := newFlags()
 	flags.Var(&job.Bind, "bind-to", "")
-	flags.Var(&params, "param", "")
+	flags.Func("param", "", params.Set)
 	flags.BoolFunc("ft", "", func(text string) error { return params.Set("ft=" + text) })
-	flags.Var(&variables, "x", "")
+	flags.Func("x", "", variables.Set)
 	flags.BoolVar(&job.TagOutput, "tag-output", false, "")
 	flags.Func("timeout", "", setTime(&job.Timeout))
 	flags.Func("grace", "", setTime(&job.Grace))
@@ -122,7 +122,8 @@ func parseRun(args []string, warnings io.Writer, additions ...func(*flag.FlagSet
 			return runRequest{}, err
 		}
 		job.Programs = append(job.Programs, program)
-		if more = len(rest) > 0; more {
+		more = len(rest) > 0
+		if more {
 			args = rest[1:]
 		}
 	}
@@ -140,12 +141,8 @@ func parseRun(args []string, warnings io.Writer, additions ...func(*flag.FlagSet
 // parseProgram reads flags, a program and its arguments. The rest is empty or starts with ":".
 func parseProgram(flags *flag.FlagSet, args []string) (program launch.Program, rest []string, err error) {
 	for _, name := range rankCountFlags {
-		flags.Func(name, "", func(text string) (err error) {
-			program.N, err = param.Int(1, launch.MaxJobRanks)(text)
-			return err
-		})
+		flags.Func(name, "", param.Into(&program.N, param.Int(1, launch.MaxJobRanks)))
 	}
-	flags.SetOutput(io.Discard)
 	if err := flags.Parse(args); err != nil {
 		return launch.Program{}, nil, err
 	}
@@ -165,9 +162,9 @@ func parseProgram(flags *flag.FlagSet, args []string) (program launch.Program, r
 
 var rankCountFlags = []string{"n", "np"}
 
-// lateFlags returns the flags for a program after the first, which refuse the job's own.
+// lateFlags returns the flags for a program after the first. A flag for the whole job is an error there.
 func lateFlags(earlier *flag.FlagSet) *flag.FlagSet {
-	late := flag.NewFlagSet("run", flag.ContinueOnError)
+	late := newFlags()
 	earlier.VisitAll(func(f *flag.Flag) {
 		if !slices.Contains(rankCountFlags, f.Name) {
 			late.Func(f.Name, "", func(string) error {

@@ -18,11 +18,10 @@ import (
 // A paramFlag collects each --param name=value.
 type paramFlag []param.Setting
 
-func (*paramFlag) String() string { return "" }
-
 func (f *paramFlag) Set(text string) error {
 	name, value, found := strings.Cut(text, "=")
-	if name = strings.TrimSpace(name); !found || name == "" {
+	name = strings.TrimSpace(name)
+	if !found || name == "" {
 		return errors.New("want name=value")
 	}
 	*f = append(*f, param.Setting{Name: name, Value: value})
@@ -32,7 +31,7 @@ func (f *paramFlag) Set(text string) error {
 // environ checks the settings, and returns the variables that carry them to the ranks.
 func (f paramFlag) environ() (env []string, err error) {
 	if _, _, err := param.Resolve(f...); err != nil {
-		return nil, errors.New(strings.TrimPrefix(err.Error(), "volley: "))
+		return nil, withoutPrefix(err)
 	}
 	for _, setting := range f {
 		env = append(env, param.EnvName(setting.Name)+"="+setting.Value)
@@ -40,8 +39,8 @@ func (f paramFlag) environ() (env []string, err error) {
 	return env, nil
 }
 
-// warnOfUnknownParams speaks for all the ranks, and returns their variables with one that tells
-// them so. The names are still passed on, since the ranks' binary may know them.
+// warnOfUnknownParams warns once for the whole job. It returns the ranks' environment, with a variable that stops them
+// from warning again. The unknown names are still passed on, since the ranks' binary may know them.
 func warnOfUnknownParams(rankEnv []string, warnings io.Writer) []string {
 	environ := append(os.Environ(), rankEnv...)
 	var names []param.Setting
@@ -62,26 +61,26 @@ func warnOf(unknown []string, warnings io.Writer) {
 	}
 }
 
-// shareParams gives the launcher the ranks' values of the parameters that it shares with them.
+// shareParams copies ft and failure_timeout, which the launcher needs too, from the ranks' environment into job.
 func shareParams(job *launch.Job) error {
 	settings := slices.DeleteFunc(param.FromEnviron(append(os.Environ(), job.Env...)), func(s param.Setting) bool {
 		return !strings.EqualFold(s.Name, "ft") && !strings.EqualFold(s.Name, "failure_timeout")
 	})
 	values, _, err := param.Resolve(settings...)
 	if err != nil {
-		return errors.New(strings.TrimPrefix(err.Error(), "volley: "))
+		return withoutPrefix(err)
 	}
-	if job.FT, err = param.Bool(strings.ToLower(values.Text("ft"))); err != nil {
-		return err
-	}
-	job.Silence, err = time.ParseDuration(strings.ToLower(values.Text("failure_timeout")))
+	job.FT, _ = param.Bool(values.Text("ft")) // Resolve has checked it
+	job.Silence, err = failureTimeout(values)
 	return err
+}
+
+func failureTimeout(values param.Values) (time.Duration, error) {
+	return time.ParseDuration(strings.ToLower(values.Text("failure_timeout")))
 }
 
 // A variableFlag collects each -x NAME or -x NAME=value.
 type variableFlag []string
-
-func (*variableFlag) String() string { return "" }
 
 func (f *variableFlag) Set(text string) error {
 	if text == "" || text[0] == '=' {
@@ -110,7 +109,8 @@ func setTime(to *time.Duration) func(string) error {
 		if _, err := strconv.ParseFloat(text, 64); err == nil {
 			text += "s"
 		}
-		if *to, err = time.ParseDuration(text); err != nil || *to <= 0 {
+		*to, err = time.ParseDuration(text)
+		if err != nil || *to <= 0 {
 			return errors.New("want a time above zero, such as 30, 500ms or 2h")
 		}
 		return nil

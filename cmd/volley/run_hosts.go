@@ -27,7 +27,8 @@ func addHostFlags(flags *flag.FlagSet, job *launch.Job) {
 	}
 	flags.Var(&job.MapBy, "map-by", "")
 	flags.Func("launch-agent", "", func(text string) error {
-		if job.Agent = strings.Fields(text); len(job.Agent) == 0 {
+		job.Agent = strings.Fields(text)
+		if len(job.Agent) == 0 {
 			return errors.New("want a command, such as \"ssh -p 2222\"")
 		}
 		return nil

@@ -9,9 +9,8 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/internal/launch"
 	"github.com/volley/volley/internal/param"
@@ -41,28 +40,26 @@ func serverCommand(args []string) int {
 		err = errors.New("--report-uri must name a file: the URI is a secret, and is never printed")
 	}
 	network, networkErr := serverNetwork()
-	if err = cmp.Or(err, networkErr); err != nil {
+	err = cmp.Or(err, networkErr)
+	if err != nil {
 		return explain("server", serverUsage, err)
 	}
-	if err := serve(network, *path); err != nil {
-		fmt.Fprintf(os.Stderr, "volley server: %v\n", err)
-		return 1
-	}
-	return 0
+	return exitStatus("server", serve(network, *path))
 }
 
 func serverNetwork() (n registry.Network, err error) {
-	if n.Params, _, err = resolveParams(param.FromEnviron(os.Environ())); err == nil {
-		n.Timeout, err = time.ParseDuration(strings.ToLower(n.Params.Text("failure_timeout")))
+	n.Params, _, err = resolveParams(param.FromEnviron(os.Environ()))
+	if err == nil {
+		n.Timeout, err = failureTimeout(n.Params)
 	}
 	n.Logger = slog.Default()
 	return n, err
 }
 
 func serve(network registry.Network, path string) error {
-	endings := []os.Signal{unix.SIGINT, unix.SIGTERM}
-	if !signal.Ignored(unix.SIGHUP) { // as it is under nohup
-		endings = append(endings, unix.SIGHUP)
+	endings := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		endings = append(endings, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), endings...)
 	defer stop()
@@ -81,7 +78,7 @@ func serve(network registry.Network, path string) error {
 	return nil
 }
 
-// findServer reads --server, or else the variable as the ranks would have it. It is nil for neither.
+// findServer resolves --server, or else VOLLEY_SERVER as the ranks would see it. It returns nil if neither is set.
 func findServer(flagged *string, rankEnv []string) (*registry.URI, error) {
 	source, text := registry.EnvServer, os.Getenv(registry.EnvServer)
 	for _, variable := range rankEnv {
@@ -101,15 +98,16 @@ func findServer(flagged *string, rankEnv []string) (*registry.URI, error) {
 	return &uri, nil
 }
 
-// start runs the job. Only the launcher talks to a server, so its hosts need no route there.
+// start runs the job. Only the launcher connects to the server, so the ranks' hosts need no route to it.
 func (r runRequest) start(ctx context.Context, job launch.Job) (status int, err error) {
-	_ = os.Unsetenv(registry.EnvParent) // this job is not the one that was spawned; the name is valid
+	_ = os.Unsetenv(registry.EnvParent) // the job must not inherit a spawning parent's registry; this cannot fail
 	if r.server != nil {
 		network := registry.Network{Timeout: max(job.Silence, time.Second), Logger: slog.Default()}
-		if job.Registry, err = network.Connect(ctx, *r.server); err != nil {
+		job.Registry, err = network.Connect(ctx, *r.server)
+		if err != nil {
 			return 1, err
 		}
-		defer func() { _ = job.Registry.Close() }() // it only hangs up
+		defer func() { _ = job.Registry.Close() }() // this cannot fail
 	}
 	return launch.Run(ctx, job)
 }

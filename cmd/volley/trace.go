@@ -11,9 +11,8 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/cmd/volley/internal/trace"
 	"github.com/volley/volley/internal/launch"
@@ -92,7 +91,7 @@ func parseTrace(args []string, warnings io.Writer) (r traceRequest, err error) {
 	return r, nil
 }
 
-// addPIDs takes what pgrep and pidof print, too.
+// addPIDs accepts commas or white space, and so the output of pgrep and pidof.
 func (r *traceRequest) addPIDs(list string) error {
 	words := strings.Fields(strings.ReplaceAll(list, ",", " "))
 	if len(words) == 0 {
@@ -120,7 +119,7 @@ func (r traceRequest) tracePIDs(ctx context.Context, job launch.Job) (status int
 		targets = append(targets, trace.Target{Name: fmt.Sprint("pid ", pid), PID: pid})
 	}
 	return 0, r.reportOn(tracer, func() ([]trace.Target, []string) {
-		ctx, stop := signal.NotifyContext(ctx, unix.SIGINT, unix.SIGTERM)
+		ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
 		if job.Timeout > 0 {
 			defer time.AfterFunc(job.Timeout, stop).Stop()
@@ -131,12 +130,13 @@ func (r traceRequest) tracePIDs(ctx context.Context, job launch.Job) (status int
 	})
 }
 
-// reportOn prints what tracer sees during work, and closes it. A file that cannot be made prevents the work.
+// reportOn prints what tracer sees during work, and closes it. If the output file cannot be created, work is not run.
 func (r traceRequest) reportOn(tracer *trace.Tracer, work func() (targets []trace.Target, gaps []string)) (err error) {
 	defer tracer.Close()
 	out := os.Stderr
 	if r.output != "" {
-		if out, err = os.Create(r.output); err != nil {
+		out, err = os.Create(r.output)
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, out.Close()) }()
@@ -145,7 +145,7 @@ func (r traceRequest) reportOn(tracer *trace.Tracer, work func() (targets []trac
 	if len(targets) == 0 {
 		return nil // no rank started, and the launcher says why
 	}
-	signal.Ignore(unix.SIGPIPE) // the job's status must outlast a reader that has gone
+	signal.Ignore(syscall.SIGPIPE) // a closed pipe must not replace the job's exit status
 	report, err := tracer.Stop(targets)
 	if err != nil {
 		return err

@@ -29,7 +29,7 @@ func (r traceRequest) traceJob(ctx context.Context, job launch.Job) (status int,
 	}
 	var jobErr error
 	err = r.reportOn(tracer, func() ([]trace.Target, []string) {
-		seen := roster{}
+		seen := rankTable{}
 		job.Watch = seen.note
 		status, jobErr = r.start(ctx, job)
 		return seen.targets()
@@ -37,15 +37,15 @@ func (r traceRequest) traceJob(ctx context.Context, job launch.Job) (status int,
 	return status, errors.Join(jobErr, err)
 }
 
-// A roster has the latest word of each rank.
-type roster map[rankID]launch.Process
+// A rankTable holds the launcher's latest report of each rank.
+type rankTable map[rankID]launch.Process
 
 type rankID struct{ job, rank int }
 
-func (r roster) note(p launch.Process) { r[rankID{p.Job, p.Rank}] = p }
+func (r rankTable) note(p launch.Process) { r[rankID{p.Job, p.Rank}] = p }
 
-// targets returns the ranks on this host, and says what became of the rest.
-func (r roster) targets() (targets []trace.Target, gaps []string) {
+// targets returns the ranks on this host, and a note about any others.
+func (r rankTable) targets() (targets []trace.Target, gaps []string) {
 	var remote []launch.Process
 	for _, p := range slices.SortedFunc(maps.Values(r), func(a, b launch.Process) int {
 		return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.Rank, b.Rank))

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/volley/volley/internal/launch"
 	"github.com/volley/volley/internal/registry"
 )
 
-// newFlags returns flags that print nothing, and leave that to explain.
+// newFlags returns a flag set that prints nothing, since explain does the printing.
 func newFlags() *flag.FlagSet {
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -34,6 +36,20 @@ func parseMixed(flags *flag.FlagSet, args []string) (others []string, err error)
 		}
 		others = append(others, flags.Arg(0))
 	}
+}
+
+// extensionOf returns a file name's extension in lower case, without the dot.
+func extensionOf(path string) string {
+	return strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))
+}
+
+// exitStatus prints a command's error, if there is one, and returns the exit status.
+func exitStatus(command string, err error) int {
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(os.Stderr, "volley %s: %v\n", command, err)
+	return 1
 }
 
 // explain answers a command line that asked for help or was wrong, and returns the exit status.

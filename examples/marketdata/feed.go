@@ -56,7 +56,7 @@ func newFeed(comm *volley.Comm) *feed {
 	return f
 }
 
-// publish never waits, since TrySend does not: not for room, nor for a connection.
+// publish never blocks, since TrySend waits neither for room nor for a connection.
 func (f *feed) publish(symbol, price int64) {
 	f.tick[0] = tick{f.book.number + 1, symbol, price}
 	f.book.apply(f.tick[0])

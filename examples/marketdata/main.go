@@ -29,8 +29,8 @@ var (
 // than a snapshot.
 var backlog = volley.WithParam("eager_budget", "256KiB")
 
-// lastCall is how long readers get to take the closing prices.
-const lastCall = 5 * time.Second
+// closingTimeout is how long readers get to take the closing prices.
+const closingTimeout = 5 * time.Second
 
 func main() {
 	flag.Parse()
@@ -63,7 +63,7 @@ func trade(ctx context.Context, world *volley.Comm) {
 	}
 	fmt.Printf("feed: %v, in %v\n", f.book, time.Since(start).Round(time.Millisecond))
 
-	ctx, cancel := context.WithTimeout(ctx, lastCall)
+	ctx, cancel := context.WithTimeout(ctx, closingTimeout)
 	defer cancel()
 	if err := f.close(ctx); err != nil {
 		fmt.Println("feed: lost readers:", err)

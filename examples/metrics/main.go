@@ -81,11 +81,12 @@ func prometheus(process *volley.Process) http.HandlerFunc {
 	}
 }
 
-// writeHistogram gives every fourth size class up to 256 MiB a bucket, which counts the smaller ones too.
+// writeHistogram writes a cumulative bucket for every fourth size class, up to 256 MiB.
 func writeHistogram(w io.Writer, labels string, traffic volley.Traffic) {
 	var upTo uint64
 	for class, count := range traffic.Sizes[:29] {
-		if upTo += count; class%4 == 0 {
+		upTo += count
+		if class%4 == 0 {
 			fmt.Fprintf(w, "volley_sent_bytes_bucket{%s,le=\"%d\"} %d\n", labels, 1<<class-1, upTo)
 		}
 	}

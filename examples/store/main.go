@@ -47,7 +47,7 @@ func main() {
 		len(total.times), total.late, total.times[len(total.times)/2], total.times[len(total.times)*99/100])
 }
 
-// A tally describes calls.
+// A tally holds the times of calls, and counts those that missed their deadline.
 type tally struct {
 	times []time.Duration
 	late  int
@@ -65,7 +65,7 @@ func run(ctx context.Context, world *volley.Comm, w workload) (total tally, err 
 	tallies, errs := make([]tally, w.clients), make([]error, w.clients)
 	var clients sync.WaitGroup
 	for i := range w.clients {
-		clients.Go(func() { errs[i] = w.play(ctx, s.client(i), fmt.Sprint(world.Rank(), "/", i), &tallies[i]) })
+		clients.Go(func() { errs[i] = w.runClient(ctx, s.client(i), fmt.Sprint(world.Rank(), "/", i), &tallies[i]) })
 	}
 	clients.Wait()
 	for i, t := range tallies {
@@ -80,8 +80,8 @@ func run(ctx context.Context, world *volley.Comm, w workload) (total tally, err 
 	return total, errors.Join(err, <-served)
 }
 
-// play is one client. It carries on after a call that is late.
-func (w workload) play(ctx context.Context, c *client, key string, t *tally) error {
+// runClient is one client goroutine. It carries on after a call that is late.
+func (w workload) runClient(ctx context.Context, c *client, key string, t *tally) error {
 	timed := func(call func(context.Context) error) (inTime bool, err error) {
 		ctx, cancel := context.WithTimeout(ctx, w.deadline)
 		defer cancel()

@@ -25,7 +25,8 @@ const (
 type store struct{ requests, replies *volley.Comm }
 
 func newStore(ctx context.Context, world *volley.Comm) (s store, err error) {
-	if s.requests, err = world.Dup(ctx); err == nil {
+	s.requests, err = world.Dup(ctx)
+	if err == nil {
 		s.replies, err = world.Dup(ctx)
 	}
 	return s, err
@@ -37,7 +38,7 @@ func (s store) serve(ctx context.Context) error {
 	for {
 		from, err := s.requests.Recv(ctx, volley.AnySource, volley.AnyTag, buf)
 		switch {
-		case ctx.Err() != nil || errors.Is(err, volley.ErrPeerClosed): // the latter, once no client is left
+		case ctx.Err() != nil || errors.Is(err, volley.ErrPeerClosed): // ErrPeerClosed means that no client is left
 			return nil
 		case errors.Is(err, volley.ErrProcFailed) && s.requests.AckFailed().Size() > failed:
 			failed++

@@ -56,17 +56,19 @@ func master(ctx context.Context, farm *volley.Comm) (err error) {
 		todo = append(todo, task)
 	}
 	for len(todo) > 0 {
-		if farm, err = refill(ctx, farm); err != nil {
+		farm, err = refill(ctx, farm)
+		if err != nil {
 			return err
 		}
-		if todo, err = dispatch(ctx, farm, todo); errors.Is(err, volley.ErrProcFailed) {
-			farm.Revoke() // calls the workers to refill
+		todo, err = dispatch(ctx, farm, todo)
+		if errors.Is(err, volley.ErrProcFailed) {
+			farm.Revoke() // makes the workers call refill too
 		} else if err != nil {
 			return err
 		}
 	}
 	for rank := 1; rank < farm.Size(); rank++ {
-		_ = farm.Send(ctx, rank, stopTag, nil) // one that has died needs no telling
+		_ = farm.Send(ctx, rank, stopTag, nil) // it does not matter if the worker has died
 	}
 	return nil
 }
@@ -86,7 +88,8 @@ func dispatch(ctx context.Context, farm *volley.Comm, todo []int) (left []int, e
 		}
 		var result [1]int
 		var from volley.Status
-		if from, err = farm.Recv(ctx, volley.AnySource, taskTag, volley.Bytes(result[:])); err == nil {
+		from, err = farm.Recv(ctx, volley.AnySource, taskTag, volley.Bytes(result[:]))
+		if err == nil {
 			fmt.Printf("task %d gives %d\n", busy[from.Source], result[0])
 			delete(busy, from.Source)
 		}
@@ -106,7 +109,8 @@ func worker(ctx context.Context, parent *volley.Comm) error {
 	for err == nil {
 		var number [1]int
 		var status volley.Status
-		if status, err = farm.Recv(ctx, 0, volley.AnyTag, volley.Bytes(number[:])); err == nil && status.Tag == stopTag {
+		status, err = farm.Recv(ctx, 0, volley.AnyTag, volley.Bytes(number[:]))
+		if err == nil && status.Tag == stopTag {
 			return nil
 		} else if err == nil {
 			time.Sleep(*effort)
@@ -142,17 +146,19 @@ func refill(ctx context.Context, farm *volley.Comm) (*volley.Comm, error) {
 		}
 
 		var recruits, merged *volley.Comm
-		if recruits, err = farm.Spawn(ctx, 0, volley.Command{Path: self, Args: os.Args[1:], N: missing}); err != nil {
+		recruits, err = farm.Spawn(ctx, 0, volley.Command{Path: self, Args: os.Args[1:], N: missing})
+		if err != nil {
 			continue
 		}
-		if merged, err = merge(ctx, recruits, false); merged != nil {
+		merged, err = merge(ctx, recruits, false)
+		if merged != nil {
 			return merged, farm.Free()
 		}
 	}
 	return nil, fmt.Errorf("cannot fill the farm: %w", err)
 }
 
-// merge joins the two sides at all of their members, or returns nil at all.
+// merge merges the two groups. It either succeeds at every member, or returns nil at every member.
 func merge(ctx context.Context, inter *volley.Comm, high bool) (*volley.Comm, error) {
 	defer inter.Free() //nolint:errcheck // it has no attributes
 	merged, err := inter.Merge(ctx, high)

@@ -20,12 +20,10 @@ func check[T any](c *Comm) checker {
 	return checker{comm: c}
 }
 
-// root checks that root is a rank, and reports whether it is this member's.
-func (k *checker) root(root int) bool {
+func (k *checker) root(root int) {
 	if k.err == nil && (root < 0 || root >= k.comm.Size) {
 		k.err = core.Invalidf("root %d is not from 0 to %d", root, k.comm.Size-1)
 	}
-	return root == k.comm.Rank
 }
 
 func (k *checker) length(name string, have, want int) {

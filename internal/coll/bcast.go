@@ -2,8 +2,7 @@ package coll
 
 import "math/bits"
 
-// From this many bytes a broadcast is a scatter and a ring allgather, since a tree sends the whole buffer to each
-// child.
+// From this many bytes a broadcast is a scatter and a ring allgather, which moves less data than a tree.
 const longBcast = 256 << 10
 
 func (t *team) bcast(root int, buf []byte) {

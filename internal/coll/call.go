@@ -107,8 +107,7 @@ func (t *team) exchange(to int, out []byte, from int, in []byte) {
 func (t *team) send(to int, buf []byte)   { t.exchange(to, buf, noPeer, nil) }
 func (t *team) recv(from int, buf []byte) { t.exchange(noPeer, nil, from, buf) }
 
-// wait finishes the pending transfers, so that their buffers are free. It cannot hang after an error, which cancels the
-// unmatched ones.
+// wait finishes the pending transfers. It cannot hang after an error, which cancels the unmatched ones.
 func (c *call) wait() {
 	for _, t := range c.pending {
 		if status, err := t.Block(c.ctx); c.err == nil && (err != nil || status.Tag != c.tag || status.Len != t.length) {

@@ -40,12 +40,12 @@ func Collect[T any](ctx context.Context, c *Comm, kind Kind, mine T) ([]T, error
 // ends if a member abandons the call.
 func (c *Comm) Relay(ctx context.Context, kind Kind, leader int, mine []byte, lead func(context.Context, [][]byte) []byte) (reply []byte, err error) {
 	k := checker{comm: c}
-	leads := k.root(leader)
+	k.root(leader)
 	t, ok := c.begin(ctx, kind, uint64(leader), k.err)
 	if !ok {
 		return nil, t.end()
 	}
-	if all := t.allgatherAny(mine); leads && t.err == nil {
+	if all := t.allgatherAny(mine); leader == c.Rank && t.err == nil {
 		ctx, cancel := c.UntilBroken(ctx)
 		defer cancel()
 		reply = lead(ctx, all)

@@ -33,9 +33,8 @@ type Bridge struct {
 
 const nonceSize = 8
 
-// ExchangeGroups is the leaders' exchange of MPI_Intercomm_create. It returns the other leader's Group at every member.
-// It also calls expect with a nonce that both groups share, and no member of either returns before all have called
-// expect.
+// ExchangeGroups is the core of MPI_Intercomm_create, and returns the other leader's Group at every member. It calls
+// expect with a nonce that both groups share. No member of either returns before all have called expect.
 //
 // Each leader sends once its own group is ready. The one with the lower rank picks the nonce, and so goes first.
 func (c *Comm) ExchangeGroups(ctx context.Context, m InterArgs, expect func(nonce uint64)) (theirs []byte, err error) {

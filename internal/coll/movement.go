@@ -57,7 +57,8 @@ func Bcast[T any](ctx context.Context, c *Comm, root int, buf []T) error {
 // Gather collects equal blocks at the root.
 func Gather[T any](ctx context.Context, c *Comm, root int, send, recv []T) error {
 	k := check[T](c)
-	if k.root(root) {
+	k.root(root)
+	if root == c.Rank {
 		k.length("recv", len(recv), len(send)*c.Size)
 	}
 	t, ok := c.begin(ctx, gather, digestOf(root, len(send)*sys.Sizeof[T]()), k.err)
@@ -70,7 +71,8 @@ func Gather[T any](ctx context.Context, c *Comm, root int, send, recv []T) error
 // Scatter hands out the root's equal blocks.
 func Scatter[T any](ctx context.Context, c *Comm, root int, send, recv []T) error {
 	k := check[T](c)
-	if k.root(root) {
+	k.root(root)
+	if root == c.Rank {
 		k.length("send", len(send), len(recv)*c.Size)
 	}
 	t, ok := c.begin(ctx, scatter, digestOf(root, len(recv)*sys.Sizeof[T]()), k.err)
@@ -83,7 +85,8 @@ func Scatter[T any](ctx context.Context, c *Comm, root int, send, recv []T) erro
 // Gatherv has no tree, because only the root knows the counts.
 func Gatherv[T any](ctx context.Context, c *Comm, root int, send, recv []T, counts []int) error {
 	k := check[T](c)
-	if k.root(root) {
+	k.root(root)
+	if root == c.Rank {
 		k.length("send", len(send), k.counts("counts", counts, "recv", len(recv)))
 	} else {
 		counts = nil
@@ -99,7 +102,8 @@ func Gatherv[T any](ctx context.Context, c *Comm, root int, send, recv []T, coun
 // Scatterv is Gatherv in reverse.
 func Scatterv[T any](ctx context.Context, c *Comm, root int, send []T, counts []int, recv []T) error {
 	k := check[T](c)
-	if k.root(root) {
+	k.root(root)
+	if root == c.Rank {
 		k.length("recv", len(recv), k.counts("counts", counts, "send", len(send)))
 	} else {
 		counts = nil

@@ -113,8 +113,7 @@ func topologyOf(hosts []uint64, me int) *topology {
 	return s
 }
 
-// levels splits a call into two teams: the members on this host, and one leader from each host. The root leads its own
-// host.
+// levels are two teams: the members on this host, and one leader from each host. The root leads its own host.
 type levels struct {
 	local, across         team
 	localRoot, acrossRoot int

@@ -34,8 +34,7 @@ func after(ctx context.Context, delay time.Duration) (context.Context, context.C
 	}
 }
 
-// Accept connects to the next client of port. Only the leader needs the port. A client that fails during the handshake
-// is skipped.
+// Accept connects to the next client of port, skipping any that fails. Only the leader needs the port.
 func (s *Service) Accept(ctx context.Context, p Side, port *Port) error {
 	graceCtx, cancel := after(ctx, grace)
 	defer cancel()

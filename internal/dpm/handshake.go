@@ -42,8 +42,7 @@ type hello struct {
 	Group []byte
 }
 
-// Handshake connects two groups. It takes three rounds, in each of which the leaders swap what they have gathered from
-// their members:
+// Handshake connects two groups in three rounds. In each, the leaders swap what their members have given them:
 //
 //  1. The groups. Each member then finishes any disconnection from the other group that it had begun.
 //  2. The members' addresses. Each member stores them, and drops links that the other group has closed.

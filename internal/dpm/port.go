@@ -53,14 +53,8 @@ func parseAddress(text string) (a address, connector inet.Record, err error) {
 }
 
 func (s *Service) connector(self uint64, secret []byte, remote bool, join func(net.Conn, oob.ConnID)) *inet.Connector {
-	host := btl.Host{
-		Self: core.Name{Job: self}, Logger: s.Logger, Timeout: s.Timeout, Distributed: remote,
-		Secret: func(context.Context, uint64) ([]byte, error) { return secret, nil },
-	}
-	return inet.NewConnector(host, "port", func(_ context.Context, conn net.Conn, id oob.ConnID, _ bool) error {
-		join(conn, id)
-		return nil
-	})
+	host := btl.Host{Self: core.Name{Job: self}, Logger: s.Logger, Timeout: s.Timeout, Distributed: remote}
+	return inet.NewConnectorWithSecret(host, "port", secret, join)
 }
 
 // backlog is how many clients may wait at a port. Further ones are refused.
@@ -68,8 +62,8 @@ const backlog = 1024
 
 // A Port accepts clients that prove they know its secret, and queues them for Accept.
 type Port struct {
-	Address string
-	service *Service
+	Address   string
+	service   *Service
 	connector *inet.Connector
 
 	mu      sync.Mutex

@@ -16,12 +16,11 @@ import (
 // longestMessage has room for the addresses of about 200,000 processes.
 const longestMessage = 256 << 20
 
-// A socket is a LeaderLink through a port. Each message follows its length, as 4 little-endian bytes. The client sends
-// first.
+// A socket is a LeaderLink through a port. Each message follows its little-endian uint32 length.
 type socket struct {
 	open func(context.Context) (net.Conn, error) // called by the first Swap, unless there is a conn
-	// timeout is how long the port's owner waits for a client's message, so that a stopped client does not hold up the
-	// others. It is 0 at the client.
+	// timeout bounds the server's wait for a message, so that a stopped client does not hold up others. It is 0 at the
+	// client, which sends first.
 	timeout time.Duration
 	conn    net.Conn
 }
@@ -41,14 +40,12 @@ func (s *socket) Swap(ctx context.Context, ours []byte) (theirs []byte, err erro
 	if s.timeout > 0 {
 		_ = s.conn.SetDeadline(time.Now().Add(s.timeout)) // if that fails, so does the read
 		theirs, err = readMessage(s.conn)
-		if err == nil {
-			err = writeMessage(s.conn, ours)
-		}
-	} else {
+	}
+	if err == nil {
 		err = writeMessage(s.conn, ours)
-		if err == nil {
-			theirs, err = readMessage(s.conn)
-		}
+	}
+	if err == nil && s.timeout <= 0 {
+		theirs, err = readMessage(s.conn)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: the other side of the port has gone: %v", cause, err) //nolint:errorlint // a socket's errors are no part of the API

@@ -15,8 +15,7 @@ import (
 // A spawned job connects, in Init, to a port that its parents' leader has opened for it.
 var parentVariable = param.Reserve("parent")
 
-// TakeParentAddress returns that port's address, or "". It unsets the variable, so that child processes do not inherit
-// it.
+// TakeParentAddress returns that port's address, or "", and unsets the variable so that no child inherits it.
 func TakeParentAddress() string {
 	address := os.Getenv(parentVariable)
 	_ = os.Unsetenv(parentVariable) // which cannot fail on Unix
@@ -70,8 +69,7 @@ func (s *Service) Spawn(ctx context.Context, p Side, b ChildJob, undo func()) er
 	return err
 }
 
-// confirm agrees that the handshake worked at every member. It ignores the end of ctx, since all members are about to
-// vote.
+// confirm agrees that the handshake worked everywhere. It outlasts ctx, since all members are about to vote.
 func confirm(ctx context.Context, p Side) error {
 	pending, err := p.Recovery.Agree(1, nil, nil)
 	if err != nil {

@@ -166,8 +166,8 @@ func (c *Comm) declareIfBlamed(rank int) {
 			c.declareIfBlamed(rank)
 			return
 		}
-		reason := fmt.Sprintf("an operation of %s has reported it as failed", s.describe(s.self))
-		if s.fates[name] == core.Blamed && s.declareAndReport(name, reason) {
+		if s.fates[name] == core.Blamed {
+			s.declareAndReport(name, fmt.Sprintf("an operation of %s has reported it as failed", s.describe(s.self)))
 			s.flush()
 		}
 	})
@@ -182,8 +182,7 @@ func (c *Comm) finishIfDecided(a *agreement) {
 	delete(c.agreements, a.number)
 	s := c.service
 	for _, rank := range v.Failed() {
-		const reason = "the members have agreed that it is gone"
-		s.declareAndReport(c.line.Group.Name(rank), reason)
+		s.declareAndReport(c.line.Group.Name(rank), "the members have agreed that it is gone")
 	}
 	s.flush()
 	a.err = s.err

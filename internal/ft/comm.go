@@ -83,8 +83,7 @@ func (c *Comm) Free() {
 	c.abandonAgreements(core.ErrClosed)
 }
 
-// updateActive keeps c in the service's active set while it has work, and closes its line once it is freed and has
-// none.
+// updateActive keeps c in the active set while it has work, and closes its line once it is freed and has none.
 func (c *Comm) updateActive() {
 	s := c.service
 	switch {

@@ -41,13 +41,11 @@ func (s *Service) queueReport(name core.Name, reason string) {
 	}
 }
 
-// declareAndReport declares a failure, and queues it for the launcher if it is new. It reports whether it was.
-func (s *Service) declareAndReport(name core.Name, reason string) bool {
-	isNew := s.declare(name, reason)
-	if isNew {
+// declareAndReport declares a failure, and queues it for the launcher if it is new.
+func (s *Service) declareAndReport(name core.Name, reason string) {
+	if isNew := s.declare(name, reason); isNew {
 		s.queueReport(name, reason)
 	}
-	return isNew
 }
 
 // flush declares the suspects failed, and sends the queued reports and announcements. Every event ends with it.
@@ -78,12 +76,11 @@ func (s *Service) flush() {
 	}
 }
 
-func (s *Service) stalled(now time.Time) bool {
-	if !s.lastTick.IsZero() && now.Sub(s.lastTick) > s.Timeout {
-		s.stallTicks = ticksAfterStall
-	}
-	return s.stallTicks > 0
+func (s *Service) missedTicks(now time.Time) bool {
+	return !s.lastTick.IsZero() && now.Sub(s.lastTick) > s.Timeout
 }
+
+func (s *Service) stalled(now time.Time) bool { return s.stallTicks > 0 || s.missedTicks(now) }
 
 // RecentlyStalled reports whether this process has stalled for so long that the others may have declared it failed
 // without its knowing. It first handles the notices that have arrived, in case one of them says so.
@@ -113,7 +110,10 @@ func (s *Service) tick() {
 	defer s.mu.Unlock()
 	now := time.Now()
 	s.stallTicks = max(s.stallTicks-1, 0)
-	if !s.stalled(now) {
+	if s.missedTicks(now) {
+		s.stallTicks = ticksAfterStall
+	}
+	if s.stallTicks == 0 {
 		for name := range s.deferred {
 			s.tellComms(name)
 		}

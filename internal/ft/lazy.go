@@ -5,8 +5,7 @@ import (
 	"github.com/volley/volley/internal/notice"
 )
 
-// A LazyAgreement is an agreement in which members wait to vote until one of them has a reason to. It causes no traffic
-// while they wait.
+// A LazyAgreement is one whose members wait, without any traffic, until one of them has a reason to vote.
 type LazyAgreement struct {
 	comm *Comm
 	*agreement

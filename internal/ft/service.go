@@ -89,7 +89,7 @@ func (s *Service) Start(ctx context.Context, world pml.Comm) error {
 func (s *Service) Changed(name core.Name, fate core.Fate) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.setFate(name, fate) && fate == core.Failed {
+	if isNew := s.setFate(name, fate); isNew && fate == core.Failed {
 		s.queueReport(name, "the connection to it broke")
 	}
 	s.flush()
@@ -101,12 +101,12 @@ func (s *Service) setFate(name core.Name, fate core.Fate) bool {
 	if s.err != nil || old == fate || old == core.Failed || old == core.Closed && fate != core.Present {
 		return false
 	}
-	s.fates[name] = fate
 	if fate == core.Present {
 		delete(s.fates, name)
 		delete(s.deferred, name)
 		return true
 	}
+	s.fates[name] = fate
 	if fate == core.Blamed || fate == core.Failed && old != core.Blamed {
 		s.handlers.call(name)
 	}

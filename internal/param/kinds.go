@@ -73,6 +73,14 @@ func Choice[T ~string](words ...T) func(string) (T, error) {
 	}
 }
 
+// Into turns a parser into a function for [flag.Func], which stores the value in *to.
+func Into[T any](to *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*to, err = parse(text)
+		return err
+	}
+}
+
 // A Filter picks among named things. The zero Filter allows them all.
 type Filter struct {
 	Names   []string

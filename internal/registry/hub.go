@@ -2,6 +2,8 @@ package registry
 
 import (
 	"io"
+	"maps"
+	"slices"
 	"sync"
 )
 
@@ -68,24 +70,22 @@ func (h *Hub) Branch(answer func(Message)) *Branch {
 
 // Send forwards a request to the uplink, and drops any other message. It never blocks.
 func (b *Branch) Send(m Message) {
-	if m.Kind.isRequest() && m.Owner != 0 && b.admit(m) {
-		b.hub.up.Send(m)
+	if !m.Kind.isRequest() || m.Owner == 0 {
+		return
 	}
-}
-
-func (b *Branch) admit(m Message) bool {
 	h := b.hub
 	h.mu.Lock()
-	defer h.mu.Unlock()
 	if h.loss != nil {
 		b.answer(*h.loss)
-		return false
+		h.mu.Unlock()
+		return
 	}
 	h.routes[m.Owner], b.owners[m.Owner] = b, true
 	if m.Kind == leave {
 		b.leaving[m.Owner] = m.ID
 	}
-	return true
+	h.mu.Unlock()
+	h.up.Send(m)
 }
 
 func (b *Branch) forget(owner uint64) {
@@ -99,10 +99,9 @@ func (b *Branch) Close() {
 	if b == nil {
 		return
 	}
-	var gone []uint64
 	b.hub.mu.Lock()
-	for owner := range b.owners {
-		gone = append(gone, owner)
+	gone := slices.Collect(maps.Keys(b.owners))
+	for _, owner := range gone {
 		b.forget(owner)
 	}
 	b.hub.mu.Unlock()

@@ -84,7 +84,7 @@ func (m *member) Send(r Message) {
 	if r.Kind == leave {
 		maps.DeleteFunc(m.pending, func(t requestID, p request) bool { return t.owner == r.Owner && !p.Kind.changes() })
 	}
-	m.pending[r.requestID()] = (request{m.sent, r})
+	m.pending[r.requestID()] = request{m.sent, r}
 	if r.Kind == cancel {
 		delete(m.pending, r.requestID())
 	}

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"encoding/binary"
 	"maps"
 	"math/rand/v2"
 	"strconv"
@@ -115,7 +116,7 @@ func FuzzMessages(f *testing.F) {
 		all = Message{Kind: kind, Owner: 7, ID: uint64(kind), Number: -3, Key: "key", Value: "value"}.appendTo(all)
 	}
 	f.Add(all)
-	f.Add(bytes.Repeat([]byte{1}, headerSize))
+	f.Add(bytes.Repeat([]byte{1}, binary.Size(header{})))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		h := NewStore()
 		b, r, again := h.Branch(func(Message) {}), bytes.NewReader(input), []byte{}

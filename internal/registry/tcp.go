@@ -30,14 +30,10 @@ type Network struct {
 }
 
 func (n Network) connector(self core.Name, secret []byte, remote bool, join func(net.Conn, oob.ConnID)) *inet.Connector {
-	host := btl.Host{
-		Self: self, Logger: n.Logger, Timeout: n.Timeout, Distributed: remote,
-		Secret: func(context.Context, uint64) ([]byte, error) { return secret, nil },
-	}
-	return inet.NewConnector(host, "registry", func(_ context.Context, conn net.Conn, id oob.ConnID, _ bool) error {
+	host := btl.Host{Self: self, Logger: n.Logger, Timeout: n.Timeout, Distributed: remote}
+	return inet.NewConnectorWithSecret(host, "registry", secret, func(conn net.Conn, id oob.ConnID) {
 		watchHost(conn.(*net.TCPConn), n.Timeout)
 		join(conn, id)
-		return nil
 	})
 }
 
@@ -74,7 +70,7 @@ func (n Network) Connect(ctx context.Context, u URI) (*Hub, error) {
 // A Listener serves a hub to each client that proves it knows the secret.
 type Listener struct {
 	URI        URI
-	connector    *inet.Connector
+	connector  *inet.Connector
 	disconnect context.CancelFunc
 	clients    sync.WaitGroup
 }

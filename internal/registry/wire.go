@@ -52,10 +52,7 @@ func (k Kind) changes() bool { return k <= Divide }
 
 func (k Kind) isRequest() bool { return k <= leave }
 
-// A Message is a request or an answer. Its layout is little-endian:
-//
-//	0      1       9    17       25           27             31
-//	| kind | owner | id | number | key length | value length | key... | value...
+// A Message is a request or an answer. It is sent as a little-endian [header], the key and the value.
 type Message struct {
 	Kind       Kind
 	Owner, ID  uint64
@@ -63,37 +60,36 @@ type Message struct {
 	Key, Value string
 }
 
-const headerSize = 31
+// A header is the fixed part of a Message, in the order of its layout.
+type header struct {
+	Kind      Kind
+	Owner, ID uint64
+	Number    int64
+	KeyLen    uint16
+	ValueLen  uint32
+}
 
 var errDamaged = errors.New("a damaged registry message")
 
 func (m Message) appendTo(b []byte) []byte {
-	b = append(b, byte(m.Kind))
-	b = binary.LittleEndian.AppendUint64(b, m.Owner)
-	b = binary.LittleEndian.AppendUint64(b, m.ID)
-	b = binary.LittleEndian.AppendUint64(b, uint64(m.Number))
-	b = binary.LittleEndian.AppendUint16(b, uint16(len(m.Key)))
-	b = binary.LittleEndian.AppendUint32(b, uint32(len(m.Value)))
+	h := header{m.Kind, m.Owner, m.ID, m.Number, uint16(len(m.Key)), uint32(len(m.Value))}
+	b, _ = binary.Append(b, binary.LittleEndian, h) // a header has a fixed size
 	return append(append(b, m.Key...), m.Value...)
 }
 
 func readMessage(r io.Reader) (Message, error) {
-	var h [headerSize]byte
-	if _, err := io.ReadFull(r, h[:]); err != nil {
+	var h header
+	if err := binary.Read(r, binary.LittleEndian, &h); err != nil {
 		return Message{}, err
 	}
-	kind, keyLen, valueLen := Kind(h[0]), uint32(binary.LittleEndian.Uint16(h[25:])), binary.LittleEndian.Uint32(h[27:])
-	if kind < publish || kind > unreachable || keyLen > MaxKey || valueLen > MaxValue {
+	if h.Kind < publish || h.Kind > unreachable || h.KeyLen > MaxKey || h.ValueLen > MaxValue {
 		return Message{}, errDamaged
 	}
-	text := make([]byte, keyLen+valueLen)
+	text := make([]byte, uint32(h.KeyLen)+h.ValueLen)
 	if _, err := io.ReadFull(r, text); err != nil {
 		return Message{}, err
 	}
-	return Message{
-		Kind: kind, Owner: binary.LittleEndian.Uint64(h[1:]), ID: binary.LittleEndian.Uint64(h[9:]),
-		Number: int64(binary.LittleEndian.Uint64(h[17:])), Key: string(text[:keyLen]), Value: string(text[keyLen:]),
-	}, nil
+	return Message{h.Kind, h.Owner, h.ID, h.Number, string(text[:h.KeyLen]), string(text[h.KeyLen:])}, nil
 }
 
 // A requestID identifies a request among those of all owners.

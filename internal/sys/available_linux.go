@@ -3,7 +3,6 @@ package sys
 import (
 	"io/fs"
 	"os"
-	"path"
 	"strconv"
 	"strings"
 )
@@ -13,33 +12,26 @@ func Available() uint64 { return min(Memory(), available(os.DirFS("/"))) }
 
 // A controller names the files of one version of the memory cgroup.
 type controller struct {
-	root, limit, usage string
-	cache              [2]string // in memory.stat: what the kernel would drop first
+	limit, usage string
+	cache        [2]string // in memory.stat: what the kernel would drop first
 }
 
 // controllers are filed under their names in /proc/self/cgroup.
 var controllers = map[string]controller{
-	"":       {"sys/fs/cgroup", "memory.max", "memory.current", [2]string{"active_file", "inactive_file"}},
-	"memory": {"sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", [2]string{"total_active_file", "total_inactive_file"}},
+	"":       {"memory.max", "memory.current", [2]string{"active_file", "inactive_file"}},
+	"memory": {"memory.limit_in_bytes", "memory.usage_in_bytes", [2]string{"total_active_file", "total_inactive_file"}},
 }
 
 func available(root fs.FS) uint64 {
-	read := func(name ...string) string {
-		text, _ := fs.ReadFile(root, path.Join(name...)) // a missing file sets no limit
-		return strings.TrimSpace(string(text))
-	}
 	least := ^uint64(0)
-	if info := read("proc/meminfo"); info != "" {
+	if info := ReadText(root, "proc/meminfo"); info != "" {
 		least = (figure(info, "MemAvailable:") + figure(info, "SwapFree:")) << 10
 	}
-	for line := range strings.Lines(read("proc/self/cgroup")) {
-		_, line, _ = strings.Cut(strings.TrimSpace(line), ":")
-		name, group, _ := strings.Cut(line, ":")
-		c, known := controllers[name]
-		for dir := path.Join(c.root, group); known && strings.HasPrefix(dir, c.root); dir = path.Dir(dir) {
-			if limit, err := strconv.ParseUint(read(dir, c.limit), 10, 64); err == nil {
-				used, _ := strconv.ParseUint(read(dir, c.usage), 10, 64)
-				stat := read(dir, "memory.stat")
+	for name, c := range controllers {
+		for _, dir := range Cgroups(root, name) {
+			if limit, err := strconv.ParseUint(ReadText(root, dir, c.limit), 10, 64); err == nil {
+				used, _ := strconv.ParseUint(ReadText(root, dir, c.usage), 10, 64)
+				stat := ReadText(root, dir, "memory.stat")
 				used -= min(used, figure(stat, c.cache[0])+figure(stat, c.cache[1]))
 				least = min(least, limit-min(limit, used))
 			}

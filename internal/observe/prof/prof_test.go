@@ -3,7 +3,6 @@ package prof
 import (
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -138,10 +137,10 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		var sum Count
-		for _, flow := range slices.Collect(totals.Flows()) {
-			require.Less(t, uint(flow.From), uint(totals.Ranks()))
-			require.Less(t, uint(flow.To), uint(totals.Ranks()))
-			sum = sum.plus(flow.Count)
+		for pair, count := range totals.Pairs() {
+			require.Less(t, uint(pair.From), uint(totals.Ranks()))
+			require.Less(t, uint(pair.To), uint(totals.Ranks()))
+			sum = sum.plus(count)
 		}
 		require.Equal(t, totals.sum, sum)
 		require.LessOrEqual(t, totals.Ranks(), MaxRanks)

@@ -35,8 +35,7 @@ type record struct {
 
 var errCutShort = errors.New(`the counts stop before "# COLLECTIVES": the file has been cut short`)
 
-// Read adds the given kinds of traffic from a file. An error starts with name and the line number, and leaves t
-// unusable.
+// Read adds the given kinds of traffic from a file. An error has name and the line, and leaves t unusable.
 func (t *Totals) Read(name string, from io.Reader, kinds Kind) error {
 	lines := bufio.NewScanner(from)
 	lines.Buffer(nil, maxLine)

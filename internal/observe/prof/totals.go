@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"maps"
 	"slices"
 	"strconv"
 	"text/tabwriter"
@@ -67,32 +68,25 @@ func (c Count) plus(d Count) Count { return Count{c.Bytes + d.Bytes, c.Messages 
 // Ranks is one more than the highest rank that any line has named.
 func (t *Totals) Ranks() int { return t.ranks }
 
-// Flows yields each pair that has traffic, in no order.
-func (t *Totals) Flows() iter.Seq[Flow] {
-	return func(yield func(Flow) bool) {
-		for pair, count := range t.pairs {
-			if !yield(Flow{pair, count}) {
-				return
-			}
-		}
-	}
-}
+// Pairs yields each pair that has traffic, in no order.
+func (t *Totals) Pairs() iter.Seq2[Pair, Count] { return maps.All(t.pairs) }
 
 // WriteTable writes the busiest pairs, at most top of them, and the sum of all.
 func (t *Totals) WriteTable(w io.Writer, by Measure, top int) error {
-	flows := slices.SortedFunc(t.Flows(), func(a, b Flow) int {
-		return cmp.Or(cmp.Compare(by.Of(b.Count), by.Of(a.Count)), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
+	pairs := slices.SortedFunc(maps.Keys(t.pairs), func(a, b Pair) int {
+		return cmp.Or(cmp.Compare(by.Of(t.pairs[b]), by.Of(t.pairs[a])), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
 	})
-	flows = flows[:min(top, len(flows))]
+	pairs = pairs[:min(top, len(pairs))]
 	out := bufio.NewWriter(w)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintf(table, "from\tto\tbytes\tmessages\tmean size\tshare of %s\t\n", by)
-	for _, f := range flows {
+	for _, pair := range pairs {
+		f := Flow{pair, t.pairs[pair]}
 		share := 100 * float64(by.Of(f.Count)) / float64(max(by.Of(t.sum), 1))
 		fmt.Fprintf(table, "%d\t%d\t%d\t%d\t%d\t%.1f%%\t\n", f.From, f.To, f.Bytes, f.Messages, f.Bytes/max(f.Messages, 1), share)
 	}
 	_ = table.Flush() // out keeps the error
-	fmt.Fprintf(out, "%d of %d pairs among %d ranks; in all %d bytes in %d messages\n", len(flows), len(t.pairs), t.ranks, t.sum.Bytes, t.sum.Messages)
+	fmt.Fprintf(out, "%d of %d pairs among %d ranks; in all %d bytes in %d messages\n", len(pairs), len(t.pairs), t.ranks, t.sum.Bytes, t.sum.Messages)
 	return out.Flush()
 }
 

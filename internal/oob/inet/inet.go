@@ -43,6 +43,15 @@ func NewConnector(host btl.Host, service string, join func(context.Context, net.
 	}
 }
 
+// NewConnectorWithSecret is NewConnector for a service with a secret of its own, which every peer shares.
+func NewConnectorWithSecret(host btl.Host, service string, secret []byte, join func(net.Conn, oob.ConnID)) *Connector {
+	host.Secret = func(context.Context, uint64) ([]byte, error) { return secret, nil }
+	return NewConnector(host, service, func(_ context.Context, conn net.Conn, id oob.ConnID, _ bool) error {
+		join(conn, id)
+		return nil
+	})
+}
+
 // Listen starts to accept connections, and returns the record to publish.
 func (c *Connector) Listen(params param.Values, rails int) ([]byte, error) {
 	c.filter, c.rails = interfacesParam.Get(params), rails

@@ -10,10 +10,10 @@ import (
 	"github.com/volley/volley/bench/report"
 )
 
-// sizePlace is logarithmic, with the empty message one step before the shortest.
+// sizePlace returns a size's position on the logarithmic axis. Size 0 goes one step before size 1.
 func sizePlace(size int) float64 { return math.Log2(max(float64(size), 0.5)) }
 
-// sizeTicks marks the powers of two among sorted sizes, and names as many as have room.
+// sizeTicks marks the powers of two within sorted sizes, and labels as many as fit.
 func sizeTicks(sizes []int) (ticks plot.ConstantTicks) {
 	const mostNames = 8
 	least, most := sizes[0], sizes[len(sizes)-1]
@@ -37,8 +37,7 @@ func sizeTicks(sizes []int) (ticks plot.ConstantTicks) {
 	return ticks
 }
 
-// scaleFigures gives an axis, which has the range of its data, a logarithmic scale if that is wide
-// and has no zero. Otherwise it starts at zero.
+// scaleFigures makes an axis logarithmic if its data has a wide range and no zero. Otherwise the axis starts at zero.
 func scaleFigures(axis *plot.Axis, linear bool) {
 	const wide, tiny = 20, 1e-9
 	var ticker plot.Ticker = plot.DefaultTicks{}

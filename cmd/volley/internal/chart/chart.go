@@ -15,7 +15,7 @@ import (
 	"github.com/volley/volley/bench/report"
 )
 
-// The most that stays readable.
+// Limits that keep a chart readable.
 const (
 	maxSeries = 16 // in a panel
 	maxPanels = 16
@@ -46,8 +46,8 @@ type panel struct {
 // A series is one column of one run.
 type series struct {
 	label, column string
-	color, dashes int   // the places of its label and its column among all
-	repeat        int   // how many before it in the panel have both
+	color, dashes int   // the indexes of its label and of its column
+	repeat        int   // how many earlier series in the panel have the same label and column
 	sizes         []int // nil if the run has none
 	values        []float64
 }
@@ -97,7 +97,8 @@ func (c *Chart) add(run report.Run, unit string, s series) error {
 		return fmt.Errorf("%q has %d sizes, and the limit is %d", s.label, len(run.Rows), maxPoints)
 	}
 	for _, row := range run.Rows {
-		if s.values = append(s.values, row.Values[s.column]); row.Size != nil {
+		s.values = append(s.values, row.Values[s.column])
+		if row.Size != nil {
 			s.sizes = append(s.sizes, *row.Size)
 		}
 	}
@@ -112,13 +113,14 @@ func (c *Chart) add(run report.Run, unit string, s series) error {
 			s.repeat++
 		}
 	}
-	if p.series = append(p.series, s); len(p.series) > maxSeries || len(c.panels) > maxPanels {
+	p.series = append(p.series, s)
+	if len(p.series) > maxSeries || len(c.panels) > maxPanels {
 		return fmt.Errorf("a plot takes %d benchmarks, and %d lines for each: give fewer runs or columns", maxPanels, maxSeries)
 	}
 	return nil
 }
 
-// subjects gives the names of the benchmarks whose titles, in OSU's tables or ours, do not spell them.
+// subjects maps a table's title, OSU's or volley's, to the benchmark's name where the two differ.
 var subjects = map[string]string{
 	"bandwidth": "bw", "bi-directional bandwidth": "bibw", "multiple bandwidth / message rate": "mbw_mr",
 	"multi": "multi_lat", "multi-threaded": "latency_mt", "broadcast": "bcast",
@@ -127,7 +129,7 @@ var subjects = map[string]string{
 	"fetch_and_op": "fop_latency", "fetchadd": "fop_latency", "compare_and_swap": "cas_latency", "compareswap": "cas_latency",
 }
 
-// subjectOf names a run's benchmark as `volley bench` does, so that a table meets its like in JSON.
+// subjectOf returns the `volley bench` name of a run's benchmark, so that tables and JSON share a panel.
 func subjectOf(run report.Run) string {
 	title := strings.TrimSuffix(strings.ToLower(run.Title), " latency")
 	for _, variant := range []string{"one sided ", "cuda ", "rocm ", "openacc "} {
@@ -149,7 +151,7 @@ func (c *Chart) Write(w io.Writer, format string) error {
 		return err
 	}
 	whole := draw.New(canvas)
-	whole.SetColor(paper) // an SVG is otherwise transparent, and unreadable on a dark page
+	whole.SetColor(background) // an SVG is otherwise transparent, and unreadable on a dark page
 	whole.Fill(whole.Path())
 	for i, p := range c.panels {
 		drawing, err := p.plot(c.Options)
@@ -162,7 +164,7 @@ func (c *Chart) Write(w io.Writer, format string) error {
 	return err
 }
 
-// printable makes text from a file or a user fit for a drawing.
+// printable shortens text from a file or a user, and replaces the characters that cannot be drawn.
 func printable(text string) string {
 	return fmt.Sprintf("%.*s", maxText, strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {

@@ -16,9 +16,9 @@ import (
 )
 
 var (
-	paper, gridInk = color.White, color.Gray{Y: 210}
-	// These stay apart for the colour-blind, and the glyphs do in print.
-	inks = []color.RGBA{
+	background, gridColor = color.White, color.Gray{Y: 210}
+	// Colour-blind readers can tell these colours apart, and the glyphs tell series apart in print.
+	palette = []color.RGBA{
 		{0, 114, 178, 255}, {213, 94, 0, 255}, {0, 158, 115, 255}, {204, 121, 167, 255},
 		{230, 159, 0, 255}, {86, 180, 233, 255}, {0, 0, 0, 255},
 	}
@@ -46,7 +46,8 @@ func (p *panel) plot(options Options) (*plot.Plot, error) {
 		sizes = append(sizes, s.sizes...)
 	}
 	slices.Sort(sizes)
-	if sizes = slices.Compact(sizes); len(sizes) > 1 {
+	sizes = slices.Compact(sizes)
+	if len(sizes) > 1 {
 		return drawing, p.drawLines(drawing, sizes, options.Linear)
 	}
 	if p.sized {
@@ -62,7 +63,8 @@ func (p *panel) names() (axis string, names []string) {
 		unit = "µs"
 	}
 	oneColumn := !slices.ContainsFunc(p.series, func(s series) bool { return s.column != column })
-	if axis = unit; oneColumn {
+	axis = unit
+	if oneColumn {
 		axis = fmt.Sprintf("%s (%s)", column, unit)
 	}
 	for _, s := range p.series {
@@ -80,7 +82,7 @@ func (p *panel) names() (axis string, names []string) {
 
 func (p *panel) drawLines(drawing *plot.Plot, sizes []int, linear bool) error {
 	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = gridInk, gridInk
+	grid.Vertical.Color, grid.Horizontal.Color = gridColor, gridColor
 	drawing.Add(grid)
 	axis, names := p.names()
 	for i, s := range p.series {
@@ -93,7 +95,7 @@ func (p *panel) drawLines(drawing *plot.Plot, sizes []int, linear bool) error {
 		if err != nil {
 			return err
 		}
-		line.Color, line.Dashes, line.Width = inks[s.color%len(inks)], dashes[s.dashes%len(dashes)], 1.4
+		line.Color, line.Dashes, line.Width = palette[s.color%len(palette)], dashes[s.dashes%len(dashes)], 1.4
 		marks.Color, marks.Shape, marks.Radius = line.Color, glyphs[(s.color+s.repeat)%len(glyphs)], 2.3
 		drawing.Add(line, marks)
 		drawing.Legend.Add(names[i], line, marks)
@@ -106,7 +108,8 @@ func (p *panel) drawLines(drawing *plot.Plot, sizes []int, linear bool) error {
 	// The legend takes a corner that the lines leave free.
 	values, legend := p.series[0].values, &drawing.Legend
 	legend.Top, legend.Left = !level, values[0] <= values[len(values)-1]
-	if legend.Padding, legend.ThumbnailWidth = 2, 28; legend.Left {
+	legend.Padding, legend.ThumbnailWidth = 2, 28
+	if legend.Left {
 		legend.XOffs = 8
 	}
 	return nil
@@ -120,7 +123,7 @@ func (p *panel) drawBars(drawing *plot.Plot) error {
 		if err != nil {
 			return err
 		}
-		bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Width = true, float64(len(p.series)-1-i), inks[s.color%len(inks)], 0
+		bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Width = true, float64(len(p.series)-1-i), palette[s.color%len(palette)], 0
 		drawing.Add(bar)
 		figures.XYs = append(figures.XYs, plotter.XY{X: s.values[0], Y: bar.XMin})
 		figures.Labels = append(figures.Labels, " "+figureText(s.values[0]))

@@ -1,4 +1,4 @@
-// Package checkup looks for the settings of a machine that make volley slow, or keep it from RDMA.
+// Package checkup looks for machine settings that make volley slow, or that prevent RDMA.
 package checkup
 
 // A Finding is the state of one thing.

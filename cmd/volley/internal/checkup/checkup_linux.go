@@ -5,35 +5,27 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"path"
 	"runtime"
 	"strconv"
-	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/volley/volley/internal/sys"
 )
 
 // Run examines this machine, as this process sees it. The program's main must call RunProbeIfAsked.
 func Run() []Finding {
 	m := machine{os.DirFS("/")}
-	var locked unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &locked) // cannot fail
-	ports := m.rdmaPorts(func(device string) error { return unix.Access("/"+device, unix.R_OK|unix.W_OK) })
-	findings := []Finding{m.cpus(runtime.NumCPU()), m.crossMemory(probeCrossMemory()), lockedMemory(locked.Cur, len(ports) > 0)}
+	ports := m.rdmaPorts(func(device string) error { return sys.MayReadWrite("/" + device) })
+	findings := []Finding{m.cpus(runtime.NumCPU()), m.crossMemory(probeCrossMemory()), lockedMemory(sys.LockLimit(), len(ports) > 0)}
 	if len(ports) == 0 {
 		ports = []Finding{{Name: "RDMA ports", State: "none"}}
 	}
 	return append(findings, ports...)
 }
 
-// A machine is the root of its files.
+// A machine is examined through its root file system.
 type machine struct{ fs.FS }
 
-// read returns "" for a file that is missing, or that the kernel will not show.
-func (m machine) read(name ...string) string {
-	text, _ := fs.ReadFile(m, path.Join(name...))
-	return strings.TrimSpace(string(text))
-}
+func (m machine) read(name ...string) string { return sys.ReadText(m, name...) }
 
 func (m machine) cpus(usable int) Finding {
 	f := Finding{Name: "CPUs", State: fmt.Sprintf("%d, with no quota", usable)}
@@ -51,23 +43,17 @@ func (m machine) cpus(usable int) Finding {
 // cpuQuota returns the least number of CPUs that this process's cgroup, or one above it, may use.
 func (m machine) cpuQuota() float64 {
 	least := math.Inf(1)
-	for line := range strings.Lines(m.read("proc/self/cgroup")) {
-		_, line, _ = strings.Cut(strings.TrimSpace(line), ":")
-		controllers, group, _ := strings.Cut(line, ":")
-		root, limit := "sys/fs/cgroup", func(dir string) string { return m.read(dir, "cpu.max") }
-		if strings.Contains(","+controllers+",", ",cpu,") { // version 1
-			root, limit = root+"/cpu", func(dir string) string {
-				return m.read(dir, "cpu.cfs_quota_us") + " " + m.read(dir, "cpu.cfs_period_us")
-			}
-		} else if controllers != "" {
-			continue
+	lowerTo := func(limit string) {
+		var quota, period int
+		if _, err := fmt.Sscan(limit, &quota, &period); err == nil && quota > 0 && period > 0 {
+			least = min(least, float64(quota)/float64(period))
 		}
-		for dir := path.Join(root, group); strings.HasPrefix(dir, root); dir = path.Dir(dir) {
-			var quota, period int
-			if _, err := fmt.Sscan(limit(dir), &quota, &period); err == nil && quota > 0 && period > 0 {
-				least = min(least, float64(quota)/float64(period))
-			}
-		}
+	}
+	for _, dir := range sys.Cgroups(m, "") {
+		lowerTo(m.read(dir, "cpu.max"))
+	}
+	for _, dir := range sys.Cgroups(m, "cpu") {
+		lowerTo(m.read(dir, "cpu.cfs_quota_us") + " " + m.read(dir, "cpu.cfs_period_us"))
 	}
 	return least
 }
@@ -86,11 +72,11 @@ func (m machine) crossMemory(refusal error) Finding {
 	return f
 }
 
-func lockedMemory(limit uint64, hasRDMA bool) Finding {
-	if limit == unix.RLIM_INFINITY {
+func lockedMemory(limit int, hasRDMA bool) Finding {
+	if limit == math.MaxInt {
 		return Finding{Name: "locked memory", State: "unlimited"}
 	}
-	f := Finding{Name: "locked memory", State: strconv.FormatUint(limit>>10, 10) + " KiB"}
+	f := Finding{Name: "locked memory", State: strconv.Itoa(limit>>10) + " KiB"}
 	if !hasRDMA {
 		f.State += ", which matters only to RDMA"
 		return f

@@ -2,6 +2,7 @@ package checkup
 
 import (
 	"io/fs"
+	"math"
 	"testing"
 	"testing/fstest"
 
@@ -55,7 +56,7 @@ func TestARefusalOfCrossMemoryAccessNamesItsCause(t *testing.T) {
 func TestLockedMemoryMattersOnlyToRDMA(t *testing.T) {
 	assert.Contains(t, lockedMemory(64<<10, true).Advice, "ulimit -l")
 	assert.Empty(t, lockedMemory(64<<10, false).Advice)
-	assert.Empty(t, lockedMemory(unix.RLIM_INFINITY, true).Advice)
+	assert.Empty(t, lockedMemory(math.MaxInt, true).Advice)
 }
 
 func TestRDMAPorts(t *testing.T) {

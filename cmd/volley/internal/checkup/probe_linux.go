@@ -8,19 +8,18 @@ import (
 	"os/exec"
 	"strconv"
 	"time"
-	"unsafe"
 
-	"golang.org/x/sys/unix"
+	"github.com/volley/volley/internal/sys"
 )
 
-// probeName is the probe's argv[0], by which it knows its part.
+// probeName is the argv[0] that tells this program to act as the probe.
 const probeName = "volley-probe"
 
 // target is what the probe reads. It is global so that it does not move.
-var target byte
+var target [1]byte
 
-// probeCrossMemory has a child read this process's memory. The kernel judges that as it does two
-// ranks, since in neither case is the reader the other's ancestor.
+// probeCrossMemory has a child process read this one's memory. The kernel applies the same rule as between two ranks,
+// since in neither case is the reader an ancestor of the target.
 func probeCrossMemory() error {
 	self, err := os.Executable()
 	if err != nil {
@@ -28,7 +27,7 @@ func probeCrossMemory() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	probe := exec.CommandContext(ctx, self, fmt.Sprint(uintptr(unsafe.Pointer(&target))))
+	probe := exec.CommandContext(ctx, self, fmt.Sprint(sys.Address(target[:])))
 	probe.Args[0] = probeName
 	refusal, err := probe.Output()
 	if len(refusal) > 0 {
@@ -44,9 +43,7 @@ func RunProbeIfAsked() {
 	}
 	address, err := strconv.ParseUint(os.Args[1], 10, 64)
 	if err == nil {
-		here := unix.Iovec{Base: &target}
-		here.SetLen(1)
-		_, err = unix.ProcessVMReadv(os.Getppid(), []unix.Iovec{here}, []unix.RemoteIovec{{Base: uintptr(address), Len: 1}}, 0)
+		err = sys.ReadProcessMemory(os.Getppid(), uintptr(address), target[:])
 	}
 	if err != nil {
 		fmt.Print(err)

@@ -9,10 +9,10 @@ import (
 	"strings"
 )
 
-// rdmaPorts describes the ports in sysfs, so it serves a build without libibverbs too. mayOpen
-// says why this user cannot open a device file.
+// rdmaPorts describes the RDMA ports. It reads sysfs, so it works in a build without libibverbs. mayOpen returns an
+// error if this user cannot open a device file.
 func (m machine) rdmaPorts(mayOpen func(device string) error) (findings []Finding) {
-	dirs, _ := fs.Glob(m, "sys/class/infiniband/*/ports/*") // the pattern is sound
+	dirs, _ := fs.Glob(m, "sys/class/infiniband/*/ports/*") // the pattern is valid
 	for _, dir := range dirs {
 		device := strings.Split(dir, "/")[3]
 		_, state, _ := strings.Cut(m.read(dir, "state"), ": ") // "4: ACTIVE"
@@ -40,7 +40,7 @@ func (m machine) rdmaPorts(mayOpen func(device string) error) (findings []Findin
 }
 
 func (m machine) deviceFile(device string) string {
-	names, _ := fs.Glob(m, "sys/class/infiniband_verbs/*/ibdev") // the pattern is sound
+	names, _ := fs.Glob(m, "sys/class/infiniband_verbs/*/ibdev") // the pattern is valid
 	for _, name := range names {
 		if m.read(name) == device {
 			return "dev/infiniband/" + path.Base(path.Dir(name))
@@ -55,7 +55,7 @@ func (m machine) gids(port, layer string) (lines []string) {
 	for i := range entries {
 		index := strconv.Itoa(i)
 		gid, err := netip.ParseAddr(m.read(port, "gids", index))
-		if raw := gid.As16(); err != nil || [8]byte(raw[8:]) == [8]byte{} { // a spare one may have its subnet's prefix
+		if raw := gid.As16(); err != nil || [8]byte(raw[8:]) == [8]byte{} { // an unused entry may still have its subnet's prefix
 			continue
 		}
 		line := fmt.Sprintf("GID %d: %v", i, gid.Unmap())

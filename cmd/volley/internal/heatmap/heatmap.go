@@ -69,9 +69,9 @@ type grid struct {
 
 func newGrid(totals *prof.Totals, of prof.Measure) *grid {
 	g := &grid{ranks: totals.Ranks(), block: (totals.Ranks() + mostCells - 1) / mostCells, cells: map[prof.Pair]uint64{}}
-	for f := range totals.Flows() {
-		if amount := of.Of(f.Count); amount > 0 {
-			g.cells[prof.Pair{From: f.From - f.From%g.block, To: f.To - f.To%g.block}] += amount
+	for pair, count := range totals.Pairs() {
+		if amount := of.Of(count); amount > 0 {
+			g.cells[prof.Pair{From: pair.From - pair.From%g.block, To: pair.To - pair.To%g.block}] += amount
 		}
 	}
 	return g
@@ -79,7 +79,8 @@ func newGrid(totals *prof.Totals, of prof.Measure) *grid {
 
 func (g *grid) plot(title string) *plot.Plot {
 	p := plot.New()
-	if p.Title.Text, p.Title.Padding = title, margin; g.block > 1 {
+	p.Title.Text, p.Title.Padding = title, margin
+	if g.block > 1 {
 		p.Title.Text += fmt.Sprintf(", summed over blocks of %d ranks", g.block)
 	}
 	p.X.Label.Text, p.Y.Label.Text = "receiver", "sender"

@@ -41,10 +41,11 @@ func (t *Tracer) attach(pids []int, sizes map[string]uint32) error {
 			return err
 		}
 	}
-	// A thread may start another before the iterator has come to it.
+	// Repeat, because a thread may start another before the iterator reaches it.
 	for adopted := int64(1); adopted > 0; {
 		var err error
-		if adopted, err = iterate(t.objects.AdoptThreads); err != nil {
+		adopted, err = iterate(t.objects.AdoptThreads)
+		if err != nil {
 			return err
 		}
 	}
@@ -57,7 +58,7 @@ func (t *Tracer) Wait(ctx context.Context) {
 	for _, process := range t.processes {
 		stop := context.AfterFunc(ctx, func() { _ = process.SetReadDeadline(time.Unix(1, 0)) })
 		raw, _ := process.SyscallConn()      // fails only on a nil file
-		_ = raw.Read(func(fd uintptr) bool { // and this at the deadline
+		_ = raw.Read(func(fd uintptr) bool { // fails only at the deadline
 			for {
 				n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
 				if !errors.Is(err, unix.EINTR) {

@@ -14,14 +14,14 @@ const (
 	mostFindings = 3 // of each kind
 )
 
-// A suspect is a kind of delay.
-type suspect struct {
-	measure func(Subject) uint64 // zero for a subject that it spared
+// A cause is a kind of delay.
+type cause struct {
+	measure func(Subject) uint64 // zero for a subject that was not affected
 	explain func(Subject) string
 }
 
-// suspects are in the order of what one event can cost.
-var suspects = []suspect{
+// causes are sorted by what one event can cost.
+var causes = []cause{
 	{
 		func(s Subject) uint64 { return s.Retransmits },
 		func(s Subject) string {
@@ -36,9 +36,9 @@ var suspects = []suspect{
 			return uint64(s.LongestWait)
 		},
 		func(s Subject) string {
-			text := fmt.Sprintf("waited for a CPU up to %s at once, and %s in all", brief(s.LongestWait), brief(s.Waited))
+			text := fmt.Sprintf("waited for a CPU up to %s at once, and %s in all", formatDuration(s.LongestWait), formatDuration(s.Waited))
 			if rivals := s.worstRivals(); len(rivals) > 0 {
-				text += fmt.Sprintf(", %s of it behind %s", brief(s.Rivals[rivals[0]].Time), rivals[0])
+				text += fmt.Sprintf(", %s of it behind %s", formatDuration(s.Rivals[rivals[0]].Time), rivals[0])
 			}
 			return text
 		},
@@ -49,9 +49,9 @@ var suspects = []suspect{
 	},
 }
 
-// findings returns a line for each of the subjects that each suspect hit hardest.
+// findings returns, for each cause, a line for each of the subjects that it delayed most.
 func (r Report) findings() (lines []string) {
-	for _, kind := range suspects {
+	for _, kind := range causes {
 		hit := slices.DeleteFunc(slices.Clone(r.Subjects), func(s Subject) bool { return kind.measure(s) == 0 })
 		slices.SortStableFunc(hit, func(a, b Subject) int { return cmp.Compare(kind.measure(b), kind.measure(a)) })
 		for _, s := range hit[:min(len(hit), mostFindings)] {
@@ -62,7 +62,7 @@ func (r Report) findings() (lines []string) {
 		}
 	}
 	if lines == nil && len(r.Subjects) > 0 {
-		return []string{"no retransmit, no major page fault, and no wait for a CPU of " + brief(notableWait)}
+		return []string{"no retransmit, no major page fault, and no wait for a CPU of " + formatDuration(notableWait)}
 	}
 	return lines
 }

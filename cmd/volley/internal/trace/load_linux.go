@@ -21,8 +21,8 @@ var sendingCalls = []int{
 	unix.SYS_SENDFILE, unix.SYS_SHUTDOWN,
 }
 
-// load does without package rlimit, whose init would make bpf calls at every start of volley. The
-// kernels that can run these programs do not count maps as locked memory.
+// load avoids package rlimit, whose init would make bpf calls whenever volley starts. The kernels that can run these
+// programs do not count maps as locked memory.
 func load(objects *bpfObjects, launching bool, sizes map[string]uint32) error {
 	if err := errors.Join(checkPrivilege(), checkBTF()); err != nil {
 		return err
@@ -71,7 +71,7 @@ func checkPrivilege() error {
 	return fmt.Errorf("tracing needs root, or CAP_BPF and CAP_PERFMON; this process lacks %s", strings.Join(missing, " and "))
 }
 
-// checkPermitted loads an empty program. The loader's own probes would take a refusal for a missing feature.
+// checkPermitted loads an empty program. The library's own probes would report a refusal as a missing feature.
 func checkPermitted() error {
 	empty, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.RawTracepoint, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()}})
 	if errors.Is(err, unix.EPERM) {

@@ -34,7 +34,7 @@ func (r Report) Print(w io.Writer) error {
 	}
 	r.printTable(&out)
 	if len(r.Subjects) > 0 {
-		fmt.Fprintf(&out, "\nWhat could have made a message slow, in %s of tracing:\n", brief(r.Elapsed))
+		fmt.Fprintf(&out, "\nWhat could have made a message slow, in %s of tracing:\n", formatDuration(r.Elapsed))
 	}
 	for _, finding := range r.findings() {
 		fmt.Fprintf(&out, "  %s\n", finding)
@@ -54,7 +54,7 @@ func (r Report) printTable(w io.Writer) {
 		for _, count := range s.Syscalls {
 			syscalls += count
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t\n", s.Name, brief(s.Ran), brief(s.Waited), brief(s.LongestWait),
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t\n", s.Name, formatDuration(s.Ran), formatDuration(s.Waited), formatDuration(s.LongestWait),
 			s.Preemptions, s.Yields, s.Migrations, s.Faults, s.MajorFaults, syscalls, s.Retransmits)
 	}
 	_ = table.Flush() // to memory
@@ -74,7 +74,7 @@ func (s Subject) printWaits(w io.Writer) {
 	}
 	fmt.Fprintln(w, "  waits for a CPU")
 	for i := first; i <= last; i++ {
-		label := "< " + brief(time.Microsecond<<i)
+		label := "< " + formatDuration(time.Microsecond<<i)
 		if i == len(s.Waits)-1 {
 			label = "longer"
 		}
@@ -83,7 +83,7 @@ func (s Subject) printWaits(w io.Writer) {
 	}
 }
 
-// worstRivals returns the rivals' descriptions, dearest first.
+// worstRivals returns the rivals' descriptions, sorted by the delay that they caused, longest first.
 func (s Subject) worstRivals() []string {
 	return slices.SortedFunc(maps.Keys(s.Rivals), func(a, b string) int {
 		return cmp.Or(cmp.Compare(s.Rivals[b].Time, s.Rivals[a].Time), cmp.Compare(a, b))
@@ -99,12 +99,12 @@ func (s Subject) printRivals(w io.Writer) {
 	rest := Delay{s.Waited, s.Preemptions}
 	for i, rival := range s.worstRivals() {
 		if delay := s.Rivals[rival]; i < mostRivals {
-			fmt.Fprintf(w, row, brief(delay.Time), delay.Preemptions, rival)
+			fmt.Fprintf(w, row, formatDuration(delay.Time), delay.Preemptions, rival)
 			rest = Delay{rest.Time - delay.Time, rest.Preemptions - delay.Preemptions}
 		}
 	}
 	if rest.Time > 0 || rest.Preemptions > 0 {
-		fmt.Fprintf(w, row, brief(rest.Time), rest.Preemptions, "others")
+		fmt.Fprintf(w, row, formatDuration(rest.Time), rest.Preemptions, "others")
 	}
 }
 
@@ -112,10 +112,8 @@ func (s Subject) printSyscalls(w io.Writer) {
 	names := slices.SortedFunc(maps.Keys(s.Syscalls), func(a, b string) int {
 		return cmp.Or(cmp.Compare(s.Syscalls[b], s.Syscalls[a]), cmp.Compare(a, b))
 	})
-	var (
-		counts []string
-		rest   uint64
-	)
+	var counts []string
+	var rest uint64
 	for i, name := range names {
 		if i < mostSyscalls {
 			counts = append(counts, fmt.Sprint(name, " ", s.Syscalls[name]))
@@ -129,8 +127,8 @@ func (s Subject) printSyscalls(w io.Writer) {
 	fmt.Fprintf(w, "  system calls: %s\n", cmp.Or(strings.Join(counts, ", "), "none"))
 }
 
-// brief gives a time to three digits, or in whole seconds.
-func brief(d time.Duration) string {
+// formatDuration formats a time with three significant digits, or in whole seconds.
+func formatDuration(d time.Duration) string {
 	value := float64(d)
 	for _, unit := range []string{"ns", "µs", "ms", "s"} {
 		if value < 999.5 {

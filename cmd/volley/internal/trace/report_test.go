@@ -58,6 +58,6 @@ func TestFindingsNameTheWorstFew(t *testing.T) {
 
 func TestBrief(t *testing.T) {
 	for d, want := range map[time.Duration]string{0: "0ns", 999: "999ns", 999_499: "999µs", 999_500: "1ms", 12_345_678: "12.3ms"} {
-		assert.Equal(t, want, brief(d))
+		assert.Equal(t, want, formatDuration(d))
 	}
 }

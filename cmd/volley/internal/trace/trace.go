@@ -1,4 +1,4 @@
-// Package trace has the kernel count what delays a job's ranks, through the eBPF programs in bpf/.
+// Package trace counts what delays a job's ranks, with the eBPF programs in bpf/.
 package trace
 
 import "time"
@@ -10,8 +10,8 @@ type Target struct {
 	Name string // such as "rank 0"
 	PID  int
 
-	// InnerPID, unless zero, is the real program behind a wrapper, by the id that it knows itself by.
-	// The rest of the wrapper's work is then left out.
+	// InnerPID, unless zero, is the pid of the real program behind a wrapper, in that program's own pid namespace. The
+	// wrapper's own work is then left out.
 	InnerPID int
 }
 
@@ -42,8 +42,8 @@ type Subject struct {
 	Syscalls map[string]uint64
 }
 
-// A Delay is what one rival for a CPU cost.
+// A Delay is the cost of one rival, which is a process that held a CPU that the subject wanted.
 type Delay struct {
-	Time        time.Duration // that it ran while the subject waited
+	Time        time.Duration // how long it ran while the subject waited
 	Preemptions uint64
 }

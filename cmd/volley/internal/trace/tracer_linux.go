@@ -23,7 +23,7 @@ type Tracer struct {
 	processes []*os.File // a pidfd for each process attached to
 }
 
-// ForJob traces the grandchildren that this process has from now on, as the ranks of launch.Run are.
+// ForJob traces this process's future grandchildren, which is what the ranks of launch.Run are.
 func ForJob() (*Tracer, error) {
 	t := &Tracer{launching: true}
 	if err := t.start(nil); err != nil {
@@ -35,11 +35,11 @@ func ForJob() (*Tracer, error) {
 
 func (t *Tracer) programs() []*ebpf.Program {
 	o := &t.objects
-	// A socket's end must be seen before its beginning can be.
+	// OnSocketEnd is attached first, so that no socket is tracked whose end could be missed.
 	return []*ebpf.Program{o.OnSocketEnd, o.OnRetransmit, o.OnSyscall, o.OnSwitch, o.OnWakeup, o.OnFirstWakeup, o.OnExit, o.OnExec, o.OnFork}
 }
 
-// start loads the programs and hooks them in. Sizes replaces the limits of some maps.
+// start loads the programs and attaches them. sizes overrides the sizes of some maps.
 func (t *Tracer) start(sizes map[string]uint32) error {
 	if err := load(&t.objects, t.launching, sizes); err != nil {
 		return err
@@ -65,11 +65,11 @@ func (t *Tracer) Stop(targets []Target) (Report, error) {
 	if _, err := iterate(t.objects.SettleThreads); err != nil {
 		return Report{}, err
 	}
-	book, err := readLedger(&t.objects)
+	counts, err := readSnapshot(&t.objects)
 	if err != nil {
 		return Report{}, fmt.Errorf("cannot read the counts: %w", err)
 	}
-	report := book.report(targets, t.launching)
+	report := counts.report(targets, t.launching)
 	gaps, err := t.gaps()
 	report.Elapsed, report.Gaps = elapsed, append(report.Gaps, gaps...)
 	return report, err
@@ -107,7 +107,7 @@ func (t *Tracer) gaps() (gaps []string, err error) {
 	return gaps, nil
 }
 
-// unhook closes the hooks together, since the kernel may wait for every CPU at each.
+// unhook closes the hooks concurrently, since the kernel may wait for every CPU on each close.
 func (t *Tracer) unhook() {
 	var closing sync.WaitGroup
 	for _, hook := range t.hooks {

@@ -40,14 +40,14 @@ func TestFullMapsAreReported(t *testing.T) {
 }
 
 func TestAReusedPIDGoesToTheLaterRank(t *testing.T) {
-	book := ledger{accounts: map[uint32]bpfAccount{
+	counts := snapshot{accounts: map[uint32]bpfAccount{
 		1: {Pid: 7, OwnPid: 7, Yields: 100},
 		2: {Parent: 1, Pid: 7, OwnPid: 7, Yields: 1},
 		3: {Pid: 7, OwnPid: 7, Yields: 100},
 		4: {Parent: 3, Pid: 7, OwnPid: 7, Yields: 2},
 		5: {Parent: 4, Pid: 8, OwnPid: 8, Yields: 3},
 	}}
-	subjects := book.report([]Target{{PID: 7}, {PID: 7}}, true).Subjects
+	subjects := counts.report([]Target{{PID: 7}, {PID: 7}}, true).Subjects
 	require.Len(t, subjects, 2)
 	assert.EqualValues(t, 1, subjects[0].Yields)
 	assert.EqualValues(t, 5, subjects[1].Yields)

@@ -1,5 +1,4 @@
-// Package agree is fault-tolerant agreement, as a state machine with no I/O and no clock. Any member may fail at any
-// time.
+// Package agree is agreement among members that may fail at any time, as a state machine with no I/O and no clock.
 //
 // Values are merged up a tree. The root's proposal goes down, acknowledgements come up, and then the decision goes
 // down. The tree skips members that are gone, and its root is the lowest member that remains.
@@ -124,7 +123,7 @@ func (a *Agreement) advance() {
 		children = a.children(children, 0)
 	}
 	if a.root == none {
-		if !a.poll(children, stamp{Ask, 0}, stamp{Join, 0}) {
+		if all := a.poll(children, stamp{Ask, 0}, stamp{Join, 0}); !all {
 			return
 		}
 		if parent != a.me {
@@ -135,8 +134,8 @@ func (a *Agreement) advance() {
 	if parent == a.me {
 		a.root = max(a.root, a.me)
 	}
-	switch {
-	case !a.poll(children, stamp{Propose, a.root}, stamp{Hold, a.root}):
+	switch all := a.poll(children, stamp{Propose, a.root}, stamp{Hold, a.root}); {
+	case !all:
 	case parent != a.me:
 		a.tell(parent, stamp{Hold, a.root})
 	default:

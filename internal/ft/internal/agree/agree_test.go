@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/internal/ft/internal/sim"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // simulate runs one agreement, whose messages cross as bytes. nil says that the sender has decided
@@ -81,11 +82,14 @@ func simulate(size, radix int, seed uint64, kills sim.Kills) (*sim.Net[[]byte], 
 
 func TestEveryPairOfKillPoints(t *testing.T) {
 	const most = 17
-	runs := 0
-	for size := 1; size <= 5; size++ {
+	runs, largest, seeds := 0, 4, 1
+	if testenv.Long() {
+		largest, seeds = 5, 3
+	}
+	for size := 1; size <= largest; size++ {
 		for _, radix := range []int{1, 2, 4} {
 			for kills := range sim.EveryPair(size, most) {
-				for range 3 {
+				for range seeds {
 					runs++
 					net, err := simulate(size, radix, uint64(runs), kills)
 					if err != nil {
@@ -102,7 +106,11 @@ func TestEveryPairOfKillPoints(t *testing.T) {
 
 func TestRandomSchedules(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	for size, runs := range map[int]int{7: 3000, 30: 300, 200: 10, 1000: 3} {
+	runsBySize := map[int]int{7: 600, 30: 60, 200: 3, 1000: 1}
+	if testenv.Long() {
+		runsBySize = map[int]int{7: 3000, 30: 300, 200: 10, 1000: 3}
+	}
+	for size, runs := range runsBySize {
 		for run := range uint64(runs) {
 			radix, kills := 2+random.IntN(3), sim.RandomKills(random, size, 16)
 			_, err := simulate(size, radix, run, kills)

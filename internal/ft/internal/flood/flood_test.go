@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/internal/ft/internal/sim"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 type message struct {
@@ -77,7 +78,11 @@ func TestEveryPairOfKillPoints(t *testing.T) {
 
 func TestRandomSchedules(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
-	for size, runs := range map[int]int{9: 2000, 40: 100, 1000: 2} {
+	runsBySize := map[int]int{9: 400, 40: 20, 200: 1}
+	if testenv.Long() {
+		runsBySize = map[int]int{9: 2000, 40: 100, 1000: 2}
+	}
+	for size, runs := range runsBySize {
 		for run := range uint64(runs) {
 			kills := sim.RandomKills(random, size, 20)
 			_, err := simulate(size, random.IntN(size), run, kills)

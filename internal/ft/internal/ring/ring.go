@@ -74,7 +74,7 @@ func (r *Ring) Answer(member, successor int) {
 // Closed records that a member has left without failing. The job may be ending, so its successor is watched only from
 // the next tick.
 func (r *Ring) Closed(member int) {
-	if r.drop(member) {
+	if wasWatched := r.drop(member); wasWatched {
 		r.ending = true
 	}
 }
@@ -97,7 +97,7 @@ func (r *Ring) judge(member int) {
 
 // Failed records that a member has failed, or is gone and will be judged by others.
 func (r *Ring) Failed(member int) {
-	if r.drop(member) && len(r.watched) == 0 {
+	if wasWatched := r.drop(member); wasWatched && len(r.watched) == 0 {
 		r.widen(1)
 	}
 }

@@ -1,4 +1,4 @@
-// Which threads are traced, and on whose account.
+// Which threads are traced, and which account each one is counted in.
 #pragma once
 
 #include "maps.h"
@@ -15,7 +15,7 @@ static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
 	return (void *)pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
 }
 
-// visible_pid returns the id that the tracer knows a task's process by, or zero.
+// visible_pid returns the pid of a task's process in the tracer's pid namespace, or zero.
 static __always_inline __u32 visible_pid(struct task_struct *task)
 {
 	if (!tracer_level)
@@ -32,7 +32,7 @@ static __always_inline void read_name(__u8 name[16], struct task_struct *task)
 	bpf_core_read_str(name, 16, &task->group_leader->comm);
 }
 
-// open_account returns parent if there is no room.
+// open_account returns a new account, or parent if the map is full.
 static __always_inline __u32 open_account(struct task_struct *task, __u32 parent)
 {
 	__u32 number = __sync_fetch_and_add(&last_account, 1) + 1;
@@ -105,7 +105,7 @@ int on_exec(__u64 *args)
 	return 0;
 }
 
-// A parent may hear of an exit before the thread has left its CPU.
+// A parent may learn of an exit before the thread has left its CPU.
 SEC("tp_btf/sched_process_exit")
 int on_exit(__u64 *args)
 {

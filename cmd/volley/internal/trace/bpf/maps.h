@@ -82,10 +82,10 @@ HASH(calls, struct call, __u64, 1 << 19, BPF_F_NO_PREALLOC);
 // The scheduler adds several of these with interrupts off, when the kernel cannot get more memory.
 HASH(delays, struct rivalry, struct delay, 1 << 17, 0);
 
-// A TCP socket's address, to the account that last sent on it.
+// Maps a TCP socket's address to the account that last sent on it.
 HASH(sockets, __u64, __u32, 1 << 16, BPF_F_NO_PREALLOC);
 
-// A pid to attach to, to its account once it has one. Go sets the size.
+// Maps each wanted pid to its account, once it has one. Go sets the size.
 HASH(wanted, __u32, __u32, 1, 0);
 
 struct {

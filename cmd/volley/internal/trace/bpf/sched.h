@@ -20,8 +20,8 @@ static __always_inline struct delay *delay_by(struct thread *thread, struct hold
 	return entry(&delays, &key, &lost.delays);
 }
 
-// blame divides a wait among those who had the CPU meanwhile, as far back as its history goes. What
-// takes a CPU from a thread is often not what keeps it.
+// blame divides a wait among the tasks that held the CPU during it, as far back as the CPU's history goes. The task
+// that preempts a thread is often not the one that then keeps the CPU.
 static __always_inline void blame(struct thread *thread, __u64 from, __u64 until)
 {
 	__u32 zero = 0;
@@ -66,13 +66,13 @@ static __always_inline void arrive(struct thread *thread, __u64 now)
 	if (bucket < WAIT_BUCKETS)
 		add(account->waits[bucket], 1);
 	add(account->waited, wait);
-	// Whoever displaces a longer wait puts it back.
+	// If this has overwritten a longer wait, write that one back.
 	for (int tries = 0; tries < 3 && wait > account->longest_wait; tries++)
 		wait = __sync_lock_test_and_set(&account->longest_wait, wait);
 	blame(thread, from, now);
 }
 
-// displace notes that a thread which could go on has lost its CPU.
+// displace records that a runnable thread has lost its CPU.
 static __always_inline void displace(struct task_struct *task, struct thread *thread, struct holder *by, bool in_kernel)
 {
 	struct account *account = account_of(thread);

@@ -23,23 +23,21 @@ const (
 	holderIdle
 )
 
-// A ledger is a copy of the kernel's maps. bpf/maps.h describes them.
-type ledger struct {
+// A snapshot is a copy of the eBPF maps, which bpf/maps.h describes.
+type snapshot struct {
 	accounts map[uint32]bpfAccount
 	delays   map[bpfRivalry]bpfDelay
 	calls    map[bpfCall]uint64
 }
 
-func readLedger(objects *bpfObjects) (l ledger, err error) {
-	err = errors.Join(readMap(objects.Accounts, &l.accounts), readMap(objects.Delays, &l.delays), readMap(objects.Calls, &l.calls))
-	return l, err
+func readSnapshot(objects *bpfObjects) (snap snapshot, err error) {
+	err = errors.Join(readMap(objects.Accounts, &snap.accounts), readMap(objects.Delays, &snap.delays), readMap(objects.Calls, &snap.calls))
+	return snap, err
 }
 
 func readMap[K comparable, V any](from *ebpf.Map, to *map[K]V) error {
-	var (
-		key   K
-		value V
-	)
+	var key K
+	var value V
 	*to = map[K]V{}
 	entries := from.Iterate()
 	for entries.Next(&key, &value) {
@@ -48,16 +46,16 @@ func readMap[K comparable, V any](from *ebpf.Map, to *map[K]V) error {
 	return entries.Err()
 }
 
-func (l ledger) report(targets []Target, launched bool) (r Report) {
-	numbers := slices.Sorted(maps.Keys(l.accounts)) // so parents come first
+func (snap snapshot) report(targets []Target, launched bool) (r Report) {
+	numbers := slices.Sorted(maps.Keys(snap.accounts)) // so parents come first
 	owners := map[uint32]*Subject{}
 	var subjects []*Subject
-	for i, number := range l.find(targets, numbers, launched) {
+	for i, number := range snap.find(targets, numbers, launched) {
 		if number == 0 {
 			r.Gaps = append(r.Gaps, targets[i].Name+" was not seen")
 			continue
 		}
-		account := l.accounts[number]
+		account := snap.accounts[number]
 		owners[number] = &Subject{
 			Name: targets[i].Name, PID: int(account.Pid), Program: unix.ByteSliceToString(account.Name[:]),
 			Rivals: map[string]Delay{}, Syscalls: map[string]uint64{},
@@ -66,18 +64,18 @@ func (l ledger) report(targets []Target, launched bool) (r Report) {
 	}
 	for _, number := range numbers {
 		if owners[number] == nil {
-			owners[number] = owners[l.accounts[number].Parent]
+			owners[number] = owners[snap.accounts[number].Parent]
 		}
 		if s := owners[number]; s != nil {
-			s.add(l.accounts[number])
+			s.add(snap.accounts[number])
 		}
 	}
-	for call, count := range l.calls {
+	for call, count := range snap.calls {
 		if s := owners[call.Account]; s != nil {
 			s.Syscalls[syscallName(call.Number)] += count
 		}
 	}
-	for rivalry, delay := range l.delays {
+	for rivalry, delay := range snap.delays {
 		if s := owners[rivalry.Account]; s != nil {
 			rival := describe(rivalry, s, owners[rivalry.Holder.Account])
 			sum := s.Rivals[rival]
@@ -90,14 +88,15 @@ func (l ledger) report(targets []Target, launched bool) (r Report) {
 	return r
 }
 
-// find returns the account where each target's figures begin, or zero. For a rank that is the last
-// program that its process ran. Targets that had the same pid must be in the order of starting.
-func (l ledger) find(targets []Target, numbers []uint32, launched bool) (found []uint32) {
+// find returns the number of each target's first account, or zero. For a rank, that is the account of the last program
+// that its process ran. Targets with the same pid must be in the order in which they started.
+func (snap snapshot) find(targets []Target, numbers []uint32, launched bool) (found []uint32) {
 	type member struct{ root, ownPID uint32 }
 	roots, rootOf, latest := map[int][]uint32{}, map[uint32]uint32{}, map[member]uint32{}
 	for _, number := range numbers {
-		account := l.accounts[number]
-		if rootOf[number] = rootOf[account.Parent]; account.Parent == 0 {
+		account := snap.accounts[number]
+		rootOf[number] = rootOf[account.Parent]
+		if account.Parent == 0 {
 			rootOf[number] = number
 			roots[int(account.Pid)] = append(roots[int(account.Pid)], number)
 		}
@@ -133,7 +132,7 @@ func (s *Subject) add(a bpfAccount) {
 	s.Retransmits += a.Retransmits
 }
 
-// describe names the holder of a CPU that victim wanted. Owner is nil unless the holder is reported on too.
+// describe names the holder of a CPU that victim waited for. owner is nil unless the holder is in the report too.
 func describe(rivalry bpfRivalry, victim, owner *Subject) string {
 	holder := rivalry.Holder
 	name := unix.ByteSliceToString(holder.Name[:])

@@ -18,26 +18,26 @@ const module = "github.com/volley/volley"
 //go:embed c
 var sources embed.FS
 
-// A contestant is a library, set up one way.
-type contestant struct {
+// A library is volley or an MPI, in one configuration.
+type library struct {
 	name    string
 	program string
-	// launcher returns what starts a group's ranks, or nil to stay out of it.
+	// launcher returns the command that starts a group's ranks, or nil to skip the group.
 	launcher  func(g group) []string
-	oneThread bool // it collapses with more threads than cores, and would take minutes to show it
+	oneThread bool // skip cases with many threads, which would take it minutes
 }
 
-// A field is all that has been built. Volley is its first contestant.
-type field struct {
-	dir, floor  string
-	contestants []contestant
+// A suite is all the programs that have been built. Its first library is volley.
+type suite struct {
+	dir, floor string
+	libraries  []library
 }
 
-func (f *field) build(ctx context.Context, compilers []string) error {
+func (f *suite) build(ctx context.Context, compilers []string) error {
 	if err := os.CopyFS(f.dir, sources); err != nil {
 		return err
 	}
-	f.contestants = []contestant{{name: "volley", program: filepath.Join(f.dir, "ranks"), launcher: func(g group) []string {
+	f.libraries = []library{{name: "volley", program: filepath.Join(f.dir, "ranks"), launcher: func(g group) []string {
 		return []string{filepath.Join(f.dir, "volley"), "run", "-n", strconv.Itoa(g.ranks), "--bind-to", g.binding(), "--param", "btl=" + g.transport}
 	}}}
 	for _, compiler := range compilers {
@@ -53,14 +53,14 @@ func (f *field) build(ctx context.Context, compilers []string) error {
 	return err
 }
 
-// addMPI takes the launcher that is named like the compiler, and lies beside it.
-func (f *field) addMPI(ctx context.Context, compiler string) error {
+// addMPI builds the C program with compiler. It uses the mpiexec in the same directory, with the same suffix.
+func (f *suite) addMPI(ctx context.Context, compiler string) error {
 	compiler, err := exec.LookPath(compiler)
 	if err != nil {
 		return err
 	}
 	dir, file := filepath.Split(compiler)
-	mpiexec, program := dir+strings.Replace(file, "mpicc", "mpiexec", 1), filepath.Join(f.dir, fmt.Sprint("mpi", len(f.contestants)))
+	mpiexec, program := dir+strings.Replace(file, "mpicc", "mpiexec", 1), filepath.Join(f.dir, fmt.Sprint("mpi", len(f.libraries)))
 	if _, err := output(ctx, compiler, "-O2", "-pthread", filepath.Join(f.dir, "c", "ranks.c"), "-o", program); err != nil {
 		return err
 	}
@@ -69,17 +69,17 @@ func (f *field) addMPI(ctx context.Context, compiler string) error {
 		return err
 	}
 	name = strings.TrimSpace(name)
-	if slices.ContainsFunc(f.contestants, func(c contestant) bool { return c.name == name }) {
-		name += fmt.Sprintf(" (%d)", len(f.contestants))
+	if slices.ContainsFunc(f.libraries, func(c library) bool { return c.name == name }) {
+		name += fmt.Sprintf(" (%d)", len(f.libraries))
 	}
 	if !strings.HasPrefix(name, "Open MPI") {
-		f.contestants = append(f.contestants, contestant{name: name, program: program, launcher: otherMPI(mpiexec, strings.HasPrefix(name, "MPICH"))})
+		f.libraries = append(f.libraries, library{name: name, program: program, launcher: otherMPI(mpiexec, strings.HasPrefix(name, "MPICH"))})
 		return nil
 	}
-	f.contestants = append(f.contestants, contestant{name: name, program: program, launcher: openMPI(mpiexec, false)})
+	f.libraries = append(f.libraries, library{name: name, program: program, launcher: openMPI(mpiexec, false)})
 	parts, err := output(ctx, dir+strings.Replace(strings.TrimSuffix(file, ".openmpi"), "mpicc", "ompi_info", 1), "--parsable")
 	if strings.Contains(parts, "mca:pml:ucx:") {
-		f.contestants = append(f.contestants, contestant{name: name + " with UCX", program: program, launcher: openMPI(mpiexec, true), oneThread: true})
+		f.libraries = append(f.libraries, library{name: name + " with UCX", program: program, launcher: openMPI(mpiexec, true), oneThread: true})
 	}
 	return err
 }
@@ -108,8 +108,8 @@ func openMPI(mpiexec string, ucx bool) func(group) []string {
 	}
 }
 
-// otherMPI has no portable way to choose TCP. It stays out of a crowd too, since MPICH never
-// yields the CPU, and takes minutes to lose.
+// otherMPI skips the TCP groups, since there is no portable way to choose TCP. It also skips oversubscribed ones, which
+// take minutes because MPICH never yields the CPU.
 func otherMPI(mpiexec string, hydra bool) func(group) []string {
 	return func(g group) []string {
 		if g.transport == "tcp" || g.ranks > max(runtime.NumCPU(), 2) || g.name == "threads" {

@@ -5,36 +5,35 @@ import (
 	"github.com/volley/volley/internal/sys/race"
 )
 
-// A shape is how many lanes a rank has, and what each of them needs.
-type shape struct {
-	lanes      int
+// A workerPlan is how many workers a rank has, and which buffers each needs.
+type workerPlan struct {
+	workers    int
 	send, recv bufferPlan
 }
 
-// A bufferPlan serves the messages of an iteration with as many buffers, or with one for all.
+// A bufferPlan gives each message of an iteration its own buffer, or one buffer to all of them.
 type bufferPlan struct{ messages, buffers int }
 
-// shape shares one buffer over a window as OSU does, except where the contents matter: to a check,
-// or to the race detector.
-func (s *sweep) shape(leads bool) shape {
-	sh := shape{lanes: s.crew.receivers, send: bufferPlan{s.window, 1}, recv: bufferPlan{s.window, 1}}
+// plan uses one buffer for a whole window, as OSU does, unless the data is checked or the race detector is on.
+func (s *sweep) plan(leads bool) workerPlan {
+	p := workerPlan{workers: s.threadCounts.receivers, send: bufferPlan{s.window, 1}, recv: bufferPlan{s.window, 1}}
 	if s.check {
-		sh.send.buffers = s.window
+		p.send.buffers = s.window
 	}
 	if s.check || race.Enabled {
-		sh.recv.buffers = s.window
+		p.recv.buffers = s.window
 	}
 	if leads {
-		sh.lanes = s.crew.senders
+		p.workers = s.threadCounts.senders
 	}
 	switch {
 	case s.traffic.duplex:
-	case leads != (s.traffic.reach == reads):
-		sh.recv = bufferPlan{}
+	case leads != (s.traffic.accessKind == reads):
+		p.recv = bufferPlan{}
 	default:
-		sh.send = bufferPlan{}
+		p.send = bufferPlan{}
 	}
-	return sh
+	return p
 }
 
 // minBuffer is two cache lines, so that no two buffers share one.
@@ -43,7 +42,7 @@ const minBuffer = 128
 // buffers says where a rank's buffers come from. They last as long as the rank.
 type buffers struct {
 	source    func(size int) ([]byte, error) // nil for Go's heap
-	sourceErr error                          // its first; the buffers are then not to be measured
+	sourceErr error                          // the first error from source; the benchmark must then not run
 }
 
 // newBuffer returns a buffer with every page touched.
@@ -61,8 +60,8 @@ func (b *buffers) newBuffer(size int) (buf []byte) {
 func (s *sweep) bufferSize() int { return max(s.sizes.largest(), minBuffer) }
 
 func (s *sweep) memory(leads bool) int {
-	sh := s.shape(leads)
-	return sh.lanes * (sh.send.buffers + sh.recv.buffers) * s.bufferSize()
+	p := s.plan(leads)
+	return p.workers * (p.send.buffers + p.recv.buffers) * s.bufferSize()
 }
 
 // allocate returns a buffer for each message.
@@ -78,26 +77,26 @@ func (p bufferPlan) allocate(from *buffers, size int) [][]byte {
 	return buffers
 }
 
-func (s *sweep) newLanes(j *job) []*lane {
+func (s *sweep) newWorkers(j *job) []*worker {
 	rank, pairs := j.world.Rank(), j.world.Size()/2
 	leads, step := rank < pairs, s.traffic.follow
 	if leads {
 		step = s.traffic.lead
 	}
-	sh := s.shape(leads)
-	lanes := make([]*lane, sh.lanes)
-	for i := range lanes {
-		lanes[i] = &lane{
+	p := s.plan(leads)
+	workers := make([]*worker, p.workers)
+	for i := range workers {
+		workers[i] = &worker{
 			comm: j.world, peer: (rank + pairs) % (2 * pairs),
-			index: i, stride: sh.lanes, tags: s.crew.senders * s.crew.receivers,
+			index: i, stride: p.workers, tags: s.threadCounts.senders * s.threadCounts.receivers,
 			step: step, clock: j.clock,
-			send: sh.send.allocate(&j.buffers, s.bufferSize()), recv: sh.recv.allocate(&j.buffers, s.bufferSize()),
-			requests: make([]volley.Request, sh.send.messages+sh.recv.messages),
+			send: p.send.allocate(&j.buffers, s.bufferSize()), recv: p.recv.allocate(&j.buffers, s.bufferSize()),
+			requests: make([]volley.Request, p.send.messages+p.recv.messages),
 			check:    s.check, sample: s.tail && leads,
 		}
 		if leads {
-			lanes[i].silence = s.silence
+			workers[i].silence = s.silence
 		}
 	}
-	return lanes
+	return workers
 }
