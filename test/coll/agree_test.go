@@ -126,7 +126,8 @@ func TestRecoveryOnAnIntercommunicator(t *testing.T) {
 			assert.ErrorIs(t, err, volley.ErrProcFailed)
 			assert.EqualValues(t, 0b1001, flags)
 			assert.Equal(t, dead, worldRanks(comms[rank].Failed()))
-			if comms[rank], err = comms[rank].Shrink(j.ctx); err != nil {
+			comms[rank], err = comms[rank].Shrink(j.ctx)
+			if err != nil {
 				return err
 			}
 			assert.Equal(t, [][]int{sides[rank%2], sides[1-rank%2]}, [][]int{worldRanks(comms[rank].Group()), worldRanks(comms[rank].RemoteGroup())})
@@ -198,7 +199,8 @@ func TestSurvivorsAgreeWhateverFails(t *testing.T) {
 				}
 				histories := make([][]string, n)
 				j.each(func(rank int) (err error) {
-					if histories[rank], err = survive(j.ctx, j.world(rank), n-len(dead)); slices.Contains(dead, rank) && errors.Is(err, volley.ErrClosed) {
+					histories[rank], err = survive(j.ctx, j.world(rank), n-len(dead))
+					if slices.Contains(dead, rank) && errors.Is(err, volley.ErrClosed) {
 						return nil
 					}
 					return errors.Join(err, j.processes[rank].Close())

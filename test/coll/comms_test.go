@@ -149,7 +149,8 @@ func TestAttributes(t *testing.T) {
 	errBusy := errors.New("busy")
 	for key := range 3 {
 		c.SetAttr(key, closer(func() error {
-			if closed = append(closed, key); len(closed) == 2 {
+			closed = append(closed, key)
+			if len(closed) == 2 {
 				return errBusy
 			}
 			return c.Barrier(j.ctx)

@@ -101,7 +101,8 @@ func TestStrangersAreIntroduced(t *testing.T) {
 				bridge = ac[i]
 				fallthrough
 			default:
-				if side, err = ab[i].Merge(all.ctx, i >= 2); err != nil {
+				side, err = ab[i].Merge(all.ctx, i >= 2)
+				if err != nil {
 					return err
 				}
 			}
@@ -240,7 +241,8 @@ func TestBadAddressesDoNoHarm(t *testing.T) {
 	port, stale := server.openPort(0), server.openPort(0)
 	require.NoError(t, stale.Close())
 	wrongSecret := []byte(port.Address())
-	if wrongSecret[30] = 'A'; string(wrongSecret) == port.Address() {
+	wrongSecret[30] = 'A'
+	if string(wrongSecret) == port.Address() {
 		wrongSecret[30] = 'B'
 	}
 	for address, cause := range map[string]error{
@@ -377,18 +379,18 @@ func TestConcurrentMeetingsAndPartings(t *testing.T) {
 	onSetups(t, func(t *testing.T, s setup) {
 		server, client := s.startApart(t, 2), s.startApart(t, 2)
 		both, ports := server.and(client), []*volley.Port{server.openPort(0), server.openPort(0)}
-		lanes := [][]*volley.Comm{both.dup(), both.dup()}
+		duplicates := [][]*volley.Comm{both.dup(), both.dup()}
 		both.each(func(i int) error {
 			errs := make(chan error)
-			for lane, port := range ports {
+			for which, port := range ports {
 				go func() {
 					var err error
 					for round := 0; round < 10*rounds(3) && err == nil; round++ {
 						var c *volley.Comm
 						if i < 2 {
-							c, err = lanes[lane][i].Accept(both.ctx, 0, port)
+							c, err = duplicates[which][i].Accept(both.ctx, 0, port)
 						} else {
-							c, err = lanes[lane][i].Connect(both.ctx, 0, port.Address())
+							c, err = duplicates[which][i].Connect(both.ctx, 0, port.Address())
 						}
 						if err == nil {
 							err = errors.Join(greetAll(both.ctx, c), c.Disconnect(both.ctx))

@@ -1,6 +1,7 @@
 package coll_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,9 +15,11 @@ import (
 // commute, and 12 bytes divide none of the algorithms' thresholds.
 type element struct{ a, b, tally uint32 }
 
+func (e element) then(f element) element { return element{e.a * f.a, e.b*f.a + f.b, e.tally + f.tally} }
+
 func compose(acc, in []element) {
 	for i, e := range in {
-		acc[i] = element{acc[i].a * e.a, acc[i].b*e.a + e.b, acc[i].tally + e.tally}
+		acc[i] = acc[i].then(e)
 	}
 }
 
@@ -40,28 +43,40 @@ func drawTrial(random *rand.Rand, c *volley.Comm, most int) trial {
 	return t
 }
 
-// data is what a rank contributes, from its element first on.
+func contribution(seed uint32, rank, index int) element {
+	x := (seed + uint32(rank)*0x85ebca6b + uint32(index)) * 0x9e3779b1
+	return element{x | 1, x>>7 ^ x, 1}
+}
+
+// data is what a rank contributes, from its element first on. Nothing else can see the new slice, so the
+// race detector need not watch this loop, nor that of reduced.
+//
+//go:norace
 func (t trial) data(rank, first, n int) []element {
 	elements := make([]element, n)
 	for i := range elements {
-		x := (t.seed + uint32(rank)*0x85ebca6b + uint32(first+i)) * 0x9e3779b1
-		elements[i] = element{x | 1, x>>7 ^ x, 1}
+		elements[i] = contribution(t.seed, rank, first+i)
 	}
 	return elements
 }
 
 // reduced is the serial reduction of the ranks below end.
+//
+//go:norace
 func (t trial) reduced(end, first, n int) []element {
 	acc := t.data(0, first, n)
 	for rank := 1; rank < end; rank++ {
-		compose(acc, t.data(rank, first, n))
+		for i := range acc {
+			acc[i] = acc[i].then(contribution(t.seed, rank, first+i))
+		}
 	}
 	return acc
 }
 
 func (t trial) even() []int { return slices.Repeat([]int{t.n}, t.size) }
 
-func (t trial) gathered(counts []int) (all []element) {
+func (t trial) gathered(counts []int) []element {
+	all := make([]element, 0, sum(counts))
 	for rank, count := range counts {
 		all = append(all, t.data(rank, 0, count)...)
 	}
@@ -84,17 +99,24 @@ func bufferOf(contents []element) buffer {
 	return buffer{slices.Concat([]element{guard}, contents, []element{guard})}
 }
 
-func blank(n int) buffer { return bufferOf(make([]element, n)) }
+func blank(n int) buffer {
+	all := make([]element, n+2)
+	all[0], all[n+1] = guard, guard
+	return buffer{all}
+}
 
 func (b buffer) slice() []element { return b.all[1 : len(b.all)-1] }
 
 func (b buffer) holds(name string, want []element) error {
+	if b.all[0] == guard && b.all[len(b.all)-1] == guard && bytes.Equal(volley.Bytes(b.slice()), volley.Bytes(want)) {
+		return nil
+	}
 	for i, e := range bufferOf(want).all {
 		if b.all[i] != e {
 			return fmt.Errorf("%s[%d] of %d is %v, not %v", name, i-1, len(want), b.all[i], e)
 		}
 	}
-	return nil
+	return fmt.Errorf("%s has %d elements, not %d", name, len(b.slice()), len(want))
 }
 
 type pairwise = func(send, recv []element) error

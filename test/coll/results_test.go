@@ -15,10 +15,14 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
+// exhaustive reports whether this is the run that makes every repetition.
+func exhaustive() bool { return testenv.Long() && !race.Enabled && !testing.Short() }
+
 func rounds(count int) int {
-	if race.Enabled || testing.Short() {
+	if !exhaustive() {
 		return 1
 	}
 	return count
@@ -27,7 +31,8 @@ func rounds(count int) int {
 func TestCollectivesMatchTheModel(t *testing.T) {
 	onSetups(t, func(t *testing.T, s setup) {
 		for n := 1; n <= 17; n++ {
-			if race.Enabled && n > 5 && n%6 != 5 { // 11 and 17 stand for the larger sizes
+			// The size chooses the algorithm, whatever the transport. On all set-ups but one, 11 stands for the larger sizes.
+			if n > 5 && n != 11 && !exhaustive() && (s.name != setups[0].name || race.Enabled) {
 				continue
 			}
 			t.Run(fmt.Sprint(n), func(t *testing.T) {
@@ -42,7 +47,11 @@ func TestCollectivesMatchTheModel(t *testing.T) {
 func TestLongCollectivesMatchTheModel(t *testing.T) {
 	const long = 24_001
 	onSetups(t, func(t *testing.T, s setup) {
-		for _, n := range []int{2, 3, 4, 7, 9}[:1+rounds(4)] {
+		sizes := []int{2, 3, 4, 7, 9}
+		if !exhaustive() && (s.name != setups[0].name || race.Enabled) {
+			sizes = sizes[:2]
+		}
+		for _, n := range sizes {
 			t.Run(fmt.Sprint(n), func(t *testing.T) {
 				j := s.start(t, n)
 				j.each(func(rank int) error {
@@ -77,7 +86,8 @@ func TestCollectivesOnRandomSplits(t *testing.T) {
 				if err := runRandom(j.ctx, part, round, 1, 11); err != nil {
 					return err
 				}
-				if c = part; round%3 == 2 {
+				c = part
+				if round%3 == 2 {
 					c = j.world(rank)
 				}
 			}
@@ -189,11 +199,11 @@ func TestWildcardsNeverMatchACollective(t *testing.T) {
 func TestCollectivesOverlapOnDuplicates(t *testing.T) {
 	onSetups(t, func(t *testing.T, s setup) {
 		j := s.start(t, 5)
-		lanes := [][]*volley.Comm{j.dup(), j.dup(), j.dup()}
+		duplicates := [][]*volley.Comm{j.dup(), j.dup(), j.dup()}
 		j.each(func(rank int) error {
 			errs := make(chan error)
-			for seed, lane := range lanes {
-				go func() { errs <- runRandom(j.ctx, lane[rank], uint64(seed), rounds(3), 12) }()
+			for seed, comms := range duplicates {
+				go func() { errs <- runRandom(j.ctx, comms[rank], uint64(seed), rounds(3), 12) }()
 			}
 			return errors.Join(<-errs, <-errs, <-errs)
 		})

@@ -75,7 +75,8 @@ func (s setup) startOn(t *testing.T, hosts string, opts ...volley.Option) *job {
 	j.exchange, j.kill = exchange, func(rank int) { exchange.Kill(rank) }
 	j.each(func(rank int) (err error) {
 		own := volley.WithModex(exchange.Member(rank, hosts[rank:rank+1]))
-		if j.processes[rank], err = volley.Init(j.ctx, append(append(s.options(), opts...), own)...); err == nil {
+		j.processes[rank], err = volley.Init(j.ctx, append(append(s.options(), opts...), own)...)
+		if err == nil {
 			t.Cleanup(func() { assert.NoError(t, j.processes[rank].Close()) })
 		}
 		return err

@@ -81,7 +81,8 @@ func (p *port) Connect(_ context.Context, peer btl.Name, _ []byte) error {
 func (p *port) attach(peer btl.Name, plugs []*plug) (err error) {
 	p.host.Do(func() {
 		for _, l := range plugs {
-			if l.sink, err = p.host.Attach(peer, l); err == nil {
+			l.sink, err = p.host.Attach(peer, l)
+			if err == nil {
 				p.plugs = append(p.plugs, l)
 			} else {
 				l.Shutdown()
@@ -153,7 +154,8 @@ func (l *plug) accept(p parcel) bool {
 	}
 	delay := l.port.delays[l.index]
 	p.due = time.Now().Add(delay)
-	if l.inbox = append(l.inbox, p); delay == 0 {
+	l.inbox = append(l.inbox, p)
+	if delay == 0 {
 		l.port.host.Wake()
 	} else if len(l.inbox) == 1 {
 		time.AfterFunc(delay, l.port.host.Wake)

@@ -36,9 +36,14 @@ func TestCancelAnUnmatchedSend(t *testing.T) {
 func TestCancelKeepsTheNeighboursInOrder(t *testing.T) {
 	onPairs(t, func(t *testing.T, a, b end) {
 		// Together they exceed the budget, so a withdrawal that kept its credit would show.
-		sends := make([]volley.Request, scaled(3000))
+		const size = 1500
+		count := 3 * max(10, a.setup.budget()/size) / 2
+		if testing.Short() {
+			count = 60
+		}
+		sends := make([]volley.Request, count)
 		for n := range sends {
-			sends[n] = a.Issend(a.peer, 1, payload(n, 1500))
+			sends[n] = a.Issend(a.peer, 1, payload(n, size))
 		}
 		for n, r := range sends {
 			if n%10 != 0 {
@@ -51,7 +56,7 @@ func TestCancelKeepsTheNeighboursInOrder(t *testing.T) {
 			}
 		}
 		for n := 0; n < len(sends); n += 10 {
-			b.expect(1, n, 1500)
+			b.expect(1, n, size)
 			a.wait(sends[n])
 		}
 		nothingSent(a, b)
@@ -128,7 +133,8 @@ func TestCancelRacesWithArrival(t *testing.T) {
 				if err == nil {
 					err = verify(buf, status, volley.Status{Source: b.peer, Tag: 1, Len: len(buf)}, n)
 				} else if errors.Is(err, volley.ErrCanceled) {
-					if err = b.recv(1, n, len(buf)); bytes.Count(buf, []byte{0}) != len(buf) {
+					err = b.recv(1, n, len(buf))
+					if bytes.Count(buf, []byte{0}) != len(buf) {
 						err = fmt.Errorf("message %d went to a buffer that was handed back", n)
 					}
 				}
@@ -158,7 +164,8 @@ func TestContextsRaceWithTransfers(t *testing.T) {
 			for n := range count {
 				send, size := []func(context.Context, int, int, []byte) error{a.Send, a.Ssend}[n/2%2], alternating(n)
 				err := hurried(random, func(ctx context.Context) error { return send(ctx, a.peer, n, buf[:copy(buf, payload(n, size))]) })
-				if clear(buf[:size]); err == nil {
+				clear(buf[:size])
+				if err == nil {
 					sent = append(sent, n)
 				} else if !gaveUp(err) {
 					return err

@@ -141,7 +141,8 @@ func (m *model) cancelSend(i int) {
 	s := m.messages[i]
 	s.request.Cancel()
 	_, err := s.request.Wait(m.ctx)
-	if s.request = (volley.Request{}); s.sync || errors.Is(err, volley.ErrCanceled) {
+	s.request = volley.Request{}
+	if s.sync || errors.Is(err, volley.ErrCanceled) {
 		require.ErrorIs(m.t, err, volley.ErrCanceled)
 		take(&m.messages, i)
 	} else {

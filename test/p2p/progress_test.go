@@ -12,6 +12,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestSendsAdvanceWithoutCalls(t *testing.T) {
@@ -141,12 +142,13 @@ func TestOneProcessor(t *testing.T) {
 func TestOrderOverUnequalLinks(t *testing.T) {
 	t.Parallel()
 	count := 200_000
-	if race.Enabled || testing.Short() {
+	if race.Enabled || !testenv.Long() {
 		count = 70_000
 	}
 	sizes := make([]int, count)
 	for n := range sizes {
-		if sizes[n] = 8; n%500 == 499 {
+		sizes[n] = 8
+		if n%500 == 499 {
 			sizes[n] = 70_000
 		}
 	}

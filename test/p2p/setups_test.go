@@ -94,12 +94,12 @@ const small, large = 100, 300_000
 
 var bothSizes = []int{small, large}
 
-// scaled cuts a count down for slow builds and slow machines.
+// scaled cuts a count of repetitions down. Only the long run without the race detector makes them all.
 func scaled(count int) int {
 	switch {
 	case testing.Short():
 		return max(count/50, 2)
-	case race.Enabled:
+	case race.Enabled || !testenv.Long():
 		return max(count/10, 2)
 	}
 	return count

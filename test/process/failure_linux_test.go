@@ -11,13 +11,15 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 const patient = "VOLLEY_FAILURE_TIMEOUT=1h"
 
 // longTransfer lasts long enough for a signal to land in it.
 func longTransfer() int {
-	if race.Enabled || testing.Short() {
+	if race.Enabled || testing.Short() || !testenv.Long() {
 		return 16 << 20
 	}
 	return 64 << 20
@@ -89,12 +91,13 @@ func TestKillInMidTransfer(t *testing.T) {
 
 func TestKillInAStreamOfShortMessages(t *testing.T) {
 	onPaths(t, func(t *testing.T, p path) {
-		for _, orders := range [][2]string{{"stream", "drain"}, {"drain", "stream"}} {
+		for _, orders := range [][3]string{{"stream", "recv", "drain"}, {"drain", "send", "stream"}} {
 			t.Run(orders[0], func(t *testing.T) {
 				survivor, victim, bystander := trio(t, p)
 				victim.order(orders[0], survivor.number, 10_000)
-				survivor.order(orders[1], victim.number, 10_000)
-				time.Sleep(30 * time.Millisecond)
+				survivor.order(orders[1], victim.number, 10_000, 1000)
+				survivor.order(orders[2], victim.number, 10_000)
+				survivor.succeeds()
 				victim.kill()
 				survivor.fails(volley.ErrProcFailed)
 				carryOn(p, survivor, victim, bystander)
@@ -152,8 +155,8 @@ func TestWithdrawalFromAStoppedPeer(t *testing.T) {
 		a, stopped, _ := trio(t, p)
 		withdraw := func() {
 			stopped.stop()
-			a.order("send-briefly", stopped.number, 1<<20)
-			time.Sleep(150 * time.Millisecond)
+			a.do("send-until-deadline", stopped.number, 1<<20)
+			a.order("wait")
 		}
 		withdraw()
 		stopped.resume()
@@ -188,14 +191,16 @@ func TestCloseWithAStoppedPeer(t *testing.T) {
 				if fate == "stays stopped" {
 					timeout = "VOLLEY_FAILURE_TIMEOUT=300ms"
 				}
-				ranks := p.start(t, 2, timeout, "VOLLEY_EAGER_BUDGET=64MiB")
-				a, stopped := ranks[0], ranks[1]
-				a.do("send", 1, 8)
-				stopped.do("recv", 0, 8)
+				// The patient rank makes first contact, which may take longer than the short time-out.
+				l, env := newLauncher(t, 2), harness.Env(append([]string{"VOLLEY_EAGER_BUDGET=64MiB"}, p.env...)...)
+				a, stopped := l.add(env, harness.Env(timeout)), l.add(env, harness.Env(patient))
+				l.init()
+				stopped.do("send", 0, 8)
+				a.do("recv", 1, 8)
 				stopped.stop()
 				taken := a.count("fill", 1, size)
 				a.order("close")
-				time.Sleep(100 * time.Millisecond)
+				time.Sleep(100 * time.Millisecond) // so that Close is usually waiting; either order must work
 				switch fate {
 				case "resumes":
 					stopped.resume()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // The test binary is much larger than a program that only uses volley, so this builds one.
@@ -99,6 +100,9 @@ func TestMessageOver4GiB(t *testing.T) {
 		t.Skip("it takes seconds, and far longer under the race detector")
 	}
 	onPaths(t, func(t *testing.T, p path) {
+		if !testenv.Long() && p.name != "shm" && p.name != "tcp-two-links" {
+			t.Skip("only in the long run")
+		}
 		ranks := p.start(t, 2)
 		ranks[0].order("send-huge", 1)
 		require.Equal(t, hugeSize, ranks[1].count("recv-huge", 0))

@@ -92,10 +92,8 @@ func (p *puppet) obey(order string) (err error) {
 		ctx, cancel := context.WithTimeout(forever, 50*time.Millisecond)
 		defer cancel()
 		err = p.wait(ctx)
-	case "send-briefly":
-		ctx, cancel := context.WithTimeout(forever, 50*time.Millisecond)
-		defer cancel()
-		err = p.world.Send(ctx, peer, 0, message(-1, size))
+	case "send-until-deadline":
+		p.sendUntilDeadline(peer, size)
 	case "fill":
 		err = p.fill(peer, size)
 	case "swap":
@@ -160,10 +158,21 @@ func (p *puppet) irecv(peer, size int) (wait func(context.Context) error) {
 	}
 }
 
+// sendUntilDeadline starts a Send, which wait collects, and returns once its deadline has passed.
+func (p *puppet) sendUntilDeadline(peer, size int) {
+	buf, result := message(-1, size), make(chan error, 1)
+	ctx, cancel := context.WithTimeout(forever, 50*time.Millisecond)
+	defer cancel()
+	go func() { result <- p.world.Send(ctx, peer, 0, buf) }()
+	p.pending = append(p.pending, func(context.Context) error { return <-result })
+	<-ctx.Done()
+}
+
 // wait collects what isend and irecv have started, up to the first error.
 func (p *puppet) wait(ctx context.Context) (err error) {
 	for len(p.pending) > 0 && err == nil {
-		if err = p.pending[0](ctx); !errors.Is(err, volley.ErrPending) {
+		err = p.pending[0](ctx)
+		if !errors.Is(err, volley.ErrPending) {
 			p.pending = p.pending[1:]
 		}
 	}

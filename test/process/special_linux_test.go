@@ -58,7 +58,8 @@ func (p *puppet) init() error {
 		return err
 	}
 	p.modex = &tappedModex{Modex: launcher}
-	if p.process, err = volley.Init(forever, volley.WithModex(p.modex)); err == nil {
+	p.process, err = volley.Init(forever, volley.WithModex(p.modex))
+	if err == nil {
 		p.world = p.process.World()
 	}
 	return err

@@ -84,7 +84,7 @@ func TestALockExcludes(t *testing.T) {
 			w, me, word := windows[rank], uint64(rank+1), make([]byte, 8)
 			for done := 0; done < each; runtime.Gosched() {
 				holder, err := w.CompareSwap(j.ctx, 0, 0, 0, me)
-				if err = cmp.Or(err, j.ctx.Err()); err != nil {
+				if err := cmp.Or(err, j.ctx.Err()); err != nil {
 					return err
 				} else if holder != 0 {
 					continue

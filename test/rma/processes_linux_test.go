@@ -153,7 +153,8 @@ func stoppedTarget(r *rank) error {
 		_, swapErr := w.CompareSwap(forever, 1, 0, 4, 99)
 		err = cmp.Or(err, swapErr, unix.Kill(r.other, unix.SIGCONT))
 	}
-	if err = cmp.Or(err, r.Barrier(forever)); err == nil && r.Rank() == 1 {
+	err = cmp.Or(err, r.Barrier(forever))
+	if err == nil && r.Rank() == 1 {
 		err = same(slices.Concat(binary.NativeEndian.AppendUint64(nil, 99), noise(long, long)), w.Local(), "at the target")
 	}
 	return cmp.Or(err, w.Free(forever))

@@ -57,7 +57,8 @@ func (s setup) start(t testing.TB, n int) *job {
 	j.ctx, j.cancel = context.WithCancel(testenv.Watchdog(t))
 	j.each(func(rank int) (err error) {
 		opts := append(testenv.Params(s.params[min(rank, len(s.params)-1)], volley.WithParam), volley.WithModex(j.exchange.Member(rank, "")))
-		if j.processes[rank], err = volley.Init(j.ctx, opts...); err == nil {
+		j.processes[rank], err = volley.Init(j.ctx, opts...)
+		if err == nil {
 			t.Cleanup(func() { assert.NoError(t, j.processes[rank].Close()) })
 		}
 		return err

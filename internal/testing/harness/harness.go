@@ -33,7 +33,8 @@ var volleyPath, selfPath string
 // builds the volley command and runs the tests.
 func Main(m *testing.M, programs Programs) {
 	var err error
-	if selfPath, err = os.Executable(); err != nil {
+	selfPath, err = os.Executable()
+	if err != nil {
 		exit(err)
 	}
 	if len(os.Args) > 2 && os.Args[1] == rankFlag {
@@ -65,7 +66,8 @@ func buildAndTest(m *testing.M) (status int, err error) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	// Compiling takes minutes in an emulated machine, so a script may bring the command along.
-	if volleyPath = os.Getenv("HARNESS_VOLLEY"); volleyPath == "" {
+	volleyPath = os.Getenv("HARNESS_VOLLEY")
+	if volleyPath == "" {
 		volleyPath = filepath.Join(dir, "volley")
 		build := exec.Command("go", "build", "-buildvcs=false", "-race="+strconv.FormatBool(raceEnabled),
 			"-o", volleyPath, "github.com/volley/volley/cmd/volley")

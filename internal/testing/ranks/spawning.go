@@ -117,7 +117,8 @@ func (s *script) crowd(argument string) error {
 	for i := range errs {
 		spawners.Go(func() {
 			var job spawn.Job
-			if job, errs[i] = s.spawn(argument); errs[i] == nil {
+			job, errs[i] = s.spawn(argument)
+			if errs[i] == nil {
 				<-job.Lost()
 				job.Kill()
 			}
