@@ -1,4 +1,4 @@
-# `make test` is what CI runs. Each of its parts is also a target.
+# `make test` is what CI runs, and `make test-all` adds the long runs. Each of their parts is also a target.
 
 # The Debian packages that the tests need.
 PACKAGES := busybox-static cpio gcc gdb hostname ibverbs-providers iproute2 kmod libc6-dev libfabric-dev libibverbs-dev libmpich-dev \
@@ -9,14 +9,18 @@ PACKAGES += binutils git clang-14 libbpf-dev llvm-14
 # Every build tag in the tree. Each is vetted alone, and they are linted together.
 TAGS := verbs pmix ofi ucx
 
-# What must build without cgo, besides this machine's own platform.
-PLATFORMS := linux/arm64 darwin/arm64
-
 # The packages that are also tested as arm64 code.
 ARM64_TESTS := ./btl/ring ./pml/base/match ./internal/coll/reduce
 
 # Race builds are slow to start, and these suites start thousands of processes. `make race-all` has them too.
 NOT_RACED := /test/(bench|docs|surface|chaos|cluster|hosts|process|registry|trace)$$
+RACED = $(shell go list ./... | grep -Ev '$(NOT_RACED)')
+
+# The directories of the Go files that have a line that matches a pattern.
+with = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude-dir=testdata --exclude-dir=unixbtl '$(1)' .)))
+
+# What the race detector's run does not cover: the suites above, and packages that do something else without it.
+PLAIN = $(sort $(filter-out $(RACED),$(shell go list ./...)) $(shell go list $(call with,race\.Enabled|AllocsPerRun|^//go:build.*!race)))
 
 FUZZTIME ?= 5s
 
@@ -24,16 +28,31 @@ LINT_VERSION := 2.12.2
 LINT_DIR := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/volley/golangci-lint-$(LINT_VERSION)
 GOLANGCI_LINT ?= $(LINT_DIR)/bin/golangci-lint
 
+# Each set of flags compiles the tree anew. Releases are built with -trimpath, so everything is.
+export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
+
 # CI=true turns a test's skip into a failure. Nothing is cached, because Go's cache cannot see the programs
-# that a test builds and starts.
-GO_TEST := CI=true GORACE=atexit_sleep_ms=0 go test -p 2 -count 1
+# that a test builds and starts. Vetting has its own target.
+GO_TEST := CI=true GORACE=atexit_sleep_ms=0 go test -p 2 -count 1 -vet off
 
-.PHONY: test outside packages linter lint vet cross unit race race-all arm64 pmix verbs fabrics fuzz generate generated
-.PHONY: compare install-test dist
+.PHONY: test test-long test-all outside packages linter libraries lint vet cross plain unit race race-all arm64 pmix verbs fabrics
+.PHONY: fuzz generate generated compare install-test dist
 
-# Two parts run at a time, since tests spend half of theirs waiting.
-test:
-	$(MAKE) --jobs 2 --output-sync verbs unit race fabrics lint pmix arm64 outside vet cross generated install-test
+# Two parts run at a time, since tests spend half of theirs waiting. The longest start first.
+PARTS := $(MAKE) --jobs 2 --output-sync
+
+test: libraries
+	+$(PARTS) verbs race plain fabrics lint vet outside install-test cross generated
+
+test-long: libraries
+	+TEST_ALL=1 $(PARTS) verbs unit fabrics pmix install-test arm64
+
+test-all: test
+	$(MAKE) test-long
+
+# Two parts that started together would both compile what they share.
+libraries: packages
+	for race in false true; do go list -race=$$race -export ./cmd/volley ./internal/testing/harness >/dev/null || exit; done
 
 packages:
 	scripts/install-packages $(PACKAGES)
@@ -43,21 +62,19 @@ linter:
 	test -x "$(GOLANGCI_LINT)" || micromamba create -qy -p "$(LINT_DIR)" -c conda-forge golangci-lint=$(LINT_VERSION) || \
 		GOBIN="$(LINT_DIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
-# The second run sees the files that are for other systems and processors.
+# The second run has the packages with files that the first does not see: those for other systems and processors, or for no tag.
 lint: packages linter
 	"$(GOLANGCI_LINT)" run --allow-parallel-runners $(addprefix --build-tags=,$(TAGS)) ./...
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 "$(GOLANGCI_LINT)" run --allow-parallel-runners ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 "$(GOLANGCI_LINT)" run --allow-parallel-runners \
+		$$(go list -tags '$(TAGS)' -f '{{if .IgnoredGoFiles}}{{.Dir}}{{end}}' ./...)
 
 vet: packages
 	go vet ./...
-	for tag in $(TAGS); do go vet -tags $$tag ./... || exit; done
+	$(foreach tag,$(TAGS),go vet -tags $(tag) $(call with,^//go:build.*\b$(tag)\b) &&) true
 
-# With -trimpath, as in dist, install-test and arm64, all four share what they compile.
 cross:
-	CGO_ENABLED=0 go build -trimpath ./...
-	for platform in $(PLATFORMS); do \
-		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath ./... || { echo "failed for $$platform" >&2; exit 1; }; \
-	done
+	CGO_ENABLED=0 go build ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
 
 # The eBPF objects are committed, so that users need no clang. `generated` checks that they are current.
 generate: packages
@@ -72,16 +89,21 @@ WITH_COMMAND = bin=$$(mktemp -d) && trap 'rm -rf $$bin' EXIT && chmod 755 $$bin 
 
 unit: packages
 	$(call WITH_COMMAND) $(GO_TEST) ./...
+	cd examples/unixbtl && $(GO_TEST) ./...
+
+plain: packages
+	$(call WITH_COMMAND) $(GO_TEST) $(PLAIN)
 
 race: export CGO_ENABLED = 1
 race: packages
-	$(call WITH_COMMAND,-race) $(GO_TEST) -race $$(go list ./... | grep -Ev '$(NOT_RACED)')
+	$(call WITH_COMMAND,-race) $(GO_TEST) -race $(RACED)
 
 race-all: packages
 	CGO_ENABLED=1 $(GO_TEST) -race ./...
 
 arm64: packages
-	CGO_ENABLED=0 GOARCH=arm64 $(GO_TEST) -trimpath -exec qemu-aarch64 $(ARM64_TESTS)
+	CGO_ENABLED=0 GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOARCH=arm64 $(GO_TEST) -exec qemu-aarch64 $(ARM64_TESTS)
 
 pmix: packages
 	CGO_ENABLED=1 $(GO_TEST) -tags pmix -run PMIx ./test/cluster
@@ -98,7 +120,7 @@ compare:
 
 # A module of its own, which ./... leaves out.
 outside: packages linter
-	cd examples/unixbtl && go vet ./... && $(GO_TEST) ./... && CGO_ENABLED=1 $(GO_TEST) -race ./...
+	cd examples/unixbtl && go vet ./... && CGO_ENABLED=1 $(GO_TEST) -race ./...
 	cd examples/unixbtl && "$(GOLANGCI_LINT)" run --allow-parallel-runners ./...
 
 install-test: packages
