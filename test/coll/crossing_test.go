@@ -76,7 +76,7 @@ func TestCreateGroupWithAMemberThatHasFreedTheParent(t *testing.T) {
 	require.ErrorIs(t, err, volley.ErrAbandoned)
 }
 
-func TestCreateGroupWithNobodyToRelayTheWord(t *testing.T) {
+func TestCreateGroupWithNobodyToRelayTheNotice(t *testing.T) {
 	j := anyJob(t, 8)
 	comms := j.dup()
 	g, _ := comms[0].Group().Include(0, 3)

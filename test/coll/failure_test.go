@@ -40,7 +40,7 @@ func (j *job) awaitFailures(c *volley.Comm, count int) error {
 	return j.ctx.Err()
 }
 
-func TestEveryMemberLearnsOfAStrangersFailure(t *testing.T) {
+func TestEveryMemberLearnsOfAnUnconnectedPeersFailure(t *testing.T) {
 	onSetups(t, func(t *testing.T, s setup) {
 		const n = 12
 		for _, j := range []*job{s.start(t, n), s.silent(t, n, withFT)} {

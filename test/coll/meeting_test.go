@@ -56,8 +56,8 @@ func (j *job) connect(port *volley.Port, client *job) []*volley.Comm {
 	return comms
 }
 
-// greetAll has every member swap a long message with every remote one.
-func greetAll(ctx context.Context, c *volley.Comm) error {
+// exchangeWithAll has every member swap a long message with every remote one.
+func exchangeWithAll(ctx context.Context, c *volley.Comm) error {
 	var reqs []volley.Request
 	for rank := range c.RemoteGroup().Size() {
 		reqs = append(reqs, c.Isend(rank, c.Rank(), make([]byte, 140_000)), c.Irecv(rank, rank, make([]byte, 140_000)))
@@ -77,7 +77,7 @@ func TestJobsConnectAndMerge(t *testing.T) {
 				return err
 			}
 			assert.Equal(t, i, merged.Rank())
-			return errors.Join(greetAll(both.ctx, comms[i]), runRandom(both.ctx, merged, 1, 1, 10))
+			return errors.Join(exchangeWithAll(both.ctx, comms[i]), runRandom(both.ctx, merged, 1, 1, 10))
 		})
 		peer, err := comms[0].Peer(1)
 		require.NoError(t, err)
@@ -87,7 +87,7 @@ func TestJobsConnectAndMerge(t *testing.T) {
 }
 
 // A meets B, and A meets C. B and C have never heard of each other until CreateInter.
-func TestStrangersAreIntroduced(t *testing.T) {
+func TestJobsThatNeverMetAreIntroduced(t *testing.T) {
 	onSetups(t, func(t *testing.T, s setup) {
 		a, b, c := s.startApart(t, 2), s.startApart(t, 2), s.startApart(t, 3)
 		port, all := a.openPort(1), a.and(b, c)
@@ -115,7 +115,7 @@ func TestStrangersAreIntroduced(t *testing.T) {
 				return err
 			}
 			assert.Equal(t, i, merged.Rank())
-			return errors.Join(greetAll(all.ctx, inter), runRandom(all.ctx, merged, 2, 1, 10))
+			return errors.Join(exchangeWithAll(all.ctx, inter), runRandom(all.ctx, merged, 2, 1, 10))
 		})
 	})
 }
@@ -192,7 +192,9 @@ func TestUsingAnOldCommunicatorDoesNotSpoilANewMeeting(t *testing.T) {
 		}
 		comms := server.connect(port, client)
 		require.NoError(t, old[n].Free())
-		both.each(func(i int) error { return errors.Join(greetAll(both.ctx, comms[i]), comms[i].Disconnect(both.ctx)) })
+		both.each(func(i int) error {
+			return errors.Join(exchangeWithAll(both.ctx, comms[i]), comms[i].Disconnect(both.ctx))
+		})
 	}
 }
 
@@ -325,7 +327,7 @@ func TestDisconnectWaitsForTrafficAndKeepsWhatIsHeld(t *testing.T) {
 			assert.True(t, done)
 			assert.ErrorIs(t, comms[i].Send(both.ctx, 0, 0, nil), volley.ErrClosed)
 			assert.ErrorIs(t, both.world(i).Disconnect(both.ctx), volley.ErrInvalid)
-			return errors.Join(err, greetAll(both.ctx, kept), kept.Disconnect(both.ctx))
+			return errors.Join(err, exchangeWithAll(both.ctx, kept), kept.Disconnect(both.ctx))
 		})
 		failures := make(chan volley.Name, 1)
 		server.processes[0].OnFailure(func(name volley.Name) { failures <- name })
@@ -356,7 +358,9 @@ func TestConnectingAgainAndAgainHoldsNothing(t *testing.T) {
 				before, heap := held(), 0
 				for round := range 15 * rounds(3) {
 					comms := server.connect(port, client)
-					both.each(func(i int) error { return errors.Join(greetAll(both.ctx, comms[i]), comms[i].Disconnect(both.ctx)) })
+					both.each(func(i int) error {
+						return errors.Join(exchangeWithAll(both.ctx, comms[i]), comms[i].Disconnect(both.ctx))
+					})
 					if round == 0 && s.keepsSockets() {
 						before[0] = held()[0]
 					}
@@ -393,7 +397,7 @@ func TestConcurrentMeetingsAndPartings(t *testing.T) {
 							c, err = duplicates[which][i].Connect(both.ctx, 0, port.Address())
 						}
 						if err == nil {
-							err = errors.Join(greetAll(both.ctx, c), c.Disconnect(both.ctx))
+							err = errors.Join(exchangeWithAll(both.ctx, c), c.Disconnect(both.ctx))
 						}
 					}
 					if err != nil {

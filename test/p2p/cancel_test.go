@@ -26,7 +26,7 @@ func TestCancelAnUnmatchedSend(t *testing.T) {
 				r.Cancel()
 				r.Cancel()
 				_, err := r.Wait(a.ctx) // the peer makes no call
-				blames(t, err, volley.ErrCanceled, a.peer, 1)
+				checkOpError(t, err, volley.ErrCanceled, a.peer, 1)
 				nothingSent(a, b)
 			}
 		}
@@ -60,7 +60,7 @@ func TestCancelKeepsTheNeighboursInOrder(t *testing.T) {
 			a.wait(sends[n])
 		}
 		nothingSent(a, b)
-		require.NoError(t, a.insist(1, 0, a.setup.budget()/2))
+		require.NoError(t, a.retryTrySend(1, 0, a.setup.budget()/2))
 	})
 }
 
@@ -86,14 +86,14 @@ func TestCancelAfterCompletionChangesNothing(t *testing.T) {
 			flush(a, b) // so they have matched, though the transfer may still be running
 			receive.Cancel()
 			send.Cancel()
-			b.holds(buf, b.wait(receive), 1, 0, size)
+			b.checkReceived(buf, b.wait(receive), 1, 0, size)
 			a.wait(send)
 		}
 	})
 }
 
-// dawdle spends up to some tens of microseconds, which a sleep would round up.
-func dawdle(random *rand.Rand) {
+// spinBriefly spends up to some tens of microseconds, which a sleep would round up.
+func spinBriefly(random *rand.Rand) {
 	for until := time.Now().Add(time.Duration(random.IntN(1 << random.IntN(17)))); time.Now().Before(until); {
 		continue
 	}
@@ -126,7 +126,7 @@ func TestCancelRacesWithArrival(t *testing.T) {
 				case turns <- n:
 				case <-b.ctx.Done():
 				}
-				dawdle(random)
+				spinBriefly(random)
 				_, _, _ = b.Iprobe(b.peer, 2) // lets the message in
 				r.Cancel()
 				status, err := r.Wait(b.ctx)
@@ -152,7 +152,7 @@ func TestCancelRacesWithArrival(t *testing.T) {
 func TestContextsRaceWithTransfers(t *testing.T) {
 	onPairs(t, func(t *testing.T, a, b end) {
 		count := scaled(2000)
-		hurried := func(random *rand.Rand, f func(context.Context) error) error {
+		withShortDeadline := func(random *rand.Rand, f func(context.Context) error) error {
 			ctx, cancel := context.WithTimeout(a.ctx, time.Duration(random.IntN(1<<random.IntN(19))))
 			defer cancel()
 			return f(ctx)
@@ -163,7 +163,7 @@ func TestContextsRaceWithTransfers(t *testing.T) {
 			random, buf := rand.New(rand.NewPCG(7, 8)), make([]byte, 70_000)
 			for n := range count {
 				send, size := []func(context.Context, int, int, []byte) error{a.Send, a.Ssend}[n/2%2], alternating(n)
-				err := hurried(random, func(ctx context.Context) error { return send(ctx, a.peer, n, buf[:copy(buf, payload(n, size))]) })
+				err := withShortDeadline(random, func(ctx context.Context) error { return send(ctx, a.peer, n, buf[:copy(buf, payload(n, size))]) })
 				clear(buf[:size])
 				if err == nil {
 					sent = append(sent, n)
@@ -176,8 +176,8 @@ func TestContextsRaceWithTransfers(t *testing.T) {
 			random, buf := rand.New(rand.NewPCG(9, 10)), make([]byte, 70_000)
 			for !slices.Contains(received[max(len(received)-1, 0):], count) {
 				var status volley.Status
-				dawdle(random)
-				err := hurried(random, func(ctx context.Context) (err error) {
+				spinBriefly(random)
+				err := withShortDeadline(random, func(ctx context.Context) (err error) {
 					if random.IntN(2) == 0 {
 						_, status, err = b.RecvAppend(ctx, b.peer, volley.AnyTag, buf[:0])
 					} else {
@@ -253,10 +253,10 @@ func TestResultBeatsAnEndedContext(t *testing.T) {
 			buf := make([]byte, size)
 			status, err := b.Recv(ended(), b.peer, 1, buf)
 			require.NoError(t, err)
-			b.holds(buf, status, 1, 0, size)
+			b.checkReceived(buf, status, 1, 0, size)
 			buf, status, err = b.RecvAppend(ended(), b.peer, 1, nil)
 			require.NoError(t, err)
-			b.holds(buf, status, 1, 1, size)
+			b.checkReceived(buf, status, 1, 1, size)
 			require.NoError(t, volley.WaitAll(a.ctx, sends))
 		}
 	})

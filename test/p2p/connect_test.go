@@ -52,7 +52,7 @@ func TestEndpointsAreLazy(t *testing.T) {
 func TestRecordsAreReadLazily(t *testing.T) {
 	t.Parallel()
 	const ranks = 40
-	b := newBoard(ranks)
+	b := newMockLauncher(ranks)
 	j := b.start(t, func(int) []volley.Option { return nil }, nil)
 	readBy := func(rank int) (read []int) {
 		for other := 1; other < ranks; other++ { // rank 0 holds the job's secret
@@ -85,7 +85,7 @@ func TestErrorsNameTheHostInALargeJob(t *testing.T) {
 	a, b := startWith(t, "host_cutoff=0", "host_cutoff=0").ends(0, 1)
 	flush(a, b)
 	require.NoError(t, b.process.Close())
-	blames(t, a.recv(2, 0, 0), volley.ErrPeerClosed, 1, 2)
+	checkOpError(t, a.recv(2, 0, 0), volley.ErrPeerClosed, 1, 2)
 }
 
 func countSockets(t require.TestingT) (count int) {
@@ -111,7 +111,7 @@ func TestEverybodyConnectsAtOnce(t *testing.T) {
 		idle.close()
 
 		for round := range scaled(30) {
-			b, opts := newBoard(ranks), s.options()
+			b, opts := newMockLauncher(ranks), s.options()
 			b.members[round%ranks].lag = time.Duration(round%3) * time.Millisecond
 			j := b.start(t, func(int) []volley.Option { return slices.Clone(opts) }, func(j *job, rank int) error {
 				errs := make(chan error)
@@ -142,14 +142,14 @@ func TestEverybodyConnectsAtOnce(t *testing.T) {
 
 func TestUnreachableSaysWhatWasTried(t *testing.T) {
 	t.Parallel()
-	broken := newCables(0)
-	broken.refusal = errors.New("no cable is long enough")
-	settings := []string{"btl=tcp,cable", "btl=cable", "btl=tcp"}
-	j := newBoard(3).start(t, func(rank int) []volley.Option { return append(params(settings[rank]), broken.option()) }, nil)
+	broken := newMockNetwork(0)
+	broken.refusal = errors.New("refused on purpose")
+	settings := []string{"btl=tcp,mock", "btl=mock", "btl=tcp"}
+	j := newMockLauncher(3).start(t, func(rank int) []volley.Option { return append(params(settings[rank]), broken.option()) }, nil)
 	a := j.end(0, 1)
 	err := a.send(3, 0, small)
-	blames(t, err, volley.ErrUnreachable, 1, 3)
-	require.ErrorContains(t, err, "cable: no cable is long enough")
+	checkOpError(t, err, volley.ErrUnreachable, 1, 3)
+	require.ErrorContains(t, err, "mock: refused on purpose")
 	require.ErrorContains(t, err, "tcp: the peer does not offer it")
 	refusesEverything(a, volley.ErrUnreachable)
 	require.Empty(t, j.transports(0, 1))
@@ -166,28 +166,28 @@ func TestChoiceOfTransport(t *testing.T) {
 		refusal     error
 		want        []string
 	}{
-		"above tcp":    {btl.ExclusivityTCP + 1, nil, []string{"cable"}},
+		"above tcp":    {btl.ExclusivityTCP + 1, nil, []string{"mock"}},
 		"below tcp":    {btl.ExclusivityTCP - 1, nil, []string{"tcp"}},
-		"equal to tcp": {btl.ExclusivityTCP, nil, []string{"cable", "tcp"}},
-		"out of reach": {btl.ExclusivityTCP + 1, errCut, []string{"tcp"}},
+		"equal to tcp": {btl.ExclusivityTCP, nil, []string{"mock", "tcp"}},
+		"out of reach": {btl.ExclusivityTCP + 1, errAborted, []string{"tcp"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			added := newCables(0)
+			added := newMockNetwork(0)
 			added.exclusivity, added.refusal = c.exclusivity, c.refusal
-			j := newBoard(2).start(t, func(int) []volley.Option { return append(params("btl=^shm"), added.option()) }, nil)
+			j := newMockLauncher(2).start(t, func(int) []volley.Option { return append(params("btl=^shm"), added.option()) }, nil)
 			a, b := j.ends(0, 1)
 			sizes := []int{small, 8 << 20, small}
 			j.all(func() error { return a.sendAll(0, sizes) }, func() error { return b.recvAll(0, sizes) })
 			require.ElementsMatch(t, c.want, j.transports(0, 1))
-			require.Equal(t, slices.Contains(c.want, "cable"), added.carried[0].Load() > 0)
+			require.Equal(t, slices.Contains(c.want, "mock"), added.carried[0].Load() > 0)
 		})
 	}
 }
 
 func TestNonBlockingCallsDoNotWaitForAConnection(t *testing.T) {
 	t.Parallel()
-	slow := newCables(0)
-	a, b := setup{transport: "cable"}.start(t, 2, slow.option()).ends(0, 1)
+	slow := newMockNetwork(0)
+	a, b := setup{transport: "mock"}.start(t, 2, slow.option()).ends(0, 1)
 	slow.mu.Lock() // holds up Connect
 	sends := []volley.Request{a.isend(0, 0, small), a.Issend(1, 0, payload(1, large))}
 	receive := a.Irecv(1, 0, nil)

@@ -88,9 +88,9 @@ func TestNothingWaitsForAPeerThatLeaves(t *testing.T) {
 		bystander := a.Irecv(2, 1, nil)
 		interrupts(a, func() { leave(1) }, cause)
 		refusesEverything(a, cause)
-		blames(t, a.send(7, 0, 0), cause, 1, 7)
+		checkOpError(t, a.send(7, 0, 0), cause, 1, 7)
 		_, err := a.Recv(j.ctx, 1, 8, nil)
-		blames(t, err, cause, 1, 8)
+		checkOpError(t, err, cause, 1, 8)
 
 		require.NoError(t, j.end(2, 0).send(1, 0, 0))
 		j.wait(bystander)
@@ -147,7 +147,7 @@ func TestReceiveAloneNoticesThatItsPeerLeft(t *testing.T) {
 
 func TestSenderAloneNoticesThatItsPeerLeft(t *testing.T) {
 	onDepartures(t, 3, func(t *testing.T, j *job, leave func(int), cause error) {
-		for rank, send := range []func(end, int, int, int) error{end.send, end.insist} {
+		for rank, send := range []func(end, int, int, int) error{end.send, end.retryTrySend} {
 			a, b := j.ends(0, rank+1)
 			flush(a, b)
 			leave(b.Rank())
@@ -173,7 +173,7 @@ func TestMessagesOutliveTheirSender(t *testing.T) {
 		require.NoError(t, b.recvAll(1, sizes))
 		buf, status, err := b.RecvAppend(j.ctx, volley.AnySource, volley.AnyTag, nil)
 		require.NoError(t, err)
-		b.holds(buf, status, 2, 0, small)
+		b.checkReceived(buf, status, 2, 0, small)
 		_, err = b.Recv(j.ctx, volley.AnySource, volley.AnyTag, nil)
 		require.ErrorIs(t, err, cause)
 	})
@@ -213,7 +213,7 @@ func TestLeavingInMidTransfer(t *testing.T) {
 			if status, err := receive.Wait(j.ctx); err != nil {
 				require.ErrorIs(t, err, causes[1])
 			} else {
-				b.holds(in, status, 0, round, size)
+				b.checkReceived(in, status, 0, round, size)
 			}
 			clear(in)
 			<-j.briefly().Done()
@@ -236,7 +236,7 @@ func TestAnySourceWaitsWhileASenderIsLeft(t *testing.T) {
 	})
 }
 
-func TestAnySourceNoticesThatStrangersClosed(t *testing.T) {
+func TestAnySourceNoticesThatUnconnectedPeersClosed(t *testing.T) {
 	t.Parallel()
 	var reqs []volley.Request
 	var j *job
@@ -251,7 +251,7 @@ func TestAnySourceNoticesThatStrangersClosed(t *testing.T) {
 	}
 }
 
-func TestIprobeNoticesThatStrangersClosed(t *testing.T) {
+func TestIprobeNoticesThatUnconnectedPeersClosed(t *testing.T) {
 	t.Parallel()
 	j := remote()[0].start(t, 3)
 	j.neverMet = true
@@ -272,7 +272,7 @@ func TestAnySourceCutShortByClose(t *testing.T) {
 		require.NoError(t, err)
 		j.closeAfterContact(1, 0)
 		_, err = claimed.Irecv(make([]byte, large)).Wait(j.ctx)
-		blames(t, err, volley.ErrProcFailed, 1, 5)
+		checkOpError(t, err, volley.ErrProcFailed, 1, 5)
 	})
 }
 
@@ -283,9 +283,9 @@ func TestAnySourceNamesTheMemberThatCrashed(t *testing.T) {
 		pending := a.Irecv(volley.AnySource, 4, nil)
 		j.kill(2)
 		_, err := pending.Wait(j.ctx)
-		blames(t, err, volley.ErrProcFailed, 2, 4)
+		checkOpError(t, err, volley.ErrProcFailed, 2, 4)
 		_, err = a.Probe(j.ctx, volley.AnySource, 5)
-		blames(t, err, volley.ErrProcFailed, 2, 5)
+		checkOpError(t, err, volley.ErrProcFailed, 2, 5)
 
 		require.NoError(t, b.send(6, 0, 0))
 		flush(b, a)
@@ -336,7 +336,7 @@ func TestCloseRacesWithSends(t *testing.T) {
 					}
 					tag := i % 3
 					if i < 3 {
-						send := []func(int, int, int) error{a.send, a.send, a.insist}[tag]
+						send := []func(int, int, int) error{a.send, a.send, a.retryTrySend}[tag]
 						return repeatUntil(&sent[tag], func(n int) error { return send(tag, n, size(tag)) }, volley.ErrClosed)
 					}
 					err := repeatUntil(&received[tag], func(n int) error { return b.recv(tag, n, size(tag)) }, volley.ErrPeerClosed)

@@ -186,8 +186,8 @@ func (e end) expect(tag, n, size int) {
 	require.NoError(e.t, e.recv(tag, n, size))
 }
 
-// holds checks what a receive from the peer left in buf.
-func (e end) holds(buf []byte, status volley.Status, tag, n, size int) {
+// checkReceived checks what a receive from the peer left in buf.
+func (e end) checkReceived(buf []byte, status volley.Status, tag, n, size int) {
 	e.t.Helper()
 	require.NoError(e.t, verify(buf, status, volley.Status{Source: e.peer, Tag: tag, Len: size}, n))
 }
@@ -211,8 +211,8 @@ func nothingSent(a, b end) {
 	require.False(a.t, found, "%+v", status)
 }
 
-// blames checks an operation's error in full.
-func blames(t *testing.T, err, cause error, rank, tag int) {
+// checkOpError checks an operation's error in full.
+func checkOpError(t *testing.T, err, cause error, rank, tag int) {
 	t.Helper()
 	require.ErrorIs(t, err, cause)
 	var opErr *volley.OpError

@@ -63,7 +63,7 @@ func TestEarliestPostedReceiveWins(t *testing.T) {
 			sends = append(sends, a.isend(tag, n, size(n)))
 		}
 		for n, r := range receives {
-			b.holds(bufs[n], b.wait(r), tag, n, size(n))
+			b.checkReceived(bufs[n], b.wait(r), tag, n, size(n))
 		}
 		require.NoError(t, volley.WaitAll(a.ctx, sends))
 		b.stillPending(bystander)
@@ -82,7 +82,7 @@ func TestWildcardTakesTheOldestMessage(t *testing.T) {
 		for _, n := range []int{0, 1, 2, 4, 5} {
 			status, err := b.Recv(b.ctx, []int{b.peer, volley.AnySource}[n%2], volley.AnyTag, buf)
 			require.NoError(t, err)
-			b.holds(buf, status, tags[n], n, bothSizes[n%2])
+			b.checkReceived(buf, status, tags[n], n, bothSizes[n%2])
 		}
 		require.NoError(t, volley.WaitAll(a.ctx, sends))
 	})
@@ -102,7 +102,7 @@ func TestReceivingBackwards(t *testing.T) {
 			receives[n] = b.Irecv(b.peer, n, bufs[n*size:][:size])
 		}
 		for n, r := range receives[:len(sends)-1] {
-			b.holds(bufs[n*size:][:size], b.wait(r), n, n, size)
+			b.checkReceived(bufs[n*size:][:size], b.wait(r), n, n, size)
 		}
 		require.NoError(t, volley.WaitAll(a.ctx, sends))
 	})
@@ -245,11 +245,11 @@ func TestARunOfShortMessagesMeetsEveryKindOfReceive(t *testing.T) {
 			}
 			status, err := receives[n].Wait(b.ctx)
 			if len(bufs[n]) < size {
-				blames(t, err, volley.ErrTruncated, b.peer, n+1)
+				checkOpError(t, err, volley.ErrTruncated, b.peer, n+1)
 			} else {
 				require.NoError(t, err)
 			}
-			b.holds(bufs[n], status, n+1, n, size)
+			b.checkReceived(bufs[n], status, n+1, n, size)
 		}
 		require.NoError(t, volley.WaitAll(a.ctx, sends[:]))
 	})

@@ -12,78 +12,78 @@ import (
 	"github.com/volley/volley/btl"
 )
 
-// cables is a transport such as a user might write: only frames, and none of the optional
+// A mockNetwork carries a transport such as a user might write: only frames, and none of the optional
 // interfaces. Each pair of ranks gets one link for each delay.
-type cables struct {
+type mockNetwork struct {
 	delays      []time.Duration
 	exclusivity int
 	refusal     error          // for every Connect
 	carried     []atomic.Int64 // bytes, by link
 
-	mu    sync.Mutex
-	ports map[btl.Name]*port
-	laid  map[[2]btl.Name]bool
+	mu         sync.Mutex
+	transports map[btl.Name]*mockTransport
+	connected  map[[2]btl.Name]bool
 }
 
-const cableFrame, cableRoom = 4 << 10, 256
+const mockFrame, mockQueue = 4 << 10, 256
 
-var errCut = errors.New("the cable was cut")
+var errAborted = errors.New("the link was aborted")
 
-func newCables(delays ...time.Duration) *cables {
-	return &cables{
+func newMockNetwork(delays ...time.Duration) *mockNetwork {
+	return &mockNetwork{
 		delays: delays, exclusivity: btl.ExclusivityRDMA, carried: make([]atomic.Int64, len(delays)),
-		ports: map[btl.Name]*port{}, laid: map[[2]btl.Name]bool{},
+		transports: map[btl.Name]*mockTransport{}, connected: map[[2]btl.Name]bool{},
 	}
 }
 
-func (c *cables) option() volley.Option {
-	return volley.WithBTL(func() btl.Transport { return &port{cables: c} })
+func (c *mockNetwork) option() volley.Option {
+	return volley.WithBTL(func() btl.Transport { return &mockTransport{mockNetwork: c} })
 }
 
-type port struct {
-	*cables
+type mockTransport struct {
+	*mockNetwork
 	host  btl.Host
-	plugs []*plug
+	links []*mockLink
 }
 
-func (p *port) Info() btl.Info { return btl.Info{Name: "cable", Exclusivity: p.exclusivity} }
+func (p *mockTransport) Info() btl.Info { return btl.Info{Name: "mock", Exclusivity: p.exclusivity} }
 
-func (p *port) Open(host btl.Host) ([]byte, error) {
+func (p *mockTransport) Open(host btl.Host) ([]byte, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.host, p.ports[host.Self] = host, p
+	p.host, p.transports[host.Self] = host, p
 	return nil, nil
 }
 
-func (p *port) Connect(_ context.Context, peer btl.Name, _ []byte) error {
+func (p *mockTransport) Connect(_ context.Context, peer btl.Name, _ []byte) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.refusal != nil || p.laid[[2]btl.Name{peer, p.host.Self}] {
+	if p.refusal != nil || p.connected[[2]btl.Name{peer, p.host.Self}] {
 		return p.refusal
 	}
-	other := p.ports[peer]
+	other := p.transports[peer]
 	if other == nil {
 		return btl.ErrGone
 	}
-	var near, far []*plug
+	var near, far []*mockLink
 	for i := range p.delays {
-		x, y := &plug{port: p, index: i}, &plug{port: other, index: i}
+		x, y := &mockLink{owner: p, index: i}, &mockLink{owner: other, index: i}
 		x.far, y.far = y, x
 		near, far = append(near, x), append(far, y)
 	}
 	if other.attach(p.host.Self, far) != nil {
 		return btl.ErrGone
 	}
-	p.laid[[2]btl.Name{p.host.Self, peer}] = true
+	p.connected[[2]btl.Name{p.host.Self, peer}] = true
 	return p.attach(peer, near)
 }
 
-func (p *port) attach(peer btl.Name, plugs []*plug) (err error) {
+func (p *mockTransport) attach(peer btl.Name, links []*mockLink) (err error) {
 	p.host.Do(func() {
-		for _, l := range plugs {
+		for _, l := range links {
 			l.sink, err = p.host.Attach(peer, l)
 			if err == nil {
-				p.plugs = append(p.plugs, l)
+				p.links = append(p.links, l)
 			} else {
 				l.Shutdown()
 			}
@@ -92,8 +92,8 @@ func (p *port) attach(peer btl.Name, plugs []*plug) (err error) {
 	return err
 }
 
-func (p *port) Poll(bool) (work int) {
-	p.plugs = slices.DeleteFunc(p.plugs, func(l *plug) bool {
+func (p *mockTransport) Poll(bool) (work int) {
+	p.links = slices.DeleteFunc(p.links, func(l *mockLink) bool {
 		work += l.deliver()
 		if l.over {
 			l.sink.Ended(l.err)
@@ -105,86 +105,86 @@ func (p *port) Poll(bool) (work int) {
 }
 
 // Arm has nothing to do, because every event calls Wake.
-func (*port) Arm() bool { return true }
+func (*mockTransport) Arm() bool { return true }
 
-func (p *port) Close() error {
+func (p *mockTransport) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.ports, p.host.Self)
+	delete(p.transports, p.host.Self)
 	return nil
 }
 
-// A plug is one end of a link.
-type plug struct {
-	port  *port
+// A mockLink is one end of a link.
+type mockLink struct {
+	owner *mockTransport
 	index int
-	far   *plug
+	far   *mockLink
 	sink  btl.Sink
 	over  bool
 	err   error
 
 	mu    sync.Mutex
-	inbox []parcel
+	inbox []packet
 }
 
-// A parcel without a frame is the end of the link.
-type parcel struct {
+// A packet without a frame is the end of the link.
+type packet struct {
 	due   time.Time
 	frame []byte
 	err   error
 }
 
-func (*plug) Limits() btl.Limits {
-	return btl.Limits{MaxFrame: cableFrame, Eager: cableFrame / 2, Bandwidth: 1000}
+func (*mockLink) Limits() btl.Limits {
+	return btl.Limits{MaxFrame: mockFrame, Eager: mockFrame / 2, Bandwidth: 1000}
 }
 
-func (l *plug) Send(header, payload []byte) bool {
-	if l.over || !l.far.accept(parcel{frame: slices.Concat(header, payload)}) {
+func (l *mockLink) Send(header, payload []byte) bool {
+	if l.over || !l.far.accept(packet{frame: slices.Concat(header, payload)}) {
 		return false
 	}
-	l.port.carried[l.index].Add(int64(len(payload)))
+	l.owner.carried[l.index].Add(int64(len(payload)))
 	return true
 }
 
-func (l *plug) accept(p parcel) bool {
+func (l *mockLink) accept(p packet) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if p.frame != nil && len(l.inbox) >= cableRoom {
+	if p.frame != nil && len(l.inbox) >= mockQueue {
 		return false
 	}
-	delay := l.port.delays[l.index]
+	delay := l.owner.delays[l.index]
 	p.due = time.Now().Add(delay)
 	l.inbox = append(l.inbox, p)
 	if delay == 0 {
-		l.port.host.Wake()
+		l.owner.host.Wake()
 	} else if len(l.inbox) == 1 {
-		time.AfterFunc(delay, l.port.host.Wake)
+		time.AfterFunc(delay, l.owner.host.Wake)
 	}
 	return true
 }
 
-func (l *plug) takeDue() []parcel {
+func (l *mockLink) takeDue() []packet {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.inbox) == 0 {
 		return nil
 	}
 	now := time.Now()
-	count := slices.IndexFunc(l.inbox, func(p parcel) bool { return p.due.After(now) })
+	count := slices.IndexFunc(l.inbox, func(p packet) bool { return p.due.After(now) })
 	if count < 0 {
 		count = len(l.inbox)
 	} else if count > 0 {
-		time.AfterFunc(l.inbox[count].due.Sub(now), l.port.host.Wake)
+		time.AfterFunc(l.inbox[count].due.Sub(now), l.owner.host.Wake)
 	}
-	if count > 0 && len(l.inbox) >= cableRoom {
-		l.far.port.host.Wake()
+	if count > 0 && len(l.inbox) >= mockQueue {
+		l.far.owner.host.Wake()
 	}
 	due := l.inbox[:count]
 	l.inbox = l.inbox[count:]
 	return due
 }
 
-func (l *plug) deliver() int {
+func (l *mockLink) deliver() int {
 	due := l.takeDue()
 	for _, p := range due {
 		if l.over {
@@ -199,14 +199,14 @@ func (l *plug) deliver() int {
 	return len(due)
 }
 
-func (l *plug) Shutdown() { l.end(nil) }
+func (l *mockLink) Shutdown() { l.end(nil) }
 
-func (l *plug) Abort() { l.end(errCut) }
+func (l *mockLink) Abort() { l.end(errAborted) }
 
-func (l *plug) end(err error) {
+func (l *mockLink) end(err error) {
 	if !l.over {
 		l.over, l.err = true, err
-		l.far.accept(parcel{err: err})
-		l.port.host.Wake()
+		l.far.accept(packet{err: err})
+		l.owner.host.Wake()
 	}
 }

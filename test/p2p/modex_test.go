@@ -15,15 +15,15 @@ import (
 	"github.com/volley/volley/modex"
 )
 
-// A board is a launcher for jobs whose ranks differ, or whose reads are counted.
-type board struct {
+// A mockLauncher is a launcher for jobs whose ranks differ, or whose reads are counted.
+type mockLauncher struct {
 	job     uint64
 	members []*member
 	fence   sync.WaitGroup
 }
 
 type member struct {
-	*board
+	*mockLauncher
 	rank    int
 	lag     time.Duration // in leaving the fence
 	records map[string][]byte
@@ -33,17 +33,17 @@ type member struct {
 	closes int
 }
 
-func newBoard(n int) *board {
-	b := &board{job: rand.Uint64()}
+func newMockLauncher(n int) *mockLauncher {
+	b := &mockLauncher{job: rand.Uint64()}
 	b.fence.Add(n)
 	for rank := range n {
-		b.members = append(b.members, &member{board: b, rank: rank, records: map[string][]byte{}, reads: map[int]int{}})
+		b.members = append(b.members, &member{mockLauncher: b, rank: rank, records: map[string][]byte{}, reads: map[int]int{}})
 	}
 	return b
 }
 
 // start gives each rank its own options, and calls f, unless it is nil, straight after each Init.
-func (b *board) start(t *testing.T, options func(rank int) []volley.Option, f func(j *job, rank int) error) *job {
+func (b *mockLauncher) start(t *testing.T, options func(rank int) []volley.Option, f func(j *job, rank int) error) *job {
 	j := newJob(t, setup{}, len(b.members))
 	t.Cleanup(j.close)
 	j.together(len(b.members), func(rank int) (err error) {
@@ -58,7 +58,7 @@ func (b *board) start(t *testing.T, options func(rank int) []volley.Option, f fu
 
 // startWith starts one rank for each list of parameters.
 func startWith(t *testing.T, settings ...string) *job {
-	return newBoard(len(settings)).start(t, func(rank int) []volley.Option { return params(settings[rank]) }, nil)
+	return newMockLauncher(len(settings)).start(t, func(rank int) []volley.Option { return params(settings[rank]) }, nil)
 }
 
 func (j *job) close() {

@@ -25,7 +25,7 @@ func TestProbesLeaveTheMessage(t *testing.T) {
 			for _, pattern := range [][2]int{{b.peer, 4}, {volley.AnySource, 4}, {volley.AnySource, volley.AnyTag}} {
 				status, err := b.Probe(b.ctx, pattern[0], pattern[1])
 				require.NoError(t, err)
-				b.holds(nil, status, 4, 0, size)
+				b.checkReceived(nil, status, 4, 0, size)
 			}
 			b.expect(4, 0, size)
 			b.expect(3, 1, 7)
@@ -64,7 +64,7 @@ func TestProbeMissesWhatAPostedReceiveTakes(t *testing.T) {
 			}
 			return verify(nil, status, volley.Status{Source: b.peer, Tag: 1, Len: 7}, 1)
 		})
-		b.holds(buf, b.wait(r), 1, 0, small)
+		b.checkReceived(buf, b.wait(r), 1, 0, small)
 		require.NoError(t, b.recv(1, 1, 7))
 	})
 }
@@ -81,7 +81,7 @@ func TestMprobeClaims(t *testing.T) {
 		for _, size := range []int{0, small, large} {
 			first := a.Issend(a.peer, 1, payload(0, size))
 			m := b.claim(1)
-			b.holds(nil, m.Status, 1, 0, size)
+			b.checkReceived(nil, m.Status, 1, 0, size)
 			nothingSent(a, b)
 
 			second := a.isend(1, 1, size)
@@ -91,7 +91,7 @@ func TestMprobeClaims(t *testing.T) {
 			flush(a, b)
 
 			buf := make([]byte, size)
-			b.holds(buf, b.wait(m.Irecv(buf)), 1, 0, size)
+			b.checkReceived(buf, b.wait(m.Irecv(buf)), 1, 0, size)
 			require.Equal(t, size, a.wait(first).Len)
 		}
 	})
@@ -118,7 +118,7 @@ func TestMessageIsTakenOnce(t *testing.T) {
 			r := kept.Irecv(buf)
 			kept.Discard()
 			b.fails(kept.Irecv(nil), volley.ErrInvalid)
-			b.holds(buf, b.wait(r), 1, 2, size)
+			b.checkReceived(buf, b.wait(r), 1, 2, size)
 			require.NoError(t, volley.WaitAll(a.ctx, sends[1:]))
 		}
 	})
@@ -135,7 +135,7 @@ func TestClaimOutlivesItsSender(t *testing.T) {
 		require.ErrorIs(t, b.recv(1, 0, 0), cause)
 
 		buf := make([]byte, large)
-		b.holds(buf, b.wait(whole.Irecv(buf)), 0, 0, small)
+		b.checkReceived(buf, b.wait(whole.Irecv(buf)), 0, 0, small)
 		b.fails(announced.Irecv(buf), cause)
 		unwanted.Discard()
 	})

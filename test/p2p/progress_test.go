@@ -32,7 +32,7 @@ func TestReceivesAdvanceWithoutCalls(t *testing.T) {
 			buf := make([]byte, size)
 			r := b.Irecv(volley.AnySource, 0, buf)
 			require.NoError(t, a.Ssend(a.ctx, a.peer, 0, payload(0, size)))
-			b.holds(buf, b.wait(r), 0, 0, size)
+			b.checkReceived(buf, b.wait(r), 0, 0, size)
 		}
 	})
 }
@@ -142,7 +142,7 @@ func TestOneProcessor(t *testing.T) {
 func TestOrderOverUnequalLinks(t *testing.T) {
 	t.Parallel()
 	count := 200_000
-	if race.Enabled || !testenv.Long() {
+	if race.Enabled || testing.Short() || !testenv.Long() {
 		count = 70_000
 	}
 	sizes := make([]int, count)
@@ -155,8 +155,8 @@ func TestOrderOverUnequalLinks(t *testing.T) {
 	for _, delays := range [][]time.Duration{{0, time.Millisecond}, {time.Millisecond, 0}} {
 		t.Run(fmt.Sprint(delays), func(t *testing.T) {
 			t.Parallel()
-			links := newCables(delays...)
-			a, b := setup{transport: "cable"}.start(t, 2, links.option()).ends(0, 1)
+			links := newMockNetwork(delays...)
+			a, b := setup{transport: "mock"}.start(t, 2, links.option()).ends(0, 1)
 			sends, receives, bufs := make([]volley.Request, count), make([]volley.Request, count), make([][]byte, count)
 			for n, size := range sizes {
 				sends[n] = a.isend(n%3, n, size)
@@ -166,7 +166,7 @@ func TestOrderOverUnequalLinks(t *testing.T) {
 				receives[n] = b.Irecv(0, volley.AnyTag, bufs[n])
 			}
 			for n, r := range receives {
-				b.holds(bufs[n], b.wait(r), n%3, n, sizes[n])
+				b.checkReceived(bufs[n], b.wait(r), n%3, n, sizes[n])
 			}
 			require.NoError(t, volley.WaitAll(a.ctx, sends))
 			for i := range links.carried {
@@ -178,10 +178,10 @@ func TestOrderOverUnequalLinks(t *testing.T) {
 
 func TestCloseWaitsForTheSlowerLink(t *testing.T) {
 	t.Parallel()
-	a, b := setup{transport: "cable"}.start(t, 2, newCables(0, 20*time.Millisecond).option()).ends(0, 1)
+	a, b := setup{transport: "mock"}.start(t, 2, newMockNetwork(0, 20*time.Millisecond).option()).ends(0, 1)
 	buf := make([]byte, large)
 	r := b.Irecv(0, 0, buf)
 	require.NoError(t, a.send(0, 0, large))
 	require.NoError(t, a.process.Close())
-	b.holds(buf, b.wait(r), 0, 0, large)
+	b.checkReceived(buf, b.wait(r), 0, 0, large)
 }

@@ -29,7 +29,7 @@ func TestWaitThatEndsLeavesTheOperation(t *testing.T) {
 		}
 		require.NoError(t, a.send(1, 1, large))
 		b.expect(2, 2, large)
-		b.holds(buf, b.wait(reqs[0]), 1, 1, large)
+		b.checkReceived(buf, b.wait(reqs[0]), 1, 1, large)
 		a.wait(reqs[1])
 	})
 }
@@ -57,7 +57,7 @@ func TestTest(t *testing.T) {
 			send := a.Issend(a.peer, 1, payload(0, size))
 			status, err := b.poll(receive)
 			require.NoError(t, err)
-			b.holds(buf, status, 1, 0, size)
+			b.checkReceived(buf, status, 1, 0, size)
 			_, err = a.poll(send)
 			require.NoError(t, err)
 		}
@@ -99,7 +99,7 @@ func TestDone(t *testing.T) {
 
 			status, err := receive.Wait(ended()) // a result beats an ended context
 			require.NoError(t, err)
-			b.holds(buf, status, 1, n, size)
+			b.checkReceived(buf, status, 1, n, size)
 			require.NoError(t, volley.WaitAll(ended(), []volley.Request{send}))
 		}
 		cancelled := b.Irecv(b.peer, 1, nil)
@@ -128,7 +128,7 @@ func TestStaleRequestAffectsNothing(t *testing.T) {
 			}
 			b.expect(2, n, small)
 			require.NoError(t, a.send(1, n, small))
-			b.holds(buf, b.wait(receive), 1, n, small)
+			b.checkReceived(buf, b.wait(receive), 1, n, small)
 			a.wait(send)
 			stale = append(stale, receive, send)
 		}
@@ -159,7 +159,7 @@ func TestWaitAllReturnsAtTheFirstError(t *testing.T) {
 			var err error
 			a.all(func() error { <-a.briefly().Done(); return a.send(2, 0, small) },
 				func() error { err = volley.WaitAll(b.ctx, reqs); return nil })
-			blames(t, err, volley.ErrTruncated, b.peer, 2)
+			checkOpError(t, err, volley.ErrTruncated, b.peer, 2)
 			require.True(t, slices.Equal(want, reqs), "the rest are still the caller's")
 
 			require.NoError(t, a.end(other.peer, other.Rank()).send(1, 0, 0))
@@ -193,7 +193,7 @@ func TestWaitAny(t *testing.T) {
 				require.NoError(t, err)
 				require.Equal(t, i, index)
 				require.Zero(t, reqs[i])
-				to.holds(buf[i*small:], status, i, i, small)
+				to.checkReceived(buf[i*small:], status, i, i, small)
 				a.wait(send)
 			}
 			index, _, err := volley.WaitAny(b.ctx, reqs)
@@ -230,7 +230,7 @@ func TestPersistent(t *testing.T) {
 				require.ErrorIs(t, receive.Free(), volley.ErrInvalid)
 				copy(out, payload(n, size))
 				a.wait(send.Start())
-				b.holds(in, b.wait(r), 1, n, size)
+				b.checkReceived(in, b.wait(r), 1, n, size)
 			}
 
 			bystander := b.Irecv(b.peer, 2, nil) // it may reuse what the last Start had

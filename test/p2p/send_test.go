@@ -49,7 +49,7 @@ func TestEverySize(t *testing.T) {
 					require.NoError(t, err)
 					receive = b.Irecv(b.peer, n, buf)
 				}
-				b.holds(buf, b.wait(receive), n, n, size)
+				b.checkReceived(buf, b.wait(receive), n, n, size)
 				require.Equal(t, make([]byte, 8), buf[size:], "past a message of %d bytes", size)
 				require.Equal(t, volley.Status{Source: a.Rank(), Tag: n, Len: size}, a.wait(send))
 			}
@@ -64,7 +64,7 @@ func TestEmptyMessagesAndExtremeTags(t *testing.T) {
 			require.NoError(t, a.Send(a.ctx, a.peer, tag, nil))
 			status, err := b.Recv(b.ctx, volley.AnySource, volley.AnyTag, nil)
 			require.NoError(t, err)
-			b.holds(nil, status, tag, 0, 0)
+			b.checkReceived(nil, status, tag, 0, 0)
 		}
 	})
 }
@@ -146,14 +146,14 @@ func TestSendrecvHalvesAreIndependent(t *testing.T) {
 
 		sent := b.isend(2, 7, large)
 		status, err := a.Sendrecv(j.ctx, 2, 1, payload(0, small), 1, 2, buf)
-		blames(t, err, volley.ErrPeerClosed, 2, 1)
-		a.holds(buf, status, 2, 7, large)
+		checkOpError(t, err, volley.ErrPeerClosed, 2, 1)
+		a.checkReceived(buf, status, 2, 7, large)
 		j.wait(sent)
 
 		received := b.Irecv(0, 3, buf)
 		_, err = a.Sendrecv(j.ctx, 1, 3, payload(8, large), 2, 4, nil)
-		blames(t, err, volley.ErrPeerClosed, 2, 4)
-		b.holds(buf, j.wait(received), 3, 8, large)
+		checkOpError(t, err, volley.ErrPeerClosed, 2, 4)
+		b.checkReceived(buf, j.wait(received), 3, 8, large)
 
 		sent = b.isend(6, 0, small)
 		_, err = a.Sendrecv(j.ctx, 2, 5, nil, 1, 6, nil)
@@ -170,7 +170,7 @@ func TestRecvAppend(t *testing.T) {
 			r := a.isend(n, n, size)
 			grown, status, err := b.RecvAppend(b.ctx, volley.AnySource, volley.AnyTag, got)
 			require.NoError(t, err)
-			b.holds(grown[len(got):], status, n, n, size)
+			b.checkReceived(grown[len(got):], status, n, n, size)
 			got, want = grown, append(want, payload(n, size)...)
 			a.wait(r)
 		}
@@ -205,8 +205,8 @@ func TestTruncation(t *testing.T) {
 						receive = b.Irecv(b.peer, 5, buf[:c.room])
 					}
 					status, err := receive.Wait(b.ctx)
-					blames(t, err, volley.ErrTruncated, b.peer, 5)
-					b.holds(buf[:c.room], status, 5, n, c.size)
+					checkOpError(t, err, volley.ErrTruncated, b.peer, 5)
+					b.checkReceived(buf[:c.room], status, 5, n, c.size)
 					require.Equal(t, c.size, a.wait(send).Len)
 					nothingSent(a, b)
 					require.Equal(t, make([]byte, guard), buf[c.room:])
@@ -236,7 +236,7 @@ func TestSelfIsApartFromWorld(t *testing.T) {
 }
 
 // Over shared memory, these lengths go now through the ring and now by single copy.
-func TestMiddlingMessagesArriveWholeEitherWay(t *testing.T) {
+func TestMediumSizedMessagesArriveWholeEitherWay(t *testing.T) {
 	onPairs(t, func(_ *testing.T, a, b end) {
 		for _, size := range []int{8<<10 + 1, 16<<10 + 1, 70_001, 128 << 10} {
 			pingPong(a, b, slices.Repeat([]int{size}, 24))
@@ -244,8 +244,8 @@ func TestMiddlingMessagesArriveWholeEitherWay(t *testing.T) {
 	})
 }
 
-// Over shared memory, two trays pass to and fro with such messages, and those that find none take the ring.
-func TestMiddlingMessagesCrossInUnevenBursts(t *testing.T) {
+// Over shared memory, two shared buffers pass to and fro with such messages, and those that find none take the ring.
+func TestMediumSizedMessagesCrossInUnevenBursts(t *testing.T) {
 	onPairs(t, func(_ *testing.T, a, b end) {
 		random, ends := rand.New(rand.NewPCG(3, 4)), [2]end{a, b}
 		for round := range 24 {

@@ -12,8 +12,8 @@ import (
 	"github.com/volley/volley"
 )
 
-// insist repeats TrySend until it takes the message, and then spoils the buffer.
-func (e end) insist(tag, n, size int) error {
+// retryTrySend repeats TrySend until it takes the message, and then overwrites the buffer.
+func (e end) retryTrySend(tag, n, size int) error {
 	buf := bytes.Clone(payload(n, size))
 	defer clear(buf)
 	for e.ctx.Err() == nil {
@@ -32,7 +32,7 @@ func TestTrySendAloneMakesProgress(t *testing.T) {
 		sizes = append(sizes, longest, longest-1, longest)
 		a.all(func() error {
 			for n, size := range sizes {
-				if err := a.insist(0, n, size); err != nil {
+				if err := a.retryTrySend(0, n, size); err != nil {
 					return err
 				}
 			}
@@ -44,7 +44,7 @@ func TestTrySendAloneMakesProgress(t *testing.T) {
 func TestTrySendRefusesWithoutEffect(t *testing.T) {
 	onPairs(t, func(t *testing.T, a, b end) {
 		for _, size := range []int{1000, a.setup.budget() / 5} {
-			require.NoError(t, a.insist(0, 0, size))
+			require.NoError(t, a.retryTrySend(0, 0, size))
 			taken := 1
 			for refusals := 0; refusals < 3; {
 				sent, err := a.TrySend(a.peer, 0, payload(taken, size))
@@ -66,8 +66,8 @@ func TestTrySendRefusesWithoutEffect(t *testing.T) {
 func TestTrySendNamesItsLimit(t *testing.T) {
 	onPairs(t, func(t *testing.T, a, b end) {
 		longest := a.setup.budget() / 2
-		err := a.insist(3, 0, longest+1)
-		blames(t, err, volley.ErrInvalid, a.peer, 3)
+		err := a.retryTrySend(3, 0, longest+1)
+		checkOpError(t, err, volley.ErrInvalid, a.peer, 3)
 		require.ErrorContains(t, err, strconv.Itoa(longest))
 		require.ErrorContains(t, err, "eager_budget")
 		nothingSent(a, b)
@@ -76,8 +76,8 @@ func TestTrySendNamesItsLimit(t *testing.T) {
 
 func TestTrySendObeysTheReceiversBudget(t *testing.T) {
 	a, b := startWith(t, "eager_budget=4KiB", "eager_budget=1MiB").ends(0, 1)
-	require.ErrorIs(t, b.insist(0, 0, 4000), volley.ErrInvalid)
-	require.NoError(t, a.insist(0, 1, large))
+	require.ErrorIs(t, b.retryTrySend(0, 0, 4000), volley.ErrInvalid)
+	require.NoError(t, a.retryTrySend(0, 1, large))
 	b.expect(0, 1, large)
 }
 
@@ -86,7 +86,7 @@ func TestTrySendThenClose(t *testing.T) {
 		a, b := j.ends(0, 1)
 		sizes := []int{small, j.setup.budget() / 2}
 		for n, size := range sizes {
-			require.NoError(t, a.insist(0, n, size))
+			require.NoError(t, a.retryTrySend(0, n, size))
 		}
 		require.NoError(t, a.process.Close())
 		require.NoError(t, b.recvAll(0, sizes))
@@ -98,7 +98,7 @@ func TestTrySendThenCrash(t *testing.T) {
 	onJobs(t, 2, func(t *testing.T, j *job) {
 		a, b := j.ends(0, 1)
 		size := j.setup.budget() / 2
-		require.NoError(t, a.insist(0, 0, size))
+		require.NoError(t, a.retryTrySend(0, 0, size))
 		j.kill(0)
 		err := b.recv(0, 0, size)
 		if err == nil { // it arrived whole

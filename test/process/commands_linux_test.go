@@ -13,8 +13,8 @@ import (
 	"github.com/volley/volley/modex"
 )
 
-// obeySpecial has the orders that serve one test each. Their code lies beside that test.
-func (p *puppet) obeySpecial(verb, text string, n [3]int) (err error) {
+// executeSpecial has the commands that serve one test each. Their code lies beside that test.
+func (p *worker) executeSpecial(verb, text string, n [3]int) (err error) {
 	switch verb {
 	case "sh":
 		p.answer, err = shell(text)
@@ -39,7 +39,7 @@ func (p *puppet) obeySpecial(verb, text string, n [3]int) (err error) {
 		record, err = hex.DecodeString(digits)
 		p.modex.forged.Store(key, record)
 	default:
-		err = fmt.Errorf("no order %q", verb)
+		err = fmt.Errorf("no command %q", verb)
 	}
 	return err
 }
@@ -52,12 +52,12 @@ func shell(script string) (string, error) {
 	return strings.TrimSpace(string(output)), err
 }
 
-func (p *puppet) init() error {
+func (p *worker) init() error {
 	launcher, err := modex.Detect(forever)
 	if err != nil {
 		return err
 	}
-	p.modex = &tappedModex{Modex: launcher}
+	p.modex = &recordingModex{Modex: launcher}
 	p.process, err = volley.Init(forever, volley.WithModex(p.modex))
 	if err == nil {
 		p.world = p.process.World()
@@ -65,18 +65,18 @@ func (p *puppet) init() error {
 	return err
 }
 
-// A tappedModex remembers this rank's records, and can be given false ones for its peers.
-type tappedModex struct {
+// A recordingModex remembers this rank's records, and can be given false ones for its peers.
+type recordingModex struct {
 	modex.Modex
 	own, forged sync.Map
 }
 
-func (m *tappedModex) Put(ctx context.Context, key string, value []byte) error {
+func (m *recordingModex) Put(ctx context.Context, key string, value []byte) error {
 	m.own.Store(key, value)
 	return m.Modex.Put(ctx, key, value)
 }
 
-func (m *tappedModex) Get(ctx context.Context, rank int, key string) ([]byte, error) {
+func (m *recordingModex) Get(ctx context.Context, rank int, key string) ([]byte, error) {
 	if record, forged := m.forged.Load(key); forged {
 		return record.([]byte), nil
 	}

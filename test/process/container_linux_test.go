@@ -27,7 +27,7 @@ func TestSmallDevShm(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			testenv.Command(t, "mount")
-			job := harness.Job(8, harness.Program("puppet", "init", c.afterInit, "swap-with-all 1048576", "transports 0"))
+			job := harness.Job(8, harness.Program("worker", "init", c.afterInit, "swap-with-all 1048576", "transports 0"))
 			script := "mount -t tmpfs -o size=" + c.size + ` none /dev/shm; exec "$@"`
 			result := harness.Start(t, append([]string{"sh", "-ec", script, "sh"}, job...), harness.Isolated(t, unix.CLONE_NEWNS)).Wait().OK(t)
 			require.Equal(t, 7, strings.Count(result.Stdout, `"shm"`), result.Stdout)
@@ -49,7 +49,7 @@ func TestDifferentHostNamesOnOneMachine(t *testing.T) {
 	require.Contains(t, ranks[0].cannot(volley.ErrProcFailed, "recv", 1), "rank 1 on right")
 }
 
-// twoHosts starts two ranks with one host name, whose networks have only a cable in common.
+// twoHosts starts two ranks with one host name, whose networks have only a veth pair in common.
 func twoHosts(t *testing.T, env ...string) (a, b *rank) {
 	testenv.Command(t, "ip")
 	l := newLauncher(t, 2)
@@ -111,7 +111,7 @@ func TestOrdinaryUsers(t *testing.T) {
 	}
 	// The test binary lies where only its owner can go.
 	dir := t.TempDir()
-	program := filepath.Join(dir, "puppet")
+	program := filepath.Join(dir, "worker")
 	_, err := shell(fmt.Sprintf("cp '%s' '%s'; chmod -R a+rX '%s'", harness.Program("")[0], program, filepath.Dir(dir)))
 	require.NoError(t, err)
 
@@ -143,7 +143,7 @@ func TestChildrenInheritNoDescriptor(t *testing.T) {
 
 	// Children start while connections are being made, from both ends, and data moves.
 	for _, other := range l.init()[1:] {
-		other.order("swap", 0, size)
+		other.post("swap", 0, size)
 		first.do("isend", other.number, size)
 		first.do("irecv", other.number, size)
 		for range 5 {

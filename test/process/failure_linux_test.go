@@ -25,19 +25,19 @@ func longTransfer() int {
 	return 64 << 20
 }
 
-// trio returns three ranks, of which the first has met the others.
-func trio(t *testing.T, p path) (survivor, victim, bystander *rank) {
+// startThree returns three ranks, of which the first has met the others.
+func startThree(t *testing.T, p path) (survivor, victim, bystander *rank) {
 	ranks := p.start(t, 3, patient)
 	for _, other := range ranks[1:] {
-		other.order("swap", 0, 8)
+		other.post("swap", 0, 8)
 		ranks[0].do("swap", other.number, 8)
 		other.succeeds()
 	}
 	return ranks[0], ranks[1], ranks[2]
 }
 
-// carryOn checks that the victim is known to be dead, and that the others can still talk.
-func carryOn(p path, survivor, victim, bystander *rank) {
+// checkSurvivors checks that the victim is known to be dead, and that the others can still talk.
+func checkSurvivors(p path, survivor, victim, bystander *rank) {
 	survivor.t.Helper()
 	for _, r := range []*rank{survivor, bystander} {
 		r.cannot(volley.ErrProcFailed, "recv", victim.number, 8)
@@ -50,8 +50,8 @@ func carryOn(p path, survivor, victim, bystander *rank) {
 func interrupt(sender, receiver, target *rank, signal syscall.Signal) {
 	sender.t.Helper()
 	receiver.do("irecv", sender.number, longTransfer())
-	receiver.order("signal-on-arrival", target.PID(), int(signal))
-	sender.order("isend", receiver.number, longTransfer())
+	receiver.post("signal-on-arrival", target.PID(), int(signal))
+	sender.post("isend", receiver.number, longTransfer())
 	for _, r := range []*rank{sender, receiver} {
 		if r != target {
 			r.succeeds()
@@ -63,7 +63,7 @@ func interrupt(sender, receiver, target *rank, signal syscall.Signal) {
 // its bytes.
 func endsEitherWay(r *rank) {
 	r.t.Helper()
-	r.order("wait")
+	r.post("wait")
 	if text, ok := r.reply(); !ok {
 		require.Contains(r.t, text, "peer failed")
 	} else {
@@ -75,7 +75,7 @@ func TestKillInMidTransfer(t *testing.T) {
 	onPaths(t, func(t *testing.T, p path) {
 		for _, role := range []string{"sender", "receiver"} {
 			t.Run(role, func(t *testing.T) {
-				survivor, victim, bystander := trio(t, p)
+				survivor, victim, bystander := startThree(t, p)
 				if role == "sender" {
 					interrupt(victim, survivor, victim, syscall.SIGKILL)
 				} else {
@@ -83,7 +83,7 @@ func TestKillInMidTransfer(t *testing.T) {
 				}
 				victim.awaitDeath()
 				endsEitherWay(survivor)
-				carryOn(p, survivor, victim, bystander)
+				checkSurvivors(p, survivor, victim, bystander)
 			})
 		}
 	})
@@ -91,16 +91,16 @@ func TestKillInMidTransfer(t *testing.T) {
 
 func TestKillInAStreamOfShortMessages(t *testing.T) {
 	onPaths(t, func(t *testing.T, p path) {
-		for _, orders := range [][3]string{{"stream", "recv", "drain"}, {"drain", "send", "stream"}} {
-			t.Run(orders[0], func(t *testing.T) {
-				survivor, victim, bystander := trio(t, p)
-				victim.order(orders[0], survivor.number, 10_000)
-				survivor.order(orders[1], victim.number, 10_000, 1000)
-				survivor.order(orders[2], victim.number, 10_000)
+		for _, commands := range [][3]string{{"stream", "recv", "drain"}, {"drain", "send", "stream"}} {
+			t.Run(commands[0], func(t *testing.T) {
+				survivor, victim, bystander := startThree(t, p)
+				victim.post(commands[0], survivor.number, 10_000)
+				survivor.post(commands[1], victim.number, 10_000, 1000)
+				survivor.post(commands[2], victim.number, 10_000)
 				survivor.succeeds()
 				victim.kill()
 				survivor.fails(volley.ErrProcFailed)
-				carryOn(p, survivor, victim, bystander)
+				checkSurvivors(p, survivor, victim, bystander)
 			})
 		}
 	})
@@ -110,16 +110,16 @@ func TestStopInMidTransfer(t *testing.T) {
 	onPaths(t, func(t *testing.T, p path) {
 		for _, fate := range []string{"resumes", "dies"} {
 			t.Run(fate, func(t *testing.T) {
-				survivor, victim, bystander := trio(t, p)
+				survivor, victim, bystander := startThree(t, p)
 				interrupt(victim, survivor, victim, syscall.SIGSTOP)
 				victim.awaitStop()
-				bystander.order("pong", survivor.number, 0, 10)
+				bystander.post("pong", survivor.number, 0, 10)
 				survivor.do("ping", bystander.number, 0, 10)
 				bystander.succeeds()
 				if fate == "dies" {
 					victim.kill()
 					endsEitherWay(survivor)
-					carryOn(p, survivor, victim, bystander)
+					checkSurvivors(p, survivor, victim, bystander)
 					return
 				}
 				victim.resume()
@@ -132,7 +132,7 @@ func TestStopInMidTransfer(t *testing.T) {
 
 func TestStoppedPeerHoldsUpOnlyWhatNeedsIt(t *testing.T) {
 	onPaths(t, func(t *testing.T, p path) {
-		a, stopped, bystander := trio(t, p)
+		a, stopped, bystander := startThree(t, p)
 		stopped.stop()
 		taken := a.count("fill", stopped.number, 10_000)
 		require.Positive(t, taken)
@@ -152,11 +152,11 @@ func TestStoppedPeerHoldsUpOnlyWhatNeedsIt(t *testing.T) {
 
 func TestWithdrawalFromAStoppedPeer(t *testing.T) {
 	onPaths(t, func(t *testing.T, p path) {
-		a, stopped, _ := trio(t, p)
+		a, stopped, _ := startThree(t, p)
 		withdraw := func() {
 			stopped.stop()
 			a.do("send-until-deadline", stopped.number, 1<<20)
-			a.order("wait")
+			a.post("wait")
 		}
 		withdraw()
 		stopped.resume()
@@ -197,9 +197,12 @@ func TestCloseWithAStoppedPeer(t *testing.T) {
 				l.init()
 				stopped.do("send", 0, 8)
 				a.do("recv", 1, 8)
+				a.do("send", 1, 8)
+				stopped.do("recv", 0, 8)
 				stopped.stop()
 				taken := a.count("fill", 1, size)
-				a.order("close")
+				require.Positive(t, taken)
+				a.post("close")
 				time.Sleep(100 * time.Millisecond) // so that Close is usually waiting; either order must work
 				switch fate {
 				case "resumes":
@@ -226,9 +229,9 @@ func TestCloseWithAStoppedPeer(t *testing.T) {
 
 func TestCloseWhileAGoroutineWaits(t *testing.T) {
 	onPaths(t, func(t *testing.T, p path) {
-		a, b, silent := trio(t, p)
+		a, b, silent := startThree(t, p)
 		a.do("idle", silent.number, 1)
-		b.order("stream", a.number, 8)
+		b.post("stream", a.number, 8)
 		a.do("recv", b.number, 8, 100)
 		a.do("close")
 		a.cannot(volley.ErrClosed, "wait")
@@ -239,7 +242,7 @@ func TestCloseWhileAGoroutineWaits(t *testing.T) {
 // A library may need the sender's help with a message of this size, after a receive has taken it.
 func TestSenderThatStopsAfterAShortMessageHoldsUpNoOther(t *testing.T) {
 	onPaths(t, func(t *testing.T, p path) {
-		a, sender, bystander := trio(t, p)
+		a, sender, bystander := startThree(t, p)
 		talk(sender, a, p.transport)
 		a.stop()
 		sender.do("isend", a.number, 8<<10)

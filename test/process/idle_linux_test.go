@@ -19,7 +19,7 @@ func cpuTime() (int64, error) {
 }
 
 // idle leaves goroutines waiting for one message each, in every way that there is to wait.
-func (p *puppet) idle(peer, goroutines int) {
+func (p *worker) idle(peer, goroutines int) {
 	for i := range goroutines {
 		result := make(chan error, 1)
 		p.pending = append(p.pending, func(context.Context) error { return <-result })
@@ -92,7 +92,7 @@ func TestNoWakeUpIsLost(t *testing.T) {
 		} {
 			ranks := p.start(t, 2, "VOLLEY_WAIT="+wait)
 			for gap, count := range gaps {
-				ranks[0].order("ping", 1, int(gap), count)
+				ranks[0].post("ping", 1, int(gap), count)
 				ranks[1].do("pong", 0, int(gap), count)
 				ranks[0].succeeds()
 			}

@@ -20,7 +20,7 @@ import (
 	"github.com/volley/volley/internal/testing/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m, harness.Programs{"puppet": runPuppet}) }
+func TestMain(m *testing.M) { harness.Main(m, harness.Programs{"worker": runWorker}) }
 
 // A path is one way for messages to go.
 type path struct {
@@ -68,7 +68,7 @@ func newNamedLauncher(t *testing.T, size int, job string) *launcher {
 	return &launcher{t: t, size: size, server: pmi.NewServer(job, make([]int, size), func(pmi.Fault) {})}
 }
 
-// add starts the next rank, which waits for orders.
+// add starts the next rank, which waits for commands.
 func (l *launcher) add(adjust ...func(*exec.Cmd)) *rank {
 	t, number := l.t, len(l.ranks)
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
@@ -80,18 +80,18 @@ func (l *launcher) add(adjust ...func(*exec.Cmd)) *rank {
 		l.server.Serve(number, ours)
 	}()
 
-	stdin, orders, err := os.Pipe()
+	stdin, commands, err := os.Pipe()
 	require.NoError(t, err)
 	defer stdin.Close()
-	r := &rank{t: t, number: number, orders: orders}
-	r.Process = harness.Start(t, harness.Program("puppet"), append(adjust,
+	r := &rank{t: t, number: number, commands: commands}
+	r.Process = harness.Start(t, harness.Program("worker"), append(adjust,
 		harness.Env(pmi.EnvFD+"=3", pmi.EnvRank+"="+strconv.Itoa(number), pmi.EnvSize+"="+strconv.Itoa(l.size)),
 		func(cmd *exec.Cmd) { cmd.Stdin, cmd.ExtraFiles = stdin, []*os.File{theirs} })...)
 	t.Cleanup(func() {
 		if !r.ended && !t.Failed() {
 			assert.Empty(t, r.exit(), "rank %d's standard error", number)
 		}
-		orders.Close()
+		commands.Close()
 	})
 	l.ranks = append(l.ranks, r)
 	return r
@@ -102,20 +102,20 @@ func (l *launcher) init() []*rank {
 	return l.ranks
 }
 
-// A rank is the test's hold on a puppet. It must end in good order, and in silence.
+// A rank is the test's handle on a worker. It must end in good order, and in silence.
 type rank struct {
 	*harness.Process
-	t       *testing.T
-	number  int
-	orders  *os.File
-	replies int
-	ended   bool
+	t        *testing.T
+	number   int
+	commands *os.File
+	replies  int
+	ended    bool
 }
 
-// order does not wait for the reply.
-func (r *rank) order(words ...any) {
+// post sends a command, and does not wait for the reply.
+func (r *rank) post(words ...any) {
 	r.t.Helper()
-	_, err := fmt.Fprintln(r.orders, words...)
+	_, err := fmt.Fprintln(r.commands, words...)
 	require.NoError(r.t, err)
 }
 
@@ -145,7 +145,7 @@ func (r *rank) fails(cause error) string {
 
 func (r *rank) do(words ...any) string {
 	r.t.Helper()
-	r.order(words...)
+	r.post(words...)
 	return r.succeeds()
 }
 
@@ -158,14 +158,14 @@ func (r *rank) count(words ...any) int {
 
 func (r *rank) cannot(cause error, words ...any) string {
 	r.t.Helper()
-	r.order(words...)
+	r.post(words...)
 	return r.fails(cause)
 }
 
 func all(ranks []*rank, words ...any) {
 	ranks[0].t.Helper()
 	for _, r := range ranks {
-		r.order(words...)
+		r.post(words...)
 	}
 	for _, r := range ranks {
 		r.succeeds()
@@ -176,7 +176,7 @@ func all(ranks []*rank, words ...any) {
 func talk(a, b *rank, transport string) {
 	a.t.Helper()
 	for _, size := range []int{8, 4 << 20} {
-		a.order("swap", b.number, size)
+		a.post("swap", b.number, size)
 		b.do("swap", a.number, size)
 		a.succeeds()
 	}
@@ -187,7 +187,7 @@ func talk(a, b *rank, transport string) {
 // exit has the rank close and exit, and returns its standard error.
 func (r *rank) exit() string {
 	r.t.Helper()
-	r.orders.Close()
+	r.commands.Close()
 	r.ended = true
 	return r.Wait().OK(r.t).Stderr
 }

@@ -54,7 +54,7 @@ const (
 // A huge message is zero but for marks, which lie across the offsets where narrow integers wrap.
 var marks = []int{0, 1<<31 - markSize/2, 1<<32 - markSize/2, hugeSize - markSize}
 
-func (p *puppet) moveHuge(sending bool, peer int) error {
+func (p *worker) moveHuge(sending bool, peer int) error {
 	buf, err := unix.Mmap(-1, 0, hugeSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 	if err != nil {
 		return err
@@ -104,7 +104,7 @@ func TestMessageOver4GiB(t *testing.T) {
 			t.Skip("only in the long run")
 		}
 		ranks := p.start(t, 2)
-		ranks[0].order("send-huge", 1)
+		ranks[0].post("send-huge", 1)
 		require.Equal(t, hugeSize, ranks[1].count("recv-huge", 0))
 		ranks[0].succeeds()
 		talk(ranks[0], ranks[1], p.transport)

@@ -53,7 +53,7 @@ func TestSingleCopyRefused(t *testing.T) {
 			for _, r := range []*rank{a, b} {
 				r.do("isend", 1-r.number, 16<<20)
 			}
-			b.order("recv", 0, 16<<20)
+			b.post("recv", 0, 16<<20)
 			a.do("irecv", 1, 16<<20)
 			a.do("signal-on-arrival", a.PID(), 0)
 			install()

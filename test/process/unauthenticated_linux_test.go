@@ -40,9 +40,9 @@ func listeners() (string, error) {
 	return lines.String(), err
 }
 
-// visit calls at each of a rank's sockets in every wrong way, and returns the calls that stay open.
-func visit(t *testing.T, listed string) (open []net.Conn) {
-	const crowd = 150 // more than may wait to authenticate
+// connectBadly connects to each of a rank's sockets in every wrong way, and returns the connections that stay open.
+func connectBadly(t *testing.T, listed string) (open []net.Conn) {
+	const idle = 150 // more than may wait to authenticate
 	sockets := strings.Split(strings.TrimSpace(listed), "\n")
 	require.Len(t, sockets, 2)
 	for _, socket := range sockets {
@@ -59,14 +59,14 @@ func visit(t *testing.T, listed string) (open []net.Conn) {
 		}
 		call("").Close()
 		open = append(open, call("GET / HTTP/1.1\r\n\r\n"), call(strings.Repeat("\xff", 4096)), call("v"))
-		for range crowd {
+		for range idle {
 			open = append(open, call(""))
 		}
 	}
 	return open
 }
 
-func TestStrangersCostNothing(t *testing.T) {
+func TestUnauthenticatedConnectionsCostNothing(t *testing.T) {
 	t.Parallel()
 	l := newLauncher(t, 4)
 	for _, choice := range []string{"", "", "", "tcp"} {
@@ -74,23 +74,23 @@ func TestStrangersCostNothing(t *testing.T) {
 	}
 	ranks := l.init()
 	sockets := ranks[0].do("listeners")
-	ranks[0].order("pong", 1, 0, 200)
-	ranks[1].order("ping", 0, int(time.Millisecond), 200)
-	strangers := visit(t, sockets)
+	ranks[0].post("pong", 1, 0, 200)
+	ranks[1].post("ping", 0, int(time.Millisecond), 200)
+	unauthenticated := connectBadly(t, sockets)
 	ranks[0].succeeds()
 	ranks[1].succeeds()
 	for number, transport := range map[int]string{2: "shm", 3: "tcp"} {
-		ranks[number].do("send", 0, 8) // so it is the newcomer that dials, through the crowd
+		ranks[number].do("send", 0, 8) // so it is the newcomer that dials, past the idle connections
 		ranks[0].do("recv", number, 8)
 		talk(ranks[0], ranks[number], transport)
 	}
 	if testing.Short() {
 		return
 	}
-	for _, conn := range strangers {
+	for _, conn := range unauthenticated {
 		require.NoError(t, conn.SetReadDeadline(time.Now().Add(testenv.Patience/2)))
 		_, err := io.ReadAll(conn)
-		require.NotErrorIs(t, err, os.ErrDeadlineExceeded, "a stranger at %v was never dropped", conn.RemoteAddr())
+		require.NotErrorIs(t, err, os.ErrDeadlineExceeded, "a connection to %v was never dropped", conn.RemoteAddr())
 	}
 	talk(ranks[0], ranks[1], "shm")
 }
@@ -114,7 +114,7 @@ func TestAnotherJobWithThisOnesAddress(t *testing.T) {
 				}
 				target, misled, key := jobs[0][1], jobs[1][0], "btl."+transport
 				misled.do("mislead", key, target.do("record", key))
-				misled.order("send", 1, 1000)
+				misled.post("send", 1, 1000)
 				text, ok := misled.reply()
 				require.False(t, ok)
 				require.Regexp(t, "no transport reaches the peer|peer failed", text)

@@ -43,7 +43,7 @@ func lockLimited(t *testing.T, n, limit int, env ...string) []*rank {
 
 func swap(a, b *rank, size int) {
 	a.t.Helper()
-	a.order("swap", b.number, size)
+	a.post("swap", b.number, size)
 	b.do("swap", a.number, size)
 	a.succeeds()
 }
@@ -77,7 +77,7 @@ func TestVerbsCopiesWhatItCannotLock(t *testing.T) {
 func TestVerbsWithTooLowALockLimit(t *testing.T) {
 	const complaint = `locked-memory limit \(ulimit -l\) is 64 KiB, and the device needs \d+ KiB`
 	required := lockLimited(t, 1, 64, "VOLLEY_BTL=verbs")[0]
-	required.order("init")
+	required.post("init")
 	text, ok := required.reply()
 	require.False(t, ok)
 	assert.Regexp(t, complaint, text)
@@ -94,7 +94,7 @@ func TestVerbsWithTooLowALockLimit(t *testing.T) {
 	talk(local[0], local[1], "shm")
 }
 
-// apart starts two ranks whose packets cross the virtual machine's cable.
+// apart starts two ranks whose packets cross the virtual machine's veth pair.
 func apart(t *testing.T, env ...string) (a, b *rank) {
 	rxe.NeedVM(t)
 	l := newLauncher(t, 2)
@@ -131,7 +131,7 @@ func TestVerbsSurvivesPacketLoss(t *testing.T) {
 	lose(t, 1)
 	gaps := func() int { return rxe.Counter(t, "rxe1:1", "out_of_seq_request") }
 	before := gaps()
-	a.order("send", 1, 5000, 1000)
+	a.post("send", 1, 5000, 1000)
 	b.do("recv", 0, 5000, 1000)
 	a.succeeds()
 	swap(a, b, 1<<20)
@@ -142,13 +142,13 @@ func TestVerbsOnAPathThatLosesEverything(t *testing.T) {
 	const bothGIDs = `from rxe0:1 at 10\.77\.0\.1 \(GID \d+, RoCE v2\) to rxe1:1 at 10\.77\.0\.2 \(GID \d+, RoCE v2\)`
 	met, metPeer := apart(t, "VOLLEY_BTL=verbs", "VOLLEY_FAILURE_TIMEOUT=1s")
 	swap(met, metPeer, 8)
-	stranger, _ := apart(t, "VOLLEY_BTL=verbs", "VOLLEY_FAILURE_TIMEOUT=1s")
+	unconnected, _ := apart(t, "VOLLEY_BTL=verbs", "VOLLEY_FAILURE_TIMEOUT=1s")
 	a, b := apart(t, "VOLLEY_BTL=^shm", "VOLLEY_FAILURE_TIMEOUT=1s")
 	lose(t, 100)
 
 	assert.Regexp(t, bothGIDs+".*retry counter exceeded", met.cannot(volley.ErrProcFailed, "send", 1, 1<<20))
 	metPeer.cannot(volley.ErrProcFailed, "recv", 0, 1<<20)
-	assert.Regexp(t, "no answer "+bothGIDs, stranger.cannot(volley.ErrUnreachable, "send", 1, 8))
+	assert.Regexp(t, "no answer "+bothGIDs, unconnected.cannot(volley.ErrUnreachable, "send", 1, 8))
 	talk(a, b, "tcp")
 }
 
@@ -156,8 +156,8 @@ func TestVerbsPortGoesDown(t *testing.T) {
 	a, b := apart(t, "VOLLEY_BTL=verbs", patient)
 	swap(a, b, 8)
 	c, d := apart(t, "VOLLEY_BTL=^shm", patient)
-	a.order("recv", 1, 8) // with nothing on its way, only the event can tell
-	b.order("recv", 0, 8)
+	a.post("recv", 1, 8) // with nothing on its way, only the event can tell
+	b.post("recv", 0, 8)
 	rewire(t, "ip link set veth0 down", "ip link set veth0 up")
 	assert.Regexp(t, `port rxe[01]:1 went down`, a.fails(volley.ErrProcFailed)+b.fails(volley.ErrProcFailed))
 	talk(c, d, "tcp")

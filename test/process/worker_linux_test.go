@@ -21,29 +21,29 @@ import (
 // forever is the context of ranks, which the harness's watchdog ends from outside.
 var forever = context.Background()
 
-// A puppet is a rank that obeys orders, one a line, and makes no call between them. Its messages
+// A worker is a rank that executes commands, one a line, and makes no call between them. Its messages
 // to each peer are numbered, and their bytes follow from the number.
-type puppet struct {
+type worker struct {
 	process        *volley.Process
 	world          *volley.Comm
-	modex          *tappedModex
+	modex          *recordingModex
 	sent, received map[int]int // by peer
 	pending        []func(context.Context) error
 	latest         []byte // the buffer of the last receive
-	answer         any    // to the current order
+	answer         any    // to the current command
 }
 
-// runPuppet takes its orders from its arguments, and then stops at the first that fails. Without
+// runWorker takes its commands from its arguments, and then stops at the first that fails. Without
 // arguments it reads standard input, and replies to each.
-func runPuppet(args []string) error {
-	p := &puppet{sent: map[int]int{}, received: map[int]int{}}
+func runWorker(args []string) error {
+	p := &worker{sent: map[int]int{}, received: map[int]int{}}
 	var input io.Reader = os.Stdin
 	if len(args) > 0 {
 		input = strings.NewReader(strings.Join(args, "\n"))
 	}
-	for orders := bufio.NewScanner(input); orders.Scan(); {
+	for commands := bufio.NewScanner(input); commands.Scan(); {
 		p.answer = ""
-		err := p.obey(orders.Text())
+		err := p.execute(commands.Text())
 		if err != nil && len(args) > 0 {
 			return err
 		}
@@ -58,12 +58,12 @@ func runPuppet(args []string) error {
 	return p.process.Close()
 }
 
-func (p *puppet) obey(order string) (err error) {
-	verb, text, _ := strings.Cut(order, " ")
+func (p *worker) execute(command string) (err error) {
+	verb, text, _ := strings.Cut(command, " ")
 	var n [3]int
 	for i, word := range strings.Fields(text) {
 		if i < len(n) {
-			n[i], _ = strconv.Atoi(word) // some orders take text
+			n[i], _ = strconv.Atoi(word) // some commands take text
 		}
 	}
 	peer, size, count := n[0], n[1], max(n[2], 1)
@@ -109,7 +109,7 @@ func (p *puppet) obey(order string) (err error) {
 	case "signal-on-arrival":
 		err = p.signalOnArrival(n[0], syscall.Signal(n[1]))
 	default:
-		err = p.obeySpecial(verb, text, n)
+		err = p.executeSpecial(verb, text, n)
 	}
 	return err
 }
@@ -131,12 +131,12 @@ func message(n, size int) []byte {
 	return bytes.Repeat(block, size/blockSize+1)[:size]
 }
 
-func (p *puppet) next(peer, size int) []byte {
+func (p *worker) next(peer, size int) []byte {
 	p.sent[peer]++
 	return message(p.sent[peer], size)
 }
 
-func (p *puppet) isend(peer, size int) (wait func(context.Context) error) {
+func (p *worker) isend(peer, size int) (wait func(context.Context) error) {
 	r := p.world.Isend(peer, 0, p.next(peer, size))
 	return func(ctx context.Context) error {
 		_, err := r.Wait(ctx)
@@ -144,7 +144,7 @@ func (p *puppet) isend(peer, size int) (wait func(context.Context) error) {
 	}
 }
 
-func (p *puppet) irecv(peer, size int) (wait func(context.Context) error) {
+func (p *worker) irecv(peer, size int) (wait func(context.Context) error) {
 	p.received[peer]++
 	n, buf := p.received[peer], make([]byte, size)
 	p.latest = buf
@@ -159,7 +159,7 @@ func (p *puppet) irecv(peer, size int) (wait func(context.Context) error) {
 }
 
 // sendUntilDeadline starts a Send, which wait collects, and returns once its deadline has passed.
-func (p *puppet) sendUntilDeadline(peer, size int) {
+func (p *worker) sendUntilDeadline(peer, size int) {
 	buf, result := message(-1, size), make(chan error, 1)
 	ctx, cancel := context.WithTimeout(forever, 50*time.Millisecond)
 	defer cancel()
@@ -169,7 +169,7 @@ func (p *puppet) sendUntilDeadline(peer, size int) {
 }
 
 // wait collects what isend and irecv have started, up to the first error.
-func (p *puppet) wait(ctx context.Context) (err error) {
+func (p *worker) wait(ctx context.Context) (err error) {
 	for len(p.pending) > 0 && err == nil {
 		err = p.pending[0](ctx)
 		if !errors.Is(err, volley.ErrPending) {
@@ -180,7 +180,7 @@ func (p *puppet) wait(ctx context.Context) (err error) {
 }
 
 // fill answers with how many messages TrySend took before it said no.
-func (p *puppet) fill(peer, size int) error {
+func (p *worker) fill(peer, size int) error {
 	for taken := 0; ; taken++ {
 		if sent, err := p.world.TrySend(peer, 0, p.next(peer, size)); !sent {
 			p.sent[peer]--
@@ -190,14 +190,14 @@ func (p *puppet) fill(peer, size int) error {
 	}
 }
 
-func (p *puppet) swap(size int, peers ...int) error {
+func (p *worker) swap(size int, peers ...int) error {
 	for _, peer := range peers {
 		p.pending = append(p.pending, p.isend(peer, size), p.irecv(peer, size))
 	}
 	return p.wait(forever)
 }
 
-func (p *puppet) swapWithAll(size int) error {
+func (p *worker) swapWithAll(size int) error {
 	peers := make([]int, p.world.Size())
 	for rank := range peers {
 		peers[rank] = rank
@@ -207,7 +207,7 @@ func (p *puppet) swapWithAll(size int) error {
 
 // pingPong pauses for up to gap before each message, so that it finds the peer at every stage of
 // going to sleep.
-func (p *puppet) pingPong(first bool, peer int, gap time.Duration, count int) error {
+func (p *worker) pingPong(first bool, peer int, gap time.Duration, count int) error {
 	halves := [2]func() error{func() error { return p.irecv(peer, 8)(forever) }, func() error {
 		pause := gap/2 + rand.N(gap/2+1)
 		until := time.Now().Add(pause)
@@ -229,7 +229,7 @@ func (p *puppet) pingPong(first bool, peer int, gap time.Duration, count int) er
 }
 
 // signalOnArrival waits for the first bytes of the last receive, which is then in mid-transfer.
-func (p *puppet) signalOnArrival(pid int, signal syscall.Signal) error {
+func (p *worker) signalOnArrival(pid int, signal syscall.Signal) error {
 	for !begun(p.latest) {
 		runtime.Gosched()
 	}

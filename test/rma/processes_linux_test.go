@@ -67,9 +67,9 @@ func wait(r volley.Request) error {
 	return err
 }
 
-// strike sends the signal in args, once the transfers are under way. The launcher kills a rank that has
+// signalPeer sends the signal in args, once the transfers are under way. The launcher kills a rank that has
 // been stopped for failure_timeout.
-func (r *rank) strike() {
+func (r *rank) signalPeer() {
 	signal, _ := strconv.Atoi(r.args[0])
 	time.AfterFunc(20*time.Millisecond, func() { _ = unix.Kill(r.other, unix.Signal(signal)) })
 }
@@ -97,7 +97,7 @@ func accessVictim(r *rank) error {
 	}
 	buf, data := make([]byte, victimSize), noise(0, victimSize)
 	err = wait(w.Put(1, 0, data))
-	for r.strike(); err == nil; {
+	for r.signalPeer(); err == nil; {
 		get, put := w.Get(1, 0, buf), w.Put(1, 0, data)
 		err = cmp.Or(wait(get), wait(put))
 	}
@@ -117,7 +117,7 @@ func receiveVictim(r *rank) error {
 		}
 	}
 	_, err = r.Recv(forever, 1, 0, buf)
-	for r.strike(); err == nil; {
+	for r.signalPeer(); err == nil; {
 		_, err = r.Recv(forever, 1, 0, buf)
 	}
 	return cmp.Or(r.staysAsItIs(buf, err), r.Process.Free(buf))

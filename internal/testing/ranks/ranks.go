@@ -110,8 +110,8 @@ func Stay([]string) error {
 	return nil
 }
 
-// speech is many short lines, a long one, and an unfinished one.
-func speech(rank string) string {
+// chatterText is many short lines, a long one, and an unfinished one.
+func chatterText(rank string) string {
 	var text strings.Builder
 	for i := range 10_000 {
 		fmt.Fprintf(&text, "%s line %d\n", rank, i)
@@ -121,7 +121,7 @@ func speech(rank string) string {
 
 // Chatter writes in blocks that end in mid-line, as C's stdio does.
 func Chatter([]string) error {
-	for text := speech(os.Getenv("PMI_RANK")); text != ""; {
+	for text := chatterText(os.Getenv("PMI_RANK")); text != ""; {
 		n, err := os.Stdout.WriteString(text[:min(len(text), 4096)])
 		if err != nil {
 			return err
@@ -142,7 +142,7 @@ func CheckChatter(output string, size int) error {
 		return fmt.Errorf("the output has %d tails, and lines of %d ranks", tails, len(byRank))
 	}
 	for rank, lines := range byRank {
-		if strings.Join(lines, "")+"tail" != speech(rank) {
+		if strings.Join(lines, "")+"tail" != chatterText(rank) {
 			return fmt.Errorf("the output of rank %s is damaged", rank)
 		}
 	}

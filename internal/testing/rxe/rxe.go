@@ -1,5 +1,5 @@
-// Package rxe is for tests that need an RDMA device. The script vm beside it gives them two
-// soft-RoCE devices in a virtual machine, and the script test runs them all.
+// Package rxe is for tests that need an RDMA device. The script test/rxe/vm gives them two
+// soft-RoCE devices in a virtual machine, and test/rxe/test runs them all.
 package rxe
 
 import (
