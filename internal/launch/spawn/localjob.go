@@ -149,12 +149,12 @@ func (j *localJob) fail(fault pmi.Fault) {
 		return
 	}
 	j.ending = true
-	j.lose(j.describe(fault))
 	j.signal(syscall.SIGTERM)
 	j.schedule(grace, func() { j.signal(syscall.SIGKILL) })
 	if j.formed {
 		fmt.Fprintln(os.Stderr, "volley:", j.describe(fault))
 	}
+	j.lose(j.describe(fault)) // last, since the parent may exit as soon as it hears
 }
 
 // schedule cancels any earlier step. It runs step under the lock after a delay, unless that is nil.
