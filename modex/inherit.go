@@ -51,7 +51,8 @@ func (s *launcherSocket) join(ctx context.Context) (Modex, error) {
 	}
 	var extended Modex
 	if err == nil {
-		if extended, err = m.extend(); err != nil {
+		extended, err = m.extend()
+		if err != nil {
 			_ = m.Close() // err is the cause
 		}
 	}

@@ -58,7 +58,8 @@ func (j joinMethod) claim() error {
 }
 
 func (j joinMethod) enter(ctx context.Context) (m Modex, err error) {
-	if err = j.claim(); err == nil {
+	err = j.claim()
+	if err == nil {
 		m, err = j.join(ctx)
 	}
 	if err != nil {

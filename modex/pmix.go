@@ -66,10 +66,12 @@ func joinByPMIx(ctx context.Context) (Modex, error) {
 }
 
 func (m *pmixModex) connect() (err error) {
-	if m.client, err = pmix.Init(); err != nil {
+	m.client, err = pmix.Init()
+	if err != nil {
 		return fmt.Errorf("%w; to run alone, unset the launcher's variables", err)
 	}
-	if m.size, err = m.client.JobCount(pmix.JobSize); err != nil {
+	m.size, err = m.client.JobCount(pmix.JobSize)
+	if err != nil {
 		return err
 	}
 	// The tasks of a step without PMIx inherit the variables of a step that srun was run from.

@@ -35,7 +35,7 @@ type Choice struct {
 	Required bool // the user named them
 }
 
-var soundName = regexp.MustCompile(`^[a-z0-9]{1,16}$`)
+var validName = regexp.MustCompile(`^[a-z0-9]{1,16}$`)
 
 // Choose picks among the built-in transports and those that the program added.
 func Choose(params param.Values, added []btl.Transport) (Choice, error) {
@@ -44,10 +44,11 @@ func Choose(params param.Values, added []btl.Transport) (Choice, error) {
 	names := []string{choice.Loopback.Info().Name}
 	for _, t := range append(builtIn(params), added...) {
 		name := t.Info().Name
-		if !soundName.MatchString(name) || slices.Contains(names, name) {
+		if !validName.MatchString(name) || slices.Contains(names, name) {
 			return Choice{}, core.Invalidf("transport name %q is taken, or is not 1 to 16 lower-case letters and digits", name)
 		}
-		if names = append(names, name); filter.Allows(name) {
+		names = append(names, name)
+		if filter.Allows(name) {
 			choice.Others = append(choice.Others, t)
 		}
 	}
@@ -69,8 +70,8 @@ type Report struct {
 	Err         error
 }
 
-// noter is a transport with something to say about this machine while it is open.
-type noter interface{ Note() string }
+// A describer is a transport that can describe its use of this machine while it is open.
+type describer interface{ Note() string }
 
 // Survey opens and closes each built-in transport.
 func Survey(params param.Values) []Report {
@@ -79,19 +80,26 @@ func Survey(params param.Values) []Report {
 		r := Report{Name: t.Info().Name, Exclusivity: t.Info().Exclusivity}
 		if i > 0 && !choiceParam.Get(params).Allows(r.Name) {
 			r.Err = errors.New("left out by the parameter btl")
-		} else if _, r.Err = t.Open(lonelyHost()); r.Err == nil {
-			if n, ok := t.(noter); ok {
-				r.Note = n.Note()
-			}
-			r.Err = t.Close()
+		} else {
+			r.Note, r.Err = try(t)
 		}
 		reports = append(reports, r)
 	}
 	return reports
 }
 
-// lonelyHost belongs to no job, and so lets nobody in.
-func lonelyHost() btl.Host {
+func try(t btl.Transport) (note string, err error) {
+	if _, err := t.Open(joblessHost()); err != nil {
+		return "", err
+	}
+	if d, ok := t.(describer); ok {
+		note = d.Note()
+	}
+	return note, t.Close()
+}
+
+// joblessHost belongs to no job, and so accepts no connection.
+func joblessHost() btl.Host {
 	errNoJob := errors.New("no job")
 	return btl.Host{
 		Peers: 1, Logger: slog.New(slog.DiscardHandler),

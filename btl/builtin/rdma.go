@@ -15,24 +15,24 @@ func warnOfIdleRDMA(chosen []btl.Transport, devices fs.FS) {
 		return slices.IndexFunc(chosen, func(t btl.Transport) bool { return t.Info().Name == name })
 	}
 	if verbs, tcp := find("verbs"), find("tcp"); verbs >= 0 && tcp >= 0 {
-		chosen[tcp] = &fallback{described: chosen[tcp].(described), devices: devices, preferred: chosen[verbs].(refuser)}
+		chosen[tcp] = &fallback{tcpTransport: chosen[tcp].(tcpTransport), devices: devices, preferred: chosen[verbs].(optionalTransport)}
 	}
 }
 
-// described is all that tcp implements, which a wrapper must not hide.
-type described interface {
+// tcpTransport is all that tcp implements, which a wrapper must not hide.
+type tcpTransport interface {
 	btl.Transport
 	btl.Descriptor
 	btl.Widener
 	btl.Forgetter
 }
 
-// A refuser remembers why it could not open.
-type refuser interface{ Unavailable() error }
+// An optionalTransport may be unavailable on a machine, and says why after Open.
+type optionalTransport interface{ Unavailable() error }
 
 type fallback struct {
-	described
-	preferred refuser
+	tcpTransport
+	preferred optionalTransport
 	devices   fs.FS
 }
 
@@ -40,7 +40,7 @@ type fallback struct {
 func (f *fallback) Open(host btl.Host) ([]byte, error) {
 	reason := f.preferred.Unavailable()
 	if reason == nil {
-		return f.described.Open(host)
+		return f.tcpTransport.Open(host)
 	}
 	ports, attach := sys.ActivePorts(f.devices), host.Attach
 	host.Attach = func(peer btl.Name, link btl.Link) (btl.Sink, error) {
@@ -50,5 +50,5 @@ func (f *fallback) Open(host btl.Host) ([]byte, error) {
 		}
 		return attach(peer, link)
 	}
-	return f.described.Open(host)
+	return f.tcpTransport.Open(host)
 }

@@ -17,7 +17,7 @@ import (
 
 // linker is a tcp that only keeps its host.
 type linker struct {
-	described
+	tcpTransport
 	host btl.Host
 }
 
@@ -31,7 +31,7 @@ func (l *linker) Open(host btl.Host) ([]byte, error) {
 func TestOneWarningOfAnIdlePort(t *testing.T) {
 	for state, warnings := range map[string]int{"4: ACTIVE\n": 1, "1: DOWN\n": 0} {
 		var log strings.Builder
-		tcp, host := new(linker), lonelyHost()
+		tcp, host := new(linker), joblessHost()
 		host.Logger = slog.New(slog.NewTextHandler(&log, nil))
 		chosen := []btl.Transport{verbs.New(param.Values{}), tcp}
 		warnOfIdleRDMA(chosen, fstest.MapFS{"mlx5_0/ports/2/state": {Data: []byte(state)}})

@@ -12,7 +12,7 @@ import (
 
 const (
 	eager     = 16 << 10
-	mostQueue = 256 << 10
+	maxQueued = 256 << 10
 	keySize   = 8
 )
 
@@ -66,7 +66,8 @@ func (t *transport) Connect(_ context.Context, peer btl.Name, _ []byte) (err err
 }
 
 func (t *transport) Poll(bool) int {
-	if t.armed = false; !t.due {
+	t.armed = false
+	if !t.due {
 		return 0
 	}
 	return t.work()
@@ -107,8 +108,9 @@ func (t *transport) Arm() bool {
 
 func (*transport) Close() error { return nil }
 
-func (t *transport) makeDue() {
-	if t.due = true; t.armed {
+func (t *transport) schedule() {
+	t.due = true
+	if t.armed {
 		t.host.Wake()
 	}
 }
@@ -118,26 +120,26 @@ func (*transport) Limits() btl.Limits {
 }
 
 func (t *transport) Send(header, payload []byte) bool {
-	if t.ending || len(t.queue) >= mostQueue {
+	if t.ending || len(t.queue) >= maxQueued {
 		return false
 	}
 	t.queue = binary.LittleEndian.AppendUint32(t.queue, uint32(len(header)+len(payload)))
 	t.queue = append(append(t.queue, header...), payload...)
-	t.makeDue()
+	t.schedule()
 	return true
 }
 
 func (t *transport) Shutdown() {
 	if !t.ending {
 		t.ending, t.queue = true, nil
-		t.makeDue()
+		t.schedule()
 	}
 }
 
 func (t *transport) Abort() {
 	if !t.ended {
 		t.ending, t.err = true, errAborted
-		t.makeDue()
+		t.schedule()
 	}
 }
 
@@ -155,6 +157,6 @@ func (t *transport) Get(dst, key []byte, done btl.Completion) bool {
 		return false
 	}
 	t.gets = append(t.gets, get{dst, binary.LittleEndian.Uint64(key), done})
-	t.makeDue()
+	t.schedule()
 	return true
 }

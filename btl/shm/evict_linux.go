@@ -2,9 +2,8 @@ package shm
 
 import "time"
 
-// Evict follows Abort when the peer has been declared failed. If it has stopped with a claim open, it
-// could write to this process whenever it woke, so the link cannot end while it lives. It gets one more
-// timeout to finish, and is then killed.
+// Evict implements btl.Evicter. A peer that was stopped while it held a chunk could write to this process whenever it
+// resumed, so the link cannot end while it lives. It gets one more timeout to finish, and is then killed.
 func (l *link) Evict() {
 	stuck := func() bool { return l.memory != nil && !l.hungUp && l.peerIsWriting() }
 	if l.memory != nil {

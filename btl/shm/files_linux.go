@@ -9,25 +9,25 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// A file goes to a peer over the link's socket, with a byte that tells it from a knock. Both ends count
-// those bytes, and so know a file by its number. Whatever names one is written to the ring afterwards,
-// so its reader finds the file waiting. Where a file cannot be passed or mapped, data goes another way.
+// A file's descriptor goes to a peer over the link's socket, attached to a fileByte. Both ends count those bytes, and
+// the count is the file's number. A record that names a file is written to the ring only afterwards, so its reader
+// finds the file waiting. If a file cannot be passed or mapped, its data is copied some other way.
 //
-//	forget | number |    4 bytes: unmap that file
+//	unmap | number |    4 bytes: unmap that file
 
 const (
 	fileByte   = 1
 	numberSize = 4
 
 	// A longer file's page tables fill as it is used, so that mapping it does not hold the lock for long.
-	mostPopulated = 16 << 20
+	maxPopulated = 16 << 20
 )
 
 type files struct {
 	passed    map[*btl.File]uint32 // those of Alloc
 	mapped    map[uint32][]byte
 	sent, got uint32
-	forgotten []uint32 // numbers of which the peer has yet to be told
+	toUnmap   []uint32 // numbers of which the peer has yet to be told
 }
 
 // Share implements btl.Sharer.
@@ -39,8 +39,8 @@ func (t *transport) Unshare(f *btl.File) {
 	for _, l := range t.links {
 		if number, passed := l.passed[f]; passed {
 			delete(l.passed, f)
-			l.forgotten = append(l.forgotten, number)
-			l.addChore()
+			l.toUnmap = append(l.toUnmap, number)
+			l.schedule()
 		}
 	}
 }
@@ -64,7 +64,8 @@ func (l *link) locate(buf []byte) location {
 	if f, offset, shared := l.transport.shared.Find(buf); shared {
 		number := l.passed[f]
 		if number == 0 {
-			if number = l.pass(f); number == 0 {
+			number = l.pass(f)
+			if number == 0 {
 				return location{address: uint64(sys.Address(buf))}
 			}
 			if l.passed == nil {
@@ -91,7 +92,7 @@ func (at location) append(b []byte) []byte {
 
 func parseLocation(b []byte) location { return location{le.Uint64(b), le.Uint32(b[8:])} }
 
-// file is only for Poll, since it may take a knock that was to wake this process.
+// file returns a mapped file by its number. Only Poll may call it, since it may consume a wake-up byte.
 func (l *link) file(number uint32) []byte {
 	for l.got < number {
 		if read, _ := l.readSocket(); !read {
@@ -110,9 +111,9 @@ func (l *link) resolve(at location, length int) []byte {
 	return file[at.address:][:length]
 }
 
-// readSocket takes some knocks, and at most one file: the kernel ends a read after each.
+// readSocket consumes some wake-up bytes and at most one file, since the kernel ends a read after each descriptor.
 func (l *link) readSocket() (read, hungUp bool) {
-	last, fd, errno := receiveKnocks(l.socket)
+	last, fd, errno := receiveBytes(l.socket)
 	if errno == 0 && last == fileByte {
 		l.got++
 		l.mapFile(fd)
@@ -142,7 +143,7 @@ func (l *link) takeFile(number uint32) []byte {
 	return memory
 }
 
-func (l *link) takeForget(record []byte) error {
+func (l *link) takeUnmap(record []byte) error {
 	if len(record) != numberSize {
 		return errors.New("a damaged record about a file")
 	}
@@ -152,16 +153,17 @@ func (l *link) takeForget(record []byte) error {
 	return nil
 }
 
-// sendForgets leaves blocked set if it runs out of room.
-func (l *link) sendForgets() (work int) {
-	for ; len(l.forgotten) > 0; work++ {
-		record := le.AppendUint32(make([]byte, 0, numberSize), l.forgotten[0])
-		if !l.Out.Write(forgetRecord, record, nil) {
-			if l.wantRoom(); !l.Out.Write(forgetRecord, record, nil) {
+// sendUnmaps leaves blocked set if it runs out of room.
+func (l *link) sendUnmaps() (work int) {
+	for ; len(l.toUnmap) > 0; work++ {
+		record := le.AppendUint32(make([]byte, 0, numberSize), l.toUnmap[0])
+		if !l.Out.Write(unmapRecord, record, nil) {
+			l.wantRoom()
+			if !l.Out.Write(unmapRecord, record, nil) {
 				break
 			}
 		}
-		l.forgotten = l.forgotten[1:]
+		l.toUnmap = l.toUnmap[1:]
 		l.Notify()
 	}
 	return work

@@ -13,9 +13,9 @@ import (
 	"github.com/volley/volley/internal/core"
 )
 
-// Single copy. The reader copies from the sender's memory with process_vm_readv, and needs nobody
-// for that. It also offers the sender a share. A sender that happens to be polling takes it, and
-// writes with process_vm_writev, so that two cores do the work.
+// Single copy. The reader copies from the sender's memory with process_vm_readv, which needs no help from the sender.
+// It also offers the sender part of the work. A sender that happens to be polling accepts, and writes with
+// process_vm_writev, so that two cores copy.
 //
 // Where a buffer lies in a file that the other has mapped, a plain copy takes the place of the call. If
 // only one of the two does, the process that can reach it that way does all the work.
@@ -28,18 +28,18 @@ const (
 	offerSize = 40
 
 	// A poll copies one chunk, with the lock held.
-	longestChunk = 256 << 10
-	pageSize     = 4096
+	maxChunk = 256 << 10
+	pageSize = 4096
 
 	// A reader makes a plain copy of about this much before a sender can join in.
 	headStart = 16 << 10
 
 	// Waking a sender takes about as long as copying this much.
-	worthWaking = 1 << 20
+	minLengthToWake = 1 << 20
 
-	// For how many polls a reader leaves the work to a sender that does none, and to one that is writing
-	// a chunk. These are a few microseconds, and some tens.
-	idlePatience, busyPatience = 128, 4096
+	// How many polls a reader waits for the sender before it copies by itself: if the sender has claimed nothing, and
+	// if it is writing a chunk. These take a few microseconds, and some tens.
+	idlePollLimit, busyPollLimit = 128, 4096
 )
 
 var le = binary.LittleEndian
@@ -92,11 +92,11 @@ func (l *link) Get(dst, key []byte, done btl.Completion) bool {
 	}
 	l.gets.Push(g)
 	l.startGets()
-	l.addChore()
+	l.schedule()
 	return true
 }
 
-// claimsOf returns the word of the get that has i others before it.
+// claimsOf returns the claims of the get at index i in the queue.
 func (l *link) claimsOf(i int) *atomic.Uint64 {
 	return &l.mine.gets[(l.serial+uint32(i))%getSlots].claims
 }
@@ -106,18 +106,19 @@ func chunksOf(length, chunk int) int { return (length + chunk - 1) / chunk }
 // chunkFor splits a message evenly between two cores. Each then keeps writing the same half of a
 // buffer that is used again, and has it in its cache.
 func chunkFor(length int) int {
-	chunks := 2 * chunksOf(length, 2*longestChunk)
-	return chunksOf(chunksOf(length, min(chunks, mostChunks-1)), pageSize) * pageSize
+	chunks := 2 * chunksOf(length, 2*maxChunk)
+	return chunksOf(chunksOf(length, min(chunks, maxChunks-1)), pageSize) * pageSize
 }
 
 func (l *link) startGets() {
 	for ; l.started < min(l.gets.Len(), getSlots); l.started++ {
 		g, serial := l.gets.At(l.started), l.serial+uint32(l.started)
-		if g.chunk = chunkFor(len(g.dst)); g.src.file != 0 && len(g.dst) <= longestChunk {
+		g.chunk = chunkFor(len(g.dst))
+		if g.src.file != 0 && len(g.dst) <= maxChunk {
 			g.chunk += headStart / 2
 		}
 		l.claimsOf(l.started).Store(uint64(newClaims(serial, chunksOf(len(g.dst), g.chunk))))
-		if len(g.dst) < worthWaking && l.bell.asleep.Load() != 0 {
+		if len(g.dst) < minLengthToWake && l.doorbell.asleep.Load() != 0 {
 			continue
 		}
 		o := offer{exposure: g.exposure, dst: l.locate(g.dst), length: len(g.dst), chunk: g.chunk, serial: serial}
@@ -151,18 +152,21 @@ func (l *link) copySome() (work int) {
 		}
 		work = l.readChunk(g, word)
 	}
-	if work += l.finishGets(); work == 0 {
-		return l.help()
+	work += l.finishGets()
+	if work == 0 {
+		return l.serveOffers()
 	}
 	return work
 }
 
-// leaveToSender counts a poll. Once the sender has stalled, the reader does not wait for it again.
+// leaveToSender counts a poll, and reports whether to keep waiting for the sender. Once the sender has stalled, the
+// reader does not wait for it again.
 func (g *get) leaveToSender(c claims) bool {
-	if g.polls++; c != g.seen {
+	g.polls++
+	if c != g.seen {
 		g.seen, g.polls = c, 0
 	}
-	g.delegated = g.polls < idlePatience || c.busy() && g.polls < busyPatience
+	g.delegated = g.polls < idlePollLimit || c.busy() && g.polls < busyPollLimit
 	return g.delegated
 }
 
@@ -181,24 +185,24 @@ func (l *link) readChunk(g *get, word *atomic.Uint64) (work int) {
 	return 1
 }
 
-var errOutOfReach = errors.New("the peer's buffer is out of reach")
+var errUnreachable = errors.New("the peer's buffer is out of reach")
 
 func (l *link) read(g *get, start int) error {
 	if start >= len(g.dst) { // the peer has damaged the word
-		return errOutOfReach
+		return errUnreachable
 	}
 	dst := g.dst[start:min(start+g.chunk, len(g.dst))]
 	if g.src.file != 0 {
 		src := l.resolve(g.src, len(g.dst))
 		if src == nil {
-			return errOutOfReach
+			return errUnreachable
 		}
 		copy(dst, src[start:])
-		l.fence.Add(1) // keeps those loads ahead of the look at the peer's state
+		l.fence.Add(1) // orders the copy's loads before the check of the peer's state
 		return nil
 	}
 	if !l.canRead {
-		return errOutOfReach
+		return errUnreachable
 	}
 	g.byPID = true
 	errno := crossCopy(readPeer, l.pid, dst, g.src.address+uint64(start))
@@ -217,15 +221,15 @@ func (l *link) refused(err error) bool {
 	if !errors.Is(err, syscall.EPERM) && !errors.Is(err, syscall.ENOSYS) && !errors.Is(err, syscall.EACCES) {
 		return false
 	}
-	if t := l.transport; !t.noticed {
-		t.noticed = true
+	if t := l.transport; !t.loggedRefusal {
+		t.loggedRefusal = true
 		t.host.Logger.Debug("volley: the kernel refuses single copy, so long messages take two", "error", err)
 	}
 	return true
 }
 
-// peerLives says that pid still names the peer. The kernel hands out every other pid before it
-// reuses one, which takes far longer than the age that an answer may have.
+// peerLives reports whether pid still names the peer. It caches a yes briefly. That is safe because the kernel hands
+// out every other pid before it reuses one, which takes far longer.
 func (l *link) peerLives() bool {
 	if time.Since(l.seenAlive) < 500*time.Microsecond {
 		return true

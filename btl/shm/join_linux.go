@@ -16,21 +16,21 @@ import (
 // join turns an authenticated connection into a link. Whatever can fail comes before either side
 // attaches, so that the two can still fall back to another transport:
 //
-//	acceptor: its bell
-//	dialer:   its bell, and the segment
+//	acceptor: its doorbell
+//	dialer:   its doorbell, and the segment
 //	acceptor: attaches, and says ready
 //	dialer:   attaches
-func (t *transport) join(ctx context.Context, conn net.Conn, line oob.ConnID, dialed bool) (err error) {
+func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dialed bool) (err error) {
 	socket := conn.(*net.UnixConn)
 	l := &link{transport: t, socket: -1, dialed: dialed}
 	defer func() {
 		if err != nil {
-			l.giveUp(errors.Join(context.Cause(ctx), err))
+			l.abandonJoin(errors.Join(context.Cause(ctx), err))
 			conn.Close()
 		}
 	}()
-	if line.Rail != 0 {
-		return fmt.Errorf("no rail %d", line.Rail)
+	if id.Rail != 0 {
+		return fmt.Errorf("no rail %d", id.Rail)
 	}
 	if dialed {
 		err = l.offerSegment(socket)
@@ -40,20 +40,21 @@ func (t *transport) join(ctx context.Context, conn net.Conn, line oob.ConnID, di
 	if err != nil {
 		return err
 	}
-	if l.socket, err = sys.Detach(conn); err != nil {
+	l.socket, err = sys.Detach(conn)
+	if err != nil {
 		return err
 	}
 	if t.config.singleCopy {
 		l.pid = peerPID(l.socket)
 	}
 	l.canRead, l.canWrite = l.pid != 0, l.pid != 0
-	t.host.Do(func() { err = t.attach(l, line) })
+	t.host.Do(func() { err = t.attach(l, id) })
 	return err
 }
 
 func (l *link) offerSegment(conn *net.UnixConn) error {
 	err := receiveFDs(conn, 1, func(fds []int) (err error) {
-		l.bell, err = openBell(fds[0])
+		l.doorbell, err = openDoorbell(fds[0])
 		return err
 	})
 	if err != nil {
@@ -65,7 +66,7 @@ func (l *link) offerSegment(conn *net.UnixConn) error {
 	}
 	defer sys.Close(fd)
 	l.use(memory)
-	if err := sys.SendFDs(conn, 0, l.transport.bellFD, fd); err != nil {
+	if err := sys.SendFDs(conn, 0, l.transport.doorbellFD, fd); err != nil {
 		return err
 	}
 	if _, err := io.ReadFull(conn, make([]byte, 1)); err != nil {
@@ -75,11 +76,12 @@ func (l *link) offerSegment(conn *net.UnixConn) error {
 }
 
 func (l *link) takeSegment(conn *net.UnixConn) error {
-	if err := sys.SendFDs(conn, 0, l.transport.bellFD); err != nil {
+	if err := sys.SendFDs(conn, 0, l.transport.doorbellFD); err != nil {
 		return err
 	}
 	return receiveFDs(conn, 2, func(fds []int) (err error) {
-		if l.bell, err = openBell(fds[0]); err != nil {
+		l.doorbell, err = openDoorbell(fds[0])
+		if err != nil {
 			return err
 		}
 		memory, err := openSegment(fds[1])
@@ -90,20 +92,20 @@ func (l *link) takeSegment(conn *net.UnixConn) error {
 	})
 }
 
-func (t *transport) attach(l *link, line oob.ConnID) (err error) {
+func (t *transport) attach(l *link, id oob.ConnID) (err error) {
 	if err := t.sockets.Watch(l.socket, fdset.Read); err != nil {
 		return err
 	}
-	l.sink, err = t.host.Attach(line.Peer, l)
+	l.sink, err = t.host.Attach(id.Peer, l)
 	l.reader, _ = l.sink.(btl.RingSink)
 	if !l.dialed {
-		knock(l.socket) // even after a refusal, so that the peer's link ends in order
+		sendWakeByte(l.socket) // even after a refusal, so that the peer's link ends in order
 	}
 	if err != nil {
 		t.sockets.Forget(l.socket)
 		return err
 	}
-	l.bit = t.attached % bellBits
+	l.bit = t.attached % doorbellBits
 	l.mine.bit.Store(l.bit)
 	t.attached++
 	t.links[l.socket], t.byBit[l.bit] = l, append(t.byBit[l.bit], l)
@@ -111,8 +113,8 @@ func (t *transport) attach(l *link, line oob.ConnID) (err error) {
 	return nil
 }
 
-// giveUp says goodbye, in case the peer has attached, and releases what join took.
-func (l *link) giveUp(reason error) {
+// abandonJoin says goodbye, in case the peer has attached, and releases what join took.
+func (l *link) abandonJoin(reason error) {
 	if l.memory != nil && oob.OwesGoodbye(reason) {
 		l.mine.Stopped.Store(stateShutDown)
 	}

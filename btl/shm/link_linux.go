@@ -12,8 +12,8 @@ import (
 
 // The kinds of record in a ring, besides frames.
 const (
-	offerRecord  = ring.Frame + 1 + iota // see get_linux.go
-	forgetRecord                         // see files_linux.go
+	offerRecord = ring.Frame + 1 + iota // see get_linux.go
+	unmapRecord                         // see files_linux.go
 )
 
 const (
@@ -38,10 +38,10 @@ type link struct {
 	rings
 
 	// Used on every poll.
-	chores bool // there may be more to do than reading the ring
-	busy   bool // the last poll found a frame
-	active bool
-	quiet  int // sweeps since it last had work
+	hasWork bool // there may be more to do than reading the ring
+	busy    bool // the last poll found a frame
+	active  bool
+	quiet   int // sweeps since it last had work
 
 	sink         btl.Sink
 	reader       btl.RingSink // sink, if it is one
@@ -50,7 +50,7 @@ type link struct {
 
 	transport *transport
 	memory    segment
-	bell      *bell // the peer's
+	doorbell  *doorbell // the peer's
 	bit       uint32
 	socket    int
 	dialed    bool
@@ -58,9 +58,9 @@ type link struct {
 	singleCopy
 	files
 
-	deaf   bool  // it delivers nothing more
-	hungUp bool  // the peer will not touch the segment, or this process's memory, again
-	err    error // for Ended
+	discarding bool  // it delivers nothing more
+	hungUp     bool  // the peer will not touch the segment, or this process's memory, again
+	err        error // for Ended
 }
 
 func (l *link) use(memory segment) {
@@ -70,7 +70,7 @@ func (l *link) use(memory segment) {
 	l.theirs, out = memory.half(!l.dialed)
 	l.In, l.Out = ring.NewReader(in, &l.mine.tail, 0), ring.NewWriter(out, &l.theirs.tail, 0)
 	l.Peer, l.Link, l.Longest = &l.theirs.RingFlags, l, l.transport.config.eager
-	l.Bounce = ring.NewBounceBuffers(memory.trays(), l.dialed)
+	l.Bounce = ring.NewBounceBuffers(memory.bounceBuffers(), l.dialed)
 	l.limits = btl.Limits{
 		MaxFrame: min(ring.MaxRecord(len(in)), pipelineChunk+btl.MaxHeader), Eager: min(l.Longest, alwaysEager), Bandwidth: bandwidth,
 	}
@@ -99,29 +99,30 @@ func (l *link) askForRoom(header, payload []byte) (written bool) {
 }
 
 func (l *link) wantRoom() {
-	l.blocked, l.chores = true, true
+	l.blocked, l.hasWork = true, true
 	if l.theirs.wantRoom.Load() == 0 {
 		l.theirs.wantRoom.Store(1)
 	}
 }
 
-// RingDoorbell loses no wake-up, since the peer sets asleep, fences and looks at pending again.
+// RingDoorbell implements btl.RingLink. No wake-up is lost, since the peer sets asleep, fences, and then checks pending
+// again.
 func (l *link) RingDoorbell() {
 	if l.theirs.Idle.Swap(0) == 0 {
 		return
 	}
-	l.bell.pending.Or(1 << (l.theirs.bit.Load() % bellBits))
-	if l.bell.asleep.Load() != 0 {
-		knock(l.socket)
+	l.doorbell.pending.Or(1 << (l.theirs.bit.Load() % doorbellBits))
+	if l.doorbell.asleep.Load() != 0 {
+		sendWakeByte(l.socket)
 	}
 }
 
 // receive delivers up to limit records.
 func (l *link) receive(limit int) (count int) {
-	if limit > 1 && l.reader != nil && !l.deaf {
+	if limit > 1 && l.reader != nil && !l.discarding {
 		count = l.reader.DeliverBatch(&l.rings, limit)
 	}
-	for ; count < limit && !l.deaf; count++ {
+	for ; count < limit && !l.discarding; count++ {
 		var err error
 		kind, record := ring.Frame, l.In.PeekLine(ring.Frame)
 		if record == nil {
@@ -132,15 +133,15 @@ func (l *link) receive(limit int) (count int) {
 			err = l.sink.Deliver(record)
 		case kind == offerRecord:
 			err = l.takeOffer(record)
-		case kind == forgetRecord:
-			err = l.takeForget(record)
+		case kind == unmapRecord:
+			err = l.takeUnmap(record)
 		case kind != 0:
 			err = fmt.Errorf("a record of unknown kind %d", kind)
 		case err == nil:
 			return count
 		}
 		if err != nil {
-			l.deaf = true
+			l.discarding = true
 			l.stop(stateAborted, err)
 			return count + 1
 		}
@@ -160,7 +161,7 @@ func (l *link) ReturnedRoom() {
 
 func (l *link) Shutdown() {
 	if !l.Ending {
-		l.deaf = true
+		l.discarding = true
 		l.stop(stateShutDown, nil)
 	}
 }
@@ -176,13 +177,13 @@ func (l *link) stop(state uint32, err error) {
 	l.mine.Stopped.Store(state)
 	_ = sys.CloseWrite(l.socket) // fails only if the peer is gone
 	l.Ending, l.err = true, err
-	l.addChore()
+	l.schedule()
 }
 
-// end finishes a link that is ending, unless the peer is in the middle of a write to this process.
+// end finishes a link that is ending. If the peer is in the middle of a write to this process, a later call does.
 func (l *link) end() (work int) {
 	work = l.receive(l.memory.ringSize()) // more than it can hold
-	l.deaf = true
+	l.discarding = true
 	if !l.abandonGets() {
 		return work
 	}
@@ -201,13 +202,13 @@ func (l *link) end() (work int) {
 
 func (l *link) release() {
 	sys.Unmap(l.memory)
-	if l.bell != nil {
-		l.bell.unmap()
+	if l.doorbell != nil {
+		l.doorbell.unmap()
 	}
 	if l.socket >= 0 {
 		sys.Close(l.socket)
 	}
-	l.memory, l.bell, l.mine, l.theirs, l.rings = nil, nil, nil, nil, rings{Ending: true}
+	l.memory, l.doorbell, l.mine, l.theirs, l.rings = nil, nil, nil, nil, rings{Ending: true}
 	l.singleCopy = singleCopy{}
 	l.unmapFiles()
 }

@@ -15,19 +15,19 @@ import (
 //
 // A pair's segment:
 //
-//	| the dialer's side | the acceptor's side | ... | ring to the dialer | ring to the acceptor | two trays |
+//	| the dialer's side | the acceptor's side | ... | ring to the dialer | ring to the acceptor | two bounce buffers |
 //	0                                               controlSize
 
 const (
-	controlSize = 4096
-	bellBits    = 64
-	getSlots    = 8
+	controlSize  = 4096
+	doorbellBits = 64
+	getSlots     = 8
 )
 
 // A side holds what concerns one process of a pair, and the ring that it reads.
 type side struct {
 	btl.RingFlags
-	bit atomic.Uint32 // of this process's bell, for this link
+	bit atomic.Uint32 // of this process's doorbell, for this link
 	_   [116]byte
 
 	tail     atomic.Uint64
@@ -49,11 +49,11 @@ const (
 
 type segment []byte
 
-// Smaller rings are there to save memory, and so come without trays.
-const leastRingWithTrays = 4 * ring.BounceSize
+// Smaller rings are there to save memory, and so come without bounce buffers.
+const minRingForBounce = 4 * ring.BounceSize
 
 func segmentSize(ringSize int) int {
-	if ringSize < leastRingWithTrays {
+	if ringSize < minRingForBounce {
 		return controlSize + 2*ringSize
 	}
 	return controlSize + 2*(ringSize+ring.BounceSize)
@@ -64,7 +64,7 @@ func ringSizeIn(segmentSize int) int { return 1 << bits.Len(uint(segmentSize-con
 
 func (s segment) ringSize() int { return ringSizeIn(len(s)) }
 
-func (s segment) trays() []byte { return s[controlSize+2*s.ringSize():] }
+func (s segment) bounceBuffers() []byte { return s[controlSize+2*s.ringSize():] }
 
 // half returns the side and the inbound ring of the dialer or of the acceptor.
 func (s segment) half(dialer bool) (*side, []byte) {
@@ -81,30 +81,30 @@ func openSegment(fd int) (segment, error) {
 	return open(fd, func(size int) bool { return validRingSize(ringSizeIn(size)) && size == segmentSize(ringSizeIn(size)) })
 }
 
-// A bell is the one word that a process polls for all its cold links. Every peer maps it. They
-// only ever set bits, so none can leave it in a state that holds up another.
-type bell struct {
+// A doorbell is the one word that a process polls for all its idle links. Every peer maps it. Peers only set bits, so
+// none can block another.
+type doorbell struct {
 	pending atomic.Uint64
-	asleep  atomic.Uint32 // its process waits on its sockets, so a ring must send a byte too
+	asleep  atomic.Uint32 // its process waits on its sockets, so a peer must also send a wake-up byte
 }
 
-func newBell() (*bell, int, error) {
-	memory, fd, err := create(bellSize)
+func newDoorbell() (*doorbell, int, error) {
+	memory, fd, err := create(doorbellSize)
 	if err != nil {
 		return nil, -1, err
 	}
-	return sys.At[bell](memory), fd, nil
+	return sys.At[doorbell](memory), fd, nil
 }
 
-func openBell(fd int) (*bell, error) {
-	memory, err := open(fd, func(size int) bool { return size == bellSize })
+func openDoorbell(fd int) (*doorbell, error) {
+	memory, err := open(fd, func(size int) bool { return size == doorbellSize })
 	if err != nil {
 		return nil, err
 	}
-	return sys.At[bell](memory), nil
+	return sys.At[doorbell](memory), nil
 }
 
-func (b *bell) unmap() { sys.Unmap(b.bytes()) }
+func (b *doorbell) unmap() { sys.Unmap(b.bytes()) }
 
 // create makes memory to share with a peer.
 func create(size int) (memory []byte, fd int, err error) {
@@ -112,7 +112,8 @@ func create(size int) (memory []byte, fd int, err error) {
 	if err != nil {
 		return nil, -1, fmt.Errorf("reserving %d bytes of shared memory: %w", size, err)
 	}
-	if memory, err = mapShared(fd, size); err != nil {
+	memory, err = mapShared(fd, size)
+	if err != nil {
 		sys.Close(fd)
 		return nil, -1, fmt.Errorf("mapping %d bytes of shared memory: %w", size, err)
 	}
@@ -132,4 +133,4 @@ func open(fd int, sizeFits func(int) bool) ([]byte, error) {
 }
 
 // mapShared also fills the page tables of a small file, so that the first pass through a ring takes no page faults.
-func mapShared(fd, size int) ([]byte, error) { return sys.MapShared(fd, size, size <= mostPopulated) }
+func mapShared(fd, size int) ([]byte, error) { return sys.MapShared(fd, size, size <= maxPopulated) }

@@ -5,23 +5,23 @@ import (
 	"slices"
 )
 
-// A link that has been quiet for coolAfter sweeps is no longer polled, unless it is the only one.
-const coolAfter = 8
+// A link that has been quiet for idleAfter sweeps is no longer polled, unless it is the only one.
+const idleAfter = 8
 
 func (t *transport) Poll(sweep bool) (work int) {
 	if t.armed {
 		t.armed = false
-		t.bell.asleep.Store(0)
+		t.doorbell.asleep.Store(0)
 	}
 	if sweep {
 		t.sweep()
 	}
-	if t.bell.pending.Load() != 0 {
-		t.answerBell()
+	if t.doorbell.pending.Load() != 0 {
+		t.activatePending()
 	}
 	for _, l := range t.active {
 		if l.In.Ready() {
-			// After a lone frame, a look at the next line would cost the waiter a cache miss.
+			// After a single frame, checking the next cache line would delay the waiting receiver by a cache miss.
 			limit := 1
 			if l.busy || sweep {
 				limit = framesPerPoll
@@ -31,8 +31,8 @@ func (t *transport) Poll(sweep bool) (work int) {
 		} else {
 			l.busy = false
 		}
-		if l.chores {
-			work += l.doChores()
+		if l.hasWork {
+			work += l.doWork()
 		}
 	}
 	if t.stale {
@@ -50,21 +50,22 @@ func (t *transport) sweep() {
 		l := t.links[event.FD]
 		if _, hungUp := l.readSocket(); hungUp {
 			l.hungUp, l.Ending = true, true
-			l.addChore()
+			l.schedule()
 		}
 	}
 	if len(t.active) > 1 {
 		for _, l := range t.active {
-			if l.quiet++; l.quiet > coolAfter {
-				l.cool()
+			l.quiet++
+			if l.quiet > idleAfter {
+				l.deactivate()
 			}
 		}
 		t.prune()
 	}
 }
 
-func (t *transport) answerBell() {
-	for pending := t.bell.pending.Swap(0); pending != 0; pending &= pending - 1 {
+func (t *transport) activatePending() {
+	for pending := t.doorbell.pending.Swap(0); pending != 0; pending &= pending - 1 {
 		for _, l := range t.byBit[bits.TrailingZeros64(pending)] {
 			if l.mine.Idle.Load() == 0 { // else it only shares the bit
 				l.activate()
@@ -76,21 +77,22 @@ func (t *transport) answerBell() {
 func (t *transport) Arm() bool {
 	idle := true
 	for _, l := range t.active {
-		idle = l.cool() && idle
+		idle = l.deactivate() && idle
 	}
 	t.prune()
 	if !idle {
 		return false
 	}
 	t.armed = true
-	t.bell.asleep.Store(1)
-	return t.bell.pending.Load() == 0
+	t.doorbell.asleep.Store(1)
+	return t.doorbell.pending.Load() == 0
 }
 
-// cool leaves the link to the bell, unless it has work. The caller prunes.
-func (l *link) cool() bool {
+// deactivate stops polling a link that has no work, and reports whether it did. The peer rings the doorbell from then
+// on. The caller must prune.
+func (l *link) deactivate() bool {
 	l.mine.Idle.Store(1)
-	if l.In.Ready() && !l.deaf || l.chores && l.choreIsDue() {
+	if l.In.Ready() && !l.discarding || l.hasWork && l.workIsReady() {
 		l.mine.Idle.Store(0)
 		return false
 	}
@@ -105,9 +107,9 @@ func (l *link) activate() {
 	}
 }
 
-// addChore sees that the next poll comes, and looks at the link.
-func (l *link) addChore() {
-	l.chores = true
+// schedule makes the next Poll call doWork, and wakes the poller if it is asleep.
+func (l *link) schedule() {
+	l.hasWork = true
 	l.activate()
 	if l.transport.armed {
 		l.transport.host.Wake()
@@ -116,15 +118,15 @@ func (l *link) addChore() {
 
 func (l *link) roomReturned() bool { return l.blocked && l.theirs.wantRoom.Load() == 0 }
 
-// choreIsDue is false if doChores can only wait for the peer, which will notify.
-func (l *link) choreIsDue() bool {
+// workIsReady is false if doWork can only wait for the peer, which will notify.
+func (l *link) workIsReady() bool {
 	if l.Ending {
-		return l.hungUp || !l.deaf || !l.peerIsWriting()
+		return l.hungUp || !l.discarding || !l.peerIsWriting()
 	}
-	return l.roomReturned() || l.canCopy() || len(l.forgotten) > 0 && !l.blocked
+	return l.roomReturned() || l.canCopy() || len(l.toUnmap) > 0 && !l.blocked
 }
 
-func (l *link) doChores() (work int) {
+func (l *link) doWork() (work int) {
 	if l.Ending {
 		return l.end()
 	}
@@ -132,9 +134,10 @@ func (l *link) doChores() (work int) {
 		l.blocked = false
 		work++
 	}
-	if work += l.sendForgets() + l.copySome(); work > 0 {
+	work += l.sendUnmaps() + l.copySome()
+	if work > 0 {
 		l.quiet = 0
 	}
-	l.chores = l.blocked || l.gets.Len() > 0 || l.offers.Len() > 0
+	l.hasWork = l.blocked || l.gets.Len() > 0 || l.offers.Len() > 0
 	return work
 }

@@ -26,8 +26,8 @@ func TestClaims(t *testing.T) {
 func TestChunksCoverAnyLength(t *testing.T) {
 	for _, length := range []int{1, pageSize, pageSize + 1, 64 << 10, 1<<20 + 1, 5 << 30, 1 << 47} {
 		chunk := chunkFor(length)
-		assert.Less(t, chunksOf(length, chunk), mostChunks)
-		assert.True(t, chunk <= longestChunk || length > 128<<30)
+		assert.Less(t, chunksOf(length, chunk), maxChunks)
+		assert.True(t, chunk <= maxChunk || length > 128<<30)
 		o := offer{length: length, chunk: chunk}
 		_, err := parseOffer(o.append(nil))
 		assert.NoError(t, err)
@@ -48,7 +48,7 @@ func TestAPeersMemoryIsCheckedBeforeItIsMapped(t *testing.T) {
 	defer unix.Munmap(memory)
 	_, err = openSegment(odd)
 	require.ErrorContains(t, err, "wrong size")
-	_, err = openBell(odd)
+	_, err = openDoorbell(odd)
 	require.ErrorContains(t, err, "wrong size")
 }
 
@@ -57,7 +57,7 @@ func FuzzOffer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, record []byte) {
 		if o, err := parseOffer(record); err == nil {
 			assert.Equal(t, record, o.append(nil))
-			assert.Positive(t, min(o.length, mostChunks*o.chunk))
+			assert.Positive(t, min(o.length, maxChunks*o.chunk))
 		}
 	})
 }

@@ -12,9 +12,9 @@ import (
 // Both sides fit in a segment's control area.
 var _ [controlSize - 2*unsafe.Sizeof(side{})]byte
 
-const bellSize = int(unsafe.Sizeof(bell{}))
+const doorbellSize = int(unsafe.Sizeof(doorbell{}))
 
-func (b *bell) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(b)), bellSize) }
+func (b *doorbell) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(b)), doorbellSize) }
 
 // peerPID returns the peer's id in this process's PID namespace, or 0 if it has none there.
 func peerPID(socket int) int {
@@ -32,15 +32,15 @@ func sendFile(socket, fd int) error {
 	return unix.Sendmsg(socket, []byte{fileByte}, unix.UnixRights(fd), nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 }
 
-// knock sends one byte. If it cannot, the peer has bytes to wake it already, or is gone.
-func knock(socket int) {
+// sendWakeByte ignores failure: then the peer has unread bytes to wake it already, or is gone.
+func sendWakeByte(socket int) {
 	var b byte
 	_, _, _ = unix.RawSyscall6(unix.SYS_SENDTO, uintptr(socket), uintptr(unsafe.Pointer(&b)), 1, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, 0, 0)
 }
 
-// receiveKnocks reads some bytes, and returns the last with the descriptor that came with it, or -1.
+// receiveBytes reads some bytes, and returns the last with the descriptor that came with it, or -1.
 // The end of the stream is EPIPE.
-func receiveKnocks(socket int) (last byte, fd int, errno unix.Errno) {
+func receiveBytes(socket int) (last byte, fd int, errno unix.Errno) {
 	var data [64]byte
 	var control struct {
 		unix.Cmsghdr

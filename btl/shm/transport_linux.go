@@ -16,56 +16,58 @@ import (
 )
 
 type transport struct {
-	config config
-	host   btl.Host
-	place  string
-	board  *oob.Connector
-	bell   *bell
-	bellFD int
+	config     config
+	host       btl.Host
+	stack      string
+	connector  *oob.Connector
+	doorbell   *doorbell
+	doorbellFD int
 
 	// Guarded by the host's lock.
-	sockets  *fdset.Set
-	links    map[int]*link // by socket
-	byBit    [bellBits][]*link
-	attached uint32  // links so far
-	active   []*link // the only ones that Poll looks at; the others ring the bell
-	armed    bool
-	stale    bool // active holds a link that is no longer active
-	noticed  bool // a refusal of single copy has been logged
-	shared   sys.Index[*btl.File]
+	sockets       *fdset.Set
+	links         map[int]*link // by socket
+	byBit         [doorbellBits][]*link
+	attached      uint32  // links so far
+	active        []*link // the only ones that Poll looks at; the others ring the doorbell
+	armed         bool
+	stale         bool // active holds a link that is no longer active
+	loggedRefusal bool // a refusal of single copy has been logged
+	shared        sys.Index[*btl.File]
 }
 
-// Open returns the record "SOCKET PLACE".
+// Open returns a record with the socket's address, a space, and the network stack.
 func (t *transport) Open(host btl.Host) (record []byte, err error) {
-	t.host, t.place, t.links = host, place(), map[int]*link{}
+	t.host, t.stack, t.links = host, networkStack(), map[int]*link{}
 	if t.config.ringSize == 0 {
 		t.config.ringSize = 512 << 10
 		if host.Peers > 4 {
 			t.config.ringSize = 64 << 10
 		}
 	}
-	if t.bell, t.bellFD, err = newBell(); err != nil {
+	t.doorbell, t.doorbellFD, err = newDoorbell()
+	if err != nil {
 		return nil, err
 	}
-	if t.sockets, err = fdset.New(); err != nil {
-		t.releaseBell()
+	t.sockets, err = fdset.New()
+	if err != nil {
+		t.releaseDoorbell()
 		return nil, err
 	}
 	// The random part keeps a stranger from taking the name first.
 	address := fmt.Sprintf("@volley.%v.%s", host.Self, rand.Text()[:12])
 	listener, err := net.Listen("unix", address)
 	if err != nil {
-		t.releaseBell()
+		t.releaseDoorbell()
 		return nil, errors.Join(err, t.sockets.Close())
 	}
-	t.board = oob.NewConnector(oob.Config{Self: host.Self, Service: "shm", Logger: host.Logger, Secret: host.Secret, Join: t.join})
-	t.board.Serve(listener)
-	return []byte(address + " " + t.place), nil
+	t.connector = oob.NewConnector(oob.Config{Self: host.Self, Service: "shm", Logger: host.Logger, Secret: host.Secret, Join: t.join})
+	t.connector.Serve(listener)
+	return []byte(address + " " + t.stack), nil
 }
 
-// place names the kernel and the network namespace, which is where an abstract socket lives. It
+// networkStack names the kernel and the network namespace, which is where an abstract socket lives. It
 // is empty without /proc.
-func place() string {
+func networkStack() string {
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	namespace, _ := os.Readlink("/proc/self/ns/net")
 	if err != nil || namespace == "" {
@@ -75,16 +77,16 @@ func place() string {
 }
 
 func (t *transport) Connect(ctx context.Context, peer btl.Name, record []byte) error {
-	address, place, sound := strings.Cut(string(record), " ")
-	if !sound || !strings.HasPrefix(address, "@volley.") {
+	address, stack, valid := strings.Cut(string(record), " ")
+	if !valid || !strings.HasPrefix(address, "@volley.") {
 		return fmt.Errorf("damaged record %.40q", record)
 	}
-	placed := place != "" && t.place != ""
-	if placed && place != t.place {
+	stacksKnown := stack != "" && t.stack != ""
+	if stacksKnown && stack != t.stack {
 		return errors.New("the peer is on another host, or in another network namespace")
 	}
-	err := t.board.Connect(ctx, oob.ConnID{Peer: peer}, []oob.Candidate{{Network: "unix", Address: address}})
-	if !placed && errors.Is(err, btl.ErrGone) { // it may just be elsewhere
+	err := t.connector.Connect(ctx, oob.ConnID{Peer: peer}, []oob.Candidate{{Network: "unix", Address: address}})
+	if !stacksKnown && errors.Is(err, btl.ErrGone) { // it may just be elsewhere
 		return errors.New(err.Error())
 	}
 	return err
@@ -92,17 +94,17 @@ func (t *transport) Connect(ctx context.Context, peer btl.Name, record []byte) e
 
 func (t *transport) Descriptor() int { return t.sockets.Descriptor() }
 
-func (t *transport) Forget(peer btl.Name) { t.board.Forget(peer) }
+func (t *transport) Forget(peer btl.Name) { t.connector.Forget(peer) }
 
 func (t *transport) Close() error {
-	t.board.Close()
-	t.releaseBell()
+	t.connector.Close()
+	t.releaseDoorbell()
 	return t.sockets.Close()
 }
 
-func (t *transport) releaseBell() {
-	t.bell.unmap()
-	sys.Close(t.bellFD)
+func (t *transport) releaseDoorbell() {
+	t.doorbell.unmap()
+	sys.Close(t.doorbellFD)
 }
 
 // Note says how long messages will move, for volley info.
@@ -112,7 +114,7 @@ func (t *transport) Note() string {
 		return twoCopies + "shm_single_copy is off"
 	}
 	probe := make([]byte, 1)
-	if errno := crossCopy(readPeer, os.Getpid(), probe, uint64(sys.Address(t.bell.bytes()))); errno != 0 {
+	if errno := crossCopy(readPeer, os.Getpid(), probe, uint64(sys.Address(t.doorbell.bytes()))); errno != 0 {
 		return twoCopies + "process_vm_readv: " + errno.Error()
 	}
 	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); len(scope) > 0 && scope[0] != '0' {

@@ -12,21 +12,22 @@ import (
 // A spinner is one end of a link, with a goroutine to itself.
 type spinner struct {
 	*process
-	*tape
+	*recorder
 	payload []byte
 	polls   int
 }
 
 func (s *spinner) poll() {
 	s.polls++
-	if s.Poll(s.polls%64 == 0); s.polls%4096 == 0 {
+	s.Poll(s.polls%64 == 0)
+	if s.polls%4096 == 0 {
 		runtime.Gosched()
 	}
 }
 
 func (s *spinner) offer() bool {
 	if len(s.payload) > eagerLimit {
-		return s.link.Stream(s.payload[:16], s.payload, s.tape)
+		return s.link.Stream(s.payload[:16], s.payload, s.recorder)
 	}
 	return s.link.Send(nil, s.payload)
 }
@@ -55,14 +56,14 @@ func bothEnds(b *testing.B, sizes []int, first, second func(s *spinner, n int)) 
 			b.ResetTimer()
 			var other sync.WaitGroup
 			other.Go(func() {
-				s := &spinner{process: q, tape: far, payload: make([]byte, size)}
+				s := &spinner{process: q, recorder: far, payload: make([]byte, size)}
 				second(s, b.N)
 				s.link.Shutdown()
 				for !s.ended {
 					s.poll()
 				}
 			})
-			s := &spinner{process: p, tape: near, payload: make([]byte, size)}
+			s := &spinner{process: p, recorder: near, payload: make([]byte, size)}
 			first(s, b.N)
 			for !s.ended {
 				s.poll()

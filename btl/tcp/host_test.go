@@ -16,8 +16,8 @@ import (
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
-// A tape is a sink that records what arrives, and a Completion that counts.
-type tape struct {
+// A recorder is a sink that records what arrives, and a Completion that counts.
+type recorder struct {
 	link      *link
 	countOnly bool
 	items     [][]byte // frames, and the payloads of streams
@@ -28,21 +28,22 @@ type tape struct {
 	err       error
 }
 
-func (s *tape) Deliver(frame []byte) error {
-	if s.arrived++; !s.countOnly {
+func (s *recorder) Deliver(frame []byte) error {
+	s.arrived++
+	if !s.countOnly {
 		s.items = append(s.items, slices.Clone(frame))
 	}
 	return nil
 }
 
-func (s *tape) Place(_ []byte, size int) ([]byte, error) {
+func (s *recorder) Place(_ []byte, size int) ([]byte, error) {
 	s.placing = slices.Grow(s.placing[:0], size)[:size]
 	return s.placing, nil
 }
 
-func (s *tape) Placed()         { _ = s.Deliver(s.placing) }
-func (s *tape) Ended(err error) { s.ended, s.err = true, err }
-func (s *tape) Complete(error)  { s.completed++ }
+func (s *recorder) Placed()         { _ = s.Deliver(s.placing) }
+func (s *recorder) Ended(err error) { s.ended, s.err = true, err }
+func (s *recorder) Complete(error)  { s.completed++ }
 
 // A process is a transport with the least host that will do.
 type process struct {
@@ -51,12 +52,12 @@ type process struct {
 	ctx    context.Context
 	record []byte
 
-	mu    sync.Mutex
-	tapes map[btl.Name][]*tape
+	mu        sync.Mutex
+	recorders map[btl.Name][]*recorder
 }
 
 func start(tb testing.TB, self btl.Name, params param.Values) *process {
-	p := &process{transport: New(params).(*transport), tb: tb, ctx: testenv.Watchdog(tb), tapes: map[btl.Name][]*tape{}}
+	p := &process{transport: New(params).(*transport), tb: tb, ctx: testenv.Watchdog(tb), recorders: map[btl.Name][]*recorder{}}
 	var err error
 	p.record, err = p.Open(btl.Host{
 		Self:    self,
@@ -66,8 +67,8 @@ func start(tb testing.TB, self btl.Name, params param.Values) *process {
 		Do:      p.do,
 		Wake:    func() {},
 		Attach: func(peer btl.Name, l btl.Link) (btl.Sink, error) {
-			s := &tape{link: l.(*link)}
-			p.tapes[peer] = append(p.tapes[peer], s)
+			s := &recorder{link: l.(*link)}
+			p.recorders[peer] = append(p.recorders[peer], s)
 			return s, nil
 		},
 	})
@@ -106,7 +107,8 @@ func (p *process) crash() {
 func (p *process) until(done func() bool) {
 	for finished := false; !finished; runtime.Gosched() {
 		p.do(func() {
-			if finished = done(); !finished {
+			finished = done()
+			if !finished {
 				p.Poll(true)
 			}
 		})
@@ -118,11 +120,11 @@ func (p *process) until(done func() bool) {
 }
 
 // dial returns both ends of the first link.
-func (p *process) dial(peer *process) (near, far *tape) {
+func (p *process) dial(peer *process) (near, far *recorder) {
 	require.NoError(p.tb, p.Connect(p.ctx, peer.host.Self, peer.record))
-	p.do(func() { near = p.tapes[peer.host.Self][0] })
-	peer.until(func() bool { return peer.tapes[p.host.Self] != nil })
-	peer.do(func() { far = peer.tapes[p.host.Self][0] })
+	p.do(func() { near = p.recorders[peer.host.Self][0] })
+	peer.until(func() bool { return peer.recorders[p.host.Self] != nil })
+	peer.do(func() { far = peer.recorders[p.host.Self][0] })
 	return near, far
 }
 

@@ -129,7 +129,7 @@ func beDialer(t *testing.T, setUp, interfaces, failure string) {
 	p.host.Timeout = time.Hour // a dead address must be overtaken, not waited for
 	require.NoError(t, p.Connect(p.ctx, rankOf(1), published))
 	fmt.Fprintln(orders, "connected")
-	s := p.tapes[rankOf(1)][0]
+	s := p.recorders[rankOf(1)][0]
 	p.sendAll(s, numbered(1))
 	payload := make([]byte, btl.MaxStream)
 	for range streamsBetweenHosts {
@@ -145,8 +145,8 @@ func beListener(t *testing.T, setUp, interfaces string) {
 	p := startHost(t, 1, setUp, interfaces)
 	fmt.Printf("%x\n", p.record)
 	if orders.Scan() {
-		p.until(func() bool { return p.tapes[rankOf(0)][0].ended })
-		s := p.tapes[rankOf(0)][0]
+		p.until(func() bool { return p.recorders[rankOf(0)][0].ended })
+		s := p.recorders[rankOf(0)][0]
 		require.NoError(t, s.err)
 		require.Equal(t, 1+streamsBetweenHosts, s.arrived)
 	}

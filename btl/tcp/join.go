@@ -40,7 +40,7 @@ func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dial
 	return err
 }
 
-// awaitPeer has the dialer speak, and each end hear the other.
+// awaitPeer has the dialer send its ready byte, and each end read the other's.
 func (t *transport) awaitPeer(conn net.Conn, dialed bool) error {
 	defer inet.LimitJoin(conn, t.host.Timeout)()
 	want := byte(dialerReady)
@@ -61,8 +61,9 @@ func (t *transport) awaitPeer(conn net.Conn, dialed bool) error {
 }
 
 // attach runs under the lock, and owns fd.
-func (t *transport) attach(fd int, peer btl.Name, dialed bool, probes probing) error {
-	// Nothing leaves before Attach has succeeded, and nothing that it sends overtakes "ready".
+func (t *transport) attach(fd int, peer btl.Name, dialed bool, probes probeConfig) error {
+	// The link starts held, so nothing is sent unless Attach succeeds. The ready byte is queued before any frame that
+	// Attach sends.
 	l := &link{poller: &t.poller, fd: fd, held: true}
 	if !dialed {
 		l.out.borrow(&t.buffers)
@@ -85,6 +86,6 @@ func (t *transport) attach(fd int, peer btl.Name, dialed bool, probes probing) e
 		return err
 	}
 	l.Flush()
-	l.keepVigil(&t.host, probes)
+	l.watchHost(&t.host, probes)
 	return nil
 }

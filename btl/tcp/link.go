@@ -8,7 +8,7 @@ import (
 	"github.com/volley/volley/internal/sys/fdset"
 )
 
-// bandwidth is nominal, in Mbit/s: TCP links are only ever weighed against each other.
+// bandwidth is nominal, in Mbit/s: TCP links are only compared with each other.
 const bandwidth = 10_000
 
 var (
@@ -17,7 +17,7 @@ var (
 	errPeerLeft  = errors.New("the peer closed the connection")
 )
 
-// A state only ever rises.
+// A state is a stage in a link's life. A link never returns to an earlier one.
 type state uint8
 
 const (
@@ -37,23 +37,23 @@ type link struct {
 	state  state
 	err    error // why it broke or closed
 
-	vigil vigil
+	keepAlive keepAlive
 
-	in     buffer // the start of an item whose rest has not arrived
-	placed []byte // what is missing of a stream's payload
-	wide   bool   // frames are large or many, so read as much as fits
+	in      buffer // the start of an item whose rest has not arrived
+	placed  []byte // what is missing of a stream's payload
+	readAll bool   // frames are large or many, so read as much as fits
 
 	out     buffer
 	streams streamQueue
 	held    bool // between Hold and Flush
 	blocked bool // the socket has refused output, and only Poll tries again
-	unsent  int  // what the kernel held at the last look, while draining
-	carried bool // Send or Stream has taken something
+	unsent  int  // bytes in the kernel's send queue at the last check, while draining
+	used    bool // Send or Stream has taken something
 
-	activeAt uint64 // the poll at which it last moved data
-	streak   int    // how often Poll has found data since it joined the set or the process slept
-	unlisted bool   // out of the set while it is hot
-	due      bool   // among the poller's chores
+	activeAt  uint64 // the poll at which it last moved data
+	streak    int    // how often Poll has found data since it joined the set or the process slept
+	unwatched bool   // out of the set while it is hot
+	isPending bool   // in the poller's pending list
 }
 
 func (l *link) Limits() btl.Limits {
@@ -71,17 +71,17 @@ func (l *link) Shutdown() {
 	}
 }
 
-// sayGoodbye follows the last of a leaving link's output.
-func (l *link) sayGoodbye() {
+// queueGoodbye is called when a leaving link has written all its other output.
+func (l *link) queueGoodbye() {
 	l.state = draining
 	l.out.borrow(&l.poller.buffers)
 	l.out.write(goodbye)
 }
 
-// hangUp follows the goodbye. Closing a socket with unread input resets it, which destroys its
-// unsent output, so a link that has carried anything waits for the peer to close first.
+// hangUp is called once the goodbye is written. Closing a socket with unread input resets it, which destroys its unsent
+// output. So a link that has sent anything waits for the peer to close first.
 func (l *link) hangUp() {
-	if !l.carried || sys.CloseWrite(l.fd) != nil {
+	if !l.used || sys.CloseWrite(l.fd) != nil {
 		l.discardInput()
 		l.close(nil)
 		return
@@ -104,7 +104,7 @@ func (l *link) Abort() {
 	}
 }
 
-// abort resets the connection, so that the peer need not read its way to the bad news.
+// abort resets the connection, so that the peer sees the failure without first reading all that is queued.
 func (l *link) abort(err error) {
 	if l.state < closed {
 		sys.ResetOnClose(l.fd)
@@ -122,7 +122,7 @@ func (l *link) close(err error) {
 }
 
 func (l *link) release() {
-	l.vigil.end()
+	l.keepAlive.stop()
 	l.poller.remove(l)
 	sys.Close(l.fd)
 	l.in.consume(l.in.len(), &l.poller.buffers)
@@ -136,14 +136,14 @@ func (l *link) watch() {
 	if l.blocked {
 		interest |= fdset.Write
 	}
-	l.unlisted = false
+	l.unwatched = false
 	if err := l.poller.set.Watch(l.fd, interest); err != nil {
 		l.abort(err)
 	}
 }
 
-// settle makes the calls that only Poll may make.
-func (l *link) settle() {
+// runCallbacks calls the link's completions and its sink's Ended, which only Poll may do.
+func (l *link) runCallbacks() {
 	l.streams.completeWritten()
 	if l.state == broken && l.receive() == 0 {
 		l.close(l.err)

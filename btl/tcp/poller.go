@@ -9,26 +9,26 @@ import (
 const (
 	// coolAfter is how many polls a link stays hot without moving data.
 	coolAfter = 128
-	// unlistAfter is the streak at which a hot link leaves the set. A socket in the set makes its
-	// sender run the set's wake-up for each packet; leaving and returning costs two system calls.
-	unlistAfter = 8
+	// unwatchAfter is the streak at which a hot link leaves the epoll set. While a socket is in the set, its sender
+	// runs the set's wake-up for each packet. Leaving and returning costs two system calls.
+	unwatchAfter = 8
 )
 
 // A poller decides which sockets are worth a system call. The library's lock guards it.
 //
-// Asking the set and then reading takes two calls where a direct read takes one. So the links that
-// moved data last are hot, and are read on every Poll. While more are active than can be hot, every
-// Poll asks the set. Quiet links are left to sweeps.
+// Asking the set and then reading takes two calls, and a direct read takes one. So the two links that moved data last,
+// called hot, are read directly on every Poll. While more than two are active, every Poll asks the set. Quiet links are
+// checked only when Poll is told to sweep.
 type poller struct {
 	set     *fdset.Set
 	wake    func()
 	links   map[int]*link // by descriptor
 	buffers pool
 
-	polls      uint64 // the clock
+	polls      uint64 // calls of Poll so far
 	hot        [2]*link
 	sweepUntil uint64  // polls before this one all sweep
-	chores     []*link // those that owe a call to a sink or a Completion
+	pending    []*link // those that owe a call to a sink or a Completion
 	draining   []*link // those that wait for the peer to take their last bytes
 	armed      bool
 }
@@ -46,10 +46,10 @@ func (p *poller) Poll(sweep bool) (work int) {
 		case l == nil:
 		case p.polls-l.activeAt > coolAfter:
 			p.hot[i] = nil
-			p.relist(l)
+			p.rewatch(l)
 		case crowded:
-			p.relist(l)
-		case l.unlisted || !sweep:
+			p.rewatch(l)
+		case l.unwatched || !sweep:
 			work += p.serve(l, true, true)
 		}
 	}
@@ -61,8 +61,8 @@ func (p *poller) Poll(sweep bool) (work int) {
 		}
 		work += p.drained()
 	}
-	if len(p.chores) > 0 {
-		work += p.doChores()
+	if len(p.pending) > 0 {
+		work += p.runPending()
 	}
 	return work
 }
@@ -76,15 +76,16 @@ func (p *poller) serve(l *link, read, write bool) (work int) {
 	}
 	if work > 0 && l.state < closed {
 		p.touch(l)
-		if l.streak++; l.streak >= unlistAfter && !l.unlisted && p.polls >= p.sweepUntil {
-			l.unlisted = true
+		l.streak++
+		if l.streak >= unwatchAfter && !l.unwatched && p.polls >= p.sweepUntil {
+			l.unwatched = true
 			p.set.Forget(l.fd)
 		}
 	}
 	return work
 }
 
-// drained counts the kernel's progress with links that are shutting down, so that a slow network is
+// drained counts as work the kernel's progress in sending for links that are shutting down, so that a slow network is
 // not taken for a stuck one.
 func (p *poller) drained() (work int) {
 	p.draining = slices.DeleteFunc(p.draining, func(l *link) bool { return l.state != draining })
@@ -97,28 +98,28 @@ func (p *poller) drained() (work int) {
 	return work
 }
 
-// doChores leaves those that it gives rise to for the next Poll.
-func (p *poller) doChores() int {
-	n := len(p.chores)
-	for _, l := range p.chores[:n] {
-		l.due = false
-		l.settle()
+// runPending runs the callbacks of the pending links. Links that become pending meanwhile wait for the next Poll.
+func (p *poller) runPending() int {
+	n := len(p.pending)
+	for _, l := range p.pending[:n] {
+		l.isPending = false
+		l.runCallbacks()
 	}
-	p.chores = slices.Delete(p.chores, 0, n)
+	p.pending = slices.Delete(p.pending, 0, n)
 	return n
 }
 
 func (p *poller) Arm() bool {
 	for _, l := range p.hot {
 		if l != nil {
-			p.relist(l)
+			p.rewatch(l)
 		}
 	}
 	if len(p.set.Ready()) > 0 {
 		p.sweepUntil = max(p.sweepUntil, p.polls+1)
 		return false
 	}
-	p.armed = len(p.chores) == 0
+	p.armed = len(p.pending) == 0
 	return p.armed
 }
 
@@ -136,23 +137,23 @@ func (p *poller) touch(l *link) {
 	*slot = l
 	if displaced != nil {
 		p.sweepUntil = max(p.sweepUntil, displaced.activeAt+coolAfter)
-		p.relist(displaced)
+		p.rewatch(displaced)
 	}
 }
 
-// relist makes sure that a link is in the set.
-func (p *poller) relist(l *link) {
+// rewatch makes sure that a link is in the set.
+func (p *poller) rewatch(l *link) {
 	l.streak = 0
-	if l.unlisted {
+	if l.unwatched {
 		l.watch()
 	}
 }
 
-// schedule has the next Poll settle a link.
+// schedule has the next Poll run a link's callbacks.
 func (p *poller) schedule(l *link) {
-	if !l.due {
-		l.due = true
-		p.chores = append(p.chores, l)
+	if !l.isPending {
+		l.isPending = true
+		p.pending = append(p.pending, l)
 	}
 	if p.armed {
 		p.armed = false

@@ -10,7 +10,7 @@ import (
 )
 
 // poke sends a frame, and waits until the far end's socket has it.
-func poke(t *testing.T, near, far *tape) {
+func poke(t *testing.T, near, far *recorder) {
 	require.True(t, near.link.Send(nil, []byte{1}))
 	for n := 0; n < 1; {
 		n, _ = unix.Poll([]unix.PollFd{{Fd: int32(far.link.fd), Events: unix.POLLIN}}, -1)
@@ -31,11 +31,11 @@ func TestLinksHeatAndCool(t *testing.T) {
 		require.Zero(t, b.Poll(false), "a quiet link waits for a sweep")
 		require.Equal(t, 1, b.Poll(true))
 
-		for range 2 * unlistAfter {
+		for range 2 * unwatchAfter {
 			poke(t, near, far)
 			require.Equal(t, 1, b.Poll(false), "a hot link is read on every poll")
 		}
-		require.True(t, far.link.unlisted)
+		require.True(t, far.link.unwatched)
 	}
 }
 
@@ -53,10 +53,10 @@ func TestArmFindsInputOnAQuietLink(t *testing.T) {
 
 func TestManyActiveLinksAreAllPolled(t *testing.T) {
 	hub := start(t, rankOf(0), param.Values{})
-	var pairs [][2]*tape
+	var pairs [][2]*recorder
 	for rank := 1; rank <= 2*len(hub.hot); rank++ {
 		near, far := start(t, rankOf(rank), param.Values{}).dial(hub)
-		pairs = append(pairs, [2]*tape{near, far})
+		pairs = append(pairs, [2]*recorder{near, far})
 	}
 	for round := range coolAfter {
 		for _, pair := range pairs {

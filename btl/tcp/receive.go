@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	// readsPerPoll bounds one link's turn.
+	// readsPerPoll bounds the reads from one link in one Poll.
 	readsPerPoll = 4
-	// narrowRead is how far to read when a stream may come next. The part of its payload that
+	// shortRead is how far to read when a stream may come next. The part of its payload that
 	// lands in the buffer must be copied out.
-	narrowRead = 8 << 10
+	shortRead = 8 << 10
 )
 
 // errGoodbye stops parsing, and is no failure.
@@ -27,7 +27,8 @@ func (l *link) receive() (work int) {
 	}
 	for range readsPerPoll {
 		items, more := l.receiveOnce()
-		if work += items; !more {
+		work += items
+		if !more {
 			break
 		}
 	}
@@ -38,8 +39,8 @@ func (l *link) receive() (work int) {
 func (l *link) receiveOnce() (work int, more bool) {
 	l.in.borrow(&l.poller.buffers)
 	space := l.in.space(prefixSize + maxFrame)
-	if !l.wide {
-		space = space[:narrowRead]
+	if !l.readAll {
+		space = space[:shortRead]
 	}
 	var n int
 	var err error
@@ -72,7 +73,8 @@ func (l *link) receiveOnce() (work int, more bool) {
 
 // fill notes that n more bytes of a placed payload are there, and returns n.
 func (l *link) fill(n int) int {
-	if l.placed = l.placed[n:]; n > 0 && len(l.placed) == 0 {
+	l.placed = l.placed[n:]
+	if n > 0 && len(l.placed) == 0 {
 		l.placed = nil
 		l.sink.Placed()
 	}
@@ -103,11 +105,12 @@ parsing:
 		default:
 			break parsing
 		}
-		if items++; err != nil {
+		items++
+		if err != nil {
 			return items, err
 		}
 	}
-	l.wide = framed+len(data) >= narrowRead/2
+	l.readAll = framed+len(data) >= shortRead/2
 	l.in.consume(l.in.len()-len(data), &l.poller.buffers)
 	return items, nil
 }
@@ -125,7 +128,7 @@ func (l *link) place(header []byte, size int, arrived []byte) (rest []byte, err 
 	return arrived[l.fill(copy(payload, arrived)):], nil
 }
 
-// discardInput is receive after Shutdown. However the peer closes, it needs nothing more.
+// discardInput replaces receive after Shutdown. Any way in which the peer closes then counts as success.
 func (l *link) discardInput() (work int) {
 	l.in.borrow(&l.poller.buffers)
 	n, err := recv(l.fd, l.in.space(0))

@@ -8,8 +8,8 @@ import (
 	"github.com/volley/volley/btl"
 )
 
-// The longest payloads that are copied behind their headers, alone and in a batch. A longer one
-// is gathered by the kernel, at the price of a slower system call, or of one more.
+// The longest payloads that are copied into the output buffer, outside and inside a batch. A longer one is passed to
+// sendmsg in place, which is a slower system call, and in a batch an extra one.
 const (
 	copyLimit     = 4 << 10
 	heldCopyLimit = 32 << 10
@@ -20,7 +20,7 @@ func (l *link) Send(header, payload []byte) bool {
 	if size < 1 || size > maxFrame || !l.makeRoom(prefixSize+size) {
 		return false
 	}
-	l.carried = true
+	l.used = true
 	l.out.borrow(&l.poller.buffers)
 	newPrefix(frameKind, 0, size).append(l.out.space(prefixSize + size)[:0])
 	l.out.tail += prefixSize
@@ -66,7 +66,7 @@ func (l *link) Stream(header, payload []byte, done btl.Completion) bool {
 	if !l.streams.push(header, payload, done, l.out.len()) {
 		return false
 	}
-	l.carried = true
+	l.used = true
 	if !l.blocked {
 		l.flush()
 	}
@@ -81,7 +81,7 @@ func (l *link) flush() (work int) {
 			if l.state != leaving {
 				break
 			}
-			l.sayGoodbye()
+			l.queueGoodbye()
 		}
 		moved, finished := l.writeNext(s)
 		if moved {
@@ -106,7 +106,7 @@ func (l *link) writeNext(s *stream) (moved, finished bool) {
 		l.write(before, nil, nil)
 		return l.out.len() < before, l.out.len() == 0
 	}
-	n := l.write(l.streams.ahead, s.envelope, s.payload)
+	n := l.write(l.streams.ahead, s.head, s.payload)
 	frames := before - l.out.len()
 	finished = l.streams.advance(frames, n, l.out.len())
 	if finished {
@@ -135,7 +135,7 @@ func (l *link) write(buffered int, a, b []byte) int {
 		l.state, l.err = broken, os.NewSyscallError("send", err)
 		l.poller.schedule(l)
 	default:
-		l.close(nil) // it was leaving, and there is nobody to leave anything to
+		l.close(nil) // it was shutting down, and the peer has gone
 	}
 	return 0
 }
@@ -143,7 +143,7 @@ func (l *link) write(buffered int, a, b []byte) int {
 func (l *link) setBlocked(blocked bool) {
 	if l.blocked != blocked && l.state < closed {
 		l.blocked = blocked
-		if !l.unlisted {
+		if !l.unwatched {
 			l.watch()
 		}
 	}

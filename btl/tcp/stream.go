@@ -6,14 +6,14 @@ import (
 	"github.com/volley/volley/btl"
 )
 
-// maxStreams is enough to keep a socket full while completions go up and new streams come down.
+// maxStreams is enough to keep a socket full while the layer above handles completions and starts new streams.
 const maxStreams = 8
 
 // A stream's slices shrink from the front as they are written.
 type stream struct {
-	envelope, payload []byte
-	done              btl.Completion
-	storage           [prefixSize + btl.MaxHeader]byte // of envelope
+	head, payload []byte
+	done          btl.Completion
+	storage       [prefixSize + btl.MaxHeader]byte // of envelope
 }
 
 // A streamQueue holds a link's outgoing streams. They take turns with frames: when a stream gets
@@ -36,7 +36,7 @@ func (q *streamQueue) push(header, payload []byte, done btl.Completion, buffered
 		q.ahead = buffered
 	}
 	s := &q.ring[q.pushed%maxStreams]
-	s.envelope = append(newPrefix(streamKind, len(header), len(payload)).append(s.storage[:0]), header...)
+	s.head = append(newPrefix(streamKind, len(header), len(payload)).append(s.storage[:0]), header...)
 	s.payload, s.done = payload, done
 	q.pushed++
 	return true
@@ -54,8 +54,8 @@ func (q *streamQueue) next() *stream {
 // buffered bytes of frames are waiting. It reports whether that finished the stream.
 func (q *streamQueue) advance(frames, n, buffered int) bool {
 	s := q.next()
-	ofEnvelope := min(n, len(s.envelope))
-	s.envelope, s.payload = s.envelope[ofEnvelope:], s.payload[n-ofEnvelope:]
+	ofHead := min(n, len(s.head))
+	s.head, s.payload = s.head[ofHead:], s.payload[n-ofHead:]
 	if len(s.payload) > 0 {
 		q.ahead -= frames
 		return false

@@ -30,5 +30,5 @@ func unsent(fd int) int {
 	return n
 }
 
-// segmentsIn has no count to give, which leaves a silent host to the kernel's own timeouts.
+// segmentsIn has no count on macOS, so only the kernel's own timeouts detect a silent host.
 func segmentsIn(int) (n uint32, counted bool) { return 0, false }

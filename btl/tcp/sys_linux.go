@@ -7,14 +7,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// These calls never block, so they bypass the scheduler and are never interrupted.
+// These calls never block, so they bypass Go's scheduler and are never interrupted.
 
-// loopbackWindow keeps a streaming sender a little ahead of its window. The receiver's
-// acknowledgements then do the transmitting, which shares the kernel's work between both cores.
+// loopbackWindow is a receive buffer small enough that a streaming sender fills its window. The kernel then transmits
+// when the receiver acknowledges, on the receiver's core, so both cores share its work.
 const loopbackWindow = 200 << 10
 
-// prepare tunes a loopback connection; only speed depends on it. It leaves the host's congestion
-// control, which may pace packets by timer, for reno, which every user may choose.
+// prepare tunes a loopback connection for speed. It replaces the host's congestion control, which may pace packets by
+// timer, with reno, which every user may choose.
 func prepare(fd int) error {
 	peer, _ := unix.Getpeername(fd)
 	var ip netip.Addr

@@ -22,7 +22,7 @@ func numbered(n int) (frames [][]byte) {
 	return frames
 }
 
-func (p *process) sendAll(s *tape, frames [][]byte) {
+func (p *process) sendAll(s *recorder, frames [][]byte) {
 	for _, frame := range frames {
 		p.until(func() bool { return s.link.Send(nil, frame) })
 	}
@@ -47,8 +47,8 @@ func TestDifferentLinkCounts(t *testing.T) {
 		a, b := start(t, rankOf(0), with(t, "tcp_links", counts[0])), start(t, rankOf(1), with(t, "tcp_links", counts[1]))
 		a.dial(b)
 		b.dial(a)
-		require.Len(t, a.tapes[rankOf(1)], 2)
-		require.Len(t, b.tapes[rankOf(0)], 2)
+		require.Len(t, a.recorders[rankOf(1)], 2)
+		require.Len(t, b.recorders[rankOf(0)], 2)
 	}
 }
 
@@ -125,8 +125,8 @@ func TestDialerThatGivesUpIsNotTakenForCrashed(t *testing.T) {
 	require.NoError(t, err)
 	require.ErrorIs(t, a.Connect(ctx, rankOf(1), b.record), context.Canceled)
 	close(gaveUp)
-	b.until(func() bool { return len(b.tapes) > 0 && b.tapes[rankOf(0)][0].ended })
-	require.NoError(t, b.tapes[rankOf(0)][0].err)
+	b.until(func() bool { return len(b.recorders) > 0 && b.recorders[rankOf(0)][0].ended })
+	require.NoError(t, b.recorders[rankOf(0)][0].err)
 }
 
 func TestShutdownWithUnreadInputLosesNothing(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 )
 
 // feed has a link receive input in pieces, and then the end of the connection.
-func feed(t *testing.T, input []byte, piece int) *tape {
+func feed(t *testing.T, input []byte, piece int) *recorder {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	require.NoError(t, err)
 	defer unix.Close(fds[1])
@@ -21,7 +21,7 @@ func feed(t *testing.T, input []byte, piece int) *tape {
 	require.NoError(t, err)
 	defer func() { require.NoError(t, set.Close()) }()
 
-	p, s := &poller{set: set, links: map[int]*link{}}, &tape{}
+	p, s := &poller{set: set, links: map[int]*link{}}, &recorder{}
 	require.NoError(t, p.add(&link{poller: p, fd: fds[0], sink: s}))
 	for part := range slices.Chunk(input, piece) {
 		if !s.ended {

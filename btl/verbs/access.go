@@ -11,8 +11,8 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// mostPinned is how many pieces of accesses a link keeps registered.
-const mostPinned = 2
+// maxPinned is how many temporary registrations a link holds for transfers to and from windows.
+const maxPinned = 2
 
 // accesses are a link's transfers to and from the peer's windows. They start and complete in order.
 //
@@ -20,25 +20,25 @@ const mostPinned = 2
 // run of writes ends with a read, and completes with it.
 type accesses struct {
 	transfers core.Queue[transfer]
-	started   int // the first so many have made all their requests
-	fenced    int // and of those, so many have a request whose completion is theirs
+	started   int // how many transfers, from the front, have made all their requests
+	fenced    int // how many of those have a request whose completion ends them
 	written   wire.WindowKey
 
-	landings core.Queue[landing]
-	pins     core.Queue[pin]
+	bouncedReads core.Queue[bouncedRead]
+	pins         core.Queue[pin]
 }
 
 type transfer struct {
 	btl.Transfer
 	key       wire.WindowKey
 	done      btl.Completion
-	asked     int    // bytes
+	requested int    // bytes
 	copyUntil int    // bytes before this are not worth trying to register
 	end       uint64 // it is complete once the requests before this are
 }
 
-// A landing takes what a request reads into its send buffer.
-type landing struct {
+// A bouncedRead is a read into a send buffer, whose data is copied to dst on completion.
+type bouncedRead struct {
 	request uint64
 	dst     []byte
 }
@@ -51,11 +51,11 @@ type pin struct {
 
 // Grant implements btl.Granter.
 func (l *link) Grant(f *btl.File) []byte {
-	r, _, found := l.device.kept[btl.ForWindow].Find(f.Bytes[:1])
+	r, _, found := l.device.persistent[btl.ForWindow].Find(f.Bytes[:1])
 	if !found {
 		return nil
 	}
-	return wire.WindowKey{Address: uint64(sys.Address(r.kept)), Key: r.RemoteKey}.Encode()
+	return wire.WindowKey{Address: uint64(sys.Address(r.persistent)), Key: r.RemoteKey}.Encode()
 }
 
 // Adapter implements btl.Accessor.
@@ -78,7 +78,7 @@ func (l *link) Transfer(t btl.Transfer, done btl.Completion) bool {
 	key.Address += uint64(t.Offset)
 	next := transfer{Transfer: t, key: key, done: done}
 	if size := len(t.Buf); size <= l.device.inline || t.Verb.Atomic() ||
-		size < l.device.transport.config.zeroCopyFrom && l.device.keptRegion(t.Buf, 0) == nil {
+		size < l.device.transport.config.zeroCopyFrom && l.device.persistentRegion(t.Buf, 0) == nil {
 		next.copyUntil = size
 	}
 	l.access.transfers.Push(next)
@@ -98,13 +98,14 @@ func (l *link) advanceAccesses() bool {
 	}
 	for l.state == open && a.started < a.transfers.Len() {
 		t := a.transfers.At(a.started)
-		if !l.ask(t) {
+		if !l.postNext(t) {
 			break
 		}
-		if t.asked < len(t.Buf) {
+		if t.requested < len(t.Buf) {
 			continue
 		}
-		if a.started++; t.Verb != btl.Put {
+		a.started++
+		if t.Verb != btl.Put {
 			l.fence()
 		}
 	}
@@ -128,33 +129,34 @@ var opcodes = [...]ibverbs.Opcode{
 	btl.Put: ibverbs.Write, btl.Get: ibverbs.Read, btl.FetchAdd: ibverbs.FetchAdd, btl.CompareSwap: ibverbs.CompareSwap,
 }
 
-// ask makes t's next request, or returns false if it has to wait.
-func (l *link) ask(t *transfer) bool {
-	d, a, rest := l.device, &l.access, t.Buf[t.asked:]
-	copying := t.asked < t.copyUntil
+// postNext makes t's next request, or returns false if it has to wait.
+func (l *link) postNext(t *transfer) bool {
+	d, a, rest := l.device, &l.access, t.Buf[t.requested:]
+	copying := t.requested < t.copyUntil
 	inline := copying && t.Verb == btl.Put && len(rest) <= d.inline
-	if !l.hasRoom(copying && !inline) || !copying && a.pins.Len() == mostPinned {
+	if !l.hasRoom(copying && !inline) || !copying && a.pins.Len() == maxPinned {
 		return false
 	}
 	var r *region
-	size := min(t.copyUntil-t.asked, plan.BufferSize)
+	size := min(t.copyUntil-t.requested, plan.BufferSize)
 	if !copying {
 		access := ibverbs.LocalWrite
 		if t.Verb == btl.Put {
 			access = 0
 		}
-		if r, size = l.port.registerPiece(rest, access); r == nil {
-			t.copyUntil = t.asked + size
+		r, size = l.port.registerPiece(rest, access)
+		if r == nil {
+			t.copyUntil = t.requested + size
 			return true
 		}
 	}
 
 	w := l.stage(opcodes[t.Verb])
-	w.Length, w.Remote, w.RemoteKey, w.Operand, w.Value = uint32(size), t.key.Address+uint64(t.asked), t.key.Key, t.Operand, t.Value
+	w.Length, w.Remote, w.RemoteKey, w.Operand, w.Value = uint32(size), t.key.Address+uint64(t.requested), t.key.Key, t.Operand, t.Value
 	switch {
 	case !copying:
 		w.Local, w.LocalKey = uint64(sys.Address(rest)), r.LocalKey
-		if r.kept == nil {
+		if r.persistent == nil {
 			a.pins.Push(pin{w.ID, r})
 		}
 	case inline:
@@ -165,12 +167,12 @@ func (l *link) ask(t *transfer) bool {
 		d.copied += copy(l.borrow(w), rest[:size])
 	default:
 		l.borrow(w)
-		a.landings.Push(landing{w.ID, rest[:size]})
+		a.bouncedReads.Push(bouncedRead{w.ID, rest[:size]})
 	}
 	if t.Verb == btl.Put {
 		a.written = wire.WindowKey{Address: w.Remote, Key: w.RemoteKey}
 	}
-	t.asked += size
+	t.requested += size
 	d.urgent = true
 	return true
 }

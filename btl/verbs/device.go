@@ -13,8 +13,8 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// mostInline makes a request 256 bytes on adapters whose requests come in blocks of 64.
-const mostInline = 220
+// maxInline makes a request 256 bytes on adapters whose requests come in blocks of 64.
+const maxInline = 220
 
 // A device is an adapter, with all that its links share. The library's lock guards what changes.
 type device struct {
@@ -29,7 +29,7 @@ type device struct {
 	failure   error // that ended the use of the whole device
 	memory
 	batch
-	inbox
+	receiveState
 
 	links       map[uint32]*link // by queue pair, until that is destroyed
 	live        int              // those that have not ended
@@ -40,7 +40,7 @@ type device struct {
 func (d *device) start(sizes plan.Sizes) error {
 	d.sizes, d.links = sizes, map[uint32]*link{}
 	if err := d.makeQueues(); err != nil {
-		return d.blameLockLimit(err)
+		return d.explainLockLimit(err)
 	}
 	buffers := make([]uint32, sizes.Receives)
 	for i := range buffers {
@@ -59,13 +59,15 @@ func (d *device) makeQueues() (err error) {
 		return err
 	}
 	buffers := ibverbs.Buffers{Base: sys.Address(d.pools), Size: plan.BufferSize, Count: d.sizes.Receives, Key: d.poolRegion.LocalKey}
-	if d.queues, err = d.context.NewQueues(d.sizes.Completions, buffers); err != nil {
+	d.queues, err = d.context.NewQueues(d.sizes.Completions, buffers)
+	if err != nil {
 		return err
 	}
-	// No verb tells how much a request can hold, but for trying.
-	for _, d.inline = range [...]int{mostInline, 128, 64, 32, 0} {
+	// No verb tells how much inline data a request can hold, so try several sizes.
+	for _, d.inline = range [...]int{maxInline, 128, 64, 32, 0} {
 		var qp *ibverbs.QP
-		if qp, err = d.queues.NewQP(d.sizes.Depth, d.inline); err == nil {
+		qp, err = d.queues.NewQP(d.sizes.Depth, d.inline)
+		if err == nil {
 			return qp.Close()
 		}
 	}
@@ -81,9 +83,9 @@ func (d *device) close() error {
 	if d.queues != nil {
 		errs = append(errs, d.queues.Close())
 	}
-	errs = append(errs, d.releaseKept(), d.freePools(), d.context.Close())
+	errs = append(errs, d.releasePersistent(), d.freePools(), d.context.Close())
 	if d.failure != nil {
-		return nil // its links have told, and a device that is gone refuses everything
+		return nil // its links have reported that, and a device that is gone refuses everything
 	}
 	return errors.Join(errs...)
 }
@@ -133,7 +135,7 @@ func (d *device) handle(event ibverbs.EventType, subject uint32) {
 		}
 	case ibverbs.LastWQEReached:
 		if l := d.links[subject]; l != nil {
-			l.spent = true
+			l.lastWQE = true
 			l.lose(errors.New("the queue pair is in the error state"))
 			d.transport.schedule(l)
 		}

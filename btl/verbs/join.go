@@ -24,21 +24,21 @@ import (
 // A railError is a reason why one rail has no link. Others may still have one.
 type railError struct{ error }
 
-func isRailsFault(err error) bool {
+func isRailError(err error) bool {
 	_, here := errors.AsType[railError](err)
 	_, there := errors.AsType[wire.Refusal](err)
 	return here || there
 }
 
-// A meeting is one end's part in setting a link up.
+// A handshake is one end's state while a link is set up.
 //
-// Both ends list their ports, and so come to the same path. They make queue pairs and connect them,
-// the acceptor first. The dialer then tries the path, so that one that does not work costs a rail
-// and not the peer. The acceptor attaches first, and has no credit until the dialer has too.
-type meeting struct {
+// Both ends list their ports, and compute the same path from the lists. They make queue pairs and connect them, the
+// acceptor first. The dialer then probes the path, so that a broken path loses only its rail and not the peer. The
+// acceptor attaches first, and has no credit until the dialer has attached too.
+type handshake struct {
 	*transport
 	conn   net.Conn
-	line   oob.ConnID
+	id     oob.ConnID
 	dialed bool
 
 	link *link
@@ -46,143 +46,143 @@ type meeting struct {
 }
 
 // join turns an authenticated connection into a link.
-func (t *transport) join(ctx context.Context, conn net.Conn, line oob.ConnID, dialed bool) error {
+func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dialed bool) error {
 	defer conn.Close()
 	_, allTries := plan.AckTimeout(t.host.Timeout)
 	defer inet.LimitJoin(conn, t.host.Timeout+2*allTries)()
 
-	m := &meeting{transport: t, conn: conn, line: line, dialed: dialed}
-	err := m.choosePath()
+	h := &handshake{transport: t, conn: conn, id: id, dialed: dialed}
+	err := h.choosePath()
 	if err == nil {
-		err = m.connect()
+		err = h.connect()
 	}
 	if err == nil && dialed {
-		err = m.probe(ctx, allTries+time.Second)
+		err = h.probe(ctx, allTries+time.Second)
 	}
 	if _, ours := errors.AsType[railError](err); ours {
-		_ = m.say(wire.Refuse, []byte(err.Error())) // err is the cause
+		_ = h.send(wire.Refuse, []byte(err.Error())) // err is the cause
 	}
 	if err == nil {
-		err = m.finish(ctx)
+		err = h.finish(ctx)
 	}
-	if err != nil && m.link != nil {
-		t.host.Do(m.abandon)
+	if err != nil && h.link != nil {
+		t.host.Do(h.abandon)
 	}
 	return err
 }
 
-func (m *meeting) say(step wire.Step, body []byte) error {
-	_, err := m.conn.Write(step.Encode(body))
+func (h *handshake) send(step wire.Step, body []byte) error {
+	_, err := h.conn.Write(step.Encode(body))
 	return err
 }
 
-// take has both ends take a step. The acceptor acts on what it hears before it speaks.
-func (m *meeting) take(step wire.Step, own []byte, act func(theirs []byte) error) error {
-	if m.dialed {
-		if err := m.say(step, own); err != nil {
+// exchange sends and receives one step. The dialer sends first, and the acceptor replies only after act has succeeded.
+func (h *handshake) exchange(step wire.Step, own []byte, act func(theirs []byte) error) error {
+	if h.dialed {
+		if err := h.send(step, own); err != nil {
 			return err
 		}
 	}
-	theirs, err := step.Read(m.conn)
+	theirs, err := step.Read(h.conn)
 	if err == nil {
 		err = act(theirs)
 	}
-	if err == nil && !m.dialed {
-		err = m.say(step, own)
+	if err == nil && !h.dialed {
+		err = h.send(step, own)
 	}
 	return err
 }
 
-func (m *meeting) choosePath() error {
+func (h *handshake) choosePath() error {
 	var ports []port
 	var own []plan.Port
-	m.host.Do(func() {
-		for _, p := range m.ports {
+	h.host.Do(func() {
+		for _, p := range h.ports {
 			ports, own = append(ports, *p), append(own, p.Port)
 		}
 	})
-	return m.take(wire.Ports, wire.EncodePorts(own), func(body []byte) error {
+	return h.exchange(wire.Ports, wire.EncodePorts(own), func(body []byte) error {
 		theirs, err := wire.ParsePorts(body)
 		if err != nil {
 			return err
 		}
-		isLower, lower, higher := m.isLower(m.line.Peer), own, theirs
+		isLower, lower, higher := h.isLower(h.id.Peer), own, theirs
 		if !isLower {
 			lower, higher = theirs, own
 		}
 		paths := plan.Pair(lower, higher)
-		i := slices.IndexFunc(paths, func(p plan.Path) bool { return p.Lower.Port == m.line.Rail })
+		i := slices.IndexFunc(paths, func(p plan.Path) bool { return p.Lower.Port == h.id.Rail })
 		switch {
 		case paths == nil:
 			return railError{fmt.Errorf("no two ports share a protocol, an address family and a partition: %v and %v", own, theirs)}
 		case i < 0:
-			return railError{fmt.Errorf("no port is left for rail %d", m.line.Rail)}
+			return railError{fmt.Errorf("no port is left for rail %d", h.id.Rail)}
 		}
 		near, far := paths[i].Lower, paths[i].Higher
 		if !isLower {
 			near, far = far, near
 		}
-		return m.makeLink(m.ports[near.Port], &ports[near.Port], near.GID, &theirs[far.Port], far.GID)
+		return h.makeLink(h.ports[near.Port], &ports[near.Port], near.GID, &theirs[far.Port], far.GID)
 	})
 }
 
 // makeLink reads a port through a copy, since it does not hold the lock.
-func (m *meeting) makeLink(p, near *port, nearGID plan.GID, far *plan.Port, farGID plan.GID) error {
+func (h *handshake) makeLink(p, near *port, nearGID plan.GID, far *plan.Port, farGID plan.GID) error {
 	d := near.device
 	path := fmt.Sprintf("from %s at %v to %s at %v", near.Name, nearGID, far.Name, farGID)
 	qp, err := d.queues.NewQP(d.sizes.Depth, d.inline)
 	if err != nil {
-		return railError{fmt.Errorf("%s: %w", path, d.blameLockLimit(err))}
+		return railError{fmt.Errorf("%s: %w", path, d.explainLockLimit(err))}
 	}
-	m.link = &link{
-		poller: &m.poller, device: d, port: p, qp: qp, path: path, bandwidth: min(near.Bandwidth, far.Bandwidth),
+	h.link = &link{
+		poller: &h.poller, device: d, port: p, qp: qp, path: path, bandwidth: min(near.Bandwidth, far.Bandwidth),
 		probed: make(chan error, 1), fd: -1,
 	}
-	m.host.Do(func() {
-		d.links[qp.Number] = m.link
+	h.host.Do(func() {
+		d.links[qp.Number] = h.link
 		d.live++
 	})
-	timeout, _ := plan.AckTimeout(m.host.Timeout)
-	m.attr = ibverbs.QPAttr{
+	timeout, _ := plan.AckTimeout(h.host.Timeout)
+	h.attr = ibverbs.QPAttr{
 		Port: near.number, PKeyIndex: near.pkeyIndex, MTU: min(near.MTU, far.MTU), SendPSN: rand.Uint32N(1 << 24),
 		ReadsOut: 1, ReadsIn: 1, Timeout: timeout, Retries: plan.Retries, RNRTimer: plan.RNRTimer, RNRRetries: plan.RNRRetries,
-		Atomics: d.attr.Atomics, DestLID: far.LID, ServiceLevel: m.config.serviceLevel,
+		Atomics: d.attr.Atomics, DestLID: far.LID, ServiceLevel: h.config.serviceLevel,
 		Global:  nearGID.Protocol != plan.InfiniBand || near.NeedsGRH || far.NeedsGRH,
-		DestGID: farGID.Raw, SourceGID: int(nearGID.Index), TrafficClass: m.config.trafficClass, HopLimit: 64,
+		DestGID: farGID.Raw, SourceGID: int(nearGID.Index), TrafficClass: h.config.trafficClass, HopLimit: 64,
 	}
 	return nil
 }
 
-func (m *meeting) connect() error {
-	l := m.link
-	own := wire.Endpoint{QP: l.qp.Number, PSN: m.attr.SendPSN, Window: uint16(l.device.sizes.Window)}
-	return m.take(wire.Endpoints, own.Encode(), func(body []byte) error {
+func (h *handshake) connect() error {
+	l := h.link
+	own := wire.Endpoint{QP: l.qp.Number, PSN: h.attr.SendPSN, Window: uint16(l.device.sizes.Window)}
+	return h.exchange(wire.Endpoints, own.Encode(), func(body []byte) error {
 		theirs, err := wire.ParseEndpoint(body)
 		if err != nil {
 			return err
 		}
-		m.attr.DestQP, m.attr.ReceivePSN = theirs.QP, theirs.PSN
-		if err := l.qp.Connect(m.attr); err != nil {
+		h.attr.DestQP, h.attr.ReceivePSN = theirs.QP, theirs.PSN
+		if err := l.qp.Connect(h.attr); err != nil {
 			return railError{fmt.Errorf("%s: %w", l.path, err)}
 		}
-		m.host.Do(func() { l.granted = int(theirs.Window) })
+		h.host.Do(func() { l.granted = int(theirs.Window) })
 		return nil
 	})
 }
 
-// probe writes no bytes to the peer, whose adapter answers by itself. So it cannot find a switch whose
+// probe makes an RDMA write of zero bytes, which the peer's adapter answers by itself. It cannot detect a switch whose
 // MTU is below the ports'.
-func (m *meeting) probe(ctx context.Context, patience time.Duration) (err error) {
-	l := m.link
-	m.host.Do(func() {
+func (h *handshake) probe(ctx context.Context, limit time.Duration) (err error) {
+	l := h.link
+	h.host.Do(func() {
 		l.stage(ibverbs.Write) // past the device's share if need be: there is a margin
 		l.device.urgent = true
 		l.device.post()
 	})
 	select {
 	case err = <-l.probed:
-	case <-time.After(patience):
-		err = fmt.Errorf("none in %v", patience)
+	case <-time.After(limit):
+		err = fmt.Errorf("none in %v", limit)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -192,54 +192,56 @@ func (m *meeting) probe(ctx context.Context, patience time.Duration) (err error)
 	return nil
 }
 
-func (m *meeting) finish(ctx context.Context) error {
+func (h *handshake) finish(ctx context.Context) error {
 	var err error
-	if m.dialed {
-		err = m.say(wire.Ready, nil)
+	if h.dialed {
+		err = h.send(wire.Ready, nil)
 	}
 	if err == nil {
-		_, err = wire.Ready.Read(m.conn)
+		_, err = wire.Ready.Read(h.conn)
 	}
 	var fd int
 	if err == nil {
-		fd, err = sys.Detach(m.conn)
+		fd, err = sys.Detach(h.conn)
 	}
 	if err != nil {
-		if m.dialed && oob.OwesGoodbye(context.Cause(ctx)) {
-			_, _ = m.conn.Write(wire.Goodbye(0)) // in case the peer has attached
+		if h.dialed && oob.OwesGoodbye(context.Cause(ctx)) {
+			_, _ = h.conn.Write(wire.Goodbye(0)) // in case the peer has attached
 		}
 		return err
 	}
-	m.host.Do(func() { err = m.attach(fd) })
+	h.host.Do(func() { err = h.attach(fd) })
 	return err
 }
 
 // attach runs under the lock, and owns fd.
-func (m *meeting) attach(fd int) (err error) {
-	l := m.link
+func (h *handshake) attach(fd int) (err error) {
+	l := h.link
 	l.fd = fd
 	select {
-	case err = <-l.probed: // a fault since
+	case err = <-l.probed: // a fault since the probe
 	default:
 	}
 	var sink btl.Sink
-	if err = cmp.Or(err, m.watch(fd, l.listen)); err == nil {
-		sink, err = m.host.Attach(m.line.Peer, l)
+	err = cmp.Or(err, h.watch(fd, l.readSideChannel))
+	if err == nil {
+		sink, err = h.host.Attach(h.id.Peer, l)
 	}
-	if !m.dialed {
+	if !h.dialed {
 		write(fd, wire.Ready.Encode(nil))
 	}
 	if err != nil {
 		if oob.OwesGoodbye(err) {
 			write(fd, wire.Goodbye(0))
 		}
-		m.abandon() // before the peer's frames can arrive
+		h.abandon() // before the peer's frames can arrive
 		return err
 	}
-	if l.sink, l.state = sink, open; m.dialed {
+	l.sink, l.state = sink, open
+	if h.dialed {
 		l.credits, l.owed = l.granted, l.device.sizes.Window
-		if !l.notify() {
-			m.schedule(l)
+		if !l.sendUpdate() {
+			h.schedule(l)
 		}
 		l.device.post()
 	}
@@ -247,8 +249,8 @@ func (m *meeting) attach(fd int) (err error) {
 }
 
 // abandon undoes makeLink, under the lock.
-func (m *meeting) abandon() {
-	if l := m.link; l.state == joining {
+func (h *handshake) abandon() {
+	if l := h.link; l.state == joining {
 		l.release()
 		l.destroy()
 	}

@@ -21,15 +21,15 @@ var (
 	errPeerLeft  = errors.New("the peer closed the connection")
 )
 
-// A state only ever rises.
+// A state is a stage in a link's life. A link never returns to an earlier one.
 type state uint8
 
 const (
 	joining state = iota
 	open
-	leaving // after Shutdown, until the peer's adapter has acknowledged everything
-	parting // the peer has said goodbye, and its last messages are still to be polled
-	halted  // the queue pair has stopped, and Poll has yet to tell the sink
+	leaving     // after Shutdown, until the peer's adapter has acknowledged everything
+	peerLeaving // the peer has said goodbye, and its last messages are still to be polled
+	halted      // the queue pair has stopped, and Poll has yet to tell the sink
 	ended
 )
 
@@ -44,23 +44,23 @@ type link struct {
 	sink      btl.Sink
 	probed    chan error // tells join whether the path works
 
-	state        state
-	err          error // why it halted
-	aborted      bool  // by this process, so err stands whatever the peer has said
-	deaf         bool  // nothing more is delivered
-	spent        bool  // the queue pair will take no more receive buffers
-	due, stalled bool  // in the poller's lists
+	state              state
+	err                error // why it halted
+	aborted            bool  // by this process, so err is reported even after a goodbye
+	discarding         bool  // nothing more is delivered
+	lastWQE            bool  // the queue pair will take no more receive buffers
+	isPending, stalled bool  // in the poller's lists
 
 	sendQueue
-	received uint64 // messages, without notices
+	received uint64 // messages, without updates
 	out      outgoing
 	in       incoming
 	access   accesses
 
-	fd             int // of the side channel
-	goodbye        [wire.GoodbyeSize]byte
-	heard          int  // bytes of it
-	parted, hungUp bool // the peer has said all of it, or never will
+	fd                 int // of the side channel
+	goodbye            [wire.GoodbyeSize]byte
+	goodbyeLen         int  // bytes of it
+	gotGoodbye, hungUp bool // the whole goodbye has arrived; the channel closed without one
 }
 
 func (l *link) Limits() btl.Limits {
@@ -69,7 +69,7 @@ func (l *link) Limits() btl.Limits {
 
 func (l *link) Shutdown() {
 	if l.state < ended {
-		l.state, l.deaf = max(l.state, leaving), true
+		l.state, l.discarding = max(l.state, leaving), true
 		l.poller.schedule(l)
 	}
 }
@@ -83,17 +83,17 @@ func (l *link) abort(err error) {
 	}
 }
 
-// lose is for a fault of the device or the network.
+// lose handles a fault of the device or the network.
 func (l *link) lose(err error) {
 	if l.state == joining {
-		l.answer(err)
+		l.reportProbe(err)
 	} else if l.state < halted {
 		l.halt(fmt.Errorf("%s: %w", l.path, err))
 	}
 }
 
-// answer tells join the first news of the path.
-func (l *link) answer(err error) {
+// reportProbe passes the first result for the path to the handshake.
+func (l *link) reportProbe(err error) {
 	select {
 	case l.probed <- err:
 	default:
@@ -118,27 +118,27 @@ func (l *link) halt(err error) {
 func (l *link) advance() (idle bool) {
 	switch l.state {
 	case open, leaving:
-		idle = l.fetch()
+		idle = l.readOffers()
 		idle = l.sendPieces() && idle
 		idle = l.advanceAccesses() && idle
-		idle = l.state <= leaving && l.notify() && idle
+		idle = l.state <= leaving && l.sendUpdate() && idle
 		l.device.post()
 		if l.state != leaving {
 			return idle
 		}
-		if l.out.streams.Len() > 0 || l.in.finished > 0 || l.retired < l.lastVital {
+		if l.out.streams.Len() > 0 || l.in.finished > 0 || l.retired < l.mustComplete {
 			return false
 		}
 		write(l.fd, wire.Goodbye(l.sent))
 		l.halt(nil)
-	case parting:
+	case peerLeaving:
 		if l.hasAll() {
 			l.halt(nil)
 		}
 	case halted:
 		l.end()
 	case ended:
-		l.destroyIfSpent()
+		l.destroyIfDrained()
 	}
 	return true
 }
@@ -147,42 +147,43 @@ func (l *link) advance() (idle bool) {
 func write(fd int, b []byte) { _ = sys.Send(fd, b) }
 
 // hasAll reports whether all that the peer sent before its goodbye is here, or is not wanted.
-func (l *link) hasAll() bool { return l.deaf || l.received >= wire.ParseGoodbye(l.goodbye) }
+func (l *link) hasAll() bool { return l.discarding || l.received >= wire.ParseGoodbye(l.goodbye) }
 
-// listen reads the side channel. Closing without a goodbye is how a crash looks.
-func (l *link) listen() {
-	if l.parted || l.hungUp {
+// readSideChannel reads the side channel. Closing without a goodbye is how a crash looks.
+func (l *link) readSideChannel() {
+	if l.gotGoodbye || l.hungUp {
 		return
 	}
-	n, err := sys.Read(l.fd, l.goodbye[l.heard:])
+	n, err := sys.Read(l.fd, l.goodbye[l.goodbyeLen:])
 	switch {
 	case err == syscall.EAGAIN || err == syscall.EINTR:
 	case n <= 0:
 		l.hungUp = true
 		l.halt(errNoGoodbye)
-	case l.heard+n < len(l.goodbye):
-		l.heard += n
+	case l.goodbyeLen+n < len(l.goodbye):
+		l.goodbyeLen += n
 	default:
-		l.parted, l.state = true, max(l.state, parting)
+		l.gotGoodbye, l.state = true, max(l.state, peerLeaving)
 		l.poller.forget(l.fd)
 		l.poller.schedule(l)
 	}
 }
 
-// end delivers what has arrived, takes back all that was lent, and tells the sink.
+// end delivers what has arrived, completes all transfers, and tells the sink.
 func (l *link) end() {
 	d := l.device
 	d.drain()
 	l.finishRead()
-	// A peer that leaves stops answering, and the adapter may have noticed that first.
-	if l.listen(); !l.aborted && (l.parted && l.hasAll() || l.hungUp && l.deaf) {
+	// A peer that shuts down stops answering, and the adapter may report that before its goodbye is read.
+	l.readSideChannel()
+	if !l.aborted && (l.gotGoodbye && l.hasAll() || l.hungUp && l.discarding) {
 		l.err = nil
 	}
 	l.forgetRead()
 	l.failStreams(cmp.Or(l.err, errPeerLeft))
 	l.failAccesses(cmp.Or(l.err, errPeerLeft))
 	l.release()
-	l.destroyIfSpent()
+	l.destroyIfDrained()
 	l.sink.Ended(l.err)
 }
 
@@ -198,10 +199,10 @@ func (l *link) release() {
 	}
 }
 
-// destroyIfSpent waits for the device's word, because a queue pair that is destroyed sooner can take
-// a shared receive buffer with it. Where that never comes, it stays until the device closes.
-func (l *link) destroyIfSpent() {
-	if d := l.device; l.spent && d.links[l.qp.Number] == l {
+// destroyIfDrained destroys the queue pair once the device has reported LastWQEReached. Destroying it sooner can leak a
+// shared receive buffer. If that event never comes, it stays until the device closes.
+func (l *link) destroyIfDrained() {
+	if d := l.device; l.lastWQE && d.links[l.qp.Number] == l {
 		d.drain()
 		l.destroy()
 	}

@@ -15,15 +15,15 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// memory is all that a device has registered: its own pools, what kept.go keeps, and for the length of
-// one transfer a caller's buffer. That is not cached, since Go may give an address other pages at any time.
+// memory is all that a device has registered: its own pools, the persistent regions, and a caller's buffer for the
+// length of one transfer. A caller's buffer is not cached, since Go may put other pages at its address at any time.
 type memory struct {
 	pools      []byte // the receive buffers, the send buffers, and room for a batch's inline data
 	poolRegion *region
 	freeSends  []int32
 	spare      []*region
-	kept       [2]sys.Index[*region] // by btl.Use
-	lent       int                   // bytes that peers may read now
+	persistent [2]sys.Index[*region] // by btl.Use
+	exposed    int                   // bytes that peers may read now
 
 	registered, copied int // bytes of streams so far
 }
@@ -31,8 +31,8 @@ type memory struct {
 // A region is memory that is pinned against Go, and locked for the device.
 type region struct {
 	ibverbs.Region
-	pinner runtime.Pinner
-	kept   []byte // all of it, if it outlives transfers
+	pinner     runtime.Pinner
+	persistent []byte // all of it, if it outlives transfers
 }
 
 func (d *device) register(b []byte, access ibverbs.Access) (r *region, err error) {
@@ -42,16 +42,17 @@ func (d *device) register(b []byte, access ibverbs.Access) (r *region, err error
 		r = new(region)
 	}
 	r.pinner.Pin(&b[0])
-	if r.Region, err = d.context.Register(sys.Address(b), len(b), access); err != nil {
+	r.Region, err = d.context.Register(sys.Address(b), len(b), access)
+	if err != nil {
 		d.recycle(r)
 		return nil, err
 	}
 	return r, nil
 }
 
-// release returns once neither the device nor a peer can touch the memory, unless that is kept.
+// release deregisters a region, unless it is persistent. Neither the device nor a peer can touch the memory afterwards.
 func (d *device) release(r *region) {
-	if r.kept != nil {
+	if r.persistent != nil {
 		return
 	}
 	if err := r.Deregister(); err != nil {
@@ -69,11 +70,13 @@ func (d *device) recycle(r *region) {
 // cannot be locked the region is nil, and that much has to be copied.
 func (p *port) registerPiece(b []byte, access ibverbs.Access) (r *region, size int) {
 	d := p.device
-	if r = d.keptRegion(b, access); r != nil {
+	r = d.persistentRegion(b, access)
+	if r != nil {
 		return r, min(len(b), p.maxMessage, btl.MaxStream)
 	}
 	size = min(len(b), d.sizes.Piece, p.maxMessage, int(min(d.attr.MaxMRSize, math.MaxInt)))
-	if r, _ = d.register(b[:size], access); r != nil {
+	r, _ = d.register(b[:size], access)
+	if r != nil {
 		d.registered += size
 	}
 	return r, size
@@ -81,8 +84,9 @@ func (p *port) registerPiece(b []byte, access ibverbs.Access) (r *region, size i
 
 func (d *device) makePools() (err error) {
 	buffers := d.sizes.Receives + d.sizes.Sends
-	size := buffers*plan.BufferSize + ibverbs.PostBatch*mostInline
-	if d.pools, err = sys.MapAnonymous(size); err != nil {
+	size := buffers*plan.BufferSize + ibverbs.PostBatch*maxInline
+	d.pools, err = sys.MapAnonymous(size)
+	if err != nil {
 		return err
 	}
 	for i := d.sizes.Receives; i < buffers; i++ {
@@ -107,11 +111,11 @@ func (d *device) buffer(number int32) []byte {
 
 // inlineRoom is where a request of the batch keeps its data until it is posted.
 func (d *device) inlineRoom(request int) []byte {
-	return d.pools[len(d.pools)-(request+1)*mostInline:][:mostInline]
+	return d.pools[len(d.pools)-(request+1)*maxInline:][:maxInline]
 }
 
-// blameLockLimit explains the errors with which the kernel refuses to lock memory.
-func (d *device) blameLockLimit(err error) error {
+// explainLockLimit explains the errors with which the kernel refuses to lock memory.
+func (d *device) explainLockLimit(err error) error {
 	limit := sys.LockLimit()
 	if limit == math.MaxInt || !errors.Is(err, syscall.ENOMEM) && !errors.Is(err, syscall.EPERM) {
 		return err

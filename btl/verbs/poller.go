@@ -17,7 +17,7 @@ type poller struct {
 	set     *fdset.Set
 	watched map[int]func() // what to do when a descriptor is readable
 	wake    func()
-	chores  []*link // those that the next Poll advances
+	pending []*link // those that the next Poll advances
 	stalled []*link // those that have work, and wait for room or for their peer
 	armed   bool
 }
@@ -41,26 +41,26 @@ func (p *poller) Poll(sweep bool) (work int) {
 	if work > 0 {
 		p.retryStalled()
 	}
-	if len(p.chores) > 0 {
-		work += p.doChores()
+	if len(p.pending) > 0 {
+		work += p.runPending()
 	}
 	return work
 }
 
-// doChores leaves those that it gives rise to for the next Poll.
-func (p *poller) doChores() int {
-	n := len(p.chores)
-	for _, l := range p.chores[:n] {
-		l.due = false
+// runPending advances the pending links. Links that become pending meanwhile wait for the next Poll.
+func (p *poller) runPending() int {
+	n := len(p.pending)
+	for _, l := range p.pending[:n] {
+		l.isPending = false
 		if !l.advance() && !l.stalled {
 			l.stalled, p.stalled = true, append(p.stalled, l)
 		}
 	}
-	p.chores = slices.Delete(p.chores, 0, n)
+	p.pending = slices.Delete(p.pending, 0, n)
 	return n
 }
 
-// retryStalled follows whatever may have made room. Links share that, so any may be the one.
+// retryStalled is called after anything that may have made room. Links share the room, so it schedules all that wait.
 func (p *poller) retryStalled() {
 	for i, l := range p.stalled {
 		l.stalled, p.stalled[i] = false, nil
@@ -75,14 +75,14 @@ func (p *poller) Arm() bool {
 			return false
 		}
 	}
-	p.armed = len(p.chores) == 0
+	p.armed = len(p.pending) == 0
 	return p.armed
 }
 
 // schedule has a link advanced by this Poll or the next.
 func (p *poller) schedule(l *link) {
-	if !l.due {
-		l.due, p.chores = true, append(p.chores, l)
+	if !l.isPending {
+		l.isPending, p.pending = true, append(p.pending, l)
 	}
 	if p.armed {
 		p.armed = false

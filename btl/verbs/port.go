@@ -24,20 +24,20 @@ type port struct {
 
 var errLeftOut = errors.New("left out by verbs_devices")
 
-// survey opens a device, if it has ports to use, and gives the reason for each that it has not.
-func (t *transport) survey(raw ibverbs.Device, passOver func(name string, reason error)) *device {
+// probeDevice opens a device, or returns nil if it has no usable port. It calls skip for each port that it cannot use.
+func (t *transport) probeDevice(raw ibverbs.Device, skip func(name string, reason error)) *device {
 	d := &device{transport: t, name: raw.Name}
 	if err := d.open(raw); err != nil {
-		passOver(d.name, err)
+		skip(d.name, err)
 		return nil
 	}
 	filter := t.config.devices
 	for number := 1; number <= d.attr.Ports; number++ {
 		p := &port{Port: plan.Port{Name: fmt.Sprintf("%s:%d", d.name, number)}, device: d, number: number}
 		if filter.Names != nil && (filter.Lists(d.name) || filter.Lists(p.Name)) == filter.Exclude {
-			passOver(p.Name, errLeftOut)
+			skip(p.Name, errLeftOut)
 		} else if err := p.refresh(); err != nil {
-			passOver(p.Name, err)
+			skip(p.Name, err)
 		} else {
 			d.ports = append(d.ports, p)
 		}
@@ -61,10 +61,12 @@ func (d *device) open(raw ibverbs.Device) (err error) {
 	case !raw.InfiniBand:
 		return errors.New("it is neither InfiniBand nor RoCE")
 	}
-	if d.context, err = raw.Open(); err != nil {
+	d.context, err = raw.Open()
+	if err != nil {
 		return err
 	}
-	if d.attr, err = d.context.Query(); err == nil && d.attr.MaxSRQWR < plan.LeastReceives {
+	d.attr, err = d.context.Query()
+	if err == nil && d.attr.MaxSRQWR < plan.LeastReceives {
 		err = errors.New("it has no shared receive queues")
 	}
 	if err != nil {
@@ -93,11 +95,13 @@ func (p *port) refresh() error {
 		wanted, pkeys = config.pkey, make([]uint16, attr.PKeys)
 	}
 	for i := range pkeys {
-		if pkeys[i], err = context.QueryPKey(p.number, i); err != nil {
+		pkeys[i], err = context.QueryPKey(p.number, i)
+		if err != nil {
 			return err
 		}
 	}
-	if p.pkeyIndex, err = plan.FindPKey(pkeys, wanted); err != nil {
+	p.pkeyIndex, err = plan.FindPKey(pkeys, wanted)
+	if err != nil {
 		return err
 	}
 	p.PKey = pkeys[p.pkeyIndex]

@@ -8,15 +8,15 @@ import (
 	"github.com/volley/volley/cgo/ibverbs"
 )
 
-// An inbox is a device's traffic with its completion queue and its receive queue. The call that
-// polls the one refills the other, with the buffers that the last poll emptied.
-type inbox struct {
+// A receiveState is a device's state for its completion queue and its receive queue. One call polls the first and
+// refills the second, with the buffers that the last poll emptied.
+type receiveState struct {
 	completions [ibverbs.PollBatch]ibverbs.Completion
 	collected   int // completions that have yet to be handled
 
-	emptied   [ibverbs.PollBatch]uint32
-	creditors [ibverbs.PollBatch]*link // whose credit each of those stands for, if any
-	refills   int
+	emptied      [ibverbs.PollBatch]uint32
+	creditOwners [ibverbs.PollBatch]*link // for each of those, the link whose peer gets a credit back, if any
+	refills      int
 
 	notifying bool  // the next completion makes the channel readable, or one has
 	recent    *link // saves a look-up
@@ -28,13 +28,16 @@ func (d *device) collect() int {
 		return d.collected
 	}
 	var err error
-	if d.collected, err = d.queues.Poll(d.emptied[:d.refills], d.completions[:]); err != nil {
+	d.collected, err = d.queues.Poll(d.emptied[:d.refills], d.completions[:])
+	if err != nil {
 		d.fail(err)
 	}
-	// Only now is there a buffer behind the credit.
-	for i, l := range d.creditors[:d.refills] {
-		if d.creditors[i] = nil; l != nil {
-			if l.owed++; l.owesNotice() {
+	// Return credits only now that their buffers are posted again.
+	for i, l := range d.creditOwners[:d.refills] {
+		d.creditOwners[i] = nil
+		if l != nil {
+			l.owed++
+			if l.owesUpdate() {
 				d.transport.schedule(l)
 			}
 		}
@@ -61,7 +64,8 @@ func (d *device) drain() {
 	d.transport.retryStalled()
 }
 
-// arm looks again after asking for a notification, which only a later completion causes.
+// arm asks for a notification and then polls again, since only a later completion causes one. It reports whether the
+// queue is empty.
 func (d *device) arm() bool {
 	if !d.notifying && d.failure == nil {
 		d.notifying = true
@@ -99,32 +103,34 @@ func (d *device) complete(c *ibverbs.Completion) {
 	case !received:
 		l.retire(c.ID + 1)
 	default:
-		label := wire.Label(c.Immediate)
-		if label.Kind() != wire.Notice {
-			d.creditors[d.refills-1] = l
+		imm := wire.Immediate(c.Immediate)
+		if imm.Kind() != wire.Update {
+			d.creditOwners[d.refills-1] = l
 		}
-		if err := l.receive(label, d.buffer(int32(number))[:min(c.Length, plan.BufferSize)]); err != nil {
-			l.deaf = true
+		if err := l.receive(imm, d.buffer(int32(number))[:min(c.Length, plan.BufferSize)]); err != nil {
+			l.discarding = true
 			l.abort(err)
 		}
 	}
 }
 
 // receive handles one SEND.
-func (l *link) receive(label wire.Label, message []byte) error {
-	if l.credits += label.Credits(); l.credits > l.granted || l.sink == nil {
+func (l *link) receive(imm wire.Immediate, message []byte) error {
+	l.credits += imm.Credits()
+	if l.credits > l.granted || l.sink == nil {
 		return wire.ErrCorrupt
 	}
-	if label.Pieces() > 0 {
-		if err := l.piecesRead(label.Pieces()); err != nil {
+	if imm.Pieces() > 0 {
+		if err := l.piecesRead(imm.Pieces()); err != nil {
 			return err
 		}
 	}
-	kind := label.Kind()
-	if kind == wire.Notice {
+	kind := imm.Kind()
+	if kind == wire.Update {
 		return nil
 	}
-	if l.received++; l.parted {
+	l.received++
+	if l.gotGoodbye {
 		l.poller.schedule(l)
 	}
 	switch {
@@ -132,7 +138,7 @@ func (l *link) receive(label wire.Label, message []byte) error {
 		return l.receivePiece(kind, message)
 	case kind != wire.Frame || len(message) == 0:
 		return wire.ErrCorrupt
-	case l.deaf:
+	case l.discarding:
 		return nil
 	}
 	return l.sink.Deliver(message)

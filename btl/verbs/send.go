@@ -30,8 +30,8 @@ type sendQueue struct {
 
 	credits, granted int    // how many more messages the peer has room for, and the most
 	owed             int    // credits to return
-	sent             uint64 // messages, without notices
-	lastVital        uint64 // requests before this must complete for the peer to have all of them
+	sent             uint64 // messages, without updates
+	mustComplete     uint64 // requests before this must complete for the peer to have all of them
 }
 
 func (l *link) Send(header, payload []byte) bool {
@@ -56,8 +56,8 @@ func (l *link) Flush() {
 
 func (l *link) canSend(size int) bool { return l.credits > 0 && l.hasRoom(size > l.device.inline) }
 
-// hasRoom reports whether the link may make another request. It leaves the others as many send buffers
-// as it has, because a peer that has stopped holds on to its share.
+// hasRoom reports whether the link may make another request. A link leaves as many send buffers free as it holds,
+// because a stopped peer keeps its share indefinitely.
 func (l *link) hasRoom(buffered bool) bool {
 	d := l.device
 	return int(l.posted-l.retired) < d.sizes.Depth && d.outstanding < d.sizes.Outstanding &&
@@ -96,13 +96,13 @@ func (l *link) borrow(w *ibverbs.Work) []byte {
 // stageSend returns where the caller puts the message.
 func (l *link) stageSend(kind wire.Kind, size int) (room []byte) {
 	d, w := l.device, l.stage(ibverbs.Send)
-	w.Length, w.Immediate = uint32(size), uint32(wire.NewLabel(kind, l.owed, l.in.finished))
-	if kind != wire.Notice {
+	w.Length, w.Immediate = uint32(size), uint32(wire.NewImmediate(kind, l.owed, l.in.finished))
+	if kind != wire.Update {
 		l.credits--
 		l.sent++
 	}
-	if kind != wire.Notice || l.in.finished > 0 { // the peer's streams succeed only on that word
-		l.lastVital = l.posted
+	if kind != wire.Update || l.in.finished > 0 { // the peer's streams complete only when it gets this
+		l.mustComplete = l.posted
 	}
 	l.owed, l.in.finished = 0, 0
 	if size > d.inline {
@@ -113,8 +113,8 @@ func (l *link) stageSend(kind wire.Kind, size int) (room []byte) {
 	return room[:size]
 }
 
-// post hands the batch to the device. Its last request asks for a completion if something waits
-// for one, or if room may run short: a quiet link keeps the room of those that did not ask.
+// post hands the batch to the device. The last request is signaled if something waits for its completion, or if room
+// may run short. Unsignaled requests keep their room until a later one completes.
 func (d *device) post() {
 	if d.staged == 0 {
 		return
@@ -142,24 +142,24 @@ func (l *link) retire(end uint64) {
 		}
 	}
 	if l.state == joining {
-		l.answer(nil)
+		l.reportProbe(nil)
 	}
 }
 
-// owesNotice reports whether the peer should not have to wait for a frame to carry what it is owed.
-func (l *link) owesNotice() bool { return 2*l.owed >= l.device.sizes.Window || l.in.finished > 0 }
+// owesUpdate reports whether credits or finished offers should be sent now, without waiting for a frame to carry them.
+func (l *link) owesUpdate() bool { return 2*l.owed >= l.device.sizes.Window || l.in.finished > 0 }
 
-// notify reports whether it has sent the notice that is due, if any. A link that is leaving needs
+// sendUpdate sends an update if one is due, and returns false if there is no room for it. A link that is leaving sends
 // one to learn that its last requests have completed.
-func (l *link) notify() bool {
-	fence := l.state == leaving && l.signaled < l.lastVital
-	if !fence && !l.owesNotice() {
+func (l *link) sendUpdate() bool {
+	fence := l.state == leaving && l.signaled < l.mustComplete
+	if !fence && !l.owesUpdate() {
 		return true
 	}
 	if !l.hasRoom(false) {
 		return false
 	}
-	l.stageSend(wire.Notice, 0)
+	l.stageSend(wire.Update, 0)
 	l.device.urgent = l.device.urgent || l.state == leaving
 	return true
 }

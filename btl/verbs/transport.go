@@ -20,12 +20,12 @@ import (
 )
 
 type transport struct {
-	config  config
-	host    btl.Host
-	station *inet.Connector
-	ports   []*port // those that were active at Open
-	refusal error
-	keeper  keeper
+	config     config
+	host       btl.Host
+	connector  *inet.Connector
+	ports      []*port // those that were active at Open
+	refusal    error
+	closeGuard closeGuard
 	poller
 }
 
@@ -36,12 +36,14 @@ func (t *transport) Open(host btl.Host) (record []byte, err error) {
 	defer func() { t.refusal = err }()
 	t.host = host
 	t.poller = poller{wake: host.Wake, watched: map[int]func(){}}
-	if t.set, err = fdset.New(); err != nil {
+	t.set, err = fdset.New()
+	if err != nil {
 		return nil, err
 	}
-	t.station = inet.NewConnector(host, "verbs", t.join)
-	if err = t.openDevices(); err == nil {
-		record, err = t.station.Listen(t.config.params, len(t.ports))
+	t.connector = inet.NewConnector(host, "verbs", t.join)
+	err = t.openDevices()
+	if err == nil {
+		record, err = t.connector.Listen(t.config.params, len(t.ports))
 	}
 	if err != nil {
 		_ = t.Close() // err is the cause
@@ -62,13 +64,13 @@ func (t *transport) openDevices() error {
 	slices.SortFunc(found, func(a, b ibverbs.Device) int { return strings.Compare(a.Name, b.Name) })
 
 	var reasons []string
-	passOver := func(name string, reason error) {
+	skip := func(name string, reason error) {
 		t.host.Logger.Debug("verbs passes over a port", "port", name, "reason", reason)
 		reasons = append(reasons, fmt.Sprintf("%s: %v", name, reason))
 	}
 	var usable []*device
 	for _, raw := range found {
-		if d := t.survey(raw, passOver); d != nil {
+		if d := t.probeDevice(raw, skip); d != nil {
 			usable = append(usable, d)
 		}
 	}
@@ -81,7 +83,7 @@ func (t *transport) openDevices() error {
 			err = d.start(plan.Fit(limits, limit/len(usable), t.config.buffers, t.host.Peers))
 		}
 		if err != nil {
-			passOver(d.name, err)
+			skip(d.name, err)
 			_ = d.close() // err is the cause
 			continue
 		}
@@ -119,11 +121,11 @@ func (t *transport) Connect(ctx context.Context, peer btl.Name, published []byte
 	linked := false
 	var failures []string
 	for rail := range rails {
-		err := t.station.Connect(ctx, oob.ConnID{Peer: peer, Rail: rail}, r)
+		err := t.connector.Connect(ctx, oob.ConnID{Peer: peer, Rail: rail}, r)
 		switch {
 		case err == nil:
 			linked = true
-		case isRailsFault(err) && ctx.Err() == nil:
+		case isRailError(err) && ctx.Err() == nil:
 			t.host.Logger.Debug("verbs leaves out a rail", "peer", peer, "reason", err)
 			failures = append(failures, err.Error())
 		case linked: // and in use by now
@@ -140,13 +142,13 @@ func (t *transport) Connect(ctx context.Context, peer btl.Name, published []byte
 
 func (t *transport) isLower(peer btl.Name) bool { return core.CompareNames(t.host.Self, peer) < 0 }
 
-func (t *transport) Widen() ([]byte, error) { return t.station.Widen() }
+func (t *transport) Widen() ([]byte, error) { return t.connector.Widen() }
 
-func (t *transport) Forget(peer btl.Name) { t.station.Forget(peer) }
+func (t *transport) Forget(peer btl.Name) { t.connector.Forget(peer) }
 
 func (t *transport) Close() error {
-	t.station.Close()
-	t.stopKeeping()
+	t.connector.Close()
+	t.stopRegistering()
 	var errs []error
 	for _, d := range t.devices {
 		t.host.Logger.Debug("verbs closes a device", "device", d.name, "bytes registered", d.registered, "bytes copied", d.copied)

@@ -120,22 +120,22 @@ func TestQueuePairSettings(t *testing.T) {
 func TestAPeerThatBreaksTheProtocolEndsItsLink(t *testing.T) {
 	piece := func(total, length int) []byte { return (&wire.Piece{Total: total, Length: length}).Append(nil) }
 	for name, c := range map[string]struct {
-		label    wire.Label
+		imm      wire.Immediate
 		messages [][]byte
 	}{
-		"unknown kind":          {wire.NewLabel(9, 0, 0), [][]byte{{1}}},
-		"empty frame":           {wire.NewLabel(wire.Frame, 0, 0), [][]byte{nil}},
-		"credit never spent":    {wire.NewLabel(wire.Notice, plan.MaxWindow, 0), [][]byte{nil}},
-		"piece never offered":   {wire.NewLabel(wire.Notice, 0, 1), [][]byte{nil}},
-		"short offer":           {wire.NewLabel(wire.Offered, 0, 0), [][]byte{{1}}},
-		"piece past its stream": {wire.NewLabel(wire.Copied, 0, 0), [][]byte{append(piece(3, 2), 1, 2), append(piece(3, 2), 3, 4)}},
+		"unknown kind":          {wire.NewImmediate(9, 0, 0), [][]byte{{1}}},
+		"empty frame":           {wire.NewImmediate(wire.Frame, 0, 0), [][]byte{nil}},
+		"credit never spent":    {wire.NewImmediate(wire.Update, plan.MaxWindow, 0), [][]byte{nil}},
+		"piece never offered":   {wire.NewImmediate(wire.Update, 0, 1), [][]byte{nil}},
+		"short offer":           {wire.NewImmediate(wire.Offered, 0, 0), [][]byte{{1}}},
+		"piece past its stream": {wire.NewImmediate(wire.Copied, 0, 0), [][]byte{append(piece(3, 2), 1, 2), append(piece(3, 2), 3, 4)}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := connectPair(t, "verbs_buffers=8")
 			d := p.a.link.device
 			for _, message := range c.messages {
 				copy(p.a.link.stageSend(wire.Frame, len(message)), message)
-				d.requests[d.staged-1].Immediate = uint32(c.label)
+				d.requests[d.staged-1].Immediate = uint32(c.imm)
 			}
 			d.post()
 			p.until(func() bool { return p.a.ended && p.b.ended })

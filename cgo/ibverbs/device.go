@@ -68,7 +68,8 @@ func (d Device) Open() (*Context, error) {
 		return nil, failed("ibv_open_device", errno)
 	}
 	c := &Context{raw: raw}
-	if c.domain, errno = C.ibv_alloc_pd(raw); c.domain == nil {
+	c.domain, errno = C.ibv_alloc_pd(raw)
+	if c.domain == nil {
 		C.ibv_close_device(raw)
 		return nil, failed("ibv_alloc_pd", errno)
 	}

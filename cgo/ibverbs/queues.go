@@ -88,14 +88,17 @@ func (c *Context) NewQueues(completions int, b Buffers) (*Queues, error) {
 
 func (q *Queues) create(completions, receives int) (errno error) {
 	c := q.context
-	if q.channel, errno = C.ibv_create_comp_channel(c.raw); q.channel == nil {
+	q.channel, errno = C.ibv_create_comp_channel(c.raw)
+	if q.channel == nil {
 		return failed("ibv_create_comp_channel", errno)
 	}
-	if q.cq, errno = C.ibv_create_cq(c.raw, C.int(completions), nil, q.channel, 0); q.cq == nil {
+	q.cq, errno = C.ibv_create_cq(c.raw, C.int(completions), nil, q.channel, 0)
+	if q.cq == nil {
 		return failed("ibv_create_cq", errno)
 	}
 	attr := C.struct_ibv_srq_init_attr{attr: C.struct_ibv_srq_attr{max_wr: C.uint32_t(receives), max_sge: 1}}
-	if q.srq, errno = C.ibv_create_srq(c.domain, &attr); q.srq == nil { //nolint:gocritic // it sees the code that cgo generates
+	q.srq, errno = C.ibv_create_srq(c.domain, &attr) //nolint:gocritic // it sees the code that cgo generates
+	if q.srq == nil {
 		return failed("ibv_create_srq", errno)
 	}
 	return os.NewSyscallError("fcntl", syscall.SetNonblock(q.Descriptor(), true))

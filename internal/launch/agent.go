@@ -68,7 +68,8 @@ func (t *tail) indented(prefix string) string {
 	defer t.mu.Unlock()
 	var out strings.Builder
 	for line := range strings.Lines(string(t.text)) {
-		if line = strings.TrimRightFunc(line, unicode.IsSpace); line != "" {
+		line = strings.TrimRightFunc(line, unicode.IsSpace)
+		if line != "" {
 			out.WriteString("\n" + prefix + strings.Map(printable, line))
 		}
 	}

@@ -55,7 +55,8 @@ func (a allocation) placeCommands(ctx context.Context, commands []spawn.Command,
 	for _, c := range commands {
 		entries, local := []hostfile.Entry{{Name: home.Name, User: home.User, Slots: 1}}, map[string]bool{home.Name: home.Local}
 		if len(c.Hosts) > 0 {
-			if entries, local, err = a.resolve(ctx, c); err != nil {
+			entries, local, err = a.resolve(ctx, c)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -80,7 +81,8 @@ func (a allocation) placeCommands(ctx context.Context, commands []spawn.Command,
 
 // resolve returns a command's hosts. One that the first job was given keeps its user.
 func (a allocation) resolve(ctx context.Context, c spawn.Command) (entries []hostfile.Entry, local map[string]bool, err error) {
-	if entries, err = c.Entries(); err != nil {
+	entries, err = c.Entries()
+	if err != nil {
 		return nil, nil, err
 	}
 	var unknown []hostfile.Entry
@@ -94,7 +96,8 @@ func (a allocation) resolve(ctx context.Context, c spawn.Command) (entries []hos
 			}
 		}
 	}
-	if local, err = placement.LocalNames(ctx, unknown); err == nil {
+	local, err = placement.LocalNames(ctx, unknown)
+	if err == nil {
 		maps.Copy(local, a.local)
 	}
 	return entries, local, err

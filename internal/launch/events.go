@@ -40,7 +40,8 @@ func (l *launcher) handle(h *host, message control.Message) {
 		l.loseHost(h, fmt.Errorf("silent for %v (failure_timeout)", l.Silence))
 	case control.Ready:
 		h.stage = ready
-		if l.unready--; l.unready == 0 && !l.ending() {
+		l.unready--
+		if l.unready == 0 && !l.ending() {
 			l.start()
 		}
 	case control.Refusal:
@@ -70,7 +71,8 @@ func (l *launcher) handle(h *host, message control.Message) {
 		m.Job = l.number
 		l.output.add(h.channel, m)
 	case control.Failed:
-		if r.how = m.Fault.What; !l.tolerate(r, m.Fault) {
+		r.how = m.Fault.What
+		if !l.tolerate(r, m.Fault) {
 			l.record(m.Fault, m.After)
 		}
 	case control.Closed:
@@ -94,7 +96,8 @@ func (l *launcher) noteExit(r *rank) {
 	r.exited = true
 	r.host.exited++
 	l.reportExit(r)
-	if l.exited++; l.exited == len(l.ranks) {
+	l.exited++
+	if l.exited == len(l.ranks) {
 		l.startGrace() // for what the ranks left behind
 	}
 }

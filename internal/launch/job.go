@@ -132,7 +132,8 @@ func (j Job) place(ctx context.Context) (hosts []placement.Host, s allocation, e
 	if size == 0 {
 		return nil, s, errors.New("no program to run")
 	}
-	if s.entries, s.local, err = j.candidates(ctx); err != nil {
+	s.entries, s.local, err = j.candidates(ctx)
+	if err != nil {
 		return nil, s, err
 	}
 	hosts, err = placement.Place(s.entries, s.local, size, j.MapBy)

@@ -27,7 +27,8 @@ type output struct {
 func newOutput(stdout, stderr io.Writer, tagged bool) *output {
 	o := &output{broken: make(chan error, 1)}
 	o.stdout = o.open(stdout, tagged)
-	if o.stderr = o.stdout; !sameDestination(stdout, stderr) {
+	o.stderr = o.stdout
+	if !sameDestination(stdout, stderr) {
 		o.stderr = o.open(stderr, tagged)
 	}
 	return o
@@ -118,7 +119,8 @@ func (s *sink) write(from source, text []byte) (err error) {
 		out = s.label(from, fmt.Sprintf("[%d] ", from.rank), text)
 	}
 	s.last, s.midLine = from, text[len(text)-1] != '\n'
-	if err = writeAll(s.to, out); err != nil {
+	err = writeAll(s.to, out)
+	if err != nil {
 		s.to = nil
 	}
 	return err

@@ -39,7 +39,8 @@ func newPlanner(job Job) (*planner, endReason) {
 		p.store = pmi.TolerantStore + rand.Text()
 	}
 	var err error
-	if p.dir, err = filepath.Abs(job.Dir); err != nil && job.Dir != "" {
+	p.dir, err = filepath.Abs(job.Dir)
+	if err != nil && job.Dir != "" {
 		return nil, endReason{status: StatusUsage, err: err.Error()}
 	}
 	for number, program := range job.Programs {
@@ -78,7 +79,8 @@ func (p *planner) load(number int, name string) (path string, err error) {
 			name = there
 		}
 	}
-	if path, err = exec.LookPath(name); err != nil {
+	path, err = exec.LookPath(name)
+	if err != nil {
 		return "", err
 	}
 	image, err := os.ReadFile(path)

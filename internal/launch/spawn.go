@@ -120,7 +120,8 @@ func (l *launcher) reportExit(r *rank) {
 
 // noteStart tells the rank that asked for this job when all its ranks have been started.
 func (l *launcher) noteStart() {
-	if l.started++; l.origin == nil || l.started < len(l.ranks) {
+	l.started++
+	if l.origin == nil || l.started < len(l.ranks) {
 		return
 	}
 	l.origin.reply(spawn.VerbStarted)

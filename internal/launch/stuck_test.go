@@ -20,7 +20,8 @@ func TestAccountsAreBoundedPlainText(t *testing.T) {
 		supervisor: &supervisor{query: q, output: newOutput(nil, &out, false)},
 	}
 	for i := range l.ranks {
-		if l.ranks[i].number = i; i%2 == 1 {
+		l.ranks[i].number = i
+		if i%2 == 1 {
 			l.takeReport(&l.ranks[i], slices.Repeat([]string{fmt.Sprint(i, "\x1b[2J\n", strings.Repeat("x", 300))}, 50))
 		}
 	}

@@ -64,7 +64,8 @@ func (c *Connector) receiveClaim(conn net.Conn, p *pendingConn) (ConnID, error) 
 	})
 	if err == nil {
 		var claim byte
-		if claim, err = receive[byte](conn); err == nil && claim != yes {
+		claim, err = receive[byte](conn)
+		if err == nil && claim != yes {
 			err = errForeign
 		}
 	}

@@ -52,14 +52,16 @@ func (c *Connector) dial(ctx context.Context, s *slot, candidates []Candidate) e
 		if err != nil {
 			return err
 		}
-		if err = claim(dialing, conn, at, s); err != nil {
+		err = claim(dialing, conn, at, s)
+		if err != nil {
 			conn.Close()
 			if isCutOff(err) && attempt < redials {
 				continue
 			}
 			return at.failed(err)
 		}
-		if err = c.join(ctx, conn, s, true); err == nil {
+		err = c.join(ctx, conn, s, true)
+		if err == nil {
 			return nil
 		}
 		// A peer that hung up may have refused the link, or may have died. Dial again to tell which.

@@ -69,7 +69,8 @@ func (c *Connector) reach(ctx context.Context, id ConnID, secret []byte, at Cand
 	for cutOffs := 0; ; {
 		conn, err := new(net.Dialer).DialContext(ctx, at.Network, at.Address)
 		if err == nil {
-			if err = withContext(ctx, conn, func() error { return c.config.dialHandshake(conn, id, secret) }); err == nil {
+			err = withContext(ctx, conn, func() error { return c.config.dialHandshake(conn, id, secret) })
+			if err == nil {
 				return conn, nil
 			}
 			conn.Close()
@@ -96,7 +97,8 @@ func explain(candidates []Candidate, errs []error) (all error) {
 		if op, ok := errors.AsType[*net.OpError](err); ok {
 			err = op.Err // without the addresses
 		}
-		if err = candidates[i].failed(err); all != nil {
+		err = candidates[i].failed(err)
+		if all != nil {
 			err = fmt.Errorf("%w; %w", all, err)
 		}
 		all = err

@@ -56,7 +56,8 @@ func Connect(ctx context.Context, conn io.ReadWriteCloser) (*Client, error) {
 // ConnectByID is Connect for a launcher that was dialled, and so must be told who is calling.
 func ConnectByID(ctx context.Context, conn io.ReadWriteCloser, id int) (c *Client, rank, size int, err error) {
 	lines := newReader(conn)
-	if rank, size, err = identify(ctx, conn, lines, id); err != nil {
+	rank, size, err = identify(ctx, conn, lines, id)
+	if err != nil {
 		conn.Close()
 		return nil, 0, 0, err
 	}

@@ -10,7 +10,8 @@ import (
 // Readers repeat a mapping that is shorter than the job, so a long one is cut to its period. If
 // that does not fit either, the key must be left out: readers then compare host names.
 func describeHosts(hosts []int) (mapping string, fits bool) {
-	if mapping = vectorOf(hosts); len(mapping) >= valueMax {
+	mapping = vectorOf(hosts)
+	if len(mapping) >= valueMax {
 		mapping = vectorOf(hosts[:period(hosts)])
 	}
 	return mapping, len(mapping) < valueMax

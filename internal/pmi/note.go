@@ -82,7 +82,8 @@ func (r reader) nextSkippingNotes(handleNote func(Note)) (message, error) {
 		if err != nil || m["cmd"] != noteCommand && m["cmd"] != moreCommand {
 			return m, err
 		}
-		if text = append(text, m["text"]...); len(text) > MaxNote {
+		text = append(text, m["text"]...)
+		if len(text) > MaxNote {
 			return nil, fmt.Errorf("%w: a note longer than %d bytes", errMalformed, MaxNote)
 		}
 		if m["cmd"] == noteCommand {
@@ -144,7 +145,8 @@ func (c *Client) OpenTopic(verb string, words []string, handleNote func(Note) (m
 		}
 	}
 	t.mu.Unlock()
-	if err = c.Tell(Note{topic, verb, words}); err != nil {
+	err = c.Tell(Note{topic, verb, words})
+	if err != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		delete(t.handlers, topic)

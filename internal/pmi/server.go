@@ -93,7 +93,8 @@ func (s *Server) Serve(rank int, conn io.ReadWriter) (aborted bool) {
 		if err != nil {
 			return false
 		}
-		if aborted = request["cmd"] == "abort"; !aborted {
+		aborted = request["cmd"] == "abort"
+		if !aborted {
 			getting.Wait()
 		}
 		reply, to, fault := s.handle(rank, conn, request)

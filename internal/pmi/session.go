@@ -106,7 +106,8 @@ func (s *session) finalize(request, want string) error {
 		if !s.inBarrier.Load() {
 			ctx, cancel := context.WithTimeout(context.Background(), finalizeTimeout)
 			defer cancel()
-			if s.closeErr = s.awaitTurn(ctx); s.closeErr == nil {
+			s.closeErr = s.awaitTurn(ctx)
+			if s.closeErr == nil {
 				s.finalized.Store(true)
 				_, s.closeErr = s.mustAskInTurn(ctx, request, want)
 			}

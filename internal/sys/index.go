@@ -32,7 +32,8 @@ func (x *Index[T]) Add(memory []byte, value T) {
 
 // Remove undoes Add, if there was one.
 func (x *Index[T]) Remove(memory []byte) (value T, found bool) {
-	if value, _, found = x.Find(memory); found {
+	value, _, found = x.Find(memory)
+	if found {
 		i := x.after(Address(memory))
 		x.spans = slices.Delete(x.spans, i, i+1)
 	}

@@ -124,7 +124,8 @@ func (e *end) shutdown() {
 
 // expectBreak allows both ends to end with an error.
 func (e *end) expectBreak() {
-	if e.mayBreak = true; e.far != nil {
+	e.mayBreak = true
+	if e.far != nil {
 		e.far.mayBreak = true
 	}
 }

@@ -165,7 +165,8 @@ func (n *node) step() {
 	case !n.awake():
 	case n.phase == arming:
 		n.locked(func() {
-			if n.phase = sweeping; n.transport.Arm() {
+			n.phase = sweeping
+			if n.transport.Arm() {
 				n.phase = asleep
 			}
 		})

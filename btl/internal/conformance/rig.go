@@ -117,7 +117,8 @@ func (r *rig) connect(a, b *node) {
 func (r *rig) couple() (a, b *node) {
 	r.Helper()
 	a = r.open()
-	if b = a; !r.loopback {
+	b = a
+	if !r.loopback {
 		b = r.open()
 	}
 	r.connect(a, b)

@@ -152,7 +152,8 @@ func (c *Channel) watch(silence time.Duration, limit int) (lost bool) {
 			c.Send(heartbeat{})
 		}
 		stalled := time.Since(last) > silence/2 // and what came meanwhile may be unread
-		if missed++; c.heard.Swap(false) || c.peerStopped.Load() || stalled {
+		missed++
+		if c.heard.Swap(false) || c.peerStopped.Load() || stalled {
 			missed = 0
 		}
 	}

@@ -57,7 +57,8 @@ func (f *faultReporter) report(fault pmi.Fault) {
 		if rank == fault.Rank {
 			break
 		}
-		if after = append(after, rank); f.failed[rank] {
+		after = append(after, rank)
+		if f.failed[rank] {
 			break // no later one can be the first
 		}
 	}

@@ -21,7 +21,8 @@ func newInput(kind control.Input) (in *input, err error) {
 		in.first = os.NewFile(control.InputFD, "standard input")
 	case control.RelayedInput:
 		var pipe *os.File
-		if in.first, pipe, err = os.Pipe(); err != nil {
+		in.first, pipe, err = os.Pipe()
+		if err != nil {
 			return nil, err
 		}
 		in.relayed = control.NewInbox()

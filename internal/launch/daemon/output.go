@@ -106,7 +106,8 @@ func (o *output) read(pipe *os.File, buf []byte, deadline time.Time) (n int, err
 	_ = pipe.SetReadDeadline(deadline) // an open pipe always takes one
 	draining := o.draining.Load()      // after the line above, which may have undone done's deadline
 	if !draining {
-		if n, err = pipe.Read(buf); !errors.Is(err, os.ErrDeadlineExceeded) {
+		n, err = pipe.Read(buf)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
 	}

@@ -33,7 +33,8 @@ func (e *Entry) setHost(word string) error {
 	switch {
 	case strings.HasPrefix(word, "["):
 		address, rest, closed := strings.Cut(word[1:], "]")
-		if count, counted = strings.CutPrefix(rest, ":"); !closed || !counted && rest != "" {
+		count, counted = strings.CutPrefix(rest, ":")
+		if !closed || !counted && rest != "" {
 			return fmt.Errorf("%.80q is not [address] or [address]:slots", word)
 		}
 		if err := e.setAddress(address); err != nil {
@@ -42,7 +43,8 @@ func (e *Entry) setHost(word string) error {
 	case strings.Count(word, ":") > 1:
 		return e.setBareAddress(word)
 	default:
-		if e.Name, count, counted = strings.Cut(word, ":"); !isPlainName(e.Name) {
+		e.Name, count, counted = strings.Cut(word, ":")
+		if !isPlainName(e.Name) {
 			return fmt.Errorf("%.80q is not a host's name", e.Name)
 		}
 	}
@@ -91,7 +93,8 @@ func setCount(to *int, what, text string) (err error) {
 	if *to != 0 {
 		return fmt.Errorf("%s is given twice", what)
 	}
-	if *to, err = strconv.Atoi(text); err != nil || *to < 1 || *to > MaxSlots {
+	*to, err = strconv.Atoi(text)
+	if err != nil || *to < 1 || *to > MaxSlots {
 		return fmt.Errorf("%s is %.40q, not a number from 1 to %d", what, text, MaxSlots)
 	}
 	return nil

@@ -91,7 +91,8 @@ func Place(entries []hostfile.Entry, local map[string]bool, size int, policy Pol
 	var open []*candidate
 	for rank := 0; rank < size; {
 		if len(open) == 0 {
-			if open = newRound(all); len(open) == 0 {
+			open = newRound(all)
+			if len(open) == 0 {
 				return nil, fmt.Errorf("the hosts' max_slots allow %d ranks, and the job has %d", rank, size)
 			}
 		}
@@ -119,7 +120,8 @@ func Place(entries []hostfile.Entry, local map[string]bool, size int, policy Pol
 
 func newRound(all []*candidate) (open []*candidate) {
 	for _, c := range all {
-		if c.free = min(c.slots, c.limit-len(c.Ranks)); c.free > 0 {
+		c.free = min(c.slots, c.limit-len(c.Ranks))
+		if c.free > 0 {
 			open = append(open, c)
 		}
 	}
@@ -136,7 +138,8 @@ func merge(entries []hostfile.Entry, local map[string]bool, size int) (all []*ca
 			c = &candidate{Host: h}
 			byName[h.Key()], all = c, append(all, c)
 		}
-		if c.User = cmp.Or(c.User, e.User); e.User != "" && e.User != c.User {
+		c.User = cmp.Or(c.User, e.User)
+		if e.User != "" && e.User != c.User {
 			return nil, fmt.Errorf("host %s is given with two users, %s and %s", c.Name, c.User, e.User)
 		}
 		c.slots += e.Slots

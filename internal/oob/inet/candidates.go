@@ -25,7 +25,8 @@ const (
 func (c *Connector) candidates(r Record) (candidates []oob.Candidate, err error) {
 	var own []localAddress
 	if slices.ContainsFunc(r.Addresses, func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() }) {
-		if own, err = localAddresses(); err != nil {
+		own, err = localAddresses()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -73,7 +73,8 @@ func listen(filter param.Filter, distributed bool, logger *slog.Logger) (listene
 		filter.Exclude = true // an empty list of exclusions picks all
 	}
 	if filter.Names != nil || filter.Exclude {
-		if wanted, err = pick(filter); err != nil {
+		wanted, err = pick(filter)
+		if err != nil {
 			return nil, err
 		}
 		most = maxAddresses

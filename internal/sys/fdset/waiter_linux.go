@@ -27,7 +27,8 @@ func NewWaiter(set *Set) (*Waiter, error) {
 	}
 	sys.SetNonblock(fd) // or the deadline below is refused
 	w := &Waiter{file: os.NewFile(uintptr(fd), "volley-gate")}
-	if err = w.file.SetReadDeadline(time.Time{}); err == nil {
+	err = w.file.SetReadDeadline(time.Time{})
+	if err == nil {
 		w.conn, err = w.file.SyscallConn()
 	}
 	if err != nil {

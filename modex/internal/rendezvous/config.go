@@ -59,7 +59,8 @@ func FromEnvironment() (c Config, err error) {
 		return Config{}, fmt.Errorf("a job without a launcher also needs %s", strings.Join(missing, " and "))
 	}
 	var ok bool
-	if c.Rank, c.Size, ok = pmi.ParsePlace(getenv(envRank), getenv(envSize)); !ok {
+	c.Rank, c.Size, ok = pmi.ParsePlace(getenv(envRank), getenv(envSize))
+	if !ok {
 		return Config{}, fmt.Errorf("%s=%.40q and %s=%.40q name no rank of a job: ranks count from 0",
 			envRank, getenv(envRank), envSize, getenv(envSize))
 	}
@@ -68,10 +69,12 @@ func FromEnvironment() (c Config, err error) {
 	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host == "" {
 		return Config{}, fmt.Errorf("%s=%.80q: want rank 0's host and a port, such as node1:7400 or [fd00::1]:7400", envAddress, c.Address)
 	}
-	if c.Timeout, err = param.Duration(time.Millisecond, 24*time.Hour)(cmp.Or(getenv(envTimeout), defaultTimeout)); err != nil {
+	c.Timeout, err = param.Duration(time.Millisecond, 24*time.Hour)(cmp.Or(getenv(envTimeout), defaultTimeout))
+	if err != nil {
 		return Config{}, fmt.Errorf("%s=%.40q: %w", envTimeout, getenv(envTimeout), err)
 	}
-	if c.Secret, err = readSecret(); err != nil {
+	c.Secret, err = readSecret()
+	if err != nil {
 		return Config{}, err
 	}
 	return c, nil
@@ -87,7 +90,8 @@ func readSecret() ([]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", envSecretFile, err)
 		}
-		if secret = string(text); len(secret) <= maxSecret {
+		secret = string(text)
+		if len(secret) <= maxSecret {
 			secret = strings.TrimSpace(secret)
 		}
 	}

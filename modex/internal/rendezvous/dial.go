@@ -37,7 +37,8 @@ func (c *Config) dial(ctx context.Context, address string, job uint64) (l *link,
 	connector := newConnector(core.Name{Job: rankRole, Rank: c.Rank}, c.Secret, func(conn net.Conn, _ int) (err error) {
 		l = newLink(conn)
 		l.send(message{Kind: hello, Size: c.Size, Job: job})
-		if reply, err = l.receive(); err == nil && reply.Kind != welcome {
+		reply, err = l.receive()
+		if err == nil && reply.Kind != welcome {
 			err = fmt.Errorf("%w: %s", errRefused, reply.Text)
 		}
 		if err != nil {

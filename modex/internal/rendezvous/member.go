@@ -68,7 +68,8 @@ func (m *Member) enter(ctx context.Context) (err error) {
 	if m.config.Rank == 0 {
 		var distributed bool
 		address, distributed = m.config.listenAddress()
-		if m.server, err = m.config.listen(address, 1+rand.Uint64N(math.MaxUint64), distributed, nil); err != nil {
+		m.server, err = m.config.listen(address, 1+rand.Uint64N(math.MaxUint64), distributed, nil)
+		if err != nil {
 			return fmt.Errorf("rank 0 must listen at %s: %w", envAddress, err)
 		}
 	}
@@ -134,7 +135,8 @@ func (m *Member) Get(ctx context.Context, rank int, key string) (value []byte, f
 	if len(sealed) == 0 {
 		return nil, false, err
 	}
-	if value, err = m.sealer.open(recordKey{rank, key}, sealed); err != nil {
+	value, err = m.sealer.open(recordKey{rank, key}, sealed)
+	if err != nil {
 		return nil, false, fmt.Errorf("record %q of rank %d was damaged: %w", key, rank, err)
 	}
 	return value, true, nil
@@ -201,7 +203,8 @@ func (m *Member) leave() (err error) {
 		current.conn.Close()
 	}
 	if server != nil {
-		if err = server.retire(m.config.Rank, gone); m.wantsCopy { // then every rank has the records anyway
+		err = server.retire(m.config.Rank, gone)
+		if m.wantsCopy { // then every rank has the records anyway
 			err = nil
 		}
 	}

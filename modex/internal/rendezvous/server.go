@@ -123,7 +123,8 @@ func (s *server) handle(c *client, m message) bool {
 		s.records[recordKey{c.rank, m.Key}] = m.Value
 	case m.Kind == fence && !c.fenced:
 		c.fenced, c.copies = true, m.Copy
-		if s.missing--; s.missing == 0 && s.failure == nil {
+		s.missing--
+		if s.missing == 0 && s.failure == nil {
 			s.sendCopies(func(c *client) bool { return c.copies })
 			s.broadcast(message{Kind: formed})
 		}

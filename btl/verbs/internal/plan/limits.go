@@ -32,7 +32,7 @@ type Sizes struct {
 	Outstanding     int // requests in all send queues together, each of which may need a completion
 	Window          int // messages that each peer may send before it hears that they were taken
 	Piece           int // the most bytes of a caller's memory in one registration
-	Lendable        int // bytes that are registered for peers to read, past which each link has one piece
+	MaxExposed      int // bytes that are registered for peers to read, past which each link has one piece
 }
 
 // Locked returns about how much memory the device locks, before any link.
@@ -50,17 +50,17 @@ func Fit(d Device, lockable, receives, processes int) Sizes {
 		}
 		s.Receives = max(s.Receives/2, LeastReceives)
 	}
-	// The rest is for what a broken link flushes after it has been written off.
+	// The remainder is for the completions that a broken link flushes after it has been released.
 	s.Outstanding = (s.Completions - s.Receives) * 3 / 4
 
-	// Two buffers are for notices of credit. In a large job the windows add up to more than there
+	// Two buffers are for updates of credit. In a large job the windows add up to more than there
 	// is, and should all peers send at once, their adapters retry.
 	spare := s.Receives - 2
 	s.Window = min(max(spare/max(processes-1, 1), 32), spare, MaxWindow)
 
 	rest := max(lockable-s.Locked(), 0)
 	s.Piece = min(1<<(bits.Len(uint(max(rest/4, leastPiece)))-1), btl.MaxStream)
-	s.Lendable = rest / 3
+	s.MaxExposed = rest / 3
 	return s
 }
 
@@ -73,8 +73,8 @@ const (
 
 // AckTimeout returns the code of the longest wait for an acknowledgement with which all tries end
 // within patience, and how long they take. One wait is 67 ms to 4.3 s.
-func AckTimeout(patience time.Duration) (code int, total time.Duration) {
+func AckTimeout(limit time.Duration) (code int, total time.Duration) {
 	const unit, least, most = (Retries + 1) * 4096 * time.Nanosecond, 14, 20
-	code = min(max(bits.Len64(uint64(patience/unit))-1, least), most)
+	code = min(max(bits.Len64(uint64(limit/unit))-1, least), most)
 	return code, unit << code
 }

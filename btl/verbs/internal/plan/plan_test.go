@@ -124,7 +124,7 @@ func TestDefaultsFitEightMiB(t *testing.T) {
 	for devices := 1; devices <= 16; devices++ {
 		s := Fit(roomy, 8<<20/devices, 256, 1000)
 		assert.LessOrEqual(t, devices*s.Locked(), 4<<20, "%d devices", devices)
-		assert.LessOrEqual(t, devices*(s.Locked()+s.Lendable+s.Piece), 7<<20, "%d devices", devices)
+		assert.LessOrEqual(t, devices*(s.Locked()+s.MaxExposed+s.Piece), 7<<20, "%d devices", devices)
 	}
 	assert.Equal(t, 256, Fit(roomy, 8<<20, 256, 2).Receives)
 	assert.Equal(t, btl.MaxStream, Fit(roomy, math.MaxInt, 256, 2).Piece)
@@ -147,10 +147,10 @@ func TestSizesKeepToEveryLimit(t *testing.T) {
 }
 
 func TestAckTimeout(t *testing.T) {
-	for patience, want := range map[time.Duration]int{0: 14, time.Second: 15, 10 * time.Second: 18, time.Hour: 20} {
-		code, total := AckTimeout(patience)
+	for limit, want := range map[time.Duration]int{0: 14, time.Second: 15, 10 * time.Second: 18, time.Hour: 20} {
+		code, total := AckTimeout(limit)
 		assert.Equal(t, want, code)
-		assert.LessOrEqual(t, total, max(patience, time.Second/2))
+		assert.LessOrEqual(t, total, max(limit, time.Second/2))
 	}
 }
 

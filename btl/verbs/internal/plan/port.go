@@ -60,7 +60,7 @@ func Pair(lower, higher []Port) (paths []Path) {
 			}
 		}
 	}
-	// Hosts tend to be wired alike, so among equals a port takes its like on the other side.
+	// Hosts tend to be wired alike, so among equal paths prefer ports at the same index.
 	skew := func(p Path) int { return max(p.Lower.Port-p.Higher.Port, p.Higher.Port-p.Lower.Port) }
 	slices.SortStableFunc(possible, func(a, b Path) int { return cmp.Or(b.affinity-a.affinity, skew(a)-skew(b)) })
 	for _, p := range possible {

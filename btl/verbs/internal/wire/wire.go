@@ -18,30 +18,30 @@ type Kind uint8
 
 // The kinds of SEND.
 const (
-	Notice Kind = iota // nothing but its Label
+	Update Kind = iota // nothing but its Immediate
 	Frame
 	Offered // a Piece, to be read from the sender's memory
 	Copied  // a Piece, and then its bytes
 )
 
-// A Label is the immediate data of a SEND. Every SEND returns what its sender owes.
+// An Immediate is the immediate data of a SEND. It carries the credits and acknowledgements that the sender owes.
 //
 //	credits (16 bits) | offered pieces that have been read (8) | kind (8)
-type Label uint32
+type Immediate uint32
 
-// NewLabel packs a label.
-func NewLabel(kind Kind, credits, pieces int) Label {
-	return Label(credits<<16|pieces<<8) | Label(kind)
+// NewImmediate packs the fields.
+func NewImmediate(kind Kind, credits, pieces int) Immediate {
+	return Immediate(credits<<16|pieces<<8) | Immediate(kind)
 }
 
 // Kind may be none of the known ones.
-func (l Label) Kind() Kind { return Kind(l) }
+func (i Immediate) Kind() Kind { return Kind(i) }
 
 // Credits is how many more messages the peer has room for.
-func (l Label) Credits() int { return int(l >> 16) }
+func (i Immediate) Credits() int { return int(i >> 16) }
 
 // Pieces is how many more offered pieces the peer has finished with.
-func (l Label) Pieces() int { return int(uint8(l >> 8)) }
+func (i Immediate) Pieces() int { return int(uint8(i >> 8)) }
 
 // A Piece is the next part of a stream. Only an offered one has an address and a key.
 //
@@ -95,7 +95,7 @@ func (p *Piece) Parse(kind Kind, b []byte) (data []byte, err error) {
 }
 
 // GoodbyeSize is that of all that the side channel carries once a link is up: the number of
-// messages, notices apart, that a process sent before it shut the link down.
+// messages, updates apart, that a process sent before it shut the link down.
 const GoodbyeSize = 8
 
 // Goodbye encodes that number.

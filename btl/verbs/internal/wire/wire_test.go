@@ -12,7 +12,7 @@ import (
 )
 
 func TestLabel(t *testing.T) {
-	l := NewLabel(Copied, plan.MaxWindow, 255)
+	l := NewImmediate(Copied, plan.MaxWindow, 255)
 	require.Equal(t, [3]int{int(Copied), plan.MaxWindow, 255}, [3]int{int(l.Kind()), l.Credits(), l.Pieces()})
 }
 

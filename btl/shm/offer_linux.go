@@ -39,13 +39,13 @@ func (l *link) takeOffer(record []byte) error {
 			l.offers.Pop()
 		}
 		l.offers.Push(o)
-		l.chores = true
+		l.hasWork = true
 	}
 	return err
 }
 
-// help writes one chunk for the peer, and drops the offers that have nothing left.
-func (l *link) help() (work int) {
+// serveOffers writes one chunk for the peer, and drops the offers that have nothing left.
+func (l *link) serveOffers() (work int) {
 	for l.offers.Len() > 0 {
 		if l.writeChunk(l.offers.At(0)) {
 			return 1

@@ -14,9 +14,9 @@ import (
 // straight into their place, or through a send buffer if that cannot be locked.
 type incoming struct {
 	offers   core.Queue[wire.Piece] // what is left of each
-	finished int                    // offers that the peer has yet to hear are done with
+	finished int                    // offers that have been read, of which the peer has yet to be told
 	missing  []byte                 // of the stream that is placed
-	bouncing int                    // so many of those bytes are not worth trying to register
+	bouncing int                    // how many of those bytes go through a send buffer, because registering failed
 
 	// The read that is under way, if size is not 0.
 	size    int
@@ -33,7 +33,7 @@ func (l *link) receivePiece(kind wire.Kind, message []byte) error {
 		return err
 	case in.offers.Len() == maxOffers || kind == wire.Copied && in.offers.Len() > 0:
 		return wire.ErrCorrupt
-	case kind == wire.Copied && l.deaf:
+	case kind == wire.Copied && l.discarding:
 		return nil
 	}
 	in.offers.Push(piece)
@@ -42,18 +42,20 @@ func (l *link) receivePiece(kind wire.Kind, message []byte) error {
 		return nil
 	}
 	err = l.place()
-	if in.offers.Pop(); err == nil {
+	in.offers.Pop()
+	if err == nil {
 		l.device.copied += len(data)
 		l.filled(copy(in.missing, data))
 	}
 	return err
 }
 
-// place sees that the oldest piece has somewhere to go.
+// place asks the sink for the stream's buffer, if the oldest piece starts one.
 func (l *link) place() (err error) {
 	in, piece := &l.in, l.in.offers.At(0)
 	if len(in.missing) == 0 {
-		if in.missing, err = l.sink.Place(piece.Header.Bytes(), piece.Total); err != nil {
+		in.missing, err = l.sink.Place(piece.Header.Bytes(), piece.Total)
+		if err != nil {
 			return err
 		}
 	}
@@ -65,27 +67,30 @@ func (l *link) place() (err error) {
 
 func (l *link) filled(size int) {
 	in := &l.in
-	if in.missing, in.bouncing = in.missing[size:], max(in.bouncing-size, 0); len(in.missing) == 0 {
-		if in.missing = nil; !l.deaf {
+	in.missing, in.bouncing = in.missing[size:], max(in.bouncing-size, 0)
+	if len(in.missing) == 0 {
+		in.missing = nil
+		if !l.discarding {
 			l.sink.Placed()
 		}
 	}
 }
 
-// fetch reports whether every offer has been dealt with.
-func (l *link) fetch() bool {
+// readOffers reports whether every offer has been dealt with.
+func (l *link) readOffers() bool {
 	in := &l.in
-	if l.finishRead(); in.size > 0 {
+	l.finishRead()
+	if in.size > 0 {
 		return false
 	}
-	for ; l.deaf && in.offers.Len() > 0; in.finished++ {
+	for ; l.discarding && in.offers.Len() > 0; in.finished++ {
 		in.offers.Pop()
 	}
 	if in.offers.Len() == 0 {
 		return true
 	}
 	if err := l.place(); err != nil {
-		l.deaf = true
+		l.discarding = true
 		l.abort(err)
 	} else if l.hasRoom(in.bouncing > 0) {
 		l.startRead(in.offers.At(0))
@@ -96,7 +101,8 @@ func (l *link) fetch() bool {
 func (l *link) startRead(piece *wire.Piece) {
 	in := &l.in
 	if in.bouncing == 0 {
-		if in.region, in.size = l.port.registerPiece(in.missing[:piece.Length], ibverbs.LocalWrite); in.region == nil {
+		in.region, in.size = l.port.registerPiece(in.missing[:piece.Length], ibverbs.LocalWrite)
+		if in.region == nil {
 			in.bouncing, in.size = in.size, 0
 			l.poller.schedule(l)
 			return
@@ -116,8 +122,8 @@ func (l *link) startRead(piece *wire.Piece) {
 func (l *link) readInto(buffer int32) {
 	if in := &l.in; in.size > 0 && in.request == l.retired {
 		l.device.copied += copy(in.missing[:in.size], l.device.buffer(buffer))
-	} else if a := &l.access; a.landings.Len() > 0 && a.landings.At(0).request == l.retired {
-		l.device.copied += copy(a.landings.Pop().dst, l.device.buffer(buffer))
+	} else if a := &l.access; a.bouncedReads.Len() > 0 && a.bouncedReads.At(0).request == l.retired {
+		l.device.copied += copy(a.bouncedReads.Pop().dst, l.device.buffer(buffer))
 	}
 }
 
@@ -130,7 +136,8 @@ func (l *link) finishRead() {
 	size, piece := in.size, in.offers.At(0)
 	l.forgetRead()
 	piece.Address += uint64(size)
-	if piece.Length -= size; piece.Length == 0 {
+	piece.Length -= size
+	if piece.Length == 0 {
 		in.offers.Pop()
 		in.finished++
 	}

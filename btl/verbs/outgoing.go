@@ -21,7 +21,7 @@ const (
 // offered to the peer to read, or else copied, so a lack of lockable memory only slows it down.
 type outgoing struct {
 	streams core.Queue[stream]
-	gone    int // the first so many have no piece left to send
+	gone    int // how many streams, from the front, have no piece left to send
 	offers  core.Queue[offer]
 }
 
@@ -45,7 +45,7 @@ func (l *link) Stream(header, payload []byte, done btl.Completion) bool {
 	}
 	s := stream{payload: payload, done: done}
 	s.header.Set(header)
-	if len(payload) < l.device.transport.config.zeroCopyFrom && l.device.keptRegion(payload, ibverbs.RemoteRead) == nil {
+	if len(payload) < l.device.transport.config.zeroCopyFrom && l.device.persistentRegion(payload, ibverbs.RemoteRead) == nil {
 		s.copyUntil = len(payload)
 	}
 	l.out.streams.Push(s)
@@ -62,7 +62,8 @@ func (l *link) sendPieces() bool {
 			return false
 		}
 		if s.sent == len(s.payload) {
-			if o.gone++; copying {
+			o.gone++
+			if copying {
 				l.completeStream(nil)
 			}
 		}
@@ -84,18 +85,18 @@ func (l *link) copyPiece(s *stream) bool {
 // offerPiece returns false if it has to wait.
 func (l *link) offerPiece(s *stream) bool {
 	d, offers := l.device, l.out.offers.Len()
-	if offers == maxOffers || offers > 0 && d.lent+d.sizes.Piece > d.sizes.Lendable || !l.canSend(wire.MaxPieceSize) {
+	if offers == maxOffers || offers > 0 && d.exposed+d.sizes.Piece > d.sizes.MaxExposed || !l.canSend(wire.MaxPieceSize) {
 		return false
 	}
 	rest := s.payload[s.sent:]
 	r, size := l.port.registerPiece(rest, ibverbs.RemoteRead)
 	if r == nil {
-		if offers == 0 { // else their memory may be enough
+		if offers == 0 { // otherwise wait, since finished offers may free enough lockable memory
 			s.copyUntil = s.sent + size
 		}
 		return offers == 0
 	}
-	d.lent += size
+	d.exposed += size
 	l.out.offers.Push(offer{r, size, size == len(rest)})
 	l.stagePiece(wire.Offered, s, wire.Piece{Length: size, Address: uint64(sys.Address(rest)), Key: r.RemoteKey}, nil)
 	d.post() // the peer reads this piece while the next is registered
@@ -110,7 +111,7 @@ func (l *link) stagePiece(kind wire.Kind, s *stream, piece wire.Piece, data []by
 	s.sent += piece.Length
 }
 
-// piecesRead acts on the peer's word that it has finished with the oldest offers.
+// piecesRead releases the oldest offers, which the peer has read.
 func (l *link) piecesRead(count int) error {
 	if count > l.out.offers.Len() {
 		return wire.ErrCorrupt
@@ -126,7 +127,7 @@ func (l *link) piecesRead(count int) error {
 func (l *link) withdrawOffer() offer {
 	o := l.out.offers.Pop()
 	l.device.release(o.region)
-	l.device.lent -= o.size
+	l.device.exposed -= o.size
 	return o
 }
 

@@ -19,41 +19,42 @@ import (
 // The library's own memory stays registered until it is freed. Each block and each window has a region
 // of its own, so a key reaches nothing that lies beside it.
 
-// A keeper keeps Close from overtaking a registration, which takes too long for the library's lock.
-type keeper struct {
+// A closeGuard makes Close wait for registrations in progress. Those take too long to run under the library's lock.
+type closeGuard struct {
 	mu     sync.RWMutex // taken before that lock
 	closed bool
 }
 
-// worthKeeping is false for a block that only ever travels in frames.
-func worthKeeping(memory []byte, use btl.Use) bool {
+// worthRegistering is false for a block that only ever travels in frames.
+func worthRegistering(memory []byte, use btl.Use) bool {
 	return len(memory) > plan.Eager || use == btl.ForWindow && len(memory) > 0
 }
 
 // Register implements btl.Registrar.
 func (t *transport) Register(memory []byte, use btl.Use) (taken bool, err error) {
-	t.keeper.mu.RLock()
-	defer t.keeper.mu.RUnlock()
-	if t.keeper.closed || len(t.devices) == 0 || !worthKeeping(memory, use) {
+	t.closeGuard.mu.RLock()
+	defer t.closeGuard.mu.RUnlock()
+	if t.closeGuard.closed || len(t.devices) == 0 || !worthRegistering(memory, use) {
 		return false, nil
 	}
-	var sound []*device
+	var healthy []*device
 	t.host.Do(func() {
-		sound = slices.DeleteFunc(slices.Clone(t.devices), func(d *device) bool { return d.failure != nil })
+		healthy = slices.DeleteFunc(slices.Clone(t.devices), func(d *device) bool { return d.failure != nil })
 	})
-	for _, d := range sound {
-		if err := d.keep(memory, use); err != nil {
-			t.forgetKept(memory)
+	for _, d := range healthy {
+		if err := d.registerPersistent(memory, use); err != nil {
+			t.deregisterPersistent(memory)
 			return false, err
 		}
 	}
-	return len(sound) > 0, nil
+	return len(healthy) > 0, nil
 }
 
-func (d *device) keep(memory []byte, use btl.Use) error {
+func (d *device) registerPersistent(memory []byte, use btl.Use) error {
 	access := ibverbs.LocalWrite | ibverbs.RemoteRead
 	if use == btl.ForWindow {
-		if access |= ibverbs.RemoteWrite; d.attr.Atomics {
+		access |= ibverbs.RemoteWrite
+		if d.attr.Atomics {
 			access |= ibverbs.RemoteAtomic
 		}
 	}
@@ -67,25 +68,25 @@ func (d *device) keep(memory []byte, use btl.Use) error {
 	if err != nil {
 		return fmt.Errorf("registering %d bytes with device %s: %w", len(memory), d.name, err)
 	}
-	d.transport.host.Do(func() { d.kept[use].Add(memory, &region{Region: raw, kept: memory}) })
+	d.transport.host.Do(func() { d.persistent[use].Add(memory, &region{Region: raw, persistent: memory}) })
 	return nil
 }
 
 // Deregister implements btl.Registrar.
 func (t *transport) Deregister(memory []byte) {
-	t.keeper.mu.RLock()
-	defer t.keeper.mu.RUnlock()
-	if !t.keeper.closed && len(memory) > 0 {
-		t.forgetKept(memory)
+	t.closeGuard.mu.RLock()
+	defer t.closeGuard.mu.RUnlock()
+	if !t.closeGuard.closed && len(memory) > 0 {
+		t.deregisterPersistent(memory)
 	}
 }
 
-func (t *transport) forgetKept(memory []byte) {
+func (t *transport) deregisterPersistent(memory []byte) {
 	for _, d := range t.devices {
 		var r *region
 		t.host.Do(func() {
-			for use := range d.kept {
-				if found, _ := d.kept[use].Remove(memory); found != nil {
+			for use := range d.persistent {
+				if found, _ := d.persistent[use].Remove(memory); found != nil {
 					r = found
 				}
 			}
@@ -99,29 +100,29 @@ func (t *transport) forgetKept(memory []byte) {
 	}
 }
 
-// stopKeeping leaves the regions to each device's close.
-func (t *transport) stopKeeping() {
-	t.keeper.mu.Lock()
-	defer t.keeper.mu.Unlock()
-	t.keeper.closed = true
+// stopRegistering leaves the regions to each device's close.
+func (t *transport) stopRegistering() {
+	t.closeGuard.mu.Lock()
+	defer t.closeGuard.mu.Unlock()
+	t.closeGuard.closed = true
 }
 
-func (d *device) releaseKept() error {
+func (d *device) releasePersistent() error {
 	var errs []error
-	for use := range d.kept {
-		for r := range d.kept[use].All() {
+	for use := range d.persistent {
+		for r := range d.persistent[use].All() {
 			errs = append(errs, r.Deregister())
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// keptRegion returns the region that holds all of b, if there is one that suits. A window's is never
+// persistentRegion returns the region that holds all of b, if there is one that suits. A window's is never
 // offered to the receiver of a message, since its key could write.
-func (d *device) keptRegion(b []byte, access ibverbs.Access) *region {
-	r, _, found := d.kept[btl.ForMessages].Find(b)
+func (d *device) persistentRegion(b []byte, access ibverbs.Access) *region {
+	r, _, found := d.persistent[btl.ForMessages].Find(b)
 	if !found && access&ibverbs.RemoteRead == 0 {
-		r, _, _ = d.kept[btl.ForWindow].Find(b)
+		r, _, _ = d.persistent[btl.ForWindow].Find(b)
 	}
 	return r
 }
