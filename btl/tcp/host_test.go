@@ -57,12 +57,16 @@ type process struct {
 }
 
 func start(tb testing.TB, self btl.Name, params param.Values) *process {
+	return startWithTimeout(tb, self, params, 5*time.Second)
+}
+
+func startWithTimeout(tb testing.TB, self btl.Name, params param.Values, timeout time.Duration) *process {
 	p := &process{transport: New(params).(*transport), tb: tb, ctx: testenv.Watchdog(tb), recorders: map[btl.Name][]*recorder{}}
 	var err error
 	p.record, err = p.Open(btl.Host{
 		Self:    self,
 		Logger:  slog.New(slog.NewTextHandler(failOnWrite{tb}, &slog.HandlerOptions{Level: slog.LevelInfo})),
-		Timeout: 5 * time.Second,
+		Timeout: timeout,
 		Secret:  func(context.Context, uint64) ([]byte, error) { return []byte("secret"), nil },
 		Do:      p.do,
 		Wake:    func() {},

@@ -49,6 +49,7 @@ func TestTwoHosts(t *testing.T) {
 		t.Run(title, func(t *testing.T) {
 			switch os.Getenv(roleVariable) {
 			case "":
+				t.Parallel()
 				isolate(t)
 			case "dialer":
 				beDialer(t, scenario.setUp, scenario.interfaces, scenario.failure)
@@ -91,9 +92,9 @@ func shell(t *testing.T, format string, args ...any) {
 	require.NoError(t, err, "%s", output)
 }
 
-func startHost(t *testing.T, rank int, setUp, interfaces string) *process {
+func startHost(t *testing.T, rank int, setUp, interfaces string, timeout time.Duration) *process {
 	shell(t, "n=%d; ip link set lo up; ip link set eth0 up\n%s", rank+1, setUp)
-	return start(t, rankOf(rank), with(t, "tcp_if", interfaces))
+	return startWithTimeout(t, rankOf(rank), with(t, "tcp_if", interfaces), timeout)
 }
 
 const streamsBetweenHosts = 16
@@ -114,19 +115,21 @@ func beDialer(t *testing.T, setUp, interfaces, failure string) {
 	}()
 	shell(t, "ip link add eth0 type veth peer name eth0 netns %d", cmd.Process.Pid)
 	fmt.Fprintln(orders, "plugged")
-	p := startHost(t, 0, setUp, interfaces)
+	timeout := time.Hour // a dead address must be overtaken, not waited for
+	if failure != "" {
+		timeout = time.Second
+	}
+	p := startHost(t, 0, setUp, interfaces, timeout)
 	var published []byte
 	_, err = fmt.Fscanf(reports, "%x\n", &published)
 	require.NoError(t, err)
 
 	if failure != "" {
-		p.host.Timeout = 300 * time.Millisecond
 		err := p.Connect(p.ctx, rankOf(1), published)
 		require.Regexp(t, failure, err)
 		require.NotErrorIs(t, err, btl.ErrGone)
 		return
 	}
-	p.host.Timeout = time.Hour // a dead address must be overtaken, not waited for
 	require.NoError(t, p.Connect(p.ctx, rankOf(1), published))
 	fmt.Fprintln(orders, "connected")
 	s := p.recorders[rankOf(1)][0]
@@ -142,7 +145,7 @@ func beDialer(t *testing.T, setUp, interfaces, failure string) {
 func beListener(t *testing.T, setUp, interfaces string) {
 	orders := bufio.NewScanner(os.Stdin)
 	require.True(t, orders.Scan())
-	p := startHost(t, 1, setUp, interfaces)
+	p := startHost(t, 1, setUp, interfaces, time.Hour)
 	fmt.Printf("%x\n", p.record)
 	if orders.Scan() {
 		p.until(func() bool { return p.recorders[rankOf(0)][0].ended })

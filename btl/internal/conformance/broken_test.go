@@ -44,11 +44,11 @@ func (v *verdict) Cleanup(f func()) { v.cleanups = append(v.cleanups, f) }
 // A faulty transport is TCP with one part replaced.
 type faulty struct {
 	btl.Transport
-	host     func(*btl.Host)
-	send     func(l btl.Link, header, payload []byte) bool
-	shutdown func(btl.Link)
-	ended    func(btl.Sink, error)
-	deaf     bool // hides the descriptor
+	host       func(*btl.Host)
+	send       func(l btl.Link, header, payload []byte) bool
+	shutdown   func(btl.Link)
+	ended      func(btl.Sink, error)
+	discarding bool // hides the descriptor
 }
 
 func (f *faulty) Open(host btl.Host) ([]byte, error) {
@@ -64,7 +64,7 @@ func (f *faulty) Open(host btl.Host) ([]byte, error) {
 }
 
 func (f *faulty) Descriptor() int {
-	if f.deaf {
+	if f.discarding {
 		return -1
 	}
 	return f.Transport.(btl.Descriptor).Descriptor()
@@ -122,7 +122,7 @@ func TestBrokenTransportsFail(t *testing.T) {
 			escaped = make([]byte, 64)
 			return l.Send(header, payload)
 		}}, checkAllocations, "allocations"},
-		"never wakes": {faulty{deaf: true}, checkWakeUp, "still waiting"},
+		"never wakes": {faulty{discarding: true}, checkWakeUp, "still waiting"},
 		"loses frames in Shutdown": {faulty{
 			shutdown: btl.Link.Abort,
 			ended:    func(s btl.Sink, _ error) { s.Ended(nil) },
@@ -144,9 +144,9 @@ func TestBrokenTransportsFail(t *testing.T) {
 		}}, checkOpen, "goroutines have leaked"},
 	} {
 		t.Run(title, func(t *testing.T) {
-			patience := time.Minute
-			if c.deaf {
-				patience = time.Second
+			timeout := time.Minute
+			if c.discarding {
+				timeout = time.Second
 			}
 			v := &verdict{TB: t}
 			var run sync.WaitGroup
@@ -160,7 +160,7 @@ func TestBrokenTransportsFail(t *testing.T) {
 					f := c.faulty
 					f.Transport = tcp.New(param.Values{})
 					return &f
-				}, false, patience)
+				}, false, timeout)
 				c.check(r)
 				r.finish()
 			})

@@ -36,21 +36,22 @@ type end struct {
 	id      int
 	far     *end   // known from its first frame
 	scratch []byte // what Send is lent
+	refused []byte // the frame that scratch still holds, so that a retry need not copy it
 
 	// Under the rig's ledger.
 	sent    [][]byte
 	offered []*transfer // streams that the far end has not placed
 
-	received int
-	streamed int    // calls of Stream
-	spare    []byte // a payload that Stream has refused
-	placed   *transfer
-	lent     int   // buffers whose Completion is due
-	reject   error // what Deliver and Place return
-	deaf     bool  // nothing more may be delivered
-	mayBreak bool
-	ended    bool
-	err      error
+	received   int
+	streamed   int    // streams that were taken
+	spare      []byte // a payload that Stream has refused
+	placed     *transfer
+	lent       int   // buffers whose Completion is due
+	reject     error // what Deliver and Place return
+	discarding bool  // nothing more may be delivered
+	mayBreak   bool
+	ended      bool
+	err        error
 }
 
 func newEnd(n *node, peer btl.Name, link btl.Link) *end {
@@ -101,22 +102,27 @@ func (e *end) offer(frame []byte, headerSize int) bool {
 	e.sent = append(e.sent, frame)
 	ledger.Unlock()
 
-	lent := e.scratch[:copy(e.scratch, frame)]
-	taken := e.link.Send(lent[:headerSize:headerSize], lent[headerSize:])
-	clear(lent)
-
-	if !taken {
-		ledger.Lock()
-		e.sent = e.sent[:len(e.sent)-1]
-		ledger.Unlock()
+	lent := e.scratch[:len(frame)]
+	if !bytes.Equal(frame, e.refused) {
+		copy(lent, frame)
 	}
-	return taken
+	taken := e.link.Send(lent[:headerSize:headerSize], lent[headerSize:])
+	if taken {
+		clear(lent)
+		e.refused = nil
+		return true
+	}
+	e.refused = frame
+	ledger.Lock()
+	defer ledger.Unlock()
+	e.sent = e.sent[:len(e.sent)-1]
+	return false
 }
 
 func (e *end) shutdown() {
 	if !e.node.closed {
 		e.node.locked(func() {
-			e.deaf = true
+			e.discarding = true
 			e.link.Shutdown()
 		})
 	}
@@ -150,7 +156,7 @@ func (e *end) called(method string, delivers bool) bool {
 		broken = "outside Poll"
 	case e.ended:
 		broken = "after Ended"
-	case delivers && e.deaf:
+	case delivers && e.discarding:
 		broken = "after Shutdown or a sink's error"
 	default:
 		return true
@@ -165,7 +171,7 @@ func (e *end) Deliver(frame []byte) error {
 		return nil
 	}
 	if e.reject != nil {
-		e.deaf = true
+		e.discarding = true
 		return e.reject
 	}
 	r.ledger.Lock()

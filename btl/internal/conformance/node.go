@@ -42,10 +42,10 @@ type node struct {
 	// The goroutine that drives the node owns these.
 	phase   phase
 	closed  bool
-	signals []unix.PollFd // the bell, then the transport's descriptor
+	signals []unix.PollFd // the wake pipe, then the transport's descriptor
 
-	bell [2]*os.File // a pipe, which holds a byte while rung is set
-	rung atomic.Bool
+	wakePipe [2]*os.File // a pipe, which holds a byte while woken is set
+	woken    atomic.Bool
 
 	mu     sync.Mutex // the library's lock
 	inPoll atomic.Bool
@@ -63,12 +63,12 @@ func (r *rig) open(options ...func(*node)) *node {
 		option(n)
 	}
 	var err error
-	n.bell[0], n.bell[1], err = os.Pipe()
+	n.wakePipe[0], n.wakePipe[1], err = os.Pipe()
 	require.NoError(r, err)
 	r.nodes = append(r.nodes, n)
-	n.signals = []unix.PollFd{{Fd: int32(n.bell[0].Fd()), Events: unix.POLLIN}}
+	n.signals = []unix.PollFd{{Fd: int32(n.wakePipe[0].Fd()), Events: unix.POLLIN}}
 	n.record, err = n.transport.Open(btl.Host{
-		Self: n.name, Peers: 5, Logger: slog.New(slog.DiscardHandler), Timeout: r.patience,
+		Self: n.name, Peers: 5, Logger: slog.New(slog.DiscardHandler), Timeout: r.timeout,
 		Secret: n.getSecret, Do: n.do, Wake: n.wake, Attach: n.attach,
 	})
 	require.NoError(r, err, "Open")
@@ -108,11 +108,11 @@ func (n *node) do(f func()) {
 	n.wake()
 }
 
-var ring = []byte{1}
+var wakeByte = []byte{1}
 
 func (n *node) wake() {
-	if !n.rung.Swap(true) {
-		if _, err := n.bell[1].Write(ring); err != nil {
+	if !n.woken.Swap(true) {
+		if _, err := n.wakePipe[1].Write(wakeByte); err != nil {
 			n.rig.Errorf("Wake after Close: %v", err)
 		}
 	}
@@ -152,8 +152,8 @@ func (n *node) awake() bool {
 			n.phase = sweeping
 		}
 		if n.phase == sweeping && n.signals[0].Revents != 0 {
-			_, _ = n.bell[0].Read(make([]byte, 1))
-			n.rung.Store(false)
+			_, _ = n.wakePipe[0].Read(make([]byte, 1))
+			n.woken.Store(false)
 		}
 	}
 	return n.phase != asleep && !n.closed
@@ -202,6 +202,6 @@ func (n *node) dismantle() {
 		}
 		n.close()
 	}
-	n.bell[0].Close()
-	n.bell[1].Close()
+	n.wakePipe[0].Close()
+	n.wakePipe[1].Close()
 }

@@ -21,7 +21,7 @@ type rig struct {
 	ctx          context.Context
 	newTransport func() btl.Transport
 	loopback     bool
-	patience     time.Duration
+	timeout      time.Duration
 	job          uint64
 	nodes        []*node
 	calls        sync.WaitGroup // of Connect
@@ -32,10 +32,10 @@ type rig struct {
 	ends   []*end
 }
 
-func newRig(t testing.TB, newTransport func() btl.Transport, loopback bool, patience time.Duration) *rig {
+func newRig(t testing.TB, newTransport func() btl.Transport, loopback bool, timeout time.Duration) *rig {
 	watchLeaks(t)
-	ctx, cancel := context.WithTimeout(testenv.Watchdog(t), patience)
-	r := &rig{TB: t, ctx: ctx, newTransport: newTransport, loopback: loopback, patience: patience, job: rand.Uint64()}
+	ctx, cancel := context.WithTimeout(testenv.Watchdog(t), timeout)
+	r := &rig{TB: t, ctx: ctx, newTransport: newTransport, loopback: loopback, timeout: timeout, job: rand.Uint64()}
 	t.Cleanup(func() {
 		cancel()
 		r.calls.Wait()
@@ -52,7 +52,7 @@ func (r *rig) until(what string, done func() bool, nodes ...*node) {
 	r.Helper()
 	if !r.drive(done, nodes...) {
 		if !r.Failed() {
-			r.Errorf("still waiting after %v for %s", r.patience, what)
+			r.Errorf("still waiting after %v for %s", r.timeout, what)
 		}
 		r.FailNow()
 	}

@@ -34,11 +34,13 @@ func (e *end) stream(size int) *transfer {
 	r := e.node.rig
 	e.node.mu.Lock()
 	defer e.node.mu.Unlock()
-	e.streamed++
-	header := pattern(e.streamed, e.streamed*16%(btl.MaxHeader+16))
+	n := e.streamed + 1
+	header := pattern(n, n*16%(btl.MaxHeader+16))
 	// Streams need not keep their order, so those with no header to tell them apart are alike.
-	t := &transfer{end: e, header: header, want: pattern(e.streamed*len(header), size)}
-	e.spare = append(e.spare[:0], t.want...)
+	t := &transfer{end: e, header: header, want: pattern(n*len(header), size)}
+	if !bytes.Equal(e.spare, t.want) { // a retry need not copy it again
+		e.spare = append(e.spare[:0], t.want...)
+	}
 	t.source = e.spare
 	r.ledger.Lock()
 	e.offered = append(e.offered, t)
@@ -47,7 +49,7 @@ func (e *end) stream(size int) *transfer {
 	header = slices.Clone(header)
 	defer clear(header)
 	if e.link.(btl.Streamer).Stream(header, t.source, t) {
-		e.spare = nil
+		e.streamed, e.spare = n, nil
 		e.lent++
 		return t
 	}
@@ -63,7 +65,7 @@ func (e *end) Place(header []byte, size int) ([]byte, error) {
 		r.Errorf("Place was called with a stream already placed")
 	}
 	if e.reject != nil {
-		e.deaf = true
+		e.discarding = true
 		return nil, e.reject
 	}
 	r.ledger.Lock()
