@@ -52,11 +52,13 @@ func receives(ctx context.Context, c *volley.Comm, src, tag int, buf []byte) map
 	status, _, err = c.Iprobe(src, tag)
 	results["Iprobe"] = result{status, err}
 	m, err := c.Mprobe(ctx, src, tag)
-	if results["Mprobe"] = (result{m.Status, err}); err == nil {
+	results["Mprobe"] = (result{m.Status, err})
+	if err == nil {
 		results["Message.Irecv"] = resultOf(m.Irecv(buf).Wait(ctx))
 	}
 	persistent, err := c.RecvInit(src, tag, buf)
-	if results["RecvInit"] = (result{err: err}); err == nil {
+	results["RecvInit"] = (result{err: err})
+	if err == nil {
 		results["RecvInit"] = resultOf(persistent.Start().Wait(ctx))
 	}
 	return results

@@ -62,7 +62,8 @@ func (c *Comm) CreateGroup(ctx context.Context, g Group, tag int) (*Comm, error)
 	ranks := make([]int, g.Size())
 	for i := range ranks {
 		var member bool
-		if ranks[i], member = c.local.Rank(g.Name(i)); !member {
+		ranks[i], member = c.local.Rank(g.Name(i))
+		if !member {
 			invalid = core.Invalidf("rank %d of the group is not in the communicator", i)
 		}
 	}

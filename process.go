@@ -76,7 +76,8 @@ func (p *Process) join(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
-	if p.profilePrefix, err = profilePrefix(params); err != nil {
+	p.profilePrefix, err = profilePrefix(params)
+	if err != nil {
 		return err
 	}
 	choice, err := builtin.Choose(params, o.transports)
@@ -98,10 +99,15 @@ func (p *Process) join(ctx context.Context, o *options) error {
 }
 
 func (p *Process) open(ctx context.Context, params param.Values, config bml.Config) (err error) {
-	if config.Engine, err = progress.New(params); err != nil {
+	config.Engine, err = progress.New(params)
+	if err != nil {
 		return err
 	}
-	if p.layer, err = pml.Open(ctx, config, params); err != nil {
+	links := bml.New(config)
+	p.heap = heap.New(config.Transports, config.Engine.Do)
+	p.oneSided = rma.New(rma.Config{BML: links, Heap: p.heap, MessagesUse: func(memory []byte) bool { return p.layer.Uses(memory) }})
+	p.layer, err = pml.Open(ctx, links, params)
+	if err != nil {
 		return err
 	}
 	if p.observer != nil {
@@ -112,8 +118,6 @@ func (p *Process) open(ctx context.Context, params param.Values, config bml.Conf
 		p.layer = p.monitor
 	}
 	p.offerReports()
-	p.heap = heap.New(config.Transports, config.Engine.Do)
-	p.oneSided = rma.New(rma.Config{Engine: config.Engine, Carrier: p.layer, Heap: p.heap, HostOf: p.directory.KnownHost})
 	p.notices = notice.NewBoard(p.layer.Notify)
 	p.failures = ft.New(ft.Config{
 		Layer: p.layer, Line: p.notices.Line(jobID.context(userContext), p.directory.World()), Launcher: p.modex,

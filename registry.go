@@ -91,7 +91,8 @@ func (p *Process) openRegistry(params param.Values, config bml.Config) (err erro
 	if launcher, ok := p.modex.(pmi.ClientHolder); ok {
 		c.Launcher = launcher.Launcher().OpenRegistry
 	}
-	if p.registry.service, err = registry.Start(c); err != nil {
+	p.registry.service, err = registry.Start(c)
+	if err != nil {
 		return err
 	}
 	p.failures.OnFailure(func(name Name) { // the message layer tells of every fate but this one

@@ -114,7 +114,8 @@ type windows struct {
 func (s *windows) add(w *Window) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.live = append(s.live, w); s.revoked {
+	s.live = append(s.live, w)
+	if s.revoked {
 		w.revoke()
 	}
 }

@@ -1,13 +1,13 @@
 // Package bml is the BTL management layer. It opens the transports, finds the best ones for a peer when that
-// peer is first needed, and says when a peer is gone. The package is volley's own, and may change.
+// peer is first needed, hands each frame to its [Client], and says when a peer is gone. The package is volley's
+// own, and may change.
 //
-// Everything here needs the engine's lock, unless it says otherwise.
+// The engine's lock guards everything here. A method needs it, unless its comment says otherwise.
 package bml
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -32,36 +32,34 @@ type Config struct {
 	Transports []btl.Transport
 	// Required says that the user asked for these transports by name, so each must open.
 	Required bool
-
-	// Vet says why a peer with the given greeting is not to be connected to.
-	Vet func(greeting []byte) error
 }
 
-// A Handler is the message layer above. It is called with the lock held, perhaps from inside a
-// transport's Poll, so it must not use a link.
-type Handler interface {
-	// Linked returns the sink for a new link. Its Ended must be the link's own.
-	Linked(*Link) btl.Sink
-	// Changed says that a peer's Route, Unroutable or Ended has been set, or that a link has ended.
-	Changed(*Peer)
-}
-
-// A BML holds one process's transports and peers.
+// A BML holds one process's transports and peers. It is the engine's [progress.Source].
 type BML struct {
-	config  Config
-	handler Handler
+	Config
+	// Polls counts the calls of Poll.
+	Polls uint64
+	// Failed lists the peers that count as failed, oldest first. It only grows.
+	Failed []core.Name
+
+	clients   [marks]Client
+	onFate    func(core.Name, core.Fate)
+	onFailure func(*Peer)
+	vet       func(greeting []byte) error
 
 	opened   []*transport    // by falling exclusivity; the loopback is not among them
 	all      []btl.Transport // with the loopback
 	linked   []btl.Transport // those that have ever had a link
 	loopback *transport      // nil once it is among those
 	peers    map[core.Name]*Peer
-	links    int // that have not ended
+	busy     []*Peer // those with frames to send
+	links    int     // that have not ended
 
-	sealed  bool
-	ctx     context.Context // ends at Seal
+	stopped error           // of every operation, once the process has closed or crashed
+	ctx     context.Context // ends at the same time
 	cancel  context.CancelCauseFunc
 	workers sync.WaitGroup
+	awaiter *progress.Waiter // the caller of Await
 }
 
 type transport struct {
@@ -72,28 +70,30 @@ type transport struct {
 
 func (t *transport) recordKey() string { return "btl." + t.info.Name }
 
-// New returns a BML with no transport open.
-func New(config Config, handler Handler) *BML {
-	b := &BML{config: config, handler: handler, peers: map[core.Name]*Peer{}}
+// New returns a BML with no client, and no transport open.
+func New(config Config) *BML {
+	b := &BML{Config: config, peers: map[core.Name]*Peer{}}
 	b.ctx, b.cancel = context.WithCancelCause(context.Background())
 	return b
 }
 
-// Open opens the transports, and publishes their records and the message layer's greeting. It is
-// called without the lock. Whatever it returns, the caller must Close.
-func (b *BML) Open(ctx context.Context, greeting []byte) error {
-	if err := b.config.Directory.Publish(ctx, greetingKey, greeting); err != nil {
+// Open opens the transports, and publishes their records and the message layer's greeting. vet says why a
+// peer with a given greeting is not to be connected to. Open is called without the lock. Whatever it
+// returns, the caller must start the engine, and later Close or Abort.
+func (b *BML) Open(ctx context.Context, greeting []byte, vet func(greeting []byte) error) error {
+	b.vet = vet
+	if err := b.Directory.Publish(ctx, greetingKey, greeting); err != nil {
 		return err
 	}
 	var unavailable []string
-	for _, candidate := range b.config.Transports {
+	for _, candidate := range b.Config.Transports {
 		t := &transport{Transport: candidate, info: candidate.Info()}
 		record, err := t.Open(b.host(t))
-		if err != nil && b.config.Required {
+		if err != nil && b.Required {
 			return fmt.Errorf("transport %s was asked for, but is unavailable: %w", t.info.Name, err)
 		}
 		if err != nil {
-			b.config.Logger.Debug("volley: transport unavailable", "transport", t.info.Name, "reason", err)
+			b.Logger.Debug("volley: transport unavailable", "transport", t.info.Name, "reason", err)
 			unavailable = append(unavailable, fmt.Sprintf("%s: %v", t.info.Name, err))
 			continue
 		}
@@ -101,11 +101,11 @@ func (b *BML) Open(ctx context.Context, greeting []byte) error {
 		if len(record) > btl.MaxRecord {
 			return fmt.Errorf("transport %s has a record of %d bytes; the limit is %d", t.info.Name, len(record), btl.MaxRecord)
 		}
-		if err := b.config.Directory.Publish(ctx, t.recordKey(), record); err != nil {
+		if err := b.Directory.Publish(ctx, t.recordKey(), record); err != nil {
 			return err
 		}
 	}
-	if len(b.opened) == 0 && len(unavailable) > 0 && b.config.Directory.Size() > 1 {
+	if len(b.opened) == 0 && len(unavailable) > 0 && b.Directory.Size() > 1 {
 		return fmt.Errorf("%w: %s", core.ErrUnreachable, strings.Join(unavailable, "; "))
 	}
 	slices.SortStableFunc(b.opened, func(x, y *transport) int { return cmp.Compare(y.info.Exclusivity, x.info.Exclusivity) })
@@ -113,23 +113,23 @@ func (b *BML) Open(ctx context.Context, greeting []byte) error {
 }
 
 func (b *BML) openLoopback(ctx context.Context, greeting []byte) error {
-	t := &transport{Transport: b.config.Loopback, info: b.config.Loopback.Info()}
+	t := &transport{Transport: b.Loopback, info: b.Loopback.Info()}
 	record, err := t.Open(b.host(t))
 	if err != nil {
 		return err
 	}
 	b.all, b.loopback = append(b.all, t.Transport), t
 	t.linked = true // so that it stays out of b.linked until UseLoopback
-	self := b.config.Directory.Self()
+	self := b.Directory.Self()
 	if err := t.Connect(ctx, self, record); err != nil {
 		return err
 	}
-	b.config.Engine.Do(func() { b.settle(b.Peer(self), contact{greeting: greeting, tier: []*transport{t}}) })
+	b.Engine.Do(func() { b.settle(b.Peer(self), contact{greeting: greeting, tier: []*transport{t}}) })
 	return nil
 }
 
 func (b *BML) host(t *transport) btl.Host {
-	c := b.config
+	c := b.Config
 	return btl.Host{
 		Self: c.Directory.Self(), Peers: c.Directory.Size(), Logger: c.Logger, Timeout: c.Timeout,
 		Distributed: c.Directory.Distributed(), Secret: c.Directory.Secret, Do: c.Engine.Do, Wake: c.Engine.Wake,
@@ -155,8 +155,9 @@ func (b *BML) UseLoopback() {
 	}
 }
 
-// Poll polls the transports that are in use, or in a sweep all of them.
+// Poll polls the transports that are in use, or in a sweep all of them. Then it lets the clients send.
 func (b *BML) Poll(sweep bool) (work int) {
+	b.Polls++
 	transports := b.linked
 	if sweep {
 		transports = b.all
@@ -164,11 +165,17 @@ func (b *BML) Poll(sweep bool) (work int) {
 	for _, t := range transports {
 		work += t.Poll(sweep)
 	}
+	if b.Busy() {
+		work += b.AdvanceAll()
+	}
 	return work
 }
 
-// Arm arms every transport.
+// Arm arms every transport, unless a client can send.
 func (b *BML) Arm() bool {
+	if b.AdvanceAll() > 0 {
+		return false
+	}
 	for _, t := range b.all {
 		if !t.Arm() {
 			return false
@@ -177,24 +184,12 @@ func (b *BML) Arm() bool {
 	return true
 }
 
-// Seal refuses new links, and gives up the connections that are being made. reason is
-// core.ErrClosed, or btl.ErrGone to look like a crash.
-func (b *BML) Seal(reason error) {
-	b.sealed = true
-	b.cancel(reason)
-}
-
-// Links returns how many links have not ended.
-func (b *BML) Links() int { return b.links }
-
-// Close stops the engine and closes the transports. It is called without the lock, after Seal,
-// once every link has ended.
-func (b *BML) Close() error {
-	b.workers.Wait()
-	b.config.Engine.Stop()
-	var errs []error
-	for _, t := range b.all {
-		errs = append(errs, t.Close())
+// Transports names those that have linked this process with a peer. It takes the lock.
+func (b *BML) Transports(name core.Name) []string {
+	b.Engine.Lock()
+	defer b.Engine.Unlock()
+	if p := b.peers[name]; p != nil {
+		return slices.Clone(p.transports)
 	}
-	return errors.Join(errs...)
+	return nil
 }

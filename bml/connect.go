@@ -24,8 +24,9 @@ type contact struct {
 }
 
 // Connect starts to find a route to p, unless that is done, under way or hopeless. It never waits.
-func (b *BML) Connect(p *Peer) {
-	if p.Route != nil || p.connecting != nil || p.Err() != nil || b.sealed {
+func (p *Peer) Connect() {
+	b := p.bml
+	if p.Route != nil || p.connecting != nil || p.Err() != nil || b.stopped != nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(b.ctx)
@@ -33,23 +34,23 @@ func (b *BML) Connect(p *Peer) {
 	b.workers.Go(func() {
 		defer cancel()
 		c := b.reach(ctx, p.Name)
-		b.config.Engine.Do(func() { b.settle(p, c) })
+		b.Engine.Do(func() { b.settle(p, c) })
 	})
 }
 
 // Greeting reads and vets what a peer's message layer published. It is called without the lock.
 func (b *BML) Greeting(ctx context.Context, peer core.Name) ([]byte, error) {
-	greeting, err := b.config.Directory.Record(ctx, peer, greetingKey)
+	greeting, err := b.Directory.Record(ctx, peer, greetingKey)
 	if err != nil {
 		return nil, fmt.Errorf("reading its record: %w", err)
 	}
-	return greeting, b.config.Vet(greeting)
+	return greeting, b.vet(greeting)
 }
 
 // reach tries the transports in order of exclusivity, and stops below the first that succeeds.
 func (b *BML) reach(ctx context.Context, peer core.Name) (c contact) {
-	records := b.config.Directory
-	_, err := records.Host(ctx, peer) // for errors to name
+	records := b.Directory
+	_, err := records.Host(ctx, peer) // so that errors can name the host
 	if err == nil {
 		c.greeting, err = b.Greeting(ctx, peer)
 	} else {
@@ -73,7 +74,8 @@ func (b *BML) reach(ctx context.Context, peer core.Name) (c contact) {
 			continue
 		}
 		c.attempts = append(c.attempts, fmt.Sprintf("%s: %v", t.info.Name, err))
-		if c.gone = errors.Is(err, btl.ErrGone); c.gone {
+		if errors.Is(err, btl.ErrGone) {
+			c.gone = true
 			break // its other addresses may have new owners by now
 		}
 	}
@@ -88,19 +90,20 @@ func (b *BML) settle(p *Peer, c contact) {
 	p.connecting = nil
 	tried := strings.Join(c.attempts, "; ")
 	switch {
-	case b.sealed || p.Failure != nil || p.Met && len(p.Links) == 0:
-		b.endIfUnlinked(p)
+	case b.stopped != nil || p.Failure != nil || p.met && len(p.Links) == 0:
+		p.endIfUnlinked()
 		return
 	case len(p.Links) > 0 && c.greeting != nil:
 		p.Greeting, p.Route = c.greeting, chooseRoute(p.Links, c.tier)
-		b.config.Logger.Debug("volley: route chosen", "peer", p.Name, "transports", p.Transports(), "passed over", tried)
+		p.batcher, _ = p.Route[0].Link.(btl.Batcher)
+		b.Logger.Debug("volley: route chosen", "peer", p.Name, "transports", p.transports, "passed over", tried)
 	case c.gone:
 		p.Ended = fmt.Errorf("%w, or closed before first contact: %s", core.ErrProcFailed, tried)
-		b.config.Directory.NoteGone(p.Name)
+		b.Directory.NoteGone(p.Name)
 	default:
 		p.Unroutable = fmt.Errorf("%w: %s", core.ErrUnreachable, tried)
 	}
-	b.handler.Changed(p)
+	p.changed()
 }
 
 // chooseRoute returns the links of the tier, widest first. If only the peer could connect, any
@@ -117,30 +120,31 @@ func chooseRoute(links []*Link, tier []*transport) []*Link {
 func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, error) {
 	limits := raw.Limits()
 	switch {
-	case b.sealed:
+	case b.stopped != nil:
 		return nil, context.Cause(b.ctx)
-	case !b.config.Directory.Knows(name):
+	case !b.Directory.Knows(name):
 		return nil, fmt.Errorf("%v is not a member of this job", name)
 	case limits.MaxFrame < btl.MinFrame:
 		return nil, fmt.Errorf("the link takes frames of %d bytes; the least is %d", limits.MaxFrame, btl.MinFrame)
 	}
 	p := b.Peer(name)
-	if p.Ended != nil || p.Failure != nil && p.Met {
+	if p.Ended != nil || p.Failure != nil && p.met {
 		return nil, p.Err()
-	} else if p.Failure != nil { // see lastCall
-		b.workers.Go(func() { b.config.Engine.Do(p.Abort) })
+	} else if p.Failure != nil { // see connectGrace
+		b.workers.Go(func() { b.Engine.Do(p.abort) })
 	}
-	if !p.Met && p.connecting == nil && name != b.config.Directory.Self() {
-		b.workers.Go(func() { _, _ = b.config.Directory.Host(b.ctx, name) }) // for errors to name
+	if !p.met && p.connecting == nil && name != b.Directory.Self() {
+		b.workers.Go(func() { _, _ = b.Directory.Host(b.ctx, name) }) // so that errors can name the host
 	}
 	if !t.linked {
 		t.linked, b.linked = true, append(b.linked, t.Transport)
 	}
 	l := &Link{Link: raw, Limits: limits, Peer: p, transport: t, bml: b}
-	p.Links, p.Met, p.Unroutable = append(p.Links, l), true, nil
+	p.Links, p.met, p.Unroutable = append(p.Links, l), true, nil
 	if !slices.Contains(p.transports, t.info.Name) {
 		p.transports = append(p.transports, t.info.Name)
 	}
 	b.links++
-	return b.handler.Linked(l), nil
+	l.openSinks()
+	return l, nil
 }

@@ -56,7 +56,8 @@ func (e *slowEnd) Send(op mtl.Op, to mtl.Peer, bits uint64, buf []byte) (bool, e
 func (e *slowEnd) Recv(op mtl.Op, bits, ignore uint64, buf []byte) (bool, error) {
 	taken, err := e.end.Recv(op, bits, ignore, buf)
 	defer e.lock()()
-	if e.slow[op] = taken && ignore != 0 && bits&wire.TagMask == slowTag; e.slow[op] {
+	e.slow[op] = taken && ignore != 0 && bits&wire.TagMask == slowTag
+	if e.slow[op] {
 		e.lateness.posted++
 	}
 	return taken, err

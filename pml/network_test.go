@@ -99,7 +99,8 @@ func (e *end) Inject(to mtl.Peer, bits uint64, payload []byte) (bool, error) {
 
 func (e *end) Send(op mtl.Op, to mtl.Peer, bits uint64, buf []byte) (taken bool, _ error) {
 	defer e.lock()()
-	if taken = e.send(to, bits, buf, e.limits.Message); taken {
+	taken = e.send(to, bits, buf, e.limits.Message)
+	if taken {
 		e.done = append(e.done, mtl.Completion{Op: op})
 	}
 	return taken, nil
@@ -124,7 +125,8 @@ func (e *end) match() {
 			return false
 		}
 		r := e.posted[i]
-		if e.posted = slices.Delete(e.posted, i, i+1); r.bits != 0 && r.ignore != 0 {
+		e.posted = slices.Delete(e.posted, i, i+1)
+		if r.bits != 0 && r.ignore != 0 {
 			e.matched++
 		}
 		e.done = append(e.done, mtl.Completion{Op: r.op, Bits: m.bits, Len: copy(r.buf[:len(m.buf):len(r.buf)], m.buf)})

@@ -24,9 +24,7 @@ func (l *observedLayer) NewComm(context uint64, group core.Group, rank int) Comm
 	if !l.isUsers(context) {
 		return c
 	}
-	if matcher, ok := c.(interface{ OnUnexpected(func(core.Status)) }); ok {
-		matcher.OnUnexpected(l.observer.Unexpected)
-	}
+	c.OnUnexpected(l.observer.Unexpected)
 	return &observedComm{c, l.observer}
 }
 

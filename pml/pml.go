@@ -7,7 +7,6 @@ import (
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/request"
-	"github.com/volley/volley/internal/rider"
 )
 
 // A Layer is one process's message layer. It is safe for concurrent use.
@@ -48,8 +47,9 @@ type Layer interface {
 	// ended in order, so that they can be met afresh.
 	Forget(ctx context.Context, peers []core.Name) error
 
-	// A Carrier lends the links to one-sided access.
-	rider.Carrier
+	// Uses reports whether a send or a receive that has not completed has a buffer in memory. Unlike the other
+	// methods, it needs the engine's lock.
+	Uses(memory []byte) bool
 
 	// Transports names those that have linked this process with a peer.
 	Transports(peer core.Name) []string
@@ -94,4 +94,8 @@ type Comm interface {
 	// wait for one rank.
 	Awaited() []int
 	WithdrawFrom(rank int)
+
+	// OnUnexpected has report called, with the lock held, for each message that is kept for a later receive,
+	// starting with those that are there.
+	OnUnexpected(report func(core.Status))
 }

@@ -45,7 +45,8 @@ func candidates(params param.Values) (ranked []mtl.Component, asked bool, err er
 		if !filter.Allows(c.Name) {
 			continue
 		}
-		if priorities[c.Name] = c.Priority(params); asked || priorities[c.Name] > mtl.PriorityOB1 {
+		priorities[c.Name] = c.Priority(params)
+		if asked || priorities[c.Name] > mtl.PriorityOB1 {
 			ranked = append(ranked, c)
 		}
 	}
@@ -62,39 +63,39 @@ func Check(params param.Values) error {
 	return err
 }
 
-// Open starts the message layer of highest priority that is available, and opens no other. It takes over
-// config's engine. After an error both are stopped.
-func Open(ctx context.Context, config bml.Config, params param.Values) (Layer, error) {
-	layer, err := open(ctx, config, params)
+// Open starts the message layer of highest priority that is available, and opens no other. It opens the BML, and
+// takes over that and its engine. After an error all are stopped.
+func Open(ctx context.Context, b *bml.BML, params param.Values) (Layer, error) {
+	layer, err := open(ctx, b, params)
 	switch {
 	case err == nil:
 		return layer, nil
 	case layer != nil:
 		_ = layer.Abort() // err is the cause
 	default:
-		config.Engine.Stop()
+		b.Engine.Stop()
 	}
 	return nil, err
 }
 
-func open(ctx context.Context, config bml.Config, params param.Values) (Layer, error) {
+func open(ctx context.Context, b *bml.BML, params param.Values) (Layer, error) {
 	ranked, asked, refusals := candidates(params)
 	for _, c := range ranked {
 		endpoint, err := cm.OpenEndpoint(c, mtl.Config{
-			Self: config.Directory.Self(), Peers: config.Directory.Size(), Distributed: config.Directory.Distributed(),
-			Params: params, Logger: config.Logger, Asked: asked,
+			Self: b.Directory.Self(), Peers: b.Directory.Size(), Distributed: b.Directory.Distributed(),
+			Params: params, Logger: b.Logger, Asked: asked,
 		})
 		if err == nil {
-			layer, err := cm.Open(ctx, config, params, endpoint)
+			layer, err := cm.Open(ctx, b, params, endpoint)
 			return cmLayer{layer}, err
 		}
-		config.Logger.Debug("volley: matching transport unavailable", "mtl", c.Name, "reason", err)
+		b.Logger.Debug("volley: matching transport unavailable", "mtl", c.Name, "reason", err)
 		refusals = errors.Join(refusals, fmt.Errorf("mtl %s was asked for, but is unavailable: %w", c.Name, err))
 	}
 	if asked {
 		return nil, refusals
 	}
-	layer, err := ob1.Open(ctx, config, params)
+	layer, err := ob1.Open(ctx, b, params)
 	return ob1Layer{layer}, err
 }
 
@@ -109,6 +110,3 @@ type ob1Layer struct{ *ob1.Layer }
 func (l ob1Layer) NewComm(context uint64, group core.Group, rank int) Comm {
 	return l.Layer.NewComm(context, group, rank)
 }
-
-// Formed reads no record: ob1 compares choices at first contact.
-func (ob1Layer) Formed(context.Context) error { return nil }

@@ -20,7 +20,8 @@ func join(t *testing.T, settings ...string) ([]*volley.Process, []error) {
 	ctx, exchange, ranks := testenv.Watchdog(t), sandbox.NewExchange(len(settings), nil), make([]*volley.Process, len(settings))
 	return ranks, testenv.Together(len(ranks), func(rank int) (err error) {
 		opts := append(testenv.Params("btl=tcp "+settings[rank], volley.WithParam), volley.WithModex(exchange.Member(rank, "")))
-		if ranks[rank], err = volley.Init(ctx, opts...); err == nil {
+		ranks[rank], err = volley.Init(ctx, opts...)
+		if err == nil {
 			t.Cleanup(func() { _ = ranks[rank].Close() })
 		}
 		return err

@@ -42,7 +42,8 @@ func (r *Reader) Peek() (Kind, []byte, error) {
 		if end > r.mask+1 || length > MaxRecord(len(r.data)) || kind == pad && end != r.mask+1 {
 			return 0, nil, ErrCorrupt
 		}
-		if r.next = r.position + span(length); kind != pad {
+		r.next = r.position + span(length)
+		if kind != pad {
 			return kind, r.data[offset+wordSize:][:length:length], nil
 		}
 		r.position = r.next

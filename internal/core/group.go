@@ -63,7 +63,8 @@ func (g Group) Rank(n Name) (rank int, ok bool) {
 		return rank, ok
 	}
 	if g.size > 0 {
-		if rank = (n.Rank - g.first.Rank) / g.stride; rank >= 0 && rank < g.size && g.Name(rank) == n {
+		rank = (n.Rank - g.first.Rank) / g.stride
+		if rank >= 0 && rank < g.size && g.Name(rank) == n {
 			return rank, true
 		}
 	}

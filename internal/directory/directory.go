@@ -108,7 +108,8 @@ func (d *Directory) Form(ctx context.Context, params param.Values) error {
 	if err := d.modex.Fence(ctx); err != nil {
 		return fmt.Errorf("waiting for the other ranks: %w", err)
 	}
-	if d.secret, err = d.modex.Get(ctx, 0, secretKey); err != nil {
+	d.secret, err = d.modex.Get(ctx, 0, secretKey)
+	if err != nil {
 		return fmt.Errorf("reading the job's secret: %w", err)
 	}
 	if len(d.secret) != secretSize {

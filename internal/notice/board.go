@@ -85,7 +85,8 @@ func (b *Board) Expect(context uint64) (done func()) {
 	return func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if e.count--; e.count == 0 {
+		e.count--
+		if e.count == 0 {
 			b.release(context)
 			delete(b.expected, context)
 		}

@@ -32,7 +32,8 @@ func (n Notice) encode(context uint64) []byte {
 	b := make([]byte, headerSize, headerSize+len(n.Body))
 	binary.LittleEndian.PutUint64(b, context)
 	binary.LittleEndian.PutUint64(b[8:], n.Number)
-	if b[16] = n.Kind; n.WantsAnswer {
+	b[16] = n.Kind
+	if n.WantsAnswer {
 		b[17] = 1
 	}
 	return append(b, n.Body...)

@@ -89,8 +89,8 @@ func (e *Engine) Alone() bool {
 // Wanted reports whether another goroutine waits for the lock.
 func (e *Engine) Wanted() bool { return e.contenders.Load() != 0 }
 
-// Glance is for a caller that is Alone. It polls briefly, and reports whether that found work.
-func (e *Engine) Glance() bool {
+// PollBriefly is for a caller that is Alone. It polls briefly, and reports whether that found work.
+func (e *Engine) PollBriefly() bool {
 	e.polled = true
 	for range glancePolls {
 		if e.poll() > 0 {

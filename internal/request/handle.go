@@ -84,7 +84,8 @@ func (h Handle) Wait(ctx context.Context) (core.Status, error) {
 		if h.op.waiter != nil {
 			return core.Status{}, errTwoWaits
 		}
-		if h.op.wait(ctx); h.pending() {
+		h.op.wait(ctx)
+		if h.pending() {
 			return core.Status{}, h.errPending(ctx)
 		}
 	}
@@ -108,7 +109,8 @@ func (h Handle) Test() (status core.Status, done bool, err error) {
 		h.op.engine.Lock()
 		defer h.op.engine.Unlock()
 		if h.pending() {
-			if h.op.engine.Poll(); h.pending() {
+			h.op.engine.Poll()
+			if h.pending() {
 				return core.Status{}, false, nil
 			}
 		}

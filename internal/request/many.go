@@ -19,7 +19,8 @@ type handle interface {
 // WaitAll collects and zeroes elements until none is left or one has failed.
 func WaitAll[H handle](ctx context.Context, handles []H) error {
 	collected, err := collectInOrder(ctx, handles)
-	if handles = handles[collected:]; err != nil || len(handles) == 0 {
+	handles = handles[collected:]
+	if err != nil || len(handles) == 0 {
 		return err
 	}
 	engine, several := engineOf(handles)
@@ -66,7 +67,8 @@ func collectInOrder[H handle](ctx context.Context, handles []H) (collected int, 
 	for ; collected < len(handles) && err == nil; collected++ {
 		h := Handle(handles[collected])
 		if h.fixed() {
-			if handles[collected] = (H{}); h.op != nil {
+			handles[collected] = (H{})
+			if h.op != nil {
 				err = h.op.err
 			}
 			continue
@@ -97,7 +99,7 @@ const idleGlance = 256
 // glance polls while there are times left, and reports whether op has finished.
 func (op *Op) glance(ctx context.Context, times *int) bool {
 	for e := op.engine; !op.done && *times > 0 && e.Alone() && !e.Wanted() && ctx.Err() == nil; *times-- {
-		if !e.Glance() {
+		if !e.PollBriefly() {
 			*times -= idleGlance
 		}
 	}

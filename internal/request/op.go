@@ -71,11 +71,13 @@ func (op *Op) Finish(err error) {
 	}
 }
 
-// FinishUnwatched is the quick form of Finish(nil). It does nothing if anybody has to be told.
-func (op *Op) FinishUnwatched() bool {
-	op.done = op.trail == nil && op.waiter == nil && op.signal == nil && op.after == nil && !op.abandoned
-	return op.done
+// Unwatched reports whether nobody has to be told when the operation finishes.
+func (op *Op) Unwatched() bool {
+	return op.trail == nil && op.waiter == nil && op.signal == nil && op.after == nil && !op.abandoned
 }
+
+// FinishUnwatched is the quick form of Finish(nil), for an operation that is Unwatched.
+func (op *Op) FinishUnwatched(status core.Status) { op.Status, op.done = status, true }
 
 // Abandon says that nobody wants the result of a pending operation, so that Finish recycles it.
 func (op *Op) Abandon() { op.abandoned = true }
@@ -105,7 +107,8 @@ func (op *Op) recycle() {
 // Block returns once the operation has finished. If ctx ends first it is withdrawn, and if that
 // works its error is ctx's.
 func (op *Op) Block(ctx context.Context) {
-	if op.wait(ctx); op.done {
+	op.wait(ctx)
+	if op.done {
 		return
 	}
 	op.owner.Withdraw()

@@ -45,20 +45,17 @@ type piece struct {
 	answer wire.Header // to that Put
 }
 
-func (s *Service) channel(link *bml.Link) *channel {
-	c := s.channels[link]
-	if c == nil {
-		c = &channel{service: s, link: link, passes: map[uint64]*pass{}}
-		c.streamer, _ = link.Link.(btl.Streamer)
-		c.accessor, _ = link.Link.(btl.Accessor)
-		s.channels[link] = c
-	}
+func (s *Service) newChannel(link *bml.Link) *channel {
+	c := &channel{service: s, link: link, passes: map[uint64]*pass{}}
+	c.streamer, _ = link.Link.(btl.Streamer)
+	c.accessor, _ = link.Link.(btl.Accessor)
+	s.channels[link] = c
 	return c
 }
 
 func (c *channel) schedule() {
 	if c.service.channels[c.link] == c {
-		c.service.Carrier.Schedule(c.link.Peer)
+		c.link.Peer.Schedule(bml.Windows)
 	}
 }
 
@@ -102,13 +99,15 @@ func (c *channel) send(h *wire.Header, payload []byte) bool {
 func (c *channel) sendPiece(h *wire.Header, data []byte, done btl.Completion) (size int, borrowed bool) {
 	room := c.link.Limits.MaxFrame - wire.Size
 	if c.streamer == nil || len(data) <= min(room, c.link.Limits.Eager) {
-		if size = min(len(data), room); !c.send(h, data[:size]) {
+		size = min(len(data), room)
+		if !c.send(h, data[:size]) {
 			return 0, false
 		}
 		return size, false
 	}
 	race.Send(c.link.Peer.Name)
-	if size = min(len(data), btl.MaxStream); !c.streamer.Stream(h.Append(c.service.header[:0]), data[:size], done) {
+	size = min(len(data), btl.MaxStream)
+	if !c.streamer.Stream(h.Append(c.service.header[:0]), data[:size], done) {
 		return 0, false
 	}
 	return size, true
@@ -155,7 +154,8 @@ func (c *channel) filled(p piece) {
 		p.op.finishIfSettled()
 		return
 	}
-	if c.tell(p.answer); p.window != nil {
+	c.tell(p.answer)
+	if p.window != nil {
 		p.window.giveBack()
 	}
 }
@@ -166,7 +166,8 @@ func (c *channel) Place(header []byte, size int) (dst []byte, err error) {
 	if err != nil || len(rest) > 0 || size > btl.MaxStream {
 		return nil, errors.Join(errStray, err)
 	}
-	if dst, c.arriving, err = c.place(&h, size); dst == nil && err == nil {
+	dst, c.arriving, err = c.place(&h, size)
+	if dst == nil && err == nil {
 		dst = make([]byte, size) // to be dropped
 	}
 	return dst, err

@@ -41,7 +41,8 @@ func (w *Window) setFile(rank int, file []byte) {
 	w.mapping.Lock()
 	defer w.mapping.Unlock()
 	t := &w.targets[rank]
-	if t.file = file; file != nil && t.done == nil {
+	t.file = file
+	if file != nil && t.done == nil {
 		t.done = request.NewSent(rank)
 	}
 }
@@ -136,7 +137,8 @@ func apply(memory []byte, verb btl.Verb, operand, value uint64) (old uint64) {
 		return word.Add(operand) - operand
 	}
 	for {
-		if old = word.Load(); old != operand || word.CompareAndSwap(operand, value) {
+		old = word.Load()
+		if old != operand || word.CompareAndSwap(operand, value) {
 			return old
 		}
 	}

@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -67,8 +68,9 @@ func (w *Window) start(rank int, t btl.Transfer) *op {
 		op.Status = core.Status{Source: core.ProcNull, Tag: core.AnyTag}
 		op.finish(nil)
 	default:
-		if op.route(); op.pass != nil {
-			s.Carrier.Flush(op.peer)
+		op.route()
+		if op.pass != nil {
+			op.peer.Flush()
 		}
 	}
 	return op
@@ -103,14 +105,15 @@ func (op *op) check() error {
 // route queues the op on a channel, or for a route.
 func (op *op) route() {
 	s := op.window.service
-	var err error
-	switch op.peer, err = s.Carrier.Reach(op.window.group.Name(op.rank)); {
+	op.peer = s.BML.Peer(op.window.group.Name(op.rank))
+	op.peer.Connect()
+	switch err := cmp.Or(s.stopped, op.peer.Err()); {
 	case err != nil || len(op.Buf) == 0:
 		op.finish(err)
 	case len(op.peer.Route) == 0:
 		s.unrouted[op.peer] = append(s.unrouted[op.peer], op)
 	default:
-		c := s.channel(op.peer.Route[0])
+		c := s.channels[op.peer.Route[0]]
 		op.pass, op.id = c.pass(op.window, op.rank), c.ops.Add(op)
 		op.pass.ops++
 		c.enqueue(op)
@@ -131,7 +134,8 @@ func (op *op) finish(err error) {
 		p.ops--
 		p.review()
 	}
-	if w.pending--; w.pending == 0 && w.drained != nil {
+	w.pending--
+	if w.pending == 0 && w.drained != nil {
 		w.service.Engine.Interrupt(w.drained)
 	}
 	if err != nil {
@@ -150,7 +154,8 @@ func (op *op) Complete(err error) {
 	if err != nil {
 		return
 	}
-	if op.streams--; op.withAdapter {
+	op.streams--
+	if op.withAdapter {
 		op.settled = len(op.Buf)
 	}
 	op.finishIfSettled()
@@ -180,8 +185,9 @@ func (w *Window) describe(verb btl.Verb, rank int, err error) error {
 	e := &core.OpError{Op: verbNames[verb], Rank: rank, Tag: core.AnyTag, Err: err}
 	if uint(rank) < uint(w.group.Size()) {
 		name := w.group.Name(rank)
-		if e.Host = w.service.HostOf(name); errors.Is(err, core.ErrProcFailed) {
-			w.service.Carrier.Report(name)
+		e.Host = w.service.BML.Directory.KnownHost(name)
+		if errors.Is(err, core.ErrProcFailed) {
+			w.service.BML.Peer(name).Blame() // an access fails with its own link, while the peer may have others
 		}
 	}
 	return e
@@ -190,7 +196,8 @@ func (w *Window) describe(verb btl.Verb, rank int, err error) error {
 // Recycle implements request.Owner.
 func (op *op) Recycle() {
 	s := op.window.service
-	if op.access = (access{}); len(s.spare) < mostSpareOps {
+	op.access = (access{})
+	if len(s.spare) < mostSpareOps {
 		s.spare = append(s.spare, op)
 	}
 }

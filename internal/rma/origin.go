@@ -24,7 +24,8 @@ func (c *channel) sendOp() (bytes int) {
 			c.queue.Pop()
 			continue
 		}
-		if bytes = op.send(); op.sent == len(op.Buf) {
+		bytes = op.send()
+		if op.sent == len(op.Buf) {
 			c.queue.Pop()
 		}
 		break
@@ -37,7 +38,8 @@ func (op *op) send() (bytes int) {
 	h := wire.Header{Kind: kindOf[op.Verb], Window: op.window.id, Op: op.id, Offset: uint64(op.Offset + op.sent), A: op.Operand, B: op.Value}
 	switch {
 	case op.sent == 0 && p.key != nil && (p.leased || !op.Verb.Atomic()):
-		if op.Key = p.key; !c.accessor.Transfer(op.Transfer, op) {
+		op.Key = p.key
+		if !c.accessor.Transfer(op.Transfer, op) {
 			return 0
 		}
 		op.withAdapter = true
@@ -45,7 +47,8 @@ func (op *op) send() (bytes int) {
 		p.launched(op.Verb)
 	case op.Verb == btl.Put:
 		size, borrowed := c.sendPiece(&h, op.Buf[op.sent:], op)
-		if op.sent += size; borrowed {
+		op.sent += size
+		if borrowed {
 			op.streams++
 		}
 		return size

@@ -79,7 +79,8 @@ func (c *channel) recalled(h *wire.Header) {
 	if p == nil { // it has gone with its window, and has nothing to wait for
 		p = &pass{channel: c, window: &Window{id: h.Window}}
 	}
-	if p.leased = false; h.Kind == wire.Evict {
+	p.leased = false
+	if h.Kind == wire.Evict {
 		p.key, p.evicted = nil, true
 	} else {
 		p.recalled = true
@@ -88,13 +89,15 @@ func (c *channel) recalled(h *wire.Header) {
 }
 
 func (p *pass) launched(verb btl.Verb) {
-	if p.transfers++; verb.Atomic() {
+	p.transfers++
+	if verb.Atomic() {
 		p.atomics++
 	}
 }
 
 func (p *pass) landed(verb btl.Verb) {
-	if p.transfers--; verb.Atomic() {
+	p.transfers--
+	if verb.Atomic() {
 		p.atomics--
 	}
 }

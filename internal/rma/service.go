@@ -5,18 +5,15 @@
 // accesses to an RDMA adapter. atomics.go says how processors and adapters are kept apart.
 //
 // The engine's lock guards everything, but for the mappings in mapped.go. Exported methods take it,
-// except those of rider.Rider.
+// except those of bml.Client.
 package rma
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
-	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/progress"
-	"github.com/volley/volley/internal/rider"
 	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/rma/wire"
 	"github.com/volley/volley/internal/sys"
@@ -24,15 +21,16 @@ import (
 
 // Config is what a Service needs.
 type Config struct {
-	Engine  *progress.Engine
-	Carrier rider.Carrier
-	Heap    *heap.Heap
-	HostOf  func(core.Name) string
+	BML  *bml.BML
+	Heap *heap.Heap
+	// MessagesUse reports, with the lock held, whether a pending send or receive has a buffer in memory.
+	MessagesUse func(memory []byte) bool
 }
 
 // A Service holds one process's windows.
 type Service struct {
 	Config
+	Engine   *progress.Engine
 	windows  map[uint64]*Window // until their memory is released
 	channels map[*bml.Link]*channel
 	unrouted map[*bml.Peer][]*op // accesses that wait for a route
@@ -42,51 +40,54 @@ type Service struct {
 	header [wire.Size]byte // scratch, so that headers do not escape to the heap
 }
 
-// New returns a service that rides on the carrier.
+// New registers a service with the BML, which has yet to be opened.
 func New(config Config) *Service {
-	s := &Service{Config: config, windows: map[uint64]*Window{}, channels: map[*bml.Link]*channel{}, unrouted: map[*bml.Peer][]*op{}}
-	config.Carrier.Carry(s)
+	s := &Service{
+		Config: config, Engine: config.BML.Engine,
+		windows: map[uint64]*Window{}, channels: map[*bml.Link]*channel{}, unrouted: map[*bml.Peer][]*op{},
+	}
+	config.BML.Register(bml.Windows, s)
 	return s
 }
 
-// Sink implements rider.Rider.
-func (s *Service) Sink(link *bml.Link) btl.Sink { return s.channel(link) }
+// NewSession implements bml.Client.
+func (s *Service) NewSession(p *bml.Peer) bml.Session { return session{s, p} }
 
-// Unlinked implements rider.Rider.
-func (s *Service) Unlinked(link *bml.Link) {
-	if c := s.channels[link]; c != nil {
-		c.Ended(cmp.Or(s.stopped, link.Peer.Err(), core.ErrPeerClosed))
-	}
+type session struct {
+	service *Service
+	peer    *bml.Peer
 }
 
-// Changed implements rider.Rider.
-func (s *Service) Changed(p *bml.Peer) {
-	if p.Err() != nil { // its links may take a while to end
-		for _, link := range p.Links {
-			if c := s.channels[link]; c != nil {
-				c.unmapAll()
-			}
+func (s session) Linked(link *bml.Link) btl.Sink { return s.service.newChannel(link) }
+
+func (s session) Changed() {
+	if s.peer.Err() != nil { // its links may take a while to end
+		for _, link := range s.peer.Links {
+			s.service.channels[link].unmapAll()
 		}
 	}
-	waiting := s.unrouted[p]
-	delete(s.unrouted, p)
+	waiting := s.service.unrouted[s.peer]
+	delete(s.service.unrouted, s.peer)
 	for _, op := range waiting {
 		op.route()
 	}
 }
 
-// Advance implements rider.Rider.
-func (s *Service) Advance(p *bml.Peer) (work int, more bool) {
-	for _, link := range p.Links {
-		if c := s.channels[link]; c != nil {
-			work += c.advance()
-			more = more || c.hasWork()
-		}
+func (s session) Advance() (work int, more bool) {
+	for _, link := range s.peer.Links {
+		c := s.service.channels[link]
+		work += c.advance()
+		more = more || c.hasWork()
 	}
 	return work, more
 }
 
-// Stop implements rider.Rider.
+// Owes is false because an access completes only when its target has answered.
+func (session) Owes() bool { return false }
+
+func (session) Forget() {}
+
+// Stop implements bml.Client.
 func (s *Service) Stop(err error) {
 	s.stopped = err
 	for _, w := range s.windows {
@@ -110,5 +111,5 @@ func (s *Service) pending() (ops []*op) {
 func (s *Service) Uses(memory []byte) bool {
 	s.Engine.Lock()
 	defer s.Engine.Unlock()
-	return s.Carrier.Uses(memory) || slices.ContainsFunc(s.pending(), func(op *op) bool { return sys.Overlap(op.Buf, memory) })
+	return s.MessagesUse(memory) || slices.ContainsFunc(s.pending(), func(op *op) bool { return sys.Overlap(op.Buf, memory) })
 }

@@ -102,7 +102,8 @@ func (c *channel) sendRead() int {
 	if borrowed {
 		r.window.lent++
 	}
-	if r.sent += size; r.sent == len(r.data) {
+	r.sent += size
+	if r.sent == len(r.data) {
 		c.reads.Pop().window.giveBack()
 	}
 	return size

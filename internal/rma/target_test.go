@@ -12,7 +12,6 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/progress"
-	"github.com/volley/volley/internal/rider"
 	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/rma/wire"
 )
@@ -21,17 +20,11 @@ import (
 
 const windowID, windowSize = 7, 64
 
-// world is the target's carrier, and a transport that registers everything.
-type world struct {
-	rider.Carrier
-	btl.Transport
-}
+// registrar is a transport that registers everything.
+type registrar struct{ btl.Transport }
 
-func (world) Carry(rider.Rider)                      {}
-func (world) Schedule(*bml.Peer)                     {}
-func (world) Uses([]byte) bool                       { return false }
-func (world) Register([]byte, btl.Use) (bool, error) { return true, nil }
-func (world) Deregister([]byte)                      {}
+func (registrar) Register([]byte, btl.Use) (bool, error) { return true, nil }
+func (registrar) Deregister([]byte)                      {}
 
 func newTarget(t testing.TB) *Window {
 	params, _, err := param.Resolve()
@@ -39,7 +32,10 @@ func newTarget(t testing.TB) *Window {
 	engine, err := progress.New(params)
 	require.NoError(t, err)
 	t.Cleanup(engine.Stop)
-	s := New(Config{Engine: engine, Carrier: world{}, Heap: heap.New([]btl.Transport{world{}}, engine.Do)})
+	s := New(Config{
+		BML: bml.New(bml.Config{Engine: engine}), Heap: heap.New([]btl.Transport{registrar{}}, engine.Do),
+		MessagesUse: func([]byte) bool { return false },
+	})
 	w, err := s.Open(windowID, core.Range(core.Name{}, 4), windowSize)
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -69,7 +65,7 @@ func (o *origin) Send(header, _ []byte) bool {
 
 func (w *Window) origin(rank int, adapter string) *origin {
 	o := &origin{adapter: adapter}
-	o.channel = w.service.channel(&bml.Link{Link: o, Limits: btl.Limits{MaxFrame: btl.MinFrame}, Peer: &bml.Peer{Name: core.Name{Rank: rank}}})
+	o.channel = w.service.newChannel(&bml.Link{Link: o, Limits: btl.Limits{MaxFrame: btl.MinFrame}, Peer: w.service.BML.Peer(core.Name{Rank: rank})})
 	return o
 }
 

@@ -110,7 +110,8 @@ func (w *Window) Drain(ctx context.Context) {
 	engine := w.service.Engine
 	engine.Lock()
 	defer engine.Unlock()
-	if w.refuse(ErrFreed); w.pending > 0 {
+	w.refuse(ErrFreed)
+	if w.pending > 0 {
 		w.drained = engine.NewWaiter()
 		w.drained.Expect()
 		engine.Wait(ctx, w.drained)

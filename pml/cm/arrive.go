@@ -3,18 +3,18 @@ package cm
 import (
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/pml/base/match"
+	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/cm/wire"
 )
 
 // arrive takes a short message, and the receive with which the transport has matched it, if any. Nothing
 // in it is trusted.
-func (l *Layer) arrive(bits uint64, data []byte, op *recvOp) {
+func (l *Layer) arrive(bits uint64, data []byte, op *base.Recv) {
 	sender, channel := l.layout.Split(bits)
 	p := l.numbered[sender]
-	if p == nil { // it has been buried
+	if p == nil { // it has been dropped
 		return
 	}
 	p.seen++
@@ -28,76 +28,57 @@ func (l *Layer) arrive(bits uint64, data []byte, op *recvOp) {
 	case h.Kind.StartsMessage() == (channel == 0) || channel >= len(p.incoming):
 		err = errChannel
 	case channel == 0:
-		err = p.hear(h)
+		err = p.control(h)
 	default:
 		err = p.begin(channel, int(bits&wire.TagMask), h, data, op)
 	}
 	if err != nil {
-		p.condemn(0, fmt.Errorf("it broke the protocol with %w", err))
+		p.failAfter(0, fmt.Errorf("it broke the protocol with %w", err))
 	}
 }
 
-func (p *peer) begin(channel, tag int, h wire.Header, payload []byte, op *recvOp) error {
-	l := p.layer
-	if h.Kind != wire.Plain && (h.Send == 0 || p.unmatched[h.Send] != nil) {
-		return errors.New("the id of a send that is not free")
+func (p *peer) begin(channel, tag int, h wire.Header, payload []byte, op *base.Recv) error {
+	e := base.Envelope{From: &p.Peer, Context: p.incoming[channel].context, Tag: tag, Length: h.Length, Send: h.Send}
+	switch {
+	case h.Kind != wire.Plain && h.Send == 0:
+		return errors.New("a message without the id that its answer needs")
+	case h.Kind == wire.Announce:
+		e.Payload = base.AtSender
+	case h.Kind == wire.Copy: // its sender does not wait for a match
+		e.Payload, e.Send = base.OnItsWay, 0
 	}
-	if h.Kind != wire.Announce {
-		if p.held += cost(h.Length); p.held > l.host.Budget() {
-			return errors.New("more unasked data than the budget allows")
-		}
+	if err := p.Admit(&e); err != nil {
+		return err
 	}
-	var r *route
-	key := match.Key{Tag: int32(tag)}
 	if op != nil {
-		op.leave()
-		key.Source = int32(op.source)
-	} else if r = p.resolve(channel); r != nil {
-		key.Source = int32(r.rank)
-		if n := r.comm.unposted.Take(key); n != nil {
-			op = n.Value
-			op.left()
-		}
+		op.Dequeue()
+		e.Comm, e.Source = op.Comm, op.Source
+	} else if r := p.resolve(channel); r != nil {
+		e.Comm, e.Source = &r.comm.Comm, r.rank
+		op = e.Match()
 	}
-	if op != nil && h.Kind == wire.Plain && op.purpose == receiving {
-		copy(op.buf, payload)
-		op.Status = core.Status{Source: int(key.Source), Tag: tag, Len: h.Length}
-		op.filled()
-		p.refund(h.Length)
+	if op != nil && h.Kind == wire.Plain && op.Purpose == base.Receiving {
+		op.Fill(e.Source, tag, payload)
+		p.Refund(h.Length)
 		return nil
 	}
 
-	m := p.newMessage(h, payload)
-	m.node.Key, m.channel, m.route = key, channel, r
-	switch early := l.early[p.incoming[channel].context]; {
-	case op != nil:
-		m.refund()
-		op.match(m)
-	case l.closed == nil && r != nil && r.comm.err == nil:
-		m.keep(&r.comm.unexpected)
-		for n := r.comm.probes.Take(key); n != nil; n = r.comm.probes.Take(key) {
-			n.Value.left()
-			n.Value.match(m)
-		}
-	case l.closed == nil && r == nil && early != nil:
-		m.keep(&early.messages)
-	default:
-		m.refund()
-		m.refuse()
+	stored := len(payload)
+	if h.Kind == wire.Copy {
+		stored = h.Length
 	}
+	m := p.layer.GetMessage(stored).Protocol.(*message)
+	copy(m.Data, payload)
+	m.Envelope, m.from, m.channel, m.send = e, p, channel, h.Send
+	if h.Kind == wire.Copy {
+		m.startFetch(m.Data)
+	}
+	m.Arrive(op)
 	return nil
 }
 
-// refund gives credit back in batches.
-func (p *peer) refund(length int) {
-	if p.owed += cost(length); p.owed >= p.layer.host.Budget()/4 {
-		p.tell(wire.Header{Kind: wire.Credit, Length: p.owed})
-		p.held, p.owed = p.held-p.owed, 0
-	}
-}
-
-// hear acts on a word from channel 0.
-func (p *peer) hear(h wire.Header) error {
+// control acts on a header from channel 0.
+func (p *peer) control(h wire.Header) error {
 	switch h.Kind {
 	case wire.Greet:
 		p.greeted = true
@@ -106,17 +87,14 @@ func (p *peer) hear(h wire.Header) error {
 		return p.learn(h.Length, h.Value)
 	case wire.Release:
 		return p.unbind(h.Length)
+	case wire.Accept, wire.AcceptPart:
+		return p.accept(h)
 	case wire.Sent:
-		p.vouched(h.Value)
+		p.confirmPiece(h.Value)
 	case wire.Withdraw:
-		if m := p.unmatched[h.Send]; m != nil { // else it has matched, and its answer will come
-			m.dequeue()
-			m.dismiss(wire.Withdrawn)
-		}
+		p.WithdrawMessage(h.Send)
 	case wire.Credit:
-		if p.credit += h.Length; !p.ready || p.credit > p.hello.Budget {
-			return errors.New("more credit than was spent")
-		}
+		return p.Deposit(h.Length)
 	case wire.Marker:
 		p.markersIn++
 		return p.releaseNotices(p.markersIn)
@@ -126,7 +104,7 @@ func (p *peer) hear(h wire.Header) error {
 	case wire.Flushed:
 		p.endFlush()
 	default:
-		return p.answered(h)
+		return p.Answered(base.Word(slices.Index(kindOf[:], h.Kind)), h.Send)
 	}
 	return nil
 }

@@ -27,26 +27,24 @@ type binding struct {
 }
 
 func (c *Comm) route(rank int) *route {
-	if r := c.latest; r != nil && r.rank == rank {
-		return r
-	}
-	r := c.routes[rank]
+	r := c.routes.Get(rank)
 	if r == nil {
-		r = &route{comm: c, peer: c.layer.peer(c.group.Name(rank)), rank: rank}
-		c.routes[rank] = r
+		r = &route{comm: c, peer: c.Peer(rank).Protocol.(*peer), rank: rank}
+		c.routes.Set(rank, r)
 	}
-	c.latest = r
 	return r
 }
 
 // bits are those of a plain message on a bound route.
 func (r *route) bits(tag int) uint64 {
-	return r.peer.base | r.peer.layer.layout.Short(0, r.out) | uint64(tag)
+	return r.peer.prefix | r.peer.layer.layout.Short(0, r.out) | uint64(tag)
 }
 
-func (r *route) bound() bool { return r.out != 0 || r.bind() }
-
+// bind gives the route a channel, unless it has one. It returns false if it cannot now.
 func (r *route) bind() bool {
+	if r.out != 0 {
+		return true
+	}
 	p := r.peer
 	if len(p.freeChannels) == 0 {
 		if r.exhausted() != nil {
@@ -55,7 +53,7 @@ func (r *route) bind() bool {
 		p.freeChannels, p.outgoing = append(p.freeChannels, len(p.outgoing)), append(p.outgoing, nil)
 	}
 	channel := p.freeChannels[len(p.freeChannels)-1]
-	if !p.transmitHeaded(p.base, wire.Header{Kind: wire.Bind, Length: channel, Value: r.comm.context}, nil) {
+	if !p.transmitHeaded(p.prefix, wire.Header{Kind: wire.Bind, Length: channel, Value: r.comm.Context}, nil) {
 		return false
 	}
 	r.out, p.outgoing[channel] = pop(&p.freeChannels), r
@@ -101,15 +99,15 @@ func (p *peer) resolve(channel int) *route {
 	if b.route != nil {
 		return b.route
 	}
-	c := p.layer.comms[b.context]
+	c := p.layer.Comms[b.context]
 	if c == nil {
 		return nil
 	}
-	rank, member := c.group.Rank(p.Name)
+	rank, member := c.Group.Rank(p.Name)
 	if !member {
 		return nil
 	}
-	r := c.route(rank)
+	r := c.Protocol.(*Comm).route(rank)
 	if !b.released {
 		b.route, r.in = r, channel
 	}

@@ -3,13 +3,11 @@ package cm
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"slices"
-	"strings"
-	"time"
 
+	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/cm/wire"
 )
 
@@ -31,7 +29,7 @@ const (
 )
 
 func (p *peer) startFlush() {
-	if p.flush == noFlush && !p.self && !p.buried && (p.unflushed || p.copies > 0) {
+	if p.flush == noFlush && !p.self && !p.dropped && (p.unflushed || p.copies > 0) {
 		p.flush = flushDue
 		p.flushIfDue()
 	}
@@ -45,144 +43,113 @@ func (p *peer) flushIfDue() {
 }
 
 func (p *peer) answerFlush() {
-	if p.flushAsked && !slices.ContainsFunc(p.moving, func(m *message) bool { return m.sound && m.loan != nil }) {
+	if p.flushAsked && !slices.ContainsFunc(p.moving, func(m *message) bool { return m.confirmed && m.operation != nil }) {
 		p.flushAsked = false
 		p.tell(wire.Header{Kind: wire.Flushed})
 	}
 }
 
 func (p *peer) endFlush() {
-	l := p.layer
-	if p.flush = noFlush; p.parting {
+	p.flush = noFlush
+	if p.parting {
 		p.parting = false
-		l.host.Part(p.Name)
+		p.Part()
 	}
-	if l.flushed != nil {
-		l.engine.Interrupt(l.flushed)
+	if p.layer.closing {
+		p.layer.InterruptAwait()
 	}
 }
 
-// Part starts to end the links to peers that the directory no longer knows.
+// Part implements pml.Layer.
 func (l *Layer) Part(names []core.Name) {
-	l.engine.Do(func() {
+	l.Engine.Do(func() {
 		for _, name := range names {
-			if p := l.peers[name]; p == nil {
-				l.host.Part(name)
-			} else if p.parting = true; p.flush == noFlush {
-				if p.startFlush(); p.flush == noFlush {
-					p.endFlush()
-				}
+			p := l.known(name)
+			if p == nil {
+				continue
+			}
+			p.parting = true
+			p.startFlush()
+			if p.flush == noFlush {
+				p.endFlush()
 			}
 		}
 	})
 }
 
-// Forget waits for those of the peers that are parting, and drops them and any that has ended.
+// Forget implements pml.Layer.
 func (l *Layer) Forget(ctx context.Context, names []core.Name) error {
-	l.engine.Lock()
-	err := l.host.Until(ctx, func() bool {
-		return !slices.ContainsFunc(names, func(name core.Name) bool { return l.peers[name] != nil && l.peers[name].parting })
+	l.Engine.Lock()
+	err := l.Until(ctx, func() bool {
+		return !slices.ContainsFunc(names, func(name core.Name) bool { return l.known(name) != nil && l.known(name).parting })
 	})
-	l.engine.Unlock()
+	l.Engine.Unlock()
 	if err != nil {
 		return err
 	}
-	return l.Layer.Forget(ctx, names)
+	return l.BML.Forget(ctx, names)
 }
 
-func (e *events) Forgot(name core.Name) {
-	if p := e.peers[name]; p != nil {
-		if (*Layer)(e).review(); !p.buried {
-			p.err = core.ErrPeerClosed
-			p.bury()
-		}
-		delete(e.peers, name)
+// Forget implements bml.Session.
+func (p *peer) Forget() {
+	p.layer.review()
+	if !p.dropped {
+		p.Unusable = core.ErrPeerClosed
+		p.drop()
 	}
+	p.Peer.Forget()
 }
 
-// Close fails what is pending, waits until live peers hold every send that has completed, and
-// releases the transports. It is called once, and so is Abort, but not both.
+// Close implements pml.Layer.
 func (l *Layer) Close() error {
-	l.engine.Lock()
-	l.failPending(core.ErrClosed)
-	for _, p := range l.peers {
-		p.startFlush()
-	}
-	err := l.awaitFlushes()
-	l.engine.Unlock()
-	if err != nil { // a goodbye would say that nothing is missing
+	if err := l.flushAll(); err != nil { // a goodbye would say that nothing is missing
 		return errors.Join(err, l.Abort())
 	}
-	return errors.Join(l.halt(core.ErrClosed), l.Layer.Close())
+	return errors.Join(l.halt(core.ErrClosed), l.BML.Close())
 }
 
-// Abort ends the layer as a crash would.
-func (l *Layer) Abort() error { return errors.Join(l.halt(core.ErrClosed), l.Layer.Abort()) }
+// Abort implements pml.Layer.
+func (l *Layer) Abort() error { return errors.Join(l.halt(core.ErrClosed), l.BML.Abort()) }
 
-func (l *Layer) awaitFlushes() error {
-	for since, work := time.Now(), l.traffic(); ; {
-		var late []string
-		for name, p := range l.peers {
+// flushAll stops the layer, and waits until live peers hold every send that has completed. It takes the lock.
+func (l *Layer) flushAll() error {
+	l.Engine.Lock()
+	defer l.Engine.Unlock()
+	l.Stop(core.ErrClosed)
+	for p := range l.peers {
+		p.startFlush()
+	}
+	survey := func() (late int, sent uint64) {
+		for p := range l.peers {
 			if p.flush != noFlush {
-				late = append(late, fmt.Sprintf("rank %d on %s", name.Rank, l.directory.KnownHost(name)))
+				late, sent = late+1, sent+uint64(p.sent)
 			}
 		}
-		switch {
-		case late == nil:
-			return nil
-		case l.traffic() != work:
-			since, work = time.Now(), l.traffic()
-		case time.Since(since) >= l.timeout:
-			slices.Sort(late)
-			return fmt.Errorf("%w: no progress for %v (failure_timeout) with %s", os.ErrDeadlineExceeded, l.timeout, strings.Join(late, ", "))
-		}
-		ctx, cancel := context.WithTimeout(context.Background(), l.timeout/4)
-		l.flushed = l.engine.NewWaiter()
-		l.flushed.Expect()
-		l.engine.Wait(ctx, l.flushed)
-		l.flushed = nil
-		cancel()
+		return late, sent
 	}
+	l.closing = true
+	flushed := l.Await(l.Timeout, func() bool { late, _ := survey(); return late == 0 }, func() uint64 { _, sent := survey(); return sent })
+	l.closing = false
+	if !flushed {
+		return l.StallError(func(p *bml.Peer) bool { return l.known(p.Name).flush != noFlush })
+	}
+	return nil
 }
 
-// traffic changes while a flush makes progress.
-func (l *Layer) traffic() (count int) {
-	for _, p := range l.peers {
-		if p.flush != noFlush {
-			count += p.sent
-		}
-	}
-	return count
-}
-
-// failPending fails every operation whose buffer the transport does not have. The others fail when it
-// gives that back. TrySend's copies go on, in both directions.
-func (l *Layer) failPending(err error) {
-	if l.closed != nil {
-		return
-	}
-	l.closed = err
-	for _, c := range l.comms {
-		c.failReceives(err)
-	}
-	for _, p := range l.peers {
-		p.eager = -1
-		p.failUnstarted()
-		for op := range p.sends.All() {
-			if !op.copied && op.loan == nil {
-				op.end(err)
-			}
-		}
+// Stop implements bml.Client. The copies that TrySend has made go on, in both directions.
+func (l *Layer) Stop(err error) {
+	l.Layer.Stop(err)
+	for p := range l.peers {
 		for range p.wanted.Len() {
-			if m := p.wanted.Pop(); m.kind == wire.Copy {
+			if m := p.wanted.Pop(); m.Payload == base.OnItsWay {
 				p.wanted.Push(m)
 			} else {
-				m.endFetch(err)
+				m.endFetch(l.Closed)
 			}
 		}
 		for _, m := range slices.Clone(p.moving) {
-			if m.kind != wire.Copy {
-				m.abandonFetch(err)
+			if m.Payload != base.OnItsWay && m.lost == nil {
+				m.abandonFetch(l.Closed)
 			}
 		}
 	}
@@ -195,12 +162,12 @@ func (l *Layer) halt(cause error) (err error) {
 	if l.transport == nil {
 		return nil
 	}
-	l.engine.Start((*events)(l), l.host.Descriptors())
-	l.engine.Do(func() {
-		l.failPending(cause)
+	l.Engine.Start(l, l.Descriptors())
+	l.Engine.Do(func() {
+		l.Stop(cause)
 		err = l.close()
-		for _, p := range l.peers {
-			p.bury()
+		for p := range l.peers {
+			p.drop()
 		}
 		for _, n := range l.table {
 			n.pinner.Unpin()

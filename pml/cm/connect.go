@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
+	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/request"
 	"github.com/volley/volley/pml/cm/wire"
 )
 
@@ -20,13 +19,13 @@ type contact struct {
 	greeted   bool
 	ready     bool
 	broken    bool   // nothing more goes to the transport for it
-	base      uint64 // the bits of channel 0 towards it
+	prefix    uint64 // the bits of channel 0 towards it
 }
 
-// reach starts to make contact, unless that is done, under way or hopeless. It never waits.
-func (p *peer) reach() {
+// Reach implements base.PeerProtocol.
+func (p *peer) Reach() {
 	l := p.layer
-	if p.number != 0 || p.sendErr() != nil {
+	if p.number != 0 || p.SendErr() != nil {
 		return
 	}
 	if l.numbers+1 == l.layout.Senders {
@@ -35,25 +34,39 @@ func (p *peer) reach() {
 	}
 	l.numbers++
 	p.number, l.numbered[l.numbers] = l.numbers, p
-	hello := &wire.Hello{Number: p.number, Bits: l.limits.Bits, Budget: l.host.Budget(), Message: l.limits.Message}
+	hello := &wire.Hello{Number: p.number, Bits: l.limits.Bits, Budget: l.Budget, Message: l.limits.Message}
 	if p.self {
-		p.hello, p.connected, p.base = hello, true, l.layout.Short(p.number, 0)
+		p.hello, p.connected, p.prefix = hello, true, l.layout.Short(p.number, 0)
 		p.open()
 		return
 	}
 	if len(p.Links) == 0 {
-		_, _ = l.Reach(p.Name) // which fails a peer that is unknown, where a notice would just be dropped
+		p.Connect() // which fails a peer that is unknown, where a datagram would just be dropped
 	}
 	hello.Address = l.transport.Address()
-	l.host.Notify(p.Name, wire.Seal(hello.Encode(), wire.IsHello))
+	l.hellos.Send(p.Name, hello.Encode())
+}
+
+func (l *Layer) takeHello(from *bml.Peer, datagram []byte) error {
+	p := l.known(from.Name)
+	if p.connected {
+		return errors.New("a second hello")
+	}
+	hello, err := wire.ParseHello(datagram)
+	if err == nil {
+		p.hello = &hello
+		p.schedule()
+	}
+	return err
 }
 
 // connect acts on the peer's Hello.
 func (p *peer) connect() {
 	l := p.layer
 	// A peer that has had this process's Hello will want a flush answered. So Close, while it waits for others, does not refuse it.
-	owed := l.flushed != nil && l.transport != nil && p.number != 0 && cmp.Or(p.Err(), p.err) == nil
-	if p.reach(); p.sendErr() != nil && !owed {
+	owed := l.closing && l.transport != nil && p.number != 0 && cmp.Or(p.Err(), p.Unusable) == nil
+	p.Reach()
+	if p.SendErr() != nil && !owed {
 		return
 	}
 	var err error
@@ -69,18 +82,18 @@ func (p *peer) connect() {
 	}
 	if err != nil {
 		p.broken = true
-		p.after(verdictTime, func() { p.giveUp(fmt.Errorf("%w: %s: %w", core.ErrUnreachable, l.name, err)) })
+		p.after(explainTime, func() { p.giveUp(fmt.Errorf("%w: %s: %w", core.ErrUnreachable, l.name, err)) })
 		p.hello = nil
 		return
 	}
-	p.handle, p.connected, p.base = handle, true, l.layout.Short(p.hello.Number, 0)
-	if l.deaf {
+	p.handle, p.connected, p.prefix = handle, true, l.layout.Short(p.hello.Number, 0)
+	if l.needsDoorbell {
 		l.untold = append(l.untold, p)
 	}
 	p.tell(wire.Header{Kind: wire.Greet})
 	p.unflushed = true // a library may not survive a peer that leaves half-way through connecting
-	p.after(l.timeout, func() {
-		p.giveUp(fmt.Errorf("%w: %s made no connection in %v (failure_timeout)", core.ErrUnreachable, l.name, l.timeout))
+	p.after(l.Timeout, func() {
+		p.giveUp(fmt.Errorf("%w: %s made no connection in %v (failure_timeout)", core.ErrUnreachable, l.name, l.Timeout))
 	})
 	if owed {
 		p.startFlush()
@@ -93,61 +106,10 @@ func (p *peer) open() {
 	if l.limits.Inject >= slotSize/2 { // past which a transport has another protocol, that does better in place
 		longest = min(longest, l.limits.Inject)
 	}
-	p.ready, p.credit = true, p.hello.Budget
-	if l.closed == nil {
-		p.eager = min(longest, p.credit/4)
+	p.ready, p.Granted, p.Credit = true, p.hello.Budget, p.hello.Budget
+	if l.Closed == nil {
+		p.Eager = min(longest, p.Credit/4)
 	}
 	p.after(0, nil)
-	p.finishWarming()
+	p.FinishWarming()
 }
-
-// A warmOp waits for a peer to be ready.
-type warmOp struct {
-	request.Op
-	*route
-}
-
-// Warm starts to connect to a rank.
-func (c *Comm) Warm(rank int) request.Handle {
-	c.layer.engine.Lock()
-	defer c.layer.engine.Unlock()
-	op := &warmOp{route: c.route(rank)}
-	op.Init(c.layer.engine, op)
-	if op.sendErr() == nil {
-		op.peer.reach()
-	}
-	if op.sendErr() != nil || op.peer.ready {
-		op.end(op.sendErr())
-	} else {
-		op.peer.warming = append(op.peer.warming, op)
-	}
-	return op.Handle()
-}
-
-func (p *peer) finishWarming() {
-	for len(p.warming) > 0 {
-		pop(&p.warming).end(p.sendErr())
-	}
-}
-
-func (op *warmOp) end(err error) {
-	if err != nil {
-		err = op.Describe(err)
-	}
-	op.Finish(err)
-}
-
-// Withdraw implements request.Owner. The connection goes on being made.
-func (op *warmOp) Withdraw() {
-	at := slices.Index(op.peer.warming, op)
-	op.peer.warming = slices.Delete(op.peer.warming, at, at+1)
-	op.end(core.ErrCanceled)
-}
-
-// Describe implements request.Owner.
-func (op *warmOp) Describe(err error) error {
-	return op.comm.members.Describe("connect", op.rank, core.AnyTag, err)
-}
-
-// Recycle implements request.Owner.
-func (*warmOp) Recycle() {}

@@ -1,35 +1,33 @@
 package cm
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/pml/base"
 )
 
 const (
-	// verdictTime is how long a link gets to explain the transport's error: the peer may just have closed.
-	verdictTime = time.Second
+	// explainTime is how long a link gets to explain the transport's error: the peer may just have closed.
+	explainTime = time.Second
 	// settleTime is how long the transport gets to give back a buffer that a peer which is gone was filling.
 	settleTime = time.Second
 )
-
-// sendErr says why nothing can be sent to p, or is nil.
-func (p *peer) sendErr() error { return cmp.Or(p.layer.closed, p.Err(), p.err) }
 
 // after replaces the peer's timer with one that calls f, with the lock held, unless f is nil.
 func (p *peer) after(wait time.Duration, f func()) {
 	if p.timer != nil {
 		p.timer.Stop()
 	}
-	if p.timer = nil; f == nil {
+	p.timer = nil
+	if f == nil {
 		return
 	}
 	var timer *time.Timer
 	timer = time.AfterFunc(wait, func() {
-		p.layer.engine.Do(func() {
+		p.layer.Engine.Do(func() {
 			if p.timer == timer {
 				f()
 			}
@@ -40,92 +38,88 @@ func (p *peer) after(wait time.Duration, f func()) {
 
 // giveUp ends a contact that has carried no message.
 func (p *peer) giveUp(err error) {
-	p.err, p.broken = err, true
-	(*events)(p.layer).Stir()
+	p.Unusable, p.broken = err, true
+	p.layer.scheduleReview()
 }
 
 // suspect acts on an error from the transport. Something is lost, so nothing more may be sent.
-func (p *peer) suspect(err error) { p.condemn(verdictTime, err) }
+func (p *peer) suspect(err error) { p.failAfter(explainTime, err) }
 
-func (p *peer) condemn(wait time.Duration, err error) {
+// failAfter stops using the transport for the peer, and breaks its links after wait.
+func (p *peer) failAfter(wait time.Duration, err error) {
 	if l := p.layer; !p.broken {
-		p.broken, p.eager = true, -1
+		p.broken, p.Eager = true, -1
 		p.after(wait, func() {
-			l.host.Fail(p.Peer, fmt.Errorf("%w: %s: %v", core.ErrProcFailed, l.name, err)) //nolint:errorlint // a transport's errors are no part of the API
+			p.Break(fmt.Errorf("%w: %s: %v", core.ErrProcFailed, l.name, err)) //nolint:errorlint // a transport's errors are no part of the API
 		})
 	}
 }
 
-// Fail breaks with a peer for good, unless it has closed, and returns its fate. If the peer is this
-// process, it breaks with all, and every operation fails with cause.
+// Fail implements pml.Layer.
 func (l *Layer) Fail(name core.Name, cause error) core.Fate {
-	if name == l.directory.Self() {
+	if name == l.Directory.Self() {
 		_ = l.halt(cause) // cause is what callers hear
 	}
-	fate := l.Layer.Fail(name, cause)
-	l.engine.Do(l.review)
+	fate := l.BML.Fail(name, cause)
+	l.Engine.Do(l.review)
 	return fate
 }
 
-func (e *events) Stir() {
-	e.stale = true
-	e.engine.Expedite()
+// Changed implements bml.Session.
+func (p *peer) Changed() {
+	if p.Err() == nil {
+		return
+	}
+	p.layer.scheduleReview()
+	if len(p.Links) == 0 {
+		p.rings = core.Queue[int]{}
+		p.layer.PeerLost(p.Peer.Peer)
+	}
+}
+
+// Recheck implements base.Protocol. The transport may still hold messages from a peer whose link has ended.
+func (l *Layer) Recheck(*base.Comm) { l.scheduleReview() }
+
+func (l *Layer) scheduleReview() {
+	l.stale = true
+	l.Engine.Expedite()
 }
 
 // review fails what waits in vain, once all that has arrived is here.
 func (l *Layer) review() {
 	l.stale = false
 	l.pump(drainBatch * drainBatch)
-	l.disturb()
-	for _, p := range l.peers {
+	l.disarm()
+	for p := range l.peers {
 		switch {
-		case p.buried:
-		case p.Ended != nil || p.Failure != nil || p.err != nil:
-			p.bury()
+		case p.dropped:
+		case p.Ended != nil || p.Failure != nil || p.Unusable != nil:
+			p.drop()
 		case p.Unroutable != nil && p.hello == nil: // it may yet connect by itself, and will then need a Hello
 			delete(l.numbered, p.number)
 			p.number = 0
-			p.failUnstarted()
+			p.FailQueued()
 			p.endFlush()
 		}
 	}
-	for _, c := range l.comms {
-		for op := range c.waiting() {
-			if err := c.expect(op.source); err != nil {
-				op.retract(err)
-			}
-		}
+	for _, c := range l.Comms {
+		c.FailHopeless()
 	}
 }
 
-func (p *peer) failUnstarted() {
-	for op := range p.backlog.All() {
-		p.backlog.Remove(&op.node)
-		op.end(p.sendErr())
-	}
-	p.finishWarming()
-}
-
-// bury ends all that needs the peer. Messages that arrived whole stay.
-func (p *peer) bury() {
-	l, err := p.layer, p.sendErr()
+// drop ends all that needs the peer. Messages that arrived whole stay.
+func (p *peer) drop() {
+	l, err := p.layer, p.SendErr()
 	if p.connected && !p.self && l.transport != nil {
 		l.transport.Disconnect(p.handle)
 	}
-	p.buried, p.broken, p.eager, p.asleep = true, true, -1, false
+	p.dropped, p.broken, p.Eager, p.asleep = true, true, -1, false
 	delete(l.numbered, p.number)
-	p.failUnstarted()
-	for op := range p.sends.All() {
-		op.end(err)
-	}
+	p.FailQueued()
+	p.FailAnnounced()
 	for _, n := range l.table { // a freed communicator's receives are found nowhere else
-		if n.purpose == posting && n.peer == p && n.receive.doom != nil {
-			n.receive.retract(n.receive.doom)
-		}
-	}
-	for _, m := range p.unmatched {
-		if m.data == nil {
-			m.discard()
+		if n.purpose == posting && n.peer == p && n.cancelErr != nil {
+			n.receive.Cancel(n.cancelErr)
 		}
 	}
 	for p.wanted.Len() > 0 {
@@ -134,7 +128,8 @@ func (p *peer) bury() {
 	for _, m := range slices.Clone(p.moving) {
 		m.abandonFetch(err)
 	}
-	if p.after(0, nil); len(p.moving) > 0 {
+	p.after(0, nil)
+	if len(p.moving) > 0 {
 		p.after(settleTime, func() {
 			for len(p.moving) > 0 {
 				p.moving[0].endFetch(err)

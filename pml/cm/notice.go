@@ -1,8 +1,6 @@
 package cm
 
 import (
-	"errors"
-
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/pml/cm/wire"
 )
@@ -20,50 +18,38 @@ type heldNotice struct {
 	markers uint64
 }
 
-// Listen is called once, before the job has formed.
+// Listen implements pml.Layer.
 func (l *Layer) Listen(listener core.Listener) {
-	l.engine.Do(func() { l.listener = listener })
-	l.Layer.Listen((*events)(l))
+	l.Engine.Do(func() { l.listener, l.Listener = listener, l })
 }
 
-// Notify takes over a notice, which arrives after the sends to that peer that have completed.
+// Notify implements pml.Layer.
 func (l *Layer) Notify(name core.Name, notice []byte) {
-	l.engine.Lock()
-	defer l.engine.Unlock()
+	l.Engine.Lock()
+	defer l.Engine.Unlock()
 	var markers uint64
-	if p := l.peers[name]; p != nil {
+	if p := l.known(name); p != nil {
 		if p.unmarked && p.usable() {
 			p.tell(wire.Header{Kind: wire.Marker})
 			p.unmarked, p.unflushed = false, true
 			p.markersOut++
-			p.advanceNow()
+			p.SendQueued()
 		}
 		markers = p.markersOut
 	}
-	l.host.Notify(name, wire.Seal(notice, markers))
+	l.SendNotice(name, wire.Seal(notice, markers))
 }
 
 // Noticed implements core.Listener.
-func (e *events) Noticed(from core.Name, sealed []byte) error {
+func (l *Layer) Noticed(from core.Name, sealed []byte) error {
 	body, markers, err := wire.Unseal(sealed)
 	if err != nil {
 		return err
 	}
-	p := (*Layer)(e).peer(from)
-	if markers != wire.IsHello {
-		p.notices.Push(heldNotice{body, markers})
-		e.respite = 0
-		return p.releaseNotices(p.markersIn)
-	}
-	if p.connected {
-		return errors.New("a second hello")
-	}
-	hello, err := wire.ParseHello(body)
-	if err == nil {
-		p.hello = &hello
-		p.schedule()
-	}
-	return err
+	p := l.known(from)
+	p.notices.Push(heldNotice{body, markers})
+	l.untilOverflow = 0
+	return p.releaseNotices(p.markersIn)
 }
 
 func (p *peer) releaseNotices(markers uint64) error {
@@ -76,9 +62,9 @@ func (p *peer) releaseNotices(markers uint64) error {
 }
 
 // Changed implements core.Listener.
-func (e *events) Changed(name core.Name, fate core.Fate) {
-	if p := e.peers[name]; p != nil && fate >= core.Failed {
+func (l *Layer) Changed(name core.Name, fate core.Fate) {
+	if p := l.known(name); p != nil && fate >= core.Failed {
 		_ = p.releaseNotices(p.markersIn + uint64(p.notices.Len())) // it is gone already
 	}
-	e.listener.Changed(name, fate)
+	l.listener.Changed(name, fate)
 }

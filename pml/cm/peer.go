@@ -7,79 +7,92 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/mtl"
-	"github.com/volley/volley/pml/base/match"
+	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/cm/wire"
 )
 
 // A peer is all that cm holds for one process, on every communicator.
 type peer struct {
-	*bml.Peer // the host's view of it
-	layer     *Layer
-	self      bool
+	base.Peer
+	layer *Layer
+	self  bool
 	contact
 
 	handle mtl.Peer
-	eager  int // the longest short payload; negative while no message can be sent
-	credit int // what is left of its budget
-	held   int // of this process's budget: what it has spent
-	owed   int // and the part of that which is free again
 	slots  int // that the transport has for it
 
 	outgoing     []*route // by channel
 	freeChannels []int
 	incoming     []binding
 
-	// Work that waits for the connection or for room. listed says that the peer is in layer.busy.
-	listed   bool
+	// Work that waits for the connection or for room, besides the backlog.
+	listed   bool // in layer.busy
 	controls core.Queue[wire.Header]
-	backlog  match.Unexpected[*sendOp] // sends of which it knows nothing; only the order is used
-	accepted core.Queue[uint64]        // ids of sends with a piece to send
-	wanted   core.Queue[*message]      // with a piece to ask for
+	accepted core.Queue[uint64]   // ids of sends with a piece to send
+	wanted   core.Queue[*message] // with a piece to ask for
 
-	sends     core.Slots[*sendOp] // that it knows of, and that have not finished
-	copies    int                 // those of them that TrySend has reported as sent
-	unmatched map[uint64]*message // by the id of its send: what the peer may withdraw
-	moving    []*message          // with a piece that has been asked for
-	warming   []*warmOp
+	copies int        // sends that TrySend has reported as sent
+	moving []*message // with a piece that has been asked for
 	noticing
 	flushing
+	doorbell
 
-	sent, seen            int // see sleep.go
-	asleep, overdue, told bool
-
-	err    error // why the transport no longer serves it
-	buried bool
-	timer  *time.Timer // for what is to happen unless the link says something first
+	dropped bool
+	timer   *time.Timer // for what is to happen unless the link says something first
 }
 
-var oldest = match.Key{Source: match.Any, Tag: match.Any}
-
-func (l *Layer) peer(name core.Name) *peer {
-	p := l.peers[name]
-	if p == nil {
-		p = &peer{Peer: l.host.Peer(name), layer: l, self: name == l.directory.Self(), eager: -1}
-		p.outgoing, p.incoming = make([]*route, 1), make([]binding, 1) // channel 0 is not for binding
-		l.peers[name] = p
-	}
+// NewSession implements bml.Client.
+func (l *Layer) NewSession(raw *bml.Peer) bml.Session {
+	p := &peer{layer: l, self: raw.Name == l.Directory.Self()}
+	p.outgoing, p.incoming = make([]*route, 1), make([]binding, 1) // channel 0 is not for binding
+	l.AddPeer(&p.Peer, p, raw)
 	return p
 }
 
-// schedule sees that the next poll advances p.
+// known returns nil for a peer that the BML has not dealt with.
+func (l *Layer) known(name core.Name) *peer {
+	if p := l.Peers[name]; p != nil {
+		return p.Protocol.(*peer)
+	}
+	return nil
+}
+
+// peers yields every peer.
+func (l *Layer) peers(yield func(*peer) bool) {
+	for _, p := range l.Peers {
+		if !yield(p.Protocol.(*peer)) {
+			return
+		}
+	}
+}
+
+// schedule sees that the next poll calls p.work.
 func (p *peer) schedule() {
 	if !p.listed {
 		p.listed, p.layer.busy = true, append(p.layer.busy, p)
-		p.layer.disturb()
+		p.layer.disarm()
 	}
 }
 
 func (p *peer) hasWork() bool {
 	return p.usable() && (p.controls.Len()+p.accepted.Len() > 0 || p.wanted.Len() > 0 && len(p.moving) < p.layer.piecesPerPeer() ||
-		!p.backlog.Empty() || !p.ready)
+		!p.Backlog.Empty() || !p.ready)
 }
 
 func (p *peer) usable() bool { return p.connected && !p.broken && p.layer.transport != nil }
 
-// tell queues a word, which is never dropped while the transport serves the peer.
+var kindOf = [...]wire.Kind{base.Finish: wire.Finish, base.Withdraw: wire.Withdraw, base.Withdrawn: wire.Withdrawn, base.Revoked: wire.Revoked}
+
+// Tell implements base.PeerProtocol.
+func (p *peer) Tell(word base.Word, send uint64) {
+	p.tell(wire.Header{Kind: kindOf[word], Send: send})
+	p.unflushed = p.unflushed || word != base.Withdraw
+}
+
+// ReturnCredit implements base.PeerProtocol.
+func (p *peer) ReturnCredit(amount int) { p.tell(wire.Header{Kind: wire.Credit, Length: amount}) }
+
+// tell queues a header for channel 0. It is never dropped while the transport serves the peer.
 func (p *peer) tell(h wire.Header) {
 	if p.usable() {
 		p.controls.Push(h)
@@ -87,40 +100,40 @@ func (p *peer) tell(h wire.Header) {
 	}
 }
 
-// advance does the queued work that there is room for.
-func (p *peer) advance() (work int) {
+// work hands the transport what is queued and has room.
+func (p *peer) work() (done int) {
 	if p.hello != nil && !p.connected {
 		p.connect()
-		work++
+		done++
 	}
 	if p.overdue {
 		p.wake()
 	}
 	if !p.usable() {
-		return work
+		return done
 	}
-	work += p.askForPieces()
-	for ; p.controls.Len() > 0 && p.transmitHeaded(p.base, *p.controls.At(0), nil); work++ {
+	done += p.askForPieces()
+	for ; p.controls.Len() > 0 && p.transmitHeaded(p.prefix, *p.controls.At(0), nil); done++ {
 		p.controls.Pop()
 	}
 	if !p.ready && p.greeted && p.controls.Len() == 0 && p.usable() {
 		p.open()
 	}
-	return work + p.sendBacklog() + p.sendPieces()
+	return done + p.sendBacklog() + p.sendPieces()
 }
 
-// advanceNow is for callers outside a poll, who have queued work that should not wait for one.
-func (p *peer) advanceNow() {
+// SendQueued implements base.PeerProtocol.
+func (p *peer) SendQueued() {
 	if p.listed {
-		p.advance()
-		p.layer.disturb()
+		p.work()
+		p.layer.disarm()
 	}
 }
 
 // A looped message is one to this process, which needs no transport.
 type looped struct {
 	bits uint64
-	data []byte
+	copy *base.Message
 }
 
 func (p *peer) transmitHeaded(bits uint64, h wire.Header, payload []byte) bool {
@@ -130,19 +143,19 @@ func (p *peer) transmitHeaded(bits uint64, h wire.Header, payload []byte) bool {
 // transmit sends a copy of a short message, or returns false.
 func (p *peer) transmit(bits uint64, data []byte) (taken bool) {
 	l := p.layer
-	l.disturb()
+	l.disarm()
 	race.Send(p.Name)
 	var err error
 	switch {
 	case p.broken:
 		return false
 	case p.self:
-		l.looped.Push(looped{bits, l.copyOf(data)})
+		l.looped.Push(looped{bits, l.CopyOf(data)})
 		l.overtaken = true
 		return true
 	case len(data) <= l.limits.Inject:
 		taken, err = l.transport.Inject(p.handle, bits, data)
-	case p.slots < slotsPerPeer && l.lent[sendingShort] < sendSlots:
+	case p.slots < slotsPerPeer && l.pending[sendingShort] < sendSlots:
 		taken, err = p.sendFromSlot(bits, data)
 	}
 	return p.offered(taken, err)
@@ -150,14 +163,15 @@ func (p *peer) transmit(bits uint64, data []byte) (taken bool) {
 
 func (p *peer) sendFromSlot(bits uint64, data []byte) (taken bool, err error) {
 	l := p.layer
-	n := l.lend(sendingShort, p)
+	n := l.acquire(sendingShort, p)
 	if n == nil {
 		return false, nil
 	}
-	if taken, err = l.transport.Send(n.id, p.handle, bits, n.slot[:copy(n.slot, data)]); taken {
+	taken, err = l.transport.Send(n.id, p.handle, bits, n.slot[:copy(n.slot, data)])
+	if taken {
 		p.slots++
 	} else {
-		l.takeBack(n)
+		l.retire(n)
 	}
 	return taken, err
 }

@@ -12,26 +12,23 @@ import (
 // The overflow receive must be the last that the transport holds, so it is withdrawn before another is
 // posted, and comes back when that has waited a little. There is only one, so that it completes in order.
 type overflow struct {
-	catchAll  *loan // nil while it is not posted
-	respite   int   // polls until it is
-	unposted  int   // receives and probes that are matched here
-	transfers int   // sends and messages that need a word from their peer
-	overtaken bool  // a message may have been seen before others that were sent earlier
+	catchAll      *operation // nil while it is not posted
+	untilOverflow int        // polls until it is
+	matching      []*Comm    // those that may have receives or probes which are matched here
+	transfers     int        // sends and messages that need a word from their peer
+	overtaken     bool       // a message may have been seen before others that were sent earlier
 }
 
 const (
-	respitePolls = 64
-	sweepBatch   = 32
-	drainBatch   = 1 << 12 // more than a transport keeps, unless peers flood it
+	overflowDelay = 64
+	sweepBatch    = 32
+	drainBatch    = 1 << 12 // more than a transport keeps, unless peers flood it
 )
 
-// events is the Layer as the engine and the host see it. They hold the lock.
-type events Layer
-
-func (e *events) Poll(sweep bool) (work int) {
-	l := (*Layer)(e)
+// Poll implements progress.Source.
+func (l *Layer) Poll(sweep bool) (work int) {
 	l.armed = false
-	work = l.host.Poll(sweep)
+	work = l.BML.Poll(sweep)
 	switch {
 	case l.transport == nil:
 		return work
@@ -42,11 +39,11 @@ func (e *events) Poll(sweep bool) (work int) {
 	switch {
 	case sweep:
 		work += l.pump(sweepBatch)
-	case l.respite > 0 && !l.needsOverflow():
-		l.respite--
+	case l.untilOverflow > 0 && !l.needsOverflow():
+		l.untilOverflow--
 		work += l.collect()
-	case l.catchAll != nil: // as pump(1), since each call that a message returns through adds to its latency
-		l.respite = 0
+	case l.catchAll != nil: // pump(1), inlined by hand because this is the path of most messages
+		l.untilOverflow = 0
 		done := l.collect()
 		work += done
 		l.overtaken = l.overtaken && done > 0
@@ -59,14 +56,23 @@ func (e *events) Poll(sweep bool) (work int) {
 	return work
 }
 
-func (l *Layer) needsOverflow() bool { return l.unposted+l.transfers+len(l.busy) > 0 }
+func (l *Layer) needsOverflow() bool {
+	for last := len(l.matching) - 1; last >= 0; last-- {
+		if c := l.matching[last]; !c.Posted.Empty() || !c.Probes.Empty() {
+			return true
+		}
+		pop(&l.matching).listed = false
+	}
+	return l.transfers+len(l.busy) > 0
+}
 
 // pump keeps the overflow posted, and collects for as long as there is something.
 func (l *Layer) pump(rounds int) (work int) {
-	l.respite = 0
+	l.untilOverflow = 0
 	for ; rounds > 0 && l.openOverflow(); rounds-- {
 		done := l.collect()
-		if work += done; done == 0 {
+		work += done
+		if done == 0 {
 			l.overtaken = false
 			break
 		}
@@ -77,7 +83,7 @@ func (l *Layer) pump(rounds int) (work int) {
 // drain brings here all that has arrived. It is for callers outside a poll.
 func (l *Layer) drain() {
 	l.pump(drainBatch)
-	l.disturb()
+	l.disarm()
 }
 
 // openOverflow reports whether the transport is still there.
@@ -85,22 +91,22 @@ func (l *Layer) openOverflow() bool {
 	if l.catchAll != nil || l.transport == nil {
 		return l.transport != nil
 	}
-	n := l.lend(overflowing, nil)
+	n := l.acquire(overflowing, nil)
 	taken, err := l.transport.Recv(n.id, 0, l.layout.Piece-1, l.room(n))
 	if taken {
 		l.catchAll = n
 		return true
 	}
-	l.takeBack(n)
-	if err != nil && l.closed == nil {
+	l.retire(n)
+	if err != nil && l.Closed == nil {
 		err = fmt.Errorf("%w: %s takes no receive: %w", core.ErrProcFailed, l.name, err)
-		l.failPending(err)
-		go l.Fail(l.directory.Self(), err)
+		l.Stop(err)
+		go l.Fail(l.Directory.Self(), err)
 	}
 	return true
 }
 
-func (l *Layer) room(n *loan) []byte { return n.slot[:min(slotSize, l.limits.Message)] }
+func (l *Layer) room(n *operation) []byte { return n.slot[:min(slotSize, l.limits.Message)] }
 
 // closeOverflow returns false if it has a message, which has to be seen first.
 func (l *Layer) closeOverflow() bool {
@@ -118,39 +124,41 @@ func (l *Layer) collect() (work int) {
 	}
 	for work = len(completions); l.looped.Len() > 0; work++ {
 		m := l.looped.Pop()
-		l.arrive(m.bits, m.data, nil)
-		l.recycle(m.data)
+		l.arrive(m.bits, m.copy.Data, nil)
+		l.Recycle(m.copy)
 	}
 	if len(l.busy) > 0 {
-		work += l.advanceAll()
+		work += l.workAll()
 	}
 	return work
 }
 
 func (l *Layer) complete(c *mtl.Completion) {
-	race.Receive(l.directory.Self())
+	race.Receive(l.Directory.Self())
 	n := l.table[c.Op]
 	p, send, m := n.peer, n.send, n.message
 	switch n.purpose {
 	case overflowing:
-		if l.catchAll = nil; c.Err == nil {
+		l.catchAll = nil
+		if c.Err == nil {
 			l.arrive(c.Bits, n.slot[:c.Len], nil)
 		} else if !errors.Is(c.Err, core.ErrCanceled) { // its sender's connection has broken, as the sender will find
-			l.logger.Debug("volley: a message was cut short", "mtl", l.name, "reason", c.Err)
+			l.Logger.Debug("volley: a message was cut short", "mtl", l.name, "reason", c.Err)
 		}
 	case posting:
-		n.receive.completed(c, n.slot)
+		n.matched(c)
 	case sendingShort:
-		if p.slots--; c.Err != nil {
+		p.slots--
+		if c.Err != nil {
 			p.suspect(c.Err)
 		}
 		p.flushIfDue()
-	case writtenOff:
+	case abandoned:
 		if n.slot != nil && c.Err == nil { // its receive has gone, but its sender may wait for an answer
 			l.arrive(c.Bits, n.slot[:c.Len], nil)
 		}
 	}
-	l.takeBack(n)
+	l.retire(n)
 	if send != nil {
 		send.pieceLeft(c.Err)
 	} else if m != nil {
@@ -158,12 +166,16 @@ func (l *Layer) complete(c *mtl.Completion) {
 	}
 }
 
-func (l *Layer) advanceAll() (work int) {
+// SendAllQueued implements base.Protocol.
+func (l *Layer) SendAllQueued() { l.workAll() }
+
+func (l *Layer) workAll() (work int) {
 	kept := 0
 	for i := 0; i < len(l.busy); i++ { // the list may grow
 		p := l.busy[i]
-		work += p.advance()
-		if p.listed = p.hasWork(); p.listed {
+		work += p.work()
+		p.listed = p.hasWork()
+		if p.listed {
 			l.busy[kept] = p
 			kept++
 		}

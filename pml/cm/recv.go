@@ -1,165 +1,135 @@
 package cm
 
 import (
-	"cmp"
 	"context"
+	"errors"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/request"
-	"github.com/volley/volley/pml/base/match"
+	"github.com/volley/volley/mtl"
+	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/cm/wire"
 )
 
-// Recv receives into buf.
+// Recv implements pml.Comm.
 func (c *Comm) Recv(ctx context.Context, source, tag int, buf []byte) (core.Status, error) {
-	c.layer.engine.Lock()
-	defer c.layer.engine.Unlock()
-	return c.post(receiving, source, tag, buf).await(ctx)
+	c.Engine.Lock()
+	defer c.Engine.Unlock()
+	return c.recv(ctx, source, tag, buf)
 }
 
-// Irecv starts Recv.
-func (c *Comm) Irecv(source, tag int, buf []byte) request.Handle {
-	c.layer.engine.Lock()
-	defer c.layer.engine.Unlock()
-	return c.post(receiving, source, tag, buf).Handle()
-}
-
-// Probe waits for a message, and leaves it where it is.
-func (c *Comm) Probe(ctx context.Context, source, tag int) (core.Status, error) {
-	c.layer.engine.Lock()
-	defer c.layer.engine.Unlock()
-	return c.post(probing, source, tag, nil).await(ctx)
-}
-
-// Iprobe is Probe without the wait.
-func (c *Comm) Iprobe(source, tag int) (status core.Status, found bool, err error) {
-	c.layer.engine.Lock()
-	defer c.layer.engine.Unlock()
-	c.layer.respite = 0
-	c.layer.engine.Poll()
-	m, err := c.find(source, keyOf(source, tag), c.layer.overtaken)
-	if m != nil {
-		return m.status(), true, nil
-	} else if err != nil {
-		err = c.members.Describe("probe", source, tag, err)
+// recv polls briefly before it waits, which saves calls on the path of a reply that comes at once.
+func (c *Comm) recv(ctx context.Context, source, tag int, buf []byte) (core.Status, error) {
+	op := c.PostNew(base.Receiving, source, tag, buf)
+	if !op.Finished() && c.Engine.Alone() {
+		c.Engine.PollBriefly()
 	}
-	return status, false, err
+	op.Block(ctx)
+	return op.Collect()
 }
 
-// Mprobe waits for a message and claims it. The Handle is for Take.
-func (c *Comm) Mprobe(ctx context.Context, source, tag int) (status core.Status, claim request.Handle, err error) {
-	c.layer.engine.Lock()
-	defer c.layer.engine.Unlock()
-	op := c.post(claiming, source, tag, nil)
-	if op.Block(ctx); op.Err() == nil {
-		op.Reopen()
-		return op.Status, op.Handle(), nil
-	}
-	status, err = op.Collect()
-	return status, claim, err
+// Peek implements base.CommProtocol.
+func (c *Comm) Peek(source, tag int) (*base.Message, error) {
+	c.layer.untilOverflow = 0
+	c.Engine.Poll()
+	return c.find(source, tag, c.layer.overtaken)
 }
 
-func keyOf(source, tag int) match.Key {
-	return match.Key{Source: int32(max(source, match.Any)), Tag: int32(max(tag, match.Any))}
-}
-
-// expect prepares to wait for a message from source, or says why none will come.
-func (c *Comm) expect(source int) error {
-	if err := cmp.Or(c.err, c.layer.closed); err != nil {
-		return err
-	}
-	if err := c.members.Expect(source); err != nil || source == core.AnySource {
-		return err
-	}
-	p := c.route(source).peer
-	p.reach()
-	return p.err
-}
-
-// find returns the earliest message that is here and fits, or else says if none will come.
-func (c *Comm) find(source int, key match.Key, thorough bool) (*message, error) {
-	for {
-		if n := c.unexpected.Find(key); n != nil {
-			return n.Value, nil
-		}
-		err := c.expect(source)
-		if !thorough && (err == nil || !c.layer.overtaken && !c.layer.stale) {
-			return nil, err
-		}
-		if c.layer.drain(); c.layer.stale {
-			c.layer.review()
-		}
-		if n := c.unexpected.Find(key); n == nil {
-			return nil, c.expect(source)
-		}
-	}
-}
-
-// post gives a new operation the earliest message that fits, or has it wait.
-func (c *Comm) post(purpose purpose, source, tag int, buf []byte) *recvOp {
+// find is Find. If it is thorough, or about to say that no message will come, it first fetches what the transport has kept.
+func (c *Comm) find(source, tag int, thorough bool) (*base.Message, error) {
 	l := c.layer
-	op := pop(&l.spareReceives)
-	if op == nil {
-		op = &recvOp{}
-		op.node.Value = op
-		op.Init(l.engine, op)
+	m, err := c.Find(source, tag)
+	if m != nil || !thorough && (err == nil || !l.overtaken && !l.stale) {
+		return m, err
 	}
-	op.recvState = recvState{comm: c, purpose: purpose, source: source, tag: tag, buf: buf, fromAny: source == core.AnySource}
-	op.node.Key = keyOf(source, tag)
+	l.drain()
+	if l.stale {
+		l.review()
+	}
+	return c.Find(source, tag)
+}
 
-	m, err := c.find(source, op.node.Key, false)
+// Post implements base.CommProtocol.
+func (c *Comm) Post(op *base.Recv) {
+	l := c.layer
+	m, err := c.find(op.Source, op.Tag, false)
 	if m == nil && err == nil {
-		if purpose == receiving && !op.fromAny && op.offload(c.route(source)) {
-			return op
+		if op.Purpose == base.Receiving && op.Source != core.AnySource && c.route(op.Source).offload(op) {
+			return
 		}
 		if l.overtaken {
-			m, err = c.find(source, op.node.Key, true)
+			m, err = c.find(op.Source, op.Tag, true)
 		}
 	}
-	switch {
-	case m != nil:
-		from := m.from
-		if purpose != probing {
-			m.dequeue()
+	op.Start(m, err)
+	if op.Waiting {
+		l.disarm()
+		if !c.listed {
+			c.listed, l.matching = true, append(l.matching, c)
 		}
-		op.match(m)
-		from.advanceNow()
-	case err != nil:
-		op.fail(err)
-	case purpose == probing:
-		op.enter(&c.probes)
-	default:
-		op.enter(&c.unposted)
 	}
-	return op
 }
 
-// offload posts a receive to the transport, unless the overflow is needed: as it is for any earlier
+// offload posts a receive to the transport, unless the overflow is needed. It is needed by any earlier
 // receive that was not posted, which this one must not overtake.
-func (op *recvOp) offload(r *route) bool {
+func (r *route) offload(op *base.Recv) bool {
 	l, p := r.peer.layer, r.peer
 	if l.limits.Maskless || r.in == 0 || p.self || p.broken || l.needsOverflow() {
 		return false
 	}
-	if l.lent[posting] >= min(mostPosted, l.limits.Receives/4) || !l.closeOverflow() {
+	if l.pending[posting] >= min(mostPosted, l.limits.Receives/4) || !l.closeOverflow() {
 		return false
 	}
-	n := l.lend(posting, p)
+	n := l.acquire(posting, p)
 	if n == nil {
 		return false
 	}
 	bits, ignore := l.layout.Short(p.number, r.in), uint64(wire.Headed)
-	if op.tag == core.AnyTag {
+	if op.Tag == core.AnyTag {
 		ignore |= wire.TagMask
 	} else {
-		bits |= uint64(op.tag)
+		bits |= uint64(op.Tag)
 	}
-	l.disturb()
+	l.disarm()
 	if taken, _ := l.transport.Recv(n.id, bits, ignore, l.room(n)); !taken { // the overflow meets any error too
-		l.takeBack(n)
+		l.retire(n)
 		return false
 	}
-	n.receive, op.loan, l.respite = op, n, respitePolls
-	op.enter(&op.comm.posted)
+	n.receive, l.untilOverflow = op, overflowDelay
+	op.Offload(n)
 	return true
+}
+
+// returned stands for the operation of an offloaded receive that the transport has given back.
+type returned struct{}
+
+func (returned) Recall(error) bool { return true }
+
+// matched takes what the transport has matched. After an error the receive waits until its peer is given up.
+func (n *operation) matched(c *mtl.Completion) {
+	l, op := n.peer.layer, n.receive
+	op.Offload(returned{})
+	l.overtaken = true
+	if c.Err == nil {
+		l.arrive(c.Bits, n.slot[:c.Len], op)
+	} else if !errors.Is(c.Err, core.ErrCanceled) {
+		n.peer.suspect(c.Err)
+	}
+	if op.Waiting && n.cancelErr != nil {
+		op.Cancel(n.cancelErr)
+	}
+}
+
+// Recall implements base.Offload. It does not wait for a transport that may never answer.
+func (n *operation) Recall(err error) bool {
+	l := n.peer.layer
+	hopeless := n.peer.dropped || l.Closed != nil
+	recalled := l.recall(n)
+	switch {
+	case recalled:
+	case hopeless:
+		l.abandon(n)
+	default:
+		n.cancelErr = err
+	}
+	return recalled || hopeless
 }

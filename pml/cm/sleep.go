@@ -1,33 +1,47 @@
 package cm
 
 import (
+	"encoding/binary"
+	"errors"
 	"time"
 
+	"github.com/volley/volley/bml"
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
 )
 
-// A process whose transport has no descriptor nudges its peers before it sleeps, with the count of what
-// it has had from each. A peer that has sent more, or once it does, nudges back over the link, which wakes
-// the sleeper. Only peers that have done so need to be told again.
+// A process whose transport has no descriptor tells its peers before it sleeps, over their links, how many
+// messages it has had from each. A peer that has sent more, or once it does, rings back over the link, which
+// wakes the sleeper. Only peers that have rung need to be told again.
 //
-// No transport signals room or every step of a transfer, so while those are awaited sleep is a nap.
+// No transport signals room or every step of a transfer, so while those are awaited a timer ends the sleep.
 type sleep struct {
-	deaf   bool
-	armed  bool
-	untold []*peer
-	nap    time.Duration
-	alarm  *time.Timer
+	needsDoorbell bool
+	armed         bool
+	untold        []*peer
+	nap           time.Duration
+	alarm         *time.Timer
+	frame         [9]byte // scratch, so that it does not escape to the heap
+}
+
+// A doorbell is that protocol's state for one peer.
+type doorbell struct {
+	sent, seen int             // messages to it, and from it
+	asleep     bool            // it waits to be rung
+	overdue    bool            // and has missed a message
+	told       bool            // that this process sleeps
+	rings      core.Queue[int] // words that wait for room on the link
 }
 
 const shortestNap, longestNap = 50 * time.Microsecond, 20 * time.Millisecond
 
-// ring is the nudge that wakes. Any other is one more than a count.
-const ring = 0
+// wakeUp is the word that wakes a sleeper. Any other word is one more than a count.
+const wakeUp = 0
 
-func (e *events) Arm() bool {
-	l := (*Layer)(e)
+// Arm implements progress.Source.
+func (l *Layer) Arm() bool {
 	if l.transport == nil {
-		return l.host.Arm()
+		return l.BML.Arm()
 	}
 	if l.stale || l.pump(1) > 0 || !l.transport.Arm() {
 		return false
@@ -35,47 +49,87 @@ func (e *events) Arm() bool {
 	for len(l.untold) > 0 {
 		p := pop(&l.untold)
 		p.told = true
-		l.host.Nudge(p.Name, p.seen+1)
+		p.ring(p.seen + 1)
 	}
-	if len(l.busy)+l.lent[sendingShort]+l.lent[sendingPiece]+l.lent[fetchingPiece] > 0 || l.catchAll == nil {
+	if len(l.busy)+l.pending[sendingShort]+l.pending[sendingPiece]+l.pending[fetchingPiece] > 0 || l.catchAll == nil {
 		l.setAlarm()
 	}
-	l.armed = l.host.Arm()
+	l.armed = l.BML.Arm()
 	return l.armed
 }
 
 func (l *Layer) setAlarm() {
-	if l.nap = min(max(2*l.nap, shortestNap), longestNap); l.alarm == nil {
-		l.alarm = time.AfterFunc(l.nap, l.engine.Wake)
+	l.nap = min(max(2*l.nap, shortestNap), longestNap)
+	if l.alarm == nil {
+		l.alarm = time.AfterFunc(l.nap, l.Engine.Wake)
 	} else {
 		l.alarm.Reset(l.nap)
 	}
 }
 
-// disturb goes with any use of the transport outside a poll, which may undo Arm.
-func (l *Layer) disturb() {
+// disarm goes with any use of the transport outside a poll, which may undo Arm.
+func (l *Layer) disarm() {
 	if l.armed {
 		l.armed = false
-		l.engine.Expedite()
-	}
-}
-
-func (e *events) Nudged(name core.Name, word int) {
-	switch p := e.peers[name]; {
-	case p == nil:
-	case word != ring:
-		if p.asleep = true; word-1 != p.sent {
-			p.overdue = true
-			p.schedule()
-		}
-	case p.told:
-		p.told, e.untold = false, append(e.untold, p)
+		l.Engine.Expedite()
 	}
 }
 
 func (p *peer) wake() {
 	if p.asleep {
 		p.asleep, p.overdue = false, false
-		p.layer.host.Nudge(p.Name, ring)
+		p.ring(wakeUp)
 	}
+}
+
+func (p *peer) ring(word int) {
+	if p.Writable() {
+		p.rings.Push(word)
+		p.Schedule(bml.CM)
+		p.Flush()
+	}
+}
+
+// Advance implements bml.Session. The words of the doorbell are cm's only frames:
+//
+//	0      1      9
+//	| mark | word |
+func (p *peer) Advance() (work int, more bool) {
+	for ; p.rings.Len() > 0; work++ {
+		frame := binary.LittleEndian.AppendUint64(append(p.layer.frame[:0], byte(bml.CM)), uint64(*p.rings.At(0)))
+		if p.SendControl(frame, nil) == nil {
+			break
+		}
+		p.rings.Pop()
+	}
+	return work, p.Owes()
+}
+
+// Owes implements bml.Session.
+func (p *peer) Owes() bool { return p.rings.Len() > 0 }
+
+// Linked implements bml.Session.
+func (p *peer) Linked(*bml.Link) btl.Sink { return doorbellSink{peer: p} }
+
+type doorbellSink struct {
+	bml.FramesOnly
+	peer *peer
+}
+
+func (s doorbellSink) Deliver(frame []byte) error {
+	p := s.peer
+	if len(frame) != len(p.layer.frame) {
+		return errors.New("a wake-up of the wrong length")
+	}
+	switch word := int(binary.LittleEndian.Uint64(frame[1:])); {
+	case word != wakeUp:
+		p.asleep = true
+		if word-1 != p.sent {
+			p.overdue = true
+			p.schedule()
+		}
+	case p.told:
+		p.told, p.layer.untold = false, append(p.layer.untold, p)
+	}
+	return nil
 }

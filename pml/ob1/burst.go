@@ -22,16 +22,16 @@ var epoch = time.Now()
 // starts one is likely to wait for it next, so its tail may stay in the backlog and leave in one
 // batch. Only the clock tells a burst from a steady feed, whose messages must not be held.
 type burst struct {
-	poll   uint64 // layer.polls when it began
+	poll   uint64 // BML.Polls when it began
 	length int
 	last   time.Duration
 }
 
-// gathers counts an Isend on a link that batches, and reports whether it should stay queued.
-func (p *peer) gathers(length int) bool {
+// countBurst counts an Isend on a link that batches, and reports whether it should stay queued.
+func (p *peer) countBurst(length int) bool {
 	b, l := &p.burst, p.layer
-	if b.poll != l.polls || length > longestGather {
-		b.poll, b.length = l.polls, 0
+	if b.poll != l.Polls || length > longestGather {
+		b.poll, b.length = l.Polls, 0
 	}
 	b.length++
 	gathered := b.length - l.burstSize

@@ -3,79 +3,113 @@ package ob1
 import (
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/btl/ring"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/base/match"
 	"github.com/volley/volley/pml/ob1/wire"
 )
 
-// A link is the btl.Sink for what one peer sends one way. Nothing in a frame is trusted.
+// A link is the btl.Sink for ob1's frames on one link. Nothing in a frame is trusted.
 type link struct {
-	*bml.Link
 	peer   *peer
 	getter btl.Getter
-	lane   *btl.Rings // nil unless it has one
+	rings  *btl.Rings // nil unless it has them
 
 	// The communicator of the last message, and the peer's rank in it.
-	comm   *Comm
-	source int32
+	comm   *base.Comm
+	source int
 
-	assembly
-	streaming *recvOp // has a piece placed
+	partial   *base.Message // the Long message that is arriving
+	filled    int           // how much of it has
+	streaming *message      // has a piece placed
 	streamed  int
-	notice    []byte // the parts that have come
-}
-
-func newLink(p *peer, raw *bml.Link) *link {
-	l := &link{Link: raw, peer: p, lane: laneOf(raw.Link)}
-	l.getter, _ = raw.Link.(btl.Getter)
-	return l
 }
 
 // Deliver implements btl.Sink. An eager message for a posted receive goes straight to its buffer.
 func (l *link) Deliver(frame []byte) error {
 	p := l.peer
-	if race.Enabled {
-		race.Receive(p.layer.directory.Self())
-	}
 	tag, context, eager := wire.ParseEager(frame)
-	if c := l.comm; !eager || c == nil || c.context != context || l.partial != nil {
+	if c := l.comm; !eager || c == nil || c.Context != context || l.partial != nil {
 		return l.dispatch(frame)
 	}
 	payload := frame[wire.EnvelopeSize:]
-	if err := p.charge(len(payload)); err != nil {
+	if err := p.Charge(len(payload)); err != nil {
 		return err
 	}
-	if d := &p.layer.direct; d.takes(l, tag) && len(payload) <= len(d.buf) {
-		d.status = core.Status{Source: int(l.source), Tag: tag, Len: copy(d.buf, payload)}
-		d.comm, d.done = nil, true
-		p.refund(len(payload))
+	if r := &p.layer.inline; r.takes(l, tag) && len(payload) <= len(r.buf) {
+		r.status = core.Status{Source: l.source, Tag: tag, Len: copy(r.buf, payload)}
+		r.comm, r.done = nil, true
+		p.Refund(len(payload))
 		return nil
 	}
-	l.deliverTo(l.comm.posted.Take(match.Key{Source: l.source, Tag: int32(tag)}), tag, payload)
+	var op *base.Recv
+	if n := l.comm.Posted.Take(match.Key{Source: int32(l.source), Tag: int32(tag)}); n != nil {
+		op = n.Value
+	}
+	l.deliverTo(op, tag, payload)
 	return nil
 }
 
-// deliverTo gives an eager message, which has been charged for, to the receive that it has matched, or to nil.
-func (l *link) deliverTo(n *match.Node[*recvOp], tag int, payload []byte) {
-	if n != nil && n.Value.purpose == receiving {
-		op := n.Value
-		op.Status = core.Status{Source: int(l.source), Tag: tag, Len: len(payload)}
-		if copy(op.buf, payload) < op.Status.Len {
-			op.filled()
-		} else { // the same, in fewer calls
-			op.buf, op.posted = nil, false
-			op.Finish(nil)
+// DeliverBatch implements btl.RingSink. It takes eager messages of one line, for as long as each has a receive
+// posted on the link's current communicator.
+func (l *link) DeliverBatch(from *btl.Rings, limit int) (count int) {
+	c, p := l.comm, l.peer
+	if c == nil || c.Posted.Empty() || l.partial != nil || !p.Covers(limit*base.Cost(ring.LineRoom)) {
+		return 0
+	}
+	for ; count < limit; count++ {
+		frame := from.In.PeekLine(ring.Frame)
+		tag, context, eager := wire.ParseEager(frame)
+		if !eager || context != c.Context {
+			break
 		}
-		l.peer.refund(len(payload))
+		n := c.Posted.Take(match.Key{Source: int32(l.source), Tag: int32(tag)})
+		if n == nil {
+			break
+		}
+		if race.Enabled {
+			race.Receive(p.layer.Directory.Self())
+		}
+		op, payload := n.Value, frame[wire.EnvelopeSize:]
+		p.Held += base.Cost(len(payload))
+		if buf := op.Buf; op.Purpose == base.Receiving && len(payload) <= len(buf) && op.Unwatched() {
+			op.FinishUnwatched(core.Status{Source: l.source, Tag: tag, Len: len(payload)})
+			op.Buf, op.Waiting = nil, false
+			p.Refund(len(payload))
+			copy(buf, payload)
+		} else {
+			l.deliverTo(op, tag, payload)
+		}
+		if from.In.Release() {
+			from.Link.ReturnedRoom()
+		}
+	}
+	return count
+}
+
+// deliverTo gives an eager message, which has been charged for, to the receive that it has matched, or to nil.
+func (l *link) deliverTo(op *base.Recv, tag int, payload []byte) {
+	p := l.peer
+	if op != nil && op.Purpose == base.Receiving {
+		op.Fill(l.source, tag, payload)
+		p.Refund(len(payload))
 		return
 	}
-	m := l.newMessage(&wire.Header{Kind: wire.Eager, Tag: tag, Context: l.comm.context, Length: len(payload)}, len(payload))
-	copy(m.data, payload)
-	m.meet(n)
+	m := p.layer.CopyOf(payload)
+	m.Envelope = base.Envelope{From: &p.Peer, Comm: l.comm, Context: l.comm.Context, Source: l.source, Tag: tag, Length: len(payload)}
+	l.arrive(m, op)
+}
+
+func (l *link) arrive(m *base.Message, op *base.Recv) {
+	if op == nil {
+		l.peer.layer.inline.comm = nil // no later message may overtake this one
+	}
+	m.Arrive(op)
 }
 
 func (l *link) dispatch(frame []byte) error {
@@ -85,112 +119,86 @@ func (l *link) dispatch(frame []byte) error {
 	}
 	h, rest, err := wire.Parse(frame)
 	if err != nil {
-		if l.isRiders(err) {
-			return p.layer.rider.Sink(l.Link).Deliver(frame)
-		}
 		return err
 	}
 	switch h.Kind {
-	case wire.Eager, wire.Sync, wire.Long, wire.Announce:
-		return l.begin(&h, rest)
-	case wire.Tray:
-		return l.moreInTray(h.Offset, h.Length)
+	case wire.Bounce:
+		return l.moreInBounceBuffer(h.Offset, h.Length)
 	case wire.Data:
-		op, dst, err := p.place(&h, len(rest))
+		m, dst, err := p.place(&h, len(rest))
 		if err == nil {
-			op.pieceArrived(copy(dst, rest))
+			m.pieceArrived(copy(dst, rest))
 		}
 		return err
+	case wire.Accept:
+		return p.accept(&h)
 	case wire.Withdraw:
-		if m := p.unmatched[h.Send]; m != nil { // else it has matched, and its answer will come
-			m.drop()
-			p.tell(wire.Header{Kind: wire.Withdrawn, Send: h.Send})
-		}
+		p.WithdrawMessage(h.Send)
 		return nil
-	case wire.Notice, wire.NoticePart:
-		return l.noticed(rest, h.Kind == wire.Notice)
-	case wire.Leave:
-		p.parting, p.dismissed = true, true
-		p.schedule()
-		return nil
-	case wire.Nudge:
-		if p.layer.guest == nil {
-			return errors.New("a nudge for no guest")
-		}
-		p.layer.guest.Nudged(p.Name, h.Length)
-		return nil
+	case wire.Finish, wire.Withdrawn, wire.Revoked:
+		return p.Answered(base.Word(slices.Index(kindOf[:], h.Kind)), h.Send)
 	case wire.Credit:
-		return p.account.deposit(h.Length)
+		return p.Deposit(h.Length)
 	default:
-		return p.answered(&h)
+		return l.begin(&h, rest)
 	}
 }
 
 // begin handles the first frame of a message.
 func (l *link) begin(h *wire.Header, rest []byte) error {
 	p := l.peer
-	answerable := h.Kind == wire.Sync || h.Kind == wire.Announce
 	switch {
 	case l.partial != nil:
 		return errors.New("a message in the middle of another")
-	case answerable && (h.Send == 0 || p.unmatched[h.Send] != nil):
-		return fmt.Errorf("a message with the id %#x, which is not free", h.Send)
+	case (h.Kind == wire.Sync || h.Kind == wire.Announce) && h.Send == 0:
+		return errors.New("a message without the id that its answer needs")
 	case h.Kind == wire.Announce && len(rest) > btl.MaxKey:
 		return fmt.Errorf("a key of %d bytes", len(rest))
 	}
 	if err := l.enter(h.Context); err != nil {
 		return err
 	}
-
-	if h.Kind == wire.Eager || h.Kind == wire.Sync {
-		h.Length = len(rest)
+	e := base.Envelope{From: &p.Peer, Comm: l.comm, Context: h.Context, Source: l.source, Tag: h.Tag, Length: h.Length, Send: h.Send}
+	switch h.Kind {
+	case wire.Eager, wire.Sync:
+		e.Length = len(rest)
+	case wire.Announce:
+		e.Payload = base.AtSender
 	}
-	if h.Kind != wire.Announce {
-		if err := p.charge(h.Length); err != nil {
-			return err
-		}
+	if err := p.Admit(&e); err != nil {
+		return err
 	}
 	if h.Kind == wire.Long && h.Length > 0 {
-		l.beginLong(h)
+		l.beginLong(&e)
 		return nil
 	}
-	m := l.newMessage(h, len(rest))
-	copy(m.data, rest)
-	m.arrive()
+	m := p.layer.CopyOf(rest) // the payload, or an announcement's key
+	m.Envelope, m.Protocol.(*message).link = e, l
+	l.arrive(m, e.Match())
 	return nil
-}
-
-// newMessage returns a message for the link's current communicator, with room for stored bytes.
-func (l *link) newMessage(h *wire.Header, stored int) *message {
-	m := l.peer.layer.messages.get(stored)
-	m.from, m.comm, m.context, m.kind, m.length, m.send = l, l.comm, h.Context, h.Kind, h.Length, h.Send
-	m.node.Key = match.Key{Source: l.source, Tag: int32(h.Tag)}
-	return m
 }
 
 // enter sets comm and source for a context. comm is nil if there is no such communicator yet.
 func (l *link) enter(context uint64) error {
-	if l.comm != nil && l.comm.context == context && !l.comm.freed {
+	if l.comm != nil && l.comm.Context == context && !l.comm.Freed {
 		return nil
 	}
-	if l.comm = l.peer.layer.comms[context]; l.comm == nil {
+	l.comm = l.peer.layer.Comms[context]
+	if l.comm == nil {
 		return nil
 	}
-	source, member := l.comm.group.Rank(l.peer.Name)
+	source, member := l.comm.Group.Rank(l.peer.Name)
 	if !member {
 		l.comm = nil
 		return fmt.Errorf("a message for communicator %#x, of which the sender is no member", context)
 	}
-	l.source = int32(source)
+	l.source = source
 	return nil
 }
 
 // Place implements btl.Sink.
 func (l *link) Place(header []byte, size int) (dst []byte, err error) {
 	h, rest, err := wire.Parse(header)
-	if l.isRiders(err) {
-		return l.peer.layer.rider.Sink(l.Link).Place(header, size)
-	}
 	if err != nil || h.Kind != wire.Data || len(rest) > 0 {
 		return nil, errors.Join(errStrayData, err)
 	}
@@ -200,13 +208,7 @@ func (l *link) Place(header []byte, size int) (dst []byte, err error) {
 }
 
 // Placed implements btl.Sink.
-func (l *link) Placed() {
-	race.Receive(l.peer.layer.directory.Self())
-	op := l.streaming
-	if op == nil {
-		l.peer.layer.rider.Sink(l.Link).Placed()
-		return
-	}
-	l.streaming = nil
-	op.pieceArrived(l.streamed)
-}
+func (l *link) Placed() { l.streaming.pieceArrived(l.streamed) }
+
+// Ended implements btl.Sink. The peer fails what is pending when its last link has ended.
+func (*link) Ended(error) {}

@@ -3,143 +3,155 @@ package ob1
 import (
 	"errors"
 
+	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/ob1/wire"
 )
 
-// A Long message comes unasked, in several frames. It goes straight into a receive that is posted when
-// it starts, and is otherwise put together first.
-type assembly struct {
-	partial *message // nil between such messages
-	filling *recvOp
-	filled  int
-}
+// A Long message comes unasked, in several frames, so that the receiver copies while the sender still does.
+// It goes straight into a receive that is posted when it starts, and is otherwise put together first.
 
-// pipeChunk is how far the receiver's copy lags behind the sender's.
-const pipeChunk = 8 << 10
+// pipelineChunk is how far the receiver's copy lags behind the sender's.
+const pipelineChunk = 8 << 10
 
-// sendIfPiped sends a message in parts, if the peer's ring has room for all and that is the quicker way.
-func (p *peer) sendIfPiped(context uint64, tag int, buf []byte) bool {
+// sendIfPipelined sends a Long message, if the peer's ring has room for all of it and that is the quicker protocol.
+func (p *peer) sendIfPipelined(context uint64, tag int, buf []byte) bool {
 	switch {
-	case !p.canPipe(len(buf)):
+	case !p.canPipeline(len(buf)):
 		return false
-	case len(buf) <= p.eager:
-		p.pipe(context, tag, buf)
+	case len(buf) <= p.Eager:
+		p.pipeline(context, tag, buf)
 		return true
-	case p.outlet.Link.Shares(buf): // one plain copy beats both ways
+	case p.out.Link.Shares(buf): // one plain copy beats both protocols
 		return false
-	case p.contests == nil:
-		p.contests = new(contests)
+	case p.tuners == nil:
+		p.tuners = new(tuners)
 	}
-	c := p.contests.of(len(buf))
-	if c.start(p.sends.Len() == 0) == fetched {
-		return false
+	t := p.tuners.of(len(buf))
+	chosen := t.start(p.Sends.Len() == 0)
+	if chosen == pipelined {
+		p.pipeline(context, tag, buf)
+		t.finish(pipelined, len(buf))
 	}
-	p.pipe(context, tag, buf)
-	c.finish(piped, len(buf))
-	return true
+	return chosen == pipelined
 }
 
-// canPipe reports whether a whole message can be written to the peer's ring now.
-func (p *peer) canPipe(length int) bool {
-	out := p.outlet
-	return out != nil && p.eager > 0 && length <= min(out.Longest, p.account.granted/4) && cost(length) <= p.account.credit &&
-		out.Writable() && out.Out.Takes(1+(length+pipeChunk-1)/pipeChunk, wire.MoreSize+pipeChunk)
+// canPipeline reports whether a whole message can be written to the peer's ring now.
+func (p *peer) canPipeline(length int) bool {
+	out := p.out
+	return out != nil && p.Eager > 0 && length <= min(out.Longest, p.Granted/4) && p.Affords(length) &&
+		out.Writable() && out.Out.Takes(1+(length+pipelineChunk-1)/pipelineChunk, wire.MoreSize+pipelineChunk)
 }
 
-// pipe follows canPipe. Only a link that is ending can refuse a frame then, and the message is lost
+// pipeline follows canPipeline. Only a link that is ending can refuse a frame then, and the message is lost
 // with it, as an eager one would be.
-func (p *peer) pipe(context uint64, tag int, buf []byte) {
-	p.account.credit -= cost(len(buf))
+func (p *peer) pipeline(context uint64, tag int, buf []byte) {
+	p.Spend(len(buf))
 	h := wire.Header{Kind: wire.Long, Tag: tag, Context: context, Length: len(buf)}
 	p.send(p.primary, h.Append(p.layer.header[:0]), nil)
-	if tray, offset, ok := p.outlet.Bounce.Give(len(buf)); ok {
-		for at := 0; at < len(buf); at += pipeChunk {
-			h = wire.Header{Kind: wire.Tray, Offset: offset + at, Length: copy(tray[at:min(at+pipeChunk, len(buf))], buf[at:])}
+	if bounce, offset, ok := p.out.Bounce.Give(len(buf)); ok {
+		for at := 0; at < len(buf); at += pipelineChunk {
+			h = wire.Header{Kind: wire.Bounce, Offset: offset + at, Length: copy(bounce[at:min(at+pipelineChunk, len(buf))], buf[at:])}
 			p.send(p.primary, h.Append(p.layer.header[:0]), nil)
 		}
 		return
 	}
 	more := append(p.layer.header[:0], byte(wire.More))
 	for len(buf) > 0 {
-		n := min(len(buf), pipeChunk)
+		n := min(len(buf), pipelineChunk)
 		p.send(p.primary, more, buf[:n])
 		buf = buf[n:]
 	}
 }
 
-func (l *link) beginLong(h *wire.Header) {
-	op := l.receiveFor(h)
-	if op == nil {
-		l.assembly = assembly{partial: l.newMessage(h, h.Length)}
-	} else {
-		l.assembly = assembly{partial: l.newMessage(h, 0), filling: op}
-		op.beginFilling(l.partial)
+// sendCopy sends as much of a TrySend's copy as there is room for, as a Long message.
+func (op *sendOp) sendCopy() (frames int) {
+	p := op.peer()
+	if !op.begun {
+		h := wire.Header{Kind: wire.Long, Tag: op.Status.Tag, Context: op.Comm.Context, Length: len(op.Buf)}
+		op.begun = p.send(p.primary, h.Append(p.layer.header[:0]), nil)
 	}
-	l.peer.partials++
+	more := append(p.layer.header[:0], byte(wire.More))
+	for ; op.begun && op.offset < len(op.Buf); frames++ {
+		part := op.Buf[op.offset:min(op.offset+p.maxFrame-wire.MoreSize, len(op.Buf))]
+		if !p.send(p.primary, more, part) {
+			break
+		}
+		op.offset += len(part)
+	}
+	return frames
+}
+
+func (l *link) beginLong(e *base.Envelope) {
+	p, op := l.peer, l.receiveFor(e)
+	if op == nil {
+		l.partial = p.layer.GetMessage(e.Length)
+		l.partial.Envelope = *e
+	} else {
+		l.partial = p.layer.GetMessage(0)
+		m := l.partial.Protocol.(*message)
+		m.Envelope, m.link, m.id = *e, l, p.receiving.Add(m)
+		op.Await(l.partial)
+	}
+	l.filled = 0
+	p.partials++
 }
 
 // receiveFor takes the receive that a message matches, unless it is one without a buffer.
-func (l *link) receiveFor(h *wire.Header) *recvOp {
+func (l *link) receiveFor(e *base.Envelope) *base.Recv {
 	if l.comm == nil {
 		return nil
 	}
-	if d := &l.peer.layer.direct; d.takes(l, h.Tag) {
-		d.post()
+	if r := &l.peer.layer.inline; r.takes(l, e.Tag) {
+		r.op, r.comm = l.comm.PostNew(base.Receiving, r.source, r.tag, r.buf), nil
 	}
-	n := l.comm.posted.Find(keyOf(int(l.source), h.Tag))
-	if n == nil || n.Value.purpose != receiving {
+	n := l.comm.Posted.Find(e.Key())
+	if n == nil || n.Value.Purpose != base.Receiving {
 		return nil
 	}
-	l.comm.posted.Remove(n)
+	n.Value.Dequeue()
 	return n.Value
 }
 
-func (op *recvOp) beginFilling(m *message) {
-	op.posted, op.Status, op.message = false, m.status(), m
-	op.source, op.tag = op.Status.Source, op.Status.Tag
-	op.id = m.from.peer.receives.Add(op)
-	op.NoteMatch()
-}
-
-func (l *link) moreInTray(offset, length int) error {
+func (l *link) moreInBounceBuffer(offset, length int) error {
 	var part []byte
-	if l.lane != nil {
-		part = l.lane.Bounce.Part(offset, length)
+	if l.rings != nil {
+		part = l.rings.Bounce.Part(offset, length)
 	}
 	if part == nil {
-		return errors.New("a part of a message in no tray that the sender holds")
+		return errors.New("a part of a message in no bounce buffer that the sender holds")
 	}
 	err := l.more(part)
 	if err == nil && l.partial == nil {
-		l.lane.Bounce.Keep(offset)
+		l.rings.Bounce.Keep(offset)
 	}
 	return err
 }
 
 func (l *link) more(part []byte) error {
-	m, op := l.partial, l.filling
-	if m == nil || len(part) > m.length-l.filled {
+	m := l.partial
+	if m == nil || len(part) > m.Length-l.filled {
 		return errors.New("more of a message than was promised")
 	}
-	dst := m.data
+	dst, op := m.Data, m.Receive
 	if op != nil {
-		dst = op.buf
+		dst = op.Buf
 	}
 	copy(dst[min(l.filled, len(dst)):], part)
-	if l.filled += len(part); l.filled < m.length {
+	l.filled += len(part)
+	if l.filled < m.Length {
 		return nil
 	}
-	l.assembly = assembly{}
+	l.partial = nil
 	l.peer.partials--
 	if op != nil {
-		m.refund()
-		op.filled()
+		m.Refund()
+		op.Filled()
 		return nil
 	}
-	if err := l.enter(m.context); err != nil { // the communicator may have been made meanwhile
+	if err := l.enter(m.Context); err != nil { // the communicator may have been made meanwhile
 		return err
 	}
-	m.comm, m.node.Key.Source = l.comm, l.source
-	m.arrive()
+	m.Comm, m.Source = l.comm, l.source
+	l.arrive(m, m.Match())
 	return nil
 }

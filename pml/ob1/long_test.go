@@ -16,7 +16,7 @@ var longStart = frame(wire.Header{Kind: wire.Long, Tag: 1, Length: 6}, "")
 func more(part string) []byte { return frame(wire.Header{Kind: wire.More}, part) }
 
 func TestALongMessageGoesStraightIntoItsReceive(t *testing.T) {
-	s, buf := newStage(t), make([]byte, 6)
+	s, buf := newFixture(t), make([]byte, 6)
 	h := s.world.Irecv(core.AnySource, 1, buf)
 	s.say(1, longStart, more("abc"))
 	assert.Equal(t, "abc\x00\x00\x00", string(buf))
@@ -27,11 +27,11 @@ func TestALongMessageGoesStraightIntoItsReceive(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, core.Status{Source: 1, Tag: 1, Len: 6}, status)
 	assert.Equal(t, "abcdef", string(buf))
-	assert.Zero(t, s.layer.peers[core.Name{Rank: 1}].account.held-s.layer.peers[core.Name{Rank: 1}].account.owed, "its credit is free again")
+	assert.Equal(t, s.world.Peer(1).Held, s.world.Peer(1).Owed, "its credit is free again")
 }
 
 func TestALongMessageIsTruncated(t *testing.T) {
-	s, memory := newStage(t), []byte("......")
+	s, memory := newFixture(t), []byte("......")
 	h := s.world.Irecv(1, 1, memory[:3])
 	s.say(1, longStart, more("ab"), more("cd"), more("ef"))
 	status, err := h.Wait(s.ctx)
@@ -41,18 +41,18 @@ func TestALongMessageIsTruncated(t *testing.T) {
 }
 
 func TestALongMessageThatBreaksOffFailsItsReceive(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	h := s.world.Irecv(core.AnySource, 1, make([]byte, 6))
 	s.say(1, longStart, more("abc"))
-	s.layer.engine.Do(s.puppets[1].Shutdown)
+	s.layer.Engine.Do(s.links[1].Shutdown)
 	_, err := h.Wait(s.ctx)
 	require.ErrorIs(t, err, core.ErrProcFailed)
 }
 
-// placement plays messages through a contest, and returns the share that went the slower way.
-func placement(c *contest, pipedTakes, fetchedTakes time.Duration) float64 {
+// placement plays messages through a tuner, and returns the share that went the slower protocol.
+func placement(c *tuner, pipelineTakes, rendezvousTakes time.Duration) float64 {
 	const messages = 8 * trialEvery
-	took, slower := [...]time.Duration{pipedTakes, fetchedTakes}, 0
+	took, slower := [...]time.Duration{pipelineTakes, rendezvousTakes}, 0
 	for n := range messages {
 		w, timed := c.next()
 		if took[w] > took[1-w] {
@@ -67,8 +67,8 @@ func placement(c *contest, pipedTakes, fetchedTakes time.Duration) float64 {
 	return float64(slower) / messages
 }
 
-func TestAContestFollowsThePlacement(t *testing.T) {
-	var c contest
+func TestATunerFollowsThePlacement(t *testing.T) {
+	var c tuner
 	for range 2 {
 		assert.Less(t, placement(&c, 4*time.Microsecond, 7*time.Microsecond), 0.15, "moving near")
 		assert.Less(t, placement(&c, 4*time.Microsecond, 7*time.Microsecond), 0.01, "staying near")

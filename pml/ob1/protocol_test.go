@@ -9,8 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/request"
+	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/ob1/wire"
 )
 
@@ -19,15 +21,15 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // firstID is what a peer's first send, and its first receive, are called.
 const firstID = 1 << 32
 
-// A scene has one of each kind of operation pending with rank 1.
-type scene struct {
-	*stage
+// A busyFixture has one of each kind of operation pending with rank 1.
+type busyFixture struct {
+	*fixture
 	memory  []byte // the receive's buffer, and a guard after it
 	pending []request.Handle
 }
 
-func newScene(t testing.TB) *scene {
-	s := &scene{stage: newStage(t), memory: make([]byte, 1000)}
+func newBusyFixture(t testing.TB) *busyFixture {
+	s := &busyFixture{fixture: newFixture(t), memory: make([]byte, 1000)}
 	s.pending = []request.Handle{
 		s.world.Isend(1, 1, make([]byte, 500), false),
 		s.world.Irecv(1, 2, s.memory[:500]),
@@ -42,7 +44,7 @@ func newScene(t testing.TB) *scene {
 }
 
 // checkUnharmed shows that whatever rank 1 did cost nothing but rank 1.
-func (s *scene) checkUnharmed(t testing.TB) {
+func (s *busyFixture) checkUnharmed(t testing.TB) {
 	assert.Equal(t, make([]byte, 500), s.memory[500:])
 	s.say(2, frame(wire.Header{Kind: wire.Eager, Tag: 5}, "fine"))
 	buf := make([]byte, 4)
@@ -52,28 +54,30 @@ func (s *scene) checkUnharmed(t testing.TB) {
 }
 
 var corruptions = map[string][][]byte{
-	"a tray on a link without any": {frame(wire.Header{Kind: wire.Long, Length: 1}, ""), frame(wire.Header{Kind: wire.Tray, Length: 1}, "")},
-	"unknown kind":                 {{99}},
-	"short header":                 {{byte(wire.Eager), 0, 0}},
-	"tag too high":                 {frame(wire.Header{Kind: wire.Eager, Tag: core.MaxTag + 1}, "")},
-	"over budget":                  {frame(wire.Header{Kind: wire.Long, Length: 1 << 40}, "")},
-	"unpromised more":              {frame(wire.Header{Kind: wire.More}, "x")},
-	"too much more":                {frame(wire.Header{Kind: wire.Long, Length: 1}, ""), frame(wire.Header{Kind: wire.More}, "xx")},
-	"nested message":               {frame(wire.Header{Kind: wire.Long, Length: 1}, ""), frame(wire.Header{Kind: wire.Eager, Tag: 3}, "")},
-	"id reused":                    {frame(wire.Header{Kind: wire.Sync, Send: 4}, ""), frame(wire.Header{Kind: wire.Sync, Send: 4}, "")},
-	"long key":                     {frame(wire.Header{Kind: wire.Announce, Send: 4}, strings.Repeat("k", 65))},
-	"stale send":                   {frame(wire.Header{Kind: wire.Finish, Send: 3 << 32}, "")},
-	"accepts too much":             {frame(wire.Header{Kind: wire.Accept, Send: firstID, Length: 501}, "")},
-	"unasked withdrawn":            {frame(wire.Header{Kind: wire.Withdrawn, Send: firstID}, "")},
-	"stale receive":                {frame(wire.Header{Kind: wire.Data, Receive: 3 << 32}, "x")},
-	"past the buffer":              {frame(wire.Header{Kind: wire.Data, Receive: firstID, Offset: 499}, "xx")},
-	"invented credit":              {frame(wire.Header{Kind: wire.Credit, Length: 1}, "")},
+	"a bounce buffer on a link without any": {frame(wire.Header{Kind: wire.Long, Length: 1}, ""), frame(wire.Header{Kind: wire.Bounce, Length: 1}, "")},
+	"unknown kind":                          {{byte(bml.OB1) + 31}},
+	"unknown client":                        {{0xff}},
+	"empty frame":                           {{}},
+	"short header":                          {{byte(wire.Eager), 0, 0}},
+	"tag too high":                          {frame(wire.Header{Kind: wire.Eager, Tag: core.MaxTag + 1}, "")},
+	"over budget":                           {frame(wire.Header{Kind: wire.Long, Length: 1 << 40}, "")},
+	"unpromised more":                       {frame(wire.Header{Kind: wire.More}, "x")},
+	"too much more":                         {frame(wire.Header{Kind: wire.Long, Length: 1}, ""), frame(wire.Header{Kind: wire.More}, "xx")},
+	"nested message":                        {frame(wire.Header{Kind: wire.Long, Length: 1}, ""), frame(wire.Header{Kind: wire.Eager, Tag: 3}, "")},
+	"id reused":                             {frame(wire.Header{Kind: wire.Sync, Send: 4}, ""), frame(wire.Header{Kind: wire.Sync, Send: 4}, "")},
+	"long key":                              {frame(wire.Header{Kind: wire.Announce, Send: 4}, strings.Repeat("k", 65))},
+	"stale send":                            {frame(wire.Header{Kind: wire.Finish, Send: 3 << 32}, "")},
+	"accepts too much":                      {frame(wire.Header{Kind: wire.Accept, Send: firstID, Length: 501}, "")},
+	"unasked withdrawn":                     {frame(wire.Header{Kind: wire.Withdrawn, Send: firstID}, "")},
+	"stale receive":                         {frame(wire.Header{Kind: wire.Data, Receive: 3 << 32}, "x")},
+	"past the buffer":                       {frame(wire.Header{Kind: wire.Data, Receive: firstID, Offset: 499}, "xx")},
+	"invented credit":                       {frame(wire.Header{Kind: wire.Credit, Length: 1}, "")},
 }
 
 func TestACorruptFrameCostsOnlyItsSender(t *testing.T) {
 	for name, frames := range corruptions {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
+			s := newBusyFixture(t)
 			s.say(1, frames...)
 			for _, h := range s.pending {
 				_, err := h.Wait(s.ctx)
@@ -91,14 +95,14 @@ func FuzzFrames(f *testing.F) {
 	}
 	f.Add(frame(wire.Header{Kind: wire.Accept, Send: firstID, Length: 500}, ""))
 	f.Fuzz(func(t *testing.T, script []byte) {
-		s := newScene(t)
+		s := newBusyFixture(t)
 		s.say(1, bytes.Split(script, separator)...)
 		s.checkUnharmed(t)
 	})
 }
 
 func TestMessagesWaitForTheirCommunicator(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	made := s.layer.ExpectComm(77)
 	answers := s.say(2,
 		frame(wire.Header{Kind: wire.Eager, Context: 77, Tag: 1}, "a"),
@@ -120,22 +124,22 @@ func TestMessagesWaitForTheirCommunicator(t *testing.T) {
 }
 
 func TestALongNoticeGoesInParts(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.world.Warm(0) // so that every poll looks at the loopback
 	long := bytes.Repeat([]byte("0123456789"), 1000)
 	s.layer.Notify(core.Name{}, long)
 	s.layer.Notify(core.Name{}, []byte("short"))
 	s.say(1)
-	s.layer.engine.Do(func() { assert.Equal(t, [][]byte{long, []byte("short")}, s.notices) })
+	s.layer.Engine.Do(func() { assert.Equal(t, [][]byte{long, []byte("short")}, s.notices) })
 }
 
 func TestPastItsCreditASenderAnnounces(t *testing.T) {
-	s := newStage(t)
-	const affordable = testBudget / messageOverhead
+	s := newFixture(t)
+	affordable := testBudget / base.Cost(0)
 	for range affordable + 1 {
 		s.world.Isend(1, 0, nil, false)
 	}
-	frames := s.say(1, frame(wire.Header{Kind: wire.Credit, Length: messageOverhead}, ""))
+	frames := s.say(1, frame(wire.Header{Kind: wire.Credit, Length: base.Cost(0)}, ""))
 	assert.Equal(t, wire.Eager, frames[affordable-1].Kind)
 	assert.Equal(t, wire.Announce, frames[affordable].Kind)
 	s.world.Isend(1, 0, nil, false)
@@ -143,12 +147,12 @@ func TestPastItsCreditASenderAnnounces(t *testing.T) {
 }
 
 func TestAControlFrameWaitsForRoom(t *testing.T) {
-	s := newStage(t)
-	s.layer.engine.Do(func() { s.puppets[1].full = true })
+	s := newFixture(t)
+	s.layer.Engine.Do(func() { s.links[1].full = true })
 	s.say(1, frame(wire.Header{Kind: wire.Sync, Send: 5}, ""))
 	_, err := s.world.Recv(s.ctx, 1, 0, nil)
 	require.NoError(t, err)
 	assert.Empty(t, s.say(1))
-	s.layer.engine.Do(func() { s.puppets[1].full = false })
+	s.layer.Engine.Do(func() { s.links[1].full = false })
 	assert.Equal(t, []wire.Header{{Kind: wire.Finish, Send: 5}}, s.say(1))
 }

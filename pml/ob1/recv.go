@@ -3,98 +3,135 @@ package ob1
 import (
 	"context"
 
+	"github.com/volley/volley/btl/ring"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/request"
+	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/pml/base"
+	"github.com/volley/volley/pml/ob1/wire"
 )
 
-// Probe waits for a message, and leaves it where it is.
-func (c *Comm) Probe(ctx context.Context, source, tag int) (core.Status, error) {
-	c.layer.engine.Lock()
-	defer c.layer.engine.Unlock()
-	op := c.post(probing, source, tag, nil)
-	op.Block(ctx)
-	return op.Collect()
+// A blocking receive that would be its communicator's only posted one starts without an operation, and
+// keeps the lock. First it watches its source's ring, if there is one. Then it polls for a few
+// microseconds as the layer's inlineRecv. If anything else happens, it is posted in the usual way.
+type inlineRecv struct {
+	comm        *base.Comm // nil while there is none
+	source, tag int
+	buf         []byte
+	status      core.Status
+	done        bool
+	op          *base.Recv // what it has become, if a long message began to arrive
 }
 
-// Irecv starts Recv.
-func (c *Comm) Irecv(source, tag int, buf []byte) request.Handle {
-	engine := c.layer.engine
+// takes reports whether a message that has come on l is for r.
+func (r *inlineRecv) takes(l *link, tag int) bool {
+	return r.comm == l.comm && r.source == l.source && (r.tag == tag || r.tag == core.AnyTag)
+}
+
+// Post implements base.CommProtocol.
+func (c *Comm) Post(op *base.Recv) { op.Start(c.Find(op.Source, op.Tag)) }
+
+// Peek implements base.CommProtocol.
+func (c *Comm) Peek(source, tag int) (*base.Message, error) {
+	c.Engine.Poll()
+	return c.Find(source, tag)
+}
+
+// Recv implements pml.Comm.
+func (c *Comm) Recv(ctx context.Context, source, tag int, buf []byte) (core.Status, error) {
+	engine := c.Engine
 	if !engine.TryLock() {
 		engine.Lock()
 	}
-	op := c.layer.receives.get()
-	if op != nil && c.unexpected.Empty() && c.isExpected(source) { // all that post would do
-		op.init(c, receiving, source, tag, buf)
-		op.posted = true
-		c.posted.Add(&op.node)
-	} else {
-		op = c.postWith(op, receiving, source, tag, buf)
+	if gotTag, length := c.recvFromRing(source, tag, buf); length >= 0 {
+		engine.Unlock()
+		return core.Status{Source: source, Tag: gotTag, Len: length}, nil
 	}
-	h := op.Handle()
-	engine.Unlock()
-	return h
+	return c.recvAndUnlock(ctx, source, tag, buf)
 }
 
-// Iprobe is Probe without the wait.
-func (c *Comm) Iprobe(source, tag int) (status core.Status, found bool, err error) {
-	l := c.layer
-	l.engine.Lock()
-	defer l.engine.Unlock()
-	l.engine.Poll()
-	if n := c.unexpected.Find(keyOf(source, tag)); n != nil {
-		return n.Value.status(), true, nil
+// SendThenRecv implements pml.Comm.
+func (c *Comm) SendThenRecv(ctx context.Context, dst, sendTag int, out []byte, source, tag int, in []byte) (sent bool, status core.Status, err error) {
+	engine := c.Engine
+	if !engine.TryLock() {
+		engine.Lock()
 	}
-	c.probedAny = c.probedAny || source == core.AnySource
-	if err := c.expect(source); err != nil {
-		return status, false, c.describe("probe", source, tag, err)
+	if !c.sendToRing(dst, sendTag, out) && !c.sendNow(c.destination(dst), sendTag, out) {
+		engine.Unlock()
+		return false, status, nil
 	}
-	return status, false, nil
+	if gotTag, length := c.recvFromRing(source, tag, in); length >= 0 {
+		engine.Unlock()
+		return true, core.Status{Source: source, Tag: gotTag, Len: length}, nil
+	}
+	status, err = c.recvAndUnlock(ctx, source, tag, in)
+	return true, status, err
 }
 
-// Mprobe waits for a message and claims it. The Handle is for Take.
-func (c *Comm) Mprobe(ctx context.Context, source, tag int) (core.Status, request.Handle, error) {
-	c.layer.engine.Lock()
-	defer c.layer.engine.Unlock()
-	op := c.post(claiming, source, tag, nil)
-	if op.Block(ctx); op.Err() != nil {
-		status, err := op.Collect()
-		return status, request.Handle{}, err
-	}
-	op.Reopen()
-	return op.Status, op.Handle(), nil
-}
+func (c *Comm) queuesAreEmpty() bool { return c.Err == nil && c.Posted.Empty() && c.Unexpected.Empty() }
 
-// post gives a new operation the earliest message that fits, or queues it.
-func (c *Comm) post(purpose purpose, source, tag int, buf []byte) *recvOp {
-	return c.postWith(c.layer.receives.get(), purpose, source, tag, buf)
-}
+// ringSpins is about a microsecond.
+const ringSpins = 1024
 
-// postWith takes a free operation, or nil.
-func (c *Comm) postWith(op *recvOp, purpose purpose, source, tag int, buf []byte) *recvOp {
-	if op == nil {
-		op = newRecvOp(c.layer)
+// recvFromRing takes an eager message straight from its ring, or returns a negative length.
+func (c *Comm) recvFromRing(source, tag int, buf []byte) (gotTag, length int) {
+	engine := c.Engine
+	if source < 0 || !c.queuesAreEmpty() || c.layer.Busy() {
+		return 0, -1
 	}
-	if op.init(c, purpose, source, tag, buf); op.mustWait() {
-		op.posted = true
-		op.queue().Add(&op.node)
+	p := c.peers.Get(source)
+	if p == nil {
+		p = c.peer(source)
 	}
-	return op
-}
-
-// mustWait gives a new operation its message or its error, if there is one already.
-func (op *recvOp) mustWait() bool {
-	if n := op.comm.unexpected.Find(op.node.Key); n != nil {
-		m, from := n.Value, n.Value.from.peer
-		if op.purpose != probing {
-			m.dequeue()
+	if p.in == nil || p.in.Ending || p.partials > 0 || !engine.Alone() || !engine.SkipPoll() {
+		return 0, -1
+	}
+	in := &p.in.In
+	for spins := ringSpins; !in.Ready(); spins-- {
+		if spins == 0 || engine.Wanted() {
+			return 0, -1
 		}
-		op.match(m)
-		from.advanceNow()
-		return false
 	}
-	err := op.comm.expect(op.source)
-	if err != nil {
-		op.fail(err)
+	frame := in.PeekLine(ring.Frame)
+	if frame == nil {
+		if kind, record, _ := in.Peek(); kind == ring.Frame { // the link will find an error again
+			frame = record
+		}
 	}
-	return err == nil
+	gotTag, context, eager := wire.ParseEager(frame)
+	length = len(frame) - wire.EnvelopeSize
+	if !eager || context != c.Context || gotTag != tag && tag != core.AnyTag || length > len(buf) || !p.Covers(length) {
+		return 0, -1
+	}
+	if race.Enabled {
+		race.Receive(c.layer.Directory.Self())
+	}
+	copy(buf, frame[wire.EnvelopeSize:])
+	if in.Release() {
+		p.in.Link.ReturnedRoom()
+	}
+	p.Held += base.Cost(length)
+	p.Refund(length)
+	return gotTag, length
+}
+
+func (c *Comm) recvAndUnlock(ctx context.Context, source, tag int, buf []byte) (status core.Status, err error) {
+	engine := c.Engine
+	var op *base.Recv
+	if r := &c.layer.inline; source >= 0 && c.queuesAreEmpty() && engine.Alone() {
+		r.comm, r.source, r.tag, r.buf, r.done = &c.Comm, source, tag, buf, false
+		engine.PollBriefly()
+		op, r.comm, r.buf, r.op = r.op, nil, nil, nil
+		if r.done {
+			status = r.status
+			engine.Unlock()
+			return status, nil
+		}
+	}
+	if op == nil {
+		op = c.PostNew(base.Receiving, source, tag, buf)
+	}
+	op.Block(ctx)
+	status, err = op.Collect()
+	engine.Unlock()
+	return status, err
 }

@@ -2,93 +2,93 @@ package ob1
 
 import (
 	"errors"
-	"fmt"
 
-	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/pml/base/match"
+	"github.com/volley/volley/bml"
+	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/ob1/wire"
 )
 
-// A transfer is the state of a receive whose payload is still at the sender.
+// A message is ob1's part of one that has arrived.
+type message struct {
+	base.Message
+	layer *Layer
+	transfer
+}
+
+// A transfer is the state of a payload that comes after its message has matched.
 type transfer struct {
-	id       uint64 // in peer.receives
+	link     *link  // by which it was announced
+	id       uint64 // in peer.receiving
 	accepted bool
 	placed   int // bytes that have been given a place
 	arrived  int // those of them that are there
 }
 
-// wanted is the part of the buffer that the message fills.
-func (op *recvOp) wanted() []byte { return op.buf[:min(len(op.buf), op.Status.Len)] }
+// NewMessage implements base.Protocol.
+func (l *Layer) NewMessage() *base.Message {
+	m := &message{layer: l}
+	m.Protocol = m
+	return &m.Message
+}
 
-func (op *recvOp) startTransfer() {
-	p := op.message.from.peer
-	switch {
-	case p.Ended != nil: // a claimed message outlives its sender, but its payload does not
-		op.cutShort(p.Ended)
-	case len(op.wanted()) == 0:
-		op.Complete(nil)
-	default:
-		op.id = p.receives.Add(op)
-		p.fetches.Push(op)
-		p.schedule()
+// Release implements base.MessageProtocol.
+func (m *message) Release(bool) {
+	if m.id != 0 {
+		m.link.peer.receiving.Remove(m.id)
+	}
+	m.transfer = transfer{}
+	m.layer.Recycle(&m.Message)
+}
+
+// Fetch implements base.MessageProtocol.
+func (m *message) Fetch() {
+	p := m.link.peer
+	if p.Ended != nil { // a claimed message outlives its sender, but its payload does not
+		m.Receive.FailMatched(p.Ended)
+		return
+	}
+	m.id = p.receiving.Add(m)
+	p.fetches.Push(m)
+	p.Schedule(bml.OB1)
+}
+
+// get reads the payload from the sender's memory if it can, and else asks for it.
+func (m *message) get() {
+	if key := m.Data; m.link.getter == nil || len(key) == 0 || !m.link.getter.Get(m.Receive.Wanted(), key, m) {
+		m.askForData()
 	}
 }
 
-var errClosedMidway = fmt.Errorf("%w: it closed in the middle of a message", core.ErrProcFailed)
-
-// cutShort fails a transfer whose sender is gone. From any source, ErrPeerClosed would mean that
-// no other sender is left.
-func (op *recvOp) cutShort(err error) {
-	if op.node.Key.Source == match.Any && errors.Is(err, core.ErrPeerClosed) {
-		err = errClosedMidway
-	}
-	op.fail(err)
-}
-
-// fetch reads the payload from the sender's memory if it can, and else asks for it.
-func (op *recvOp) fetch() {
-	m := op.message
-	if m.from.getter == nil || len(m.data) == 0 || !m.from.getter.Get(op.wanted(), m.data, op) {
-		op.accept()
-	}
-}
-
-func (op *recvOp) accept() {
-	op.accepted = true
-	op.message.from.peer.tell(wire.Header{Kind: wire.Accept, Length: len(op.wanted()), Send: op.message.send, Receive: op.id})
+func (m *message) askForData() {
+	m.accepted = true
+	m.link.peer.tell(wire.Header{Kind: wire.Accept, Length: len(m.Receive.Wanted()), Send: m.Send, Receive: m.id})
 }
 
 // Complete implements btl.Completion, for Get.
-func (op *recvOp) Complete(err error) {
+func (m *message) Complete(err error) {
 	if err != nil {
-		op.accept()
+		m.askForData()
 		return
 	}
-	op.message.from.peer.tell(wire.Header{Kind: wire.Finish, Send: op.message.send})
-	op.filled()
+	m.link.peer.Tell(base.Finish, m.Send)
+	m.Receive.Filled()
 }
 
 var errStrayData = errors.New("data that fits no receive")
 
-// place returns the receive for a piece of data, and where in its buffer the piece goes.
-func (p *peer) place(h *wire.Header, size int) (*recvOp, []byte, error) {
-	op, known := p.receives.Get(h.Receive)
-	if !known || !op.accepted || size <= 0 || max(h.Offset, op.placed) > len(op.wanted())-size {
+// place returns the message that a piece of data belongs to, and where in its receive's buffer the piece goes.
+func (p *peer) place(h *wire.Header, size int) (*message, []byte, error) {
+	m, known := p.receiving.Get(h.Receive)
+	if !known || !m.accepted || size <= 0 || max(h.Offset, m.placed) > len(m.Receive.Wanted())-size {
 		return nil, nil, errStrayData
 	}
-	op.placed += size
-	return op, op.buf[h.Offset : h.Offset+size], nil
+	m.placed += size
+	return m, m.Receive.Buf[h.Offset : h.Offset+size], nil
 }
 
-func (op *recvOp) pieceArrived(size int) {
-	if op.arrived += size; op.arrived == len(op.wanted()) {
-		op.filled()
+func (m *message) pieceArrived(size int) {
+	m.arrived += size
+	if m.arrived == len(m.Receive.Wanted()) {
+		m.Receive.Filled()
 	}
-}
-
-func (op *recvOp) endTransfer() {
-	p := op.message.from.peer
-	p.receives.Remove(op.id)
-	p.layer.messages.put(op.message)
-	op.message, op.transfer = nil, transfer{}
 }

@@ -1,12 +1,10 @@
 package ob1
 
 import (
-	"fmt"
-
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
-	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/ob1/wire"
 )
 
@@ -16,60 +14,88 @@ const (
 	mostStripe    = 256 << 10
 )
 
+// A sendOp is ob1's part of a send that could not finish at once.
+type sendOp struct {
+	base.Send
+	key []byte // from Expose; its storage outlives the send
+	sendState
+}
+
+type sendState struct {
+	begun   bool   // it is a TrySend's copy, and its More frames are going
+	broken  bool   // a link lost a piece; it fails when the peer ends
+	receive uint64 // the id that accepted it
+	offset  int    // of the first byte that no link has taken
+	streams int    // pieces that links have borrowed
+}
+
+// NewSend implements base.Protocol.
+func (*Layer) NewSend() *base.Send {
+	op := &sendOp{}
+	op.Protocol = op
+	return &op.Send
+}
+
+func (op *sendOp) peer() *peer { return op.Peer.Protocol.(*peer) }
+
+// Lent implements base.SendProtocol.
+func (op *sendOp) Lent() bool { return op.Phase == base.Moving || len(op.key) > 0 }
+
+// Release implements base.SendProtocol.
+func (op *sendOp) Release(err error) {
+	op.conceal()
+	op.sendState = sendState{}
+	if p, length := op.peer(), op.Status.Len; err == nil && p.tuners != nil && length > p.Eager && length > pipelineChunk {
+		p.tuners.of(length).finish(rendezvous, length)
+	}
+}
+
 // announce sends the first frame of a send that the peer must answer. A short synchronous one
 // carries its payload.
 func (op *sendOp) announce() bool {
-	p := op.peer
-	op.id = p.sends.Add(op)
-	if p.getter != nil && len(op.buf) > p.eager {
-		op.key = p.getter.Expose(op.key, op.buf)
+	p := op.peer()
+	op.ID = p.Sends.Add(&op.Send)
+	if p.getter != nil && len(op.Buf) > p.Eager {
+		op.key = p.getter.Expose(op.key, op.Buf)
 	}
-	h := wire.Header{Kind: wire.Announce, Tag: op.Status.Tag, Context: op.comm.context, Length: len(op.buf), Send: op.id}
-	rest, spent := op.key, 0
-	if p.affordsEager(len(op.buf)) {
-		h.Kind, rest, spent = wire.Sync, op.buf, cost(len(op.buf))
+	h, rest := wire.Header{Kind: wire.Announce, Tag: op.Status.Tag, Context: op.Comm.Context, Length: len(op.Buf), Send: op.ID}, op.key
+	if p.AffordsEager(len(op.Buf)) {
+		h.Kind, rest = wire.Sync, op.Buf
 	}
 	if !p.send(p.primary, h.Append(p.layer.header[:0]), rest) {
 		op.conceal()
-		p.sends.Remove(op.id)
-		op.id = 0
+		p.Sends.Remove(op.ID)
+		op.ID = 0
 		return false
 	}
-	p.account.credit -= spent
-	op.state = announced
+	if h.Kind == wire.Sync {
+		p.Spend(len(op.Buf))
+	}
+	op.Phase = base.Announced
 	return true
 }
 
 func (op *sendOp) conceal() {
-	if len(op.key) > 0 && op.peer.getter != nil {
-		op.peer.getter.Conceal(op.key)
+	if p := op.peer(); len(op.key) > 0 && p.getter != nil {
+		p.getter.Conceal(op.key)
 	}
 	op.key = op.key[:0]
 }
 
-// answered handles Accept, Finish, Withdrawn and Revoked.
-func (p *peer) answered(h *wire.Header) error {
-	op, known := p.sends.Get(h.Send)
-	if !known && p.layer.closed != nil {
-		return nil
+// accept acts on an Accept frame.
+func (p *peer) accept(h *wire.Header) error {
+	send, err := p.SendFor(h.Send)
+	if send == nil {
+		return err
 	}
-	if !known || op.state != announced || h.Kind == wire.Withdrawn && !op.withdrawing ||
-		h.Kind == wire.Accept && (h.Length == 0 || h.Length > len(op.buf)) {
-		return fmt.Errorf("an answer of kind %d that fits no send", h.Kind)
+	op := send.Protocol.(*sendOp)
+	if op.Phase != base.Announced || h.Length == 0 || h.Length > len(op.Buf) {
+		return base.ErrStrayAnswer
 	}
 	op.conceal()
-	switch h.Kind {
-	case wire.Accept:
-		op.state, op.receive, op.buf = accepted, h.Receive, op.buf[:h.Length]
-		p.accepted.Push(op)
-		p.schedule()
-	case wire.Withdrawn:
-		op.fail(op.comm.withdrawn())
-	case wire.Revoked:
-		op.fail(core.ErrRevoked)
-	default:
-		op.succeed()
-	}
+	op.Phase, op.receive, op.Buf = base.Moving, h.Receive, op.Buf[:h.Length]
+	p.accepted.Push(op)
+	p.Schedule(bml.OB1)
 	return nil
 }
 
@@ -82,7 +108,7 @@ func (p *peer) sendAccepted() (pieces int) {
 			continue
 		}
 		pieces++
-		if op.offset == len(op.buf) {
+		if op.offset == len(op.Buf) {
 			p.accepted.Pop().finishIfSent()
 		}
 	}
@@ -90,21 +116,22 @@ func (p *peer) sendAccepted() (pieces int) {
 }
 
 func (op *sendOp) sendPiece() bool {
-	p := op.peer
+	p := op.peer()
 	size := btl.MaxStream
 	if len(p.Route) > 1 {
-		size = min(max(len(op.buf)/len(p.Route), leastStripe), mostStripe)
+		size = min(max(len(op.Buf)/len(p.Route), leastStripe), mostStripe)
 	}
-	piece := op.buf[op.offset:min(op.offset+size, len(op.buf))]
+	piece := op.Buf[op.offset:min(op.offset+size, len(op.Buf))]
 	link := p.NextStripe()
 	h := wire.Header{Kind: wire.Data, Receive: op.receive, Offset: op.offset}
 	header := h.Append(p.layer.header[:0])
 
 	streamer, streams := link.Link.(btl.Streamer)
 	var taken bool
-	if streams && len(piece) > p.eager {
+	if streams && len(piece) > p.Eager {
 		race.Send(p.Name)
-		if taken = streamer.Stream(header, piece, op); taken {
+		taken = streamer.Stream(header, piece, op)
+		if taken {
 			op.streams++
 		}
 	} else {
@@ -123,14 +150,13 @@ func dataSize(link *bml.Link) int { return (link.Limits.MaxFrame - wire.DataSize
 
 // Complete implements btl.Completion, for one piece.
 func (op *sendOp) Complete(err error) {
-	if op.streams--; err != nil {
-		op.state = broken
-	}
+	op.streams--
+	op.broken = op.broken || err != nil
 	op.finishIfSent()
 }
 
 func (op *sendOp) finishIfSent() {
-	if op.state == accepted && op.offset == len(op.buf) && op.streams == 0 {
-		op.succeed()
+	if !op.broken && op.offset == len(op.Buf) && op.streams == 0 {
+		op.End(nil)
 	}
 }

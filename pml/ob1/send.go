@@ -1,19 +1,19 @@
 package ob1
 
 import (
-	"cmp"
 	"context"
 
+	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl/ring" // without a direct import, its methods are not inlined
-	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/request"
 	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/ob1/wire"
 )
 
-// Send sends buf, and with sync set waits for its receive.
+// Send implements pml.Comm.
 func (c *Comm) Send(ctx context.Context, dst, tag int, buf []byte, sync bool) error {
-	engine := c.layer.engine
+	engine := c.Engine
 	if !engine.TryLock() {
 		engine.Lock()
 	}
@@ -31,19 +31,19 @@ func (c *Comm) send(ctx context.Context, dst, tag int, buf []byte, sync bool) er
 		return nil
 	}
 	op := c.queueSend(p, dst, tag, buf, sync)
-	p.advanceNow()
+	p.Flush()
 	op.Block(ctx)
 	_, err := op.Collect()
 	return err
 }
 
-// Isend starts Send.
+// Isend implements pml.Comm.
 func (c *Comm) Isend(dst, tag int, buf []byte, sync bool) request.Handle {
-	engine := c.layer.engine
+	engine := c.Engine
 	if !engine.TryLock() {
 		engine.Lock()
 	}
-	h := c.sent.Handle(tag, len(buf))
+	h := c.Sent.Handle(tag, len(buf))
 	if sync || !c.sendToRing(dst, tag, buf) {
 		h = c.isend(dst, tag, buf, sync)
 	}
@@ -53,101 +53,83 @@ func (c *Comm) Isend(dst, tag int, buf []byte, sync bool) request.Handle {
 
 func (c *Comm) isend(dst, tag int, buf []byte, sync bool) request.Handle {
 	p := c.destination(dst)
-	gather := p.batcher != nil && p.gathers(len(buf))
+	gather := p.batches && p.countBurst(len(buf))
 	if !sync && !gather && c.sendNow(p, tag, buf) {
 		p.markBurst()
-		return c.sent.Handle(tag, len(buf))
+		return c.Sent.Handle(tag, len(buf))
 	}
 	h := c.queueSend(p, dst, tag, buf, sync).Handle()
 	if gather {
-		c.layer.engine.Expedite()
+		c.Engine.Expedite()
 	} else {
-		p.advanceNow()
+		p.Flush()
 	}
 	p.markBurst()
 	return h
 }
 
-// TrySend takes the whole message now, or none of it.
+// TrySend implements pml.Comm.
 func (c *Comm) TrySend(dst, tag int, buf []byte) (sent bool, err error) {
-	l := c.layer
-	l.engine.Lock()
-	defer l.engine.Unlock()
+	c.Engine.Lock()
+	defer c.Engine.Unlock()
 	p := c.destination(dst)
 	if c.sendToRing(dst, tag, buf) || c.sendNow(p, tag, buf) {
 		return true, nil
 	}
-	l.bml.Connect(p.Peer)
-	l.engine.Poll()
-	switch {
-	case c.sendErr(p) != nil:
-		return false, c.describe("send", dst, tag, c.sendErr(p))
-	case p.primary == nil:
-		return false, nil
-	case len(buf) > p.account.longest():
-		return false, c.describe("send", dst, tag, core.Invalidf(
-			"TrySend takes at most %d bytes, half of the peer's eager_budget, not %d", p.account.longest(), len(buf)))
-	case len(buf) <= p.eager:
+	p.Connect()
+	c.Engine.Poll()
+	if possible, err := c.CanTrySend(dst, tag, len(buf)); !possible {
+		return false, err
+	}
+	if len(buf) <= p.Eager {
 		return c.sendNow(p, tag, buf), nil
-	case p.backlog.first != nil || cost(len(buf)) > p.account.credit:
-		return false, nil
 	}
 	// No one frame holds it, so it goes in several, from a copy.
-	p.account.credit -= cost(len(buf))
-	copied := l.messages.get(len(buf))
-	copy(copied.data, buf)
-	op := c.newSend(p, dst, tag, copied.data)
-	op.copied = copied
-	op.Abandon()
-	p.backlog.push(op)
-	p.schedule()
-	p.advance()
+	p.Spend(len(buf))
+	op := c.NewSend(dst, tag, buf)
+	op.Detach()
+	op.Enqueue()
+	p.Schedule(bml.OB1)
+	p.Flush()
 	return true, nil
 }
 
 func (c *Comm) destination(rank int) *peer {
-	if rank == c.self {
-		c.sentToSelf = true
-	}
+	c.NoteSend(rank)
 	return c.peer(rank)
 }
 
-// sendToRing is sendNow for a message of one frame, which it writes to the ring itself.
+// sendToRing is sendNow for a message of one frame to a btl.RingLink, whose ring it writes itself.
 func (c *Comm) sendToRing(dst, tag int, buf []byte) bool {
-	p := c.known(dst)
-	if len(buf) > pipeChunk || p == nil || p.outlet == nil ||
-		c.err != nil || p.backlog.first != nil || !p.affordsEager(len(buf)) || !p.outlet.Writable() {
+	p := c.peers.Get(dst)
+	if len(buf) > pipelineChunk || p == nil || p.out == nil ||
+		c.Err != nil || !p.Backlog.Empty() || !p.AffordsEager(len(buf)) || !p.out.Writable() {
 		return false
 	}
 	race.Send(p.Name)
-	out := &p.outlet.Out
+	out := &p.out.Out
 	if line := out.NextLine(); line != nil && len(buf) <= ring.LineRoom-wire.EnvelopeSize {
-		wire.PutEager((*[wire.EnvelopeSize]byte)(line[:]), tag, c.context)
+		wire.PutEager((*[wire.EnvelopeSize]byte)(line[:]), tag, c.Context)
 		out.PublishLine(ring.Frame, wire.EnvelopeSize+copy(line[wire.EnvelopeSize:], buf))
 		out.FinishLine()
 	} else {
 		header := (*[wire.EnvelopeSize]byte)(c.layer.header[:])
-		if wire.PutEager(header, tag, c.context); !out.Write(ring.Frame, header[:], buf) {
+		wire.PutEager(header, tag, c.Context)
+		if !out.Write(ring.Frame, header[:], buf) {
 			return false
 		}
 	}
-	p.account.credit -= cost(len(buf))
-	p.outlet.Notify()
+	p.Spend(len(buf))
+	p.out.Notify()
 	return true
 }
 
 // sendNow sends a whole message without an operation, or does nothing.
 func (c *Comm) sendNow(p *peer, tag int, buf []byte) bool {
-	if c.err != nil || p.backlog.first != nil {
+	if c.Err != nil || !p.Backlog.Empty() {
 		return false
 	}
-	return len(buf) > pipeChunk && p.sendIfPiped(c.context, tag, buf) || p.affordsEager(len(buf)) && p.sendEager(c.context, tag, buf)
-}
-
-func (c *Comm) sendErr(p *peer) error { return cmp.Or(c.err, p.sendErr()) }
-
-func (p *peer) affordsEager(length int) bool {
-	return length <= p.eager && cost(length) <= p.account.credit
+	return len(buf) > pipelineChunk && p.sendIfPipelined(c.Context, tag, buf) || p.AffordsEager(len(buf)) && p.sendEager(c.Context, tag, buf)
 }
 
 func (p *peer) sendEager(context uint64, tag int, buf []byte) bool {
@@ -156,72 +138,47 @@ func (p *peer) sendEager(context uint64, tag int, buf []byte) bool {
 	if !p.send(p.primary, header[:], buf) {
 		return false
 	}
-	p.account.credit -= cost(len(buf))
+	p.Spend(len(buf))
 	return true
 }
 
 // queueSend puts a send behind those that wait already.
-func (c *Comm) queueSend(p *peer, dst, tag int, buf []byte, sync bool) *sendOp {
-	if len(buf) <= p.eager && cost(len(buf)) > p.account.credit {
-		c.layer.engine.Poll() // a rank that only sends has not yet seen the credit that came back
+func (c *Comm) queueSend(p *peer, dst, tag int, buf []byte, sync bool) *base.Send {
+	if len(buf) <= p.Eager && !p.Affords(len(buf)) {
+		c.Engine.Poll() // a rank that only sends has not yet seen the credit that came back
 	}
-	op := c.newSend(p, dst, tag, buf)
-	op.sync = sync
-	if err := c.sendErr(p); err != nil {
-		op.fail(err)
-		return op
-	}
-	p.backlog.push(op)
-	if p.primary == nil {
-		c.layer.bml.Connect(p.Peer)
-	} else {
-		p.schedule()
+	op := c.QueueSend(dst, tag, buf, sync)
+	switch {
+	case op.Finished():
+	case p.primary == nil:
+		p.Connect()
+	default:
+		p.Schedule(bml.OB1)
 	}
 	return op
 }
 
 // sendBacklog starts queued sends in order, until the link is full.
 func (p *peer) sendBacklog() (work int) {
-	for op := p.backlog.first; op != nil; op = p.backlog.first {
+	for ; !p.Backlog.Empty(); work++ {
+		op := p.Backlog.First().Protocol.(*sendOp)
+		var taken bool
 		switch {
-		case op.copied != nil:
-			if work += op.sendLong(); op.state != long || op.offset < len(op.buf) {
-				return work
-			}
-			p.backlog.pop().succeed()
-		case !op.sync && p.affordsEager(len(op.buf)):
-			if !p.sendEager(op.comm.context, op.Status.Tag, op.buf) {
-				return work
-			}
-			p.backlog.pop().succeed()
+		case op.Copy != nil:
+			work += op.sendCopy()
+			taken = op.begun && op.offset == len(op.Buf)
+		case !op.Sync && p.AffordsEager(len(op.Buf)):
+			taken = p.sendEager(op.Comm.Context, op.Status.Tag, op.Buf)
 		default:
-			if !op.announce() {
-				return work
-			}
-			p.backlog.pop()
+			taken = op.announce()
 		}
-		work++
-	}
-	return work
-}
-
-// sendLong sends as much of a TrySend's copy as there is room for.
-func (op *sendOp) sendLong() (frames int) {
-	p := op.peer
-	if op.state == queued {
-		h := wire.Header{Kind: wire.Long, Tag: op.Status.Tag, Context: op.comm.context, Length: len(op.buf)}
-		if !p.send(p.primary, h.Append(p.layer.header[:0]), nil) {
-			return 0
-		}
-		op.state = long
-	}
-	more := wire.Header{Kind: wire.More}
-	for ; op.offset < len(op.buf); frames++ {
-		part := op.buf[op.offset:min(op.offset+p.maxFrame-wire.MoreSize, len(op.buf))]
-		if !p.send(p.primary, more.Append(p.layer.header[:0]), part) {
+		if !taken {
 			break
 		}
-		op.offset += len(part)
+		op.Dequeue()
+		if op.Phase == base.Queued {
+			op.End(nil)
+		}
 	}
-	return frames
+	return work
 }

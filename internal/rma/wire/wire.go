@@ -10,7 +10,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/volley/volley/internal/rider"
+	"github.com/volley/volley/bml"
 )
 
 // A Kind says what a frame is for.
@@ -54,7 +54,7 @@ var le = binary.LittleEndian
 
 // Append appends the header to b.
 func (h *Header) Append(b []byte) []byte {
-	b = append(b, rider.Mark, byte(h.Kind))
+	b = append(b, byte(bml.Windows), byte(h.Kind))
 	for _, word := range [...]uint64{h.Window, h.Op, h.Offset, h.A, h.B} {
 		b = le.AppendUint64(b, word)
 	}
@@ -63,7 +63,7 @@ func (h *Header) Append(b []byte) []byte {
 
 // Parse splits a frame into its header and its payload.
 func Parse(frame []byte) (h Header, payload []byte, err error) {
-	if len(frame) < Size || frame[0] != rider.Mark {
+	if len(frame) < Size || frame[0] != byte(bml.Windows) {
 		return Header{}, nil, errors.New("a one-sided frame without its header")
 	}
 	h = Header{Kind(frame[1]), le.Uint64(frame[2:]), le.Uint64(frame[10:]), le.Uint64(frame[18:]), le.Uint64(frame[26:]), le.Uint64(frame[34:])}

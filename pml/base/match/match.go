@@ -85,11 +85,13 @@ func (q *Posted[T]) Take(message Key) *Node[T] {
 		}
 		return n
 	case q.shapes[anySource]|q.shapes[anyTag]|q.shapes[anyBoth] == 0:
-		if n = q.index(exact).take(message); n == nil {
+		n = q.index(exact).take(message)
+		if n == nil {
 			return nil
 		}
 	default:
-		if n = q.search(message); n == nil {
+		n = q.search(message)
+		if n == nil {
 			return nil
 		}
 		q.unindex(n)
@@ -112,6 +114,18 @@ func (q *Posted[T]) search(message Key) (earliest *Node[T]) {
 	}
 	return earliest
 }
+
+// A List keeps nodes in order, and ignores their keys. The zero List is empty.
+type List[T any] struct{ queue[T] }
+
+// Add appends a node.
+func (q *List[T]) Add(n *Node[T]) { q.add(n) }
+
+// Remove takes out a node that is in the list.
+func (q *List[T]) Remove(n *Node[T]) { q.unlink(n) }
+
+// First returns the oldest value. The list must not be empty.
+func (q *List[T]) First() T { return q.oldest.Value }
 
 // Unexpected holds messages that wait for a receive. The zero Unexpected is empty.
 type Unexpected[T any] struct{ queue[T] }

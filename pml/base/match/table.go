@@ -100,7 +100,8 @@ func (t *table[T]) vacate(hole int) {
 		}
 	}
 	t.entries[hole] = entry[T]{}
-	if t.used--; t.used == 0 && len(t.entries) > keptEntries {
+	t.used--
+	if t.used == 0 && len(t.entries) > keptEntries {
 		t.entries = nil
 	}
 }

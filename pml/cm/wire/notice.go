@@ -2,21 +2,19 @@ package wire
 
 import (
 	"errors"
-	"math"
 )
 
-// Notices travel on the links. Each ends with the count of Markers that must arrive before it.
-// A count of all ones makes it a Hello.
+// Notices and hellos travel on the links. A notice ends with the count of Markers that must arrive before it.
 //
-//	Notice  | notice...                                | markers |
+//	Notice  | notice... | markers |
 //	        0        4      8        12        16
-//	Hello   | number | bits | budget | message | address... | ones    |
+//	Hello   | number | bits | budget | message | address...
 
 // TrailerSize is what a notice grows by.
 const TrailerSize = 8
 
-// IsHello stands in the place of a count.
-const IsHello = math.MaxUint64
+// HelloSize is the size of a Hello without its address.
+const HelloSize = 16
 
 // Seal appends the count to a notice, and leaves the memory behind it alone.
 func Seal(notice []byte, markers uint64) []byte {
@@ -41,7 +39,7 @@ type Hello struct {
 	Address []byte
 }
 
-// Encode returns the notice, unsealed.
+// Encode returns the datagram.
 func (h Hello) Encode() (b []byte) {
 	for _, field := range [...]int{h.Number, h.Bits, h.Budget, h.Message} {
 		b = le.AppendUint32(b, uint32(field))
@@ -51,9 +49,9 @@ func (h Hello) Encode() (b []byte) {
 
 // ParseHello undoes Encode.
 func ParseHello(b []byte) (Hello, error) {
-	if len(b) < 16 {
+	if len(b) < HelloSize {
 		return Hello{}, errors.New("a hello that is too short")
 	}
 	field := func(i int) int { return int(le.Uint32(b[4*i:])) }
-	return Hello{field(0), field(1), field(2), field(3), b[16:]}, nil
+	return Hello{field(0), field(1), field(2), field(3), b[HelloSize:]}, nil
 }

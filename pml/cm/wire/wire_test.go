@@ -30,7 +30,7 @@ func FuzzParse(f *testing.F) {
 }
 
 func FuzzNotice(f *testing.F) {
-	f.Add(Seal(Hello{1, 64, 4096, 1 << 30, []byte("here")}.Encode(), IsHello))
+	f.Add(Seal(Hello{1, 64, 4096, 1 << 30, []byte("here")}.Encode(), 3))
 	f.Add([]byte("short"))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		notice, markers, err := Unseal(b)

@@ -12,13 +12,12 @@
 // The other frames refer to a message by the ids of its send and its receive.
 //
 //	          0      1         9         17        25
-//	More      | kind | payload...                         (also Notice and NoticePart)
-//	Tray      | kind | length  | offset  |
+//	More      | kind | payload...
+//	Bounce    | kind | length  | offset  |
 //	Accept    | kind | length  | send    | receive |
 //	Data      | kind | receive | offset  | payload...
 //	Finish    | kind | send    |                          (also Withdraw, Withdrawn and Revoked)
-//	Credit    | kind | length  |                          (also Nudge)
-//	Leave     | kind |
+//	Credit    | kind | length  |
 //
 // A message's length comes with its complement because a receiver may allocate that much.
 package wire
@@ -28,32 +27,28 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/rider"
 )
 
-// A Kind says what a frame is for.
+// A Kind says what a frame is for. Its top bits are ob1's mark in the BML.
 type Kind uint8
 
 // The kinds of frame.
 const (
-	Eager      Kind = iota + 1 // a whole message
-	Sync                       // a whole message, whose sender waits for Finish
-	Long                       // a message that follows at once, in More frames
-	Announce                   // a message that waits at its sender, for Accept or Finish
-	More                       // the next part of a Long message
-	Accept                     // send me this many bytes of it, in Data frames
-	Data                       // a part of an accepted message
-	Finish                     // I have matched it, and need nothing more from you
-	Withdraw                   // drop it, if it has not matched
-	Withdrawn                  // I have dropped it
-	Revoked                    // I have dropped it, because its communicator is revoked
-	Credit                     // you may send this much more unasked
-	Notice                     // a notice, or the last part of one; it is never matched
-	NoticePart                 // an earlier part
-	Leave                      // I have nothing more to do with you, so shut our links down
-	Nudge                      // a number for the guest
-	Tray                       // More, for a part that lies in a tray of the link
+	Eager     Kind = Kind(bml.OB1) + iota // a whole message
+	Sync                                  // a whole message, whose sender waits for Finish
+	Long                                  // a message that follows at once, in More frames
+	Announce                              // a message that waits at its sender, for Accept or Finish
+	More                                  // the next part of a Long message
+	Accept                                // send me this many bytes of it, in Data frames
+	Data                                  // a part of an accepted message
+	Finish                                // I have matched it, and need nothing more from you
+	Withdraw                              // drop it, if it has not matched
+	Withdrawn                             // I have dropped it
+	Revoked                               // I have dropped it, because its communicator is revoked
+	Credit                                // you may send this much more unasked
+	Bounce                                // More, for a part that lies in a bounce buffer of the link
 	kinds
 )
 
@@ -92,22 +87,19 @@ const (
 
 // layouts gives each kind's fields, which come in the order of their declaration.
 var layouts = [kinds]field{
-	Eager:      envelope | payload,
-	Sync:       envelope | send | payload,
-	Long:       envelope | length | check,
-	Announce:   envelope | length | check | send | payload,
-	More:       payload,
-	Tray:       length | offset,
-	Accept:     length | send | receive,
-	Data:       receive | offset | payload,
-	Finish:     send,
-	Withdraw:   send,
-	Withdrawn:  send,
-	Revoked:    send,
-	Credit:     length,
-	Nudge:      length,
-	Notice:     payload,
-	NoticePart: payload,
+	Eager:     envelope | payload,
+	Sync:      envelope | send | payload,
+	Long:      envelope | length | check,
+	Announce:  envelope | length | check | send | payload,
+	More:      payload,
+	Bounce:    length | offset,
+	Accept:    length | send | receive,
+	Data:      receive | offset | payload,
+	Finish:    send,
+	Withdraw:  send,
+	Withdrawn: send,
+	Revoked:   send,
+	Credit:    length,
 }
 
 var le = binary.LittleEndian
@@ -151,9 +143,6 @@ func (h *Header) Append(b []byte) []byte {
 	return b
 }
 
-// ErrMarked is for a frame that is not ob1's, but a rider's.
-var ErrMarked = errors.New("frame of another protocol")
-
 var errShort = errors.New("frame shorter than its header")
 
 // Parse splits a frame into its header and the rest.
@@ -162,10 +151,7 @@ func Parse(frame []byte) (h Header, rest []byte, err error) {
 		return Header{}, nil, errShort
 	}
 	h.Kind, rest = Kind(frame[0]), frame[1:]
-	if h.Kind == 0 || h.Kind >= kinds {
-		if h.Kind == rider.Mark {
-			return Header{}, nil, ErrMarked
-		}
+	if h.Kind < Eager || h.Kind >= kinds {
 		return Header{}, nil, fmt.Errorf("frame of unknown kind %d", h.Kind)
 	}
 	layout := layouts[h.Kind]

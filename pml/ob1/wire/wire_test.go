@@ -14,23 +14,19 @@ var samples = map[Header]int{
 	{Kind: Sync, Tag: 1, Context: 2, Send: 3}:                        SyncSize,
 	{Kind: Long, Tag: 1, Context: 2, Length: 3}:                      28,
 	{Kind: Announce, Tag: 1, Context: 2, Length: MaxLength, Send: 4}: MaxSize,
-	{Kind: Notice}:     1,
-	{Kind: NoticePart}: 1,
-	{Kind: More}:       MoreSize,
+	{Kind: More}: MoreSize,
 	{Kind: Accept, Length: 1, Send: 2, Receive: 3}: 25,
 	{Kind: Data, Receive: 1, Offset: 5 << 32}:      DataSize,
 	{Kind: Finish, Send: 1}:                        9,
 	{Kind: Withdraw, Send: 1}:                      9,
 	{Kind: Withdrawn, Send: 1}:                     9,
 	{Kind: Revoked, Send: 1}:                       9,
-	{Kind: Tray, Length: 1, Offset: 2}:             17,
-	{Kind: Leave}:                                  1,
+	{Kind: Bounce, Length: 1, Offset: 2}:           17,
 	{Kind: Credit, Length: 1}:                      9,
-	{Kind: Nudge, Length: 1}:                       9,
 }
 
 func TestEveryKindRoundTrips(t *testing.T) {
-	require.Len(t, samples, int(kinds)-1)
+	require.Len(t, samples, int(kinds-Eager))
 	for h, size := range samples {
 		frame := h.Append(nil)
 		assert.Len(t, frame, size)

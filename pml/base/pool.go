@@ -1,4 +1,4 @@
-package ob1
+package base
 
 import "math/bits"
 
@@ -30,48 +30,59 @@ const leastClass = 5
 
 // A messagePool keeps messages with their storage, whose size is a power of two.
 type messagePool struct {
-	classes     [bits.UintSize][]*message
+	classes     [bits.UintSize][]*Message
 	held, limit int
 }
 
 func classOf(size int) int { return bits.Len(uint(max(size, 1<<leastClass) - 1)) }
 
-// get returns a message whose data has the given length.
-func (p *messagePool) get(size int) *message {
-	class := classOf(size)
+// GetMessage returns a message whose Data has the given length, and whose Envelope the caller sets.
+func (l *Layer) GetMessage(size int) *Message {
+	p, class := &l.messages, classOf(size)
 	free := p.classes[class]
 	if len(free) == 0 {
-		m := &message{data: make([]byte, size, 1<<class)}
-		m.node.Value = m
+		m := l.protocol.NewMessage()
+		m.node.Value, m.Data = m, make([]byte, size, 1<<class)
 		return m
 	}
 	m := free[len(free)-1]
 	free[len(free)-1], p.classes[class] = nil, free[:len(free)-1]
-	p.held -= cost(cap(m.data))
-	m.data = m.data[:size]
+	p.held -= Cost(cap(m.Data))
+	m.Data = m.Data[:size]
 	return m
 }
 
-func (p *messagePool) put(m *message) {
-	size := cap(m.data)
-	if p.held+cost(size) > p.limit {
+// CopyOf returns a message whose Data is a copy of b.
+func (l *Layer) CopyOf(b []byte) *Message {
+	m := l.GetMessage(len(b))
+	copy(m.Data, b)
+	return m
+}
+
+// Recycle takes a message back, unless its Data has been set to nil.
+func (l *Layer) Recycle(m *Message) {
+	p, size := &l.messages, cap(m.Data)
+	if size == 0 {
+		return
+	}
+	if p.held+Cost(size) > p.limit {
 		p.evictOtherThan(classOf(size))
 	}
-	if p.held+cost(size) <= p.limit {
-		m.from, m.comm = nil, nil
-		p.held += cost(size)
+	if p.held+Cost(size) <= p.limit {
+		m.From, m.Comm = nil, nil
+		p.held += Cost(size)
 		p.classes[classOf(size)] = append(p.classes[classOf(size)], m)
 	}
 }
 
 // evictOtherThan makes room when a program has moved on to another size.
 func (p *messagePool) evictOtherThan(keep int) {
-	if p.held == len(p.classes[keep])*cost(1<<keep) {
+	if p.held == len(p.classes[keep])*Cost(1<<keep) {
 		return
 	}
 	for class, free := range p.classes {
 		if class != keep {
-			p.held -= len(free) * cost(1<<class)
+			p.held -= len(free) * Cost(1<<class)
 			p.classes[class] = nil
 		}
 	}

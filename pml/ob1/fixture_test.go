@@ -23,95 +23,96 @@ import (
 
 const testBudget = 8 << 10
 
-// A stage is rank 0 of three, whose peers the test plays frame by frame.
-type stage struct {
+// A fixture is rank 0 of three, whose peers the test plays frame by frame.
+type fixture struct {
 	modex.Modex // only what a layer calls
 	ctx         context.Context
 	layer       *Layer
 	world       *Comm
 	host        btl.Host
-	puppets     [3]*puppet
+	links       [3]*fakeLink
 	notices     [][]byte
 }
 
-func newStage(t testing.TB) *stage {
+func newFixture(t testing.TB) *fixture {
 	params, _, err := param.Resolve(param.Setting{Name: "eager_budget", Value: "8KiB"})
 	require.NoError(t, err)
 	engine, err := progress.New(params)
 	require.NoError(t, err)
-	s := &stage{ctx: testenv.Watchdog(t)}
+	s := &fixture{ctx: testenv.Watchdog(t)}
 	records := directory.New(s)
-	s.layer, err = Open(s.ctx, bml.Config{
+	s.layer, err = Open(s.ctx, bml.New(bml.Config{
 		Engine: engine, Directory: records, Logger: slog.New(slog.DiscardHandler), Timeout: time.Second,
-		Loopback: self.New(), Transports: []btl.Transport{(*puppetry)(s)},
-	}, params)
+		Loopback: self.New(), Transports: []btl.Transport{(*fakeTransport)(s)},
+	}), params)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.layer.Close()) })
 	s.layer.Listen(s)
 	require.NoError(t, records.Form(s.ctx, params))
 	s.world = s.layer.NewComm(0, records.World(), 0)
-	for rank := 1; rank < len(s.puppets); rank++ {
+	for rank := 1; rank < len(s.links); rank++ {
 		_, err := s.world.Warm(rank).Wait(s.ctx)
 		require.NoError(t, err)
 	}
 	return s
 }
 
-func (s *stage) Noticed(_ core.Name, notice []byte) error {
+func (s *fixture) Noticed(_ core.Name, notice []byte) error {
 	s.notices = append(s.notices, notice)
 	return nil
 }
 
-func (*stage) Changed(core.Name, core.Fate)              {}
-func (*stage) Self() core.Name                           { return core.Name{} }
-func (s *stage) Size() int                               { return len(s.puppets) }
-func (*stage) Put(context.Context, string, []byte) error { return nil }
-func (*stage) Fence(context.Context) error               { return nil }
+func (*fixture) Changed(core.Name, core.Fate)              {}
+func (*fixture) Self() core.Name                           { return core.Name{} }
+func (s *fixture) Size() int                               { return len(s.links) }
+func (*fixture) Put(context.Context, string, []byte) error { return nil }
+func (*fixture) Fence(context.Context) error               { return nil }
 
-func (*stage) Get(_ context.Context, _ int, key string) ([]byte, error) {
+func (*fixture) Get(_ context.Context, _ int, key string) ([]byte, error) {
 	if key == "pml" {
-		return binary.LittleEndian.AppendUint32(nil, testBudget), nil
+		return append(binary.LittleEndian.AppendUint32(nil, testBudget), "pml=ob1"...), nil
 	}
 	return []byte("0123456789abcdef0123456789abcdef"), nil
 }
 
 // say delivers frames from a rank, and returns what the layer has sent to it since the last time.
-func (s *stage) say(rank int, frames ...[]byte) (answers []wire.Header) {
-	s.layer.engine.Lock()
-	defer s.layer.engine.Unlock()
-	p := s.puppets[rank]
+func (s *fixture) say(rank int, frames ...[]byte) (answers []wire.Header) {
+	s.layer.Engine.Lock()
+	defer s.layer.Engine.Unlock()
+	p := s.links[rank]
 	p.script = frames
-	s.layer.engine.Poll()
+	s.layer.Engine.Poll()
 	answers, p.heard = p.heard, nil
 	return answers
 }
 
 func frame(h wire.Header, payload string) []byte { return append(h.Append(nil), payload...) }
 
-// puppetry is the stage as a transport.
-type puppetry stage
+// fakeTransport is the fixture as a transport.
+type fakeTransport fixture
 
-func (*puppetry) Info() btl.Info { return btl.Info{Name: "puppet"} }
-func (*puppetry) Arm() bool      { return true }
-func (*puppetry) Close() error   { return nil }
+func (*fakeTransport) Info() btl.Info { return btl.Info{Name: "fake"} }
+func (*fakeTransport) Arm() bool      { return true }
+func (*fakeTransport) Close() error   { return nil }
 
-func (s *puppetry) Open(host btl.Host) ([]byte, error) {
+func (s *fakeTransport) Open(host btl.Host) ([]byte, error) {
 	s.host = host
 	return nil, nil
 }
 
-func (s *puppetry) Connect(_ context.Context, peer btl.Name, _ []byte) (err error) {
+func (s *fakeTransport) Connect(_ context.Context, peer btl.Name, _ []byte) (err error) {
 	s.host.Do(func() {
-		p := &puppet{wake: s.host.Wake}
-		if p.sink, err = s.host.Attach(peer, p); err == nil {
-			s.puppets[peer.Rank] = p
+		p := &fakeLink{wake: s.host.Wake}
+		p.sink, err = s.host.Attach(peer, p)
+		if err == nil {
+			s.links[peer.Rank] = p
 		}
 	})
 	return err
 }
 
-func (s *puppetry) Poll(bool) (work int) {
-	for _, p := range s.puppets {
+func (s *fakeTransport) Poll(bool) (work int) {
+	for _, p := range s.links {
 		if p == nil || p.ended {
 			continue
 		}
@@ -128,7 +129,7 @@ func (s *puppetry) Poll(bool) (work int) {
 	return work
 }
 
-type puppet struct {
+type fakeLink struct {
 	sink          btl.Sink
 	wake          func()
 	script        [][]byte
@@ -138,15 +139,15 @@ type puppet struct {
 	err           error
 }
 
-func (*puppet) Limits() btl.Limits { return btl.Limits{MaxFrame: btl.MinFrame, Eager: 100} }
-func (p *puppet) Abort()           { p.Shutdown() }
+func (*fakeLink) Limits() btl.Limits { return btl.Limits{MaxFrame: btl.MinFrame, Eager: 100} }
+func (p *fakeLink) Abort()           { p.Shutdown() }
 
-func (p *puppet) Shutdown() {
+func (p *fakeLink) Shutdown() {
 	p.ending = true
 	p.wake()
 }
 
-func (p *puppet) Send(header, _ []byte) bool {
+func (p *fakeLink) Send(header, _ []byte) bool {
 	if p.ending || p.full {
 		return false
 	}

@@ -1,4 +1,4 @@
-package ob1
+package base
 
 import (
 	"slices"
@@ -7,53 +7,59 @@ import (
 	"github.com/volley/volley/internal/request"
 )
 
-// A warmOp waits for the route to a peer.
+// A warmOp waits until a peer can be sent to.
 type warmOp struct {
 	request.Op
 	comm *Comm
 	rank int
 }
 
-// Warm starts to connect to a rank.
+// Warm implements pml.Comm.
 func (c *Comm) Warm(rank int) request.Handle {
-	c.layer.engine.Lock()
-	defer c.layer.engine.Unlock()
+	c.Engine.Lock()
+	defer c.Engine.Unlock()
 	op := &warmOp{comm: c, rank: rank}
-	op.Init(c.layer.engine, op)
-	if c.err != nil {
-		op.Finish(op.Describe(c.err))
+	op.Init(c.Engine, op)
+	if c.Err != nil {
+		op.end(c.Err)
 		return op.Handle()
 	}
-	p := c.peer(rank)
+	p := c.Peer(rank)
 	p.warming = append(p.warming, op)
-	c.layer.bml.Connect(p.Peer)
-	if p.Route != nil || p.sendErr() != nil {
-		p.finishWarming()
-	}
+	p.Protocol.Reach()
+	p.FinishWarming()
 	return op.Handle()
 }
 
-func (p *peer) finishWarming() {
+// FinishWarming ends the calls of Warm, if the peer can be sent to now or never will.
+func (p *Peer) FinishWarming() {
+	err := p.SendErr()
+	if p.Eager < 0 && err == nil {
+		return
+	}
 	for _, op := range p.warming {
-		if err := p.sendErr(); err != nil {
-			op.Finish(op.Describe(err))
-		} else {
-			op.Finish(nil)
-		}
+		op.end(err)
 	}
 	p.warming = nil
 }
 
+func (op *warmOp) end(err error) {
+	if err != nil {
+		err = op.Describe(err)
+	}
+	op.Finish(err)
+}
+
 // Withdraw implements request.Owner. The connection goes on being made.
 func (op *warmOp) Withdraw() {
-	p := op.comm.peer(op.rank)
+	p := op.comm.Peer(op.rank)
 	p.warming = slices.DeleteFunc(p.warming, func(other *warmOp) bool { return other == op })
-	op.Finish(op.Describe(core.ErrCanceled))
+	op.end(core.ErrCanceled)
 }
 
 // Describe implements request.Owner.
 func (op *warmOp) Describe(err error) error {
-	return op.comm.describe("connect", op.rank, core.AnyTag, err)
+	return op.comm.Describe("connect", op.rank, core.AnyTag, err)
 }
 
 // Recycle implements request.Owner.

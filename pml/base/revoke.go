@@ -1,0 +1,103 @@
+package base
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/pml/base/match"
+)
+
+// Fail implements pml.Comm.
+func (c *Comm) Fail(err error) {
+	c.Engine.Lock()
+	defer c.Engine.Unlock()
+	c.fail(err)
+}
+
+func (c *Comm) fail(err error) {
+	if c.Err != nil {
+		return
+	}
+	c.Err = err
+	c.failReceives(err)
+	for _, op := range c.unmatchedSends() {
+		op.withdraw()
+	}
+	c.layer.protocol.SendAllQueued()
+}
+
+func (c *Comm) failReceives(err error) {
+	if c.search != nil {
+		c.search.Stop()
+	}
+	for op := range c.unmatchedReceives() {
+		op.Cancel(err)
+	}
+	for m := range c.Unexpected.All() {
+		m.Discard()
+	}
+}
+
+// Free implements pml.Comm.
+func (c *Comm) Free() {
+	c.Engine.Lock()
+	defer c.Engine.Unlock()
+	c.fail(core.ErrClosed)
+	c.Freed, c.Err = true, core.ErrClosed
+	delete(c.layer.Comms, c.Context)
+}
+
+// unmatchedReceives yields the receives and probes that wait for a message. The loop may finish them.
+func (c *Comm) unmatchedReceives() iter.Seq[*Recv] {
+	return func(yield func(*Recv) bool) {
+		for _, queue := range [...]*match.Posted[*Recv]{&c.Offloaded, &c.Posted, &c.Probes} {
+			for op := range queue.All() {
+				if !yield(op) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// unmatchedSends returns the sends that can still be withdrawn.
+func (c *Comm) unmatchedSends() (ops []*Send) {
+	for p := range c.peers.All() {
+		ops = p.appendSends(ops)
+	}
+	return slices.DeleteFunc(ops, func(op *Send) bool { return op.Comm != c || op.Copy != nil || op.Phase == Moving })
+}
+
+// Awaited implements pml.Comm.
+func (c *Comm) Awaited() (ranks []int) {
+	c.Engine.Lock()
+	defer c.Engine.Unlock()
+	for op := range c.unmatchedReceives() {
+		if op.Source != core.AnySource {
+			ranks = append(ranks, op.Source)
+		}
+	}
+	for _, op := range c.unmatchedSends() {
+		ranks = append(ranks, op.rank)
+	}
+	slices.Sort(ranks)
+	return slices.Compact(ranks)
+}
+
+// WithdrawFrom implements pml.Comm. Of the sends, it cancels only those that the rank has been told of.
+func (c *Comm) WithdrawFrom(rank int) {
+	c.Engine.Lock()
+	defer c.Engine.Unlock()
+	for op := range c.unmatchedReceives() {
+		if op.Source == rank {
+			op.Withdraw()
+		}
+	}
+	for _, op := range c.unmatchedSends() {
+		if op.rank == rank && op.Phase == Announced {
+			op.withdraw()
+		}
+	}
+	c.layer.protocol.SendAllQueued()
+}
