@@ -8,11 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/observe/prof"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/sys"
 )
 
 var (
@@ -84,7 +83,8 @@ func profilePrefix(params param.Values) (string, error) {
 	if dir, name := filepath.Split(given); name == "" || name == "." || name == ".." {
 		err = errors.New("want the start of a file's name, such as out/run")
 	} else if err == nil {
-		if err = unix.Access(dir+".", unix.W_OK); err != nil {
+		err = sys.MayWrite(dir + ".")
+		if err != nil {
 			err = fmt.Errorf("cannot write in %s: %w", filepath.Dir(prefix), err)
 		}
 	}

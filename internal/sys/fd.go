@@ -72,6 +72,12 @@ func poll(fd int, events int16, timeout int) (int16, error) {
 	return fds[0].Revents, err
 }
 
+// TryLock takes an exclusive flock(2) on a file without waiting. Closing the file releases it.
+func TryLock(file *os.File) error { return unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) }
+
+// MayWrite returns an error if this user may not write to a file or directory.
+func MayWrite(path string) error { return unix.Access(path, unix.W_OK) }
+
 // FileLimit returns how many descriptors this process may have open.
 func FileLimit() int { return limit(unix.RLIMIT_NOFILE) }
 

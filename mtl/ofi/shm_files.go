@@ -9,9 +9,10 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/volley/volley/internal/sys"
 )
 
 // The provider shm makes a file for each endpoint, and would remove it from a signal handler, which Go cannot
@@ -34,11 +35,11 @@ type files []*os.File
 
 // lock returns nil if the file is gone, or is locked already.
 func lock(path string) *os.File {
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil
 	}
-	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	if err := sys.TryLock(f); err != nil {
 		f.Close()
 		return nil
 	}
