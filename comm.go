@@ -75,20 +75,20 @@ func (p *Process) newComm(id commID, local, remote Group) *Comm {
 		Messages: p.layer.NewComm(id.context(orderedContext), everyone, rank),
 		Tagged:   p.layer.NewComm(id.context(taggedContext), everyone, rank),
 		Bridged:  p.layer.NewComm(id.context(bridgedContext), everyone, rank),
-		Notices:  p.notices.Line(id.context(orderedContext), everyone),
+		Notices:  p.notices.Channel(id.context(orderedContext), everyone),
 		Rank:     rank, Size: everyone.Size(), Inter: c.IsInter(),
 		Blame:           func(rank int) { p.layer.Blame(everyone.Name(rank)) },
 		RecentlyStalled: p.failures.RecentlyStalled,
 		HostOf:          func(rank int) string { return p.directory.KnownHost(everyone.Name(rank)) },
 	})
-	c.recovery = p.failures.NewComm(p.notices.Line(id.context(userContext), everyone), rank, func() {
+	c.recovery = p.failures.NewComm(p.notices.Channel(id.context(userContext), everyone), rank, func() {
 		c.messages.Fail(ErrRevoked)
 		c.collectives.Revoke()
 		c.windows.revoke()
 	})
 	if !everyone.Within(self.Job) {
 		c.release = p.others.Hold(everyone)
-		c.recovery.Watch(p.notices.Line(id.context(taggedContext), everyone))
+		c.recovery.Watch(p.notices.Channel(id.context(taggedContext), everyone))
 	}
 	return c
 }

@@ -30,7 +30,7 @@ type Process struct {
 	modex       modex.Modex
 	directory   *directory.Directory
 	layer       pml.Layer
-	notices     *notice.Board
+	notices     *notice.Dispatcher
 	failures    *ft.Service
 	heap        *heap.Heap
 	oneSided    *rma.Service
@@ -61,8 +61,8 @@ func Init(ctx context.Context, opts ...Option) (*Process, error) {
 		}
 		return nil, processError("init", err)
 	}
-	if test, ok := p.modex.(sandbox.Modex); ok {
-		test.OnKill(func() (killed bool) {
+	if sandboxed, ok := p.modex.(sandbox.Modex); ok {
+		sandboxed.OnKill(func() (killed bool) {
 			p.end.Do(func() { killed, p.endErr = true, p.crash() })
 			return killed
 		})
@@ -118,9 +118,9 @@ func (p *Process) open(ctx context.Context, params param.Values, config bml.Conf
 		p.layer = p.monitor
 	}
 	p.offerReports()
-	p.notices = notice.NewBoard(p.layer.Notify)
+	p.notices = notice.NewDispatcher(p.layer.Notify)
 	p.failures = ft.New(ft.Config{
-		Layer: p.layer, Line: p.notices.Line(jobID.context(userContext), p.directory.World()), Launcher: p.modex,
+		Layer: p.layer, Channel: p.notices.Channel(jobID.context(userContext), p.directory.World()), Launcher: p.modex,
 		Logger: config.Logger, Timeout: config.Timeout,
 	}, params)
 	p.others = dpm.New(dpm.Config{

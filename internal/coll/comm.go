@@ -21,7 +21,7 @@ type Config struct {
 	Messages        pml.Comm // for calls that all members make, in one order
 	Tagged          pml.Comm // for calls that only some members make, told apart by their tags
 	Bridged         pml.Comm // for the two leaders in CreateInter
-	Notices         *notice.Line
+	Notices         *notice.Channel
 	Rank, Size      int
 	Inter           bool                  // the members are two groups, which allows only some calls
 	Blame           func(rank int)        // records that the rank has failed

@@ -107,7 +107,7 @@ func (c *Comm) handleNotice(source int, n notice.Notice) {
 		if inCall {
 			c.Messages.WithdrawFrom(source)
 		}
-	case notice.NoSuchLine:
+	case notice.NoSuchChannel:
 		if c.freedBy == nil {
 			c.freedBy = map[int]bool{}
 		}

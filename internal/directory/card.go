@@ -8,7 +8,7 @@ import (
 	"github.com/volley/volley/internal/core"
 )
 
-// A Card is all that a process of another job needs in order to reach one. It holds a secret.
+// A Card (a "business card") is all that a process of another job needs in order to reach one. It holds a secret.
 type Card struct {
 	Name    core.Name
 	Secret  []byte
@@ -51,8 +51,8 @@ func (d *Directory) Admit(names []core.Name) {
 	}
 }
 
-// Acquaintances returns the processes that it has learnt of.
-func (d *Directory) Acquaintances() []core.Name {
+// Foreigners returns the processes of other jobs that it knows.
+func (d *Directory) Foreigners() []core.Name {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.Collect(maps.Keys(d.cards))

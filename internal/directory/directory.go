@@ -91,8 +91,8 @@ func (d *Directory) Form(ctx context.Context, params param.Values) error {
 	if err != nil {
 		return err
 	}
-	if test, ok := d.modex.(sandbox.Modex); ok {
-		host = cmp.Or(test.Hostname(), host)
+	if sandboxed, ok := d.modex.(sandbox.Modex); ok {
+		host = cmp.Or(sandboxed.Hostname(), host)
 	}
 	d.remember(d.self, host)
 	if err := d.Publish(ctx, hostKey, []byte(host)); err != nil {

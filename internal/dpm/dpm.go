@@ -21,7 +21,7 @@ import (
 type Config struct {
 	Layer     pml.Layer
 	Directory *directory.Directory
-	Notices   *notice.Board
+	Notices   *notice.Dispatcher
 	Params    param.Values
 	Logger    *slog.Logger
 	Timeout   time.Duration
@@ -62,7 +62,7 @@ func (s *Service) Hold(g core.Group) (release func()) {
 
 // Drop disconnects from the processes of other jobs that no group holds, and waits for their links to end.
 func (s *Service) Drop(ctx context.Context) error {
-	return s.Layer.Forget(ctx, s.disconnect(s.Directory.Acquaintances()))
+	return s.Layer.Forget(ctx, s.disconnect(s.Directory.Foreigners()))
 }
 
 // disconnect starts to disconnect from those of names that no group holds, and returns them.
@@ -74,7 +74,7 @@ func (s *Service) disconnect(names []core.Name) []core.Name {
 	}
 	s.Directory.Forget(names)
 	s.Layer.Part(names)
-	left := s.Directory.Acquaintances()
+	left := s.Directory.Foreigners()
 	for id, job := range s.children {
 		if !slices.ContainsFunc(left, func(name core.Name) bool { return name.Job == id }) {
 			job.Release()

@@ -84,7 +84,7 @@ func (c *Comm) next(sequence uint64) (*agreement, error) {
 	// first, since they may say that this process has been excluded.
 	if slices.ContainsFunc(s.Layer.Failures(), func(name core.Name) bool { return s.fates[name] < core.Blamed }) {
 		s.mu.Unlock()
-		c.line.Flush()
+		c.channel.Flush()
 		s.mu.Lock()
 	}
 	if s.err != nil {
@@ -115,8 +115,8 @@ func (c *Comm) agreement(number uint64) *agreement {
 		return a
 	}
 	a := &agreement{number: number, triggered: make(chan struct{}), done: make(chan struct{})}
-	a.Agreement = agree.New(c.line.Group.Size(), c.rank, radix, func(to int, m agree.Message) {
-		c.line.Send(to, notice.Notice{Kind: agreeNotice, Number: number, Body: m.Append(nil), WantsAnswer: m.Step != agree.Decide})
+	a.Agreement = agree.New(c.channel.Group.Size(), c.rank, radix, func(to int, m agree.Message) {
+		c.channel.Send(to, notice.Notice{Kind: agreeNotice, Number: number, Body: m.Append(nil), WantsAnswer: m.Step != agree.Decide})
 	})
 	c.eachGone(func(rank int, fate core.Fate) { a.Lose(rank, fate == core.Closed) })
 	if c.agreements == nil {
@@ -130,7 +130,7 @@ func (c *Comm) handleAgreement(source int, n notice.Notice) {
 	a := c.agreement(n.Number)
 	if a == nil {
 		if n.WantsAnswer {
-			c.line.Send(source, notice.Notice{Kind: withdrawNotice, Number: n.Number})
+			c.channel.Send(source, notice.Notice{Kind: withdrawNotice, Number: n.Number})
 		}
 		return
 	}
@@ -141,13 +141,13 @@ func (c *Comm) handleAgreement(source int, n notice.Notice) {
 	a.trigger()
 	if n.Kind == withdrawNotice {
 		a.Lose(source, true)
-	} else if m, err := agree.Parse(n.Body, c.line.Group.Size()); err == nil {
+	} else if m, err := agree.Parse(n.Body, c.channel.Group.Size()); err == nil {
 		a.Receive(source, m)
 		if m.Step != agree.Decide {
 			c.declareIfBlamed(source)
 		}
 	} else {
-		c.service.declare(c.line.Group.Name(source), err.Error())
+		c.service.declare(c.channel.Group.Name(source), err.Error())
 	}
 	c.finishIfDecided(a)
 }
@@ -155,7 +155,7 @@ func (c *Comm) handleAgreement(source int, n notice.Notice) {
 // declareIfBlamed handles a blamed member that may be waiting for this one in an agreement, where it gets no answer. If
 // it has died or closed, its link soon says so. Otherwise it is declared failed after the timeout.
 func (c *Comm) declareIfBlamed(rank int) {
-	s, name := c.service, c.line.Group.Name(rank)
+	s, name := c.service, c.channel.Group.Name(rank)
 	if s.fates[name] != core.Blamed || s.deferred[name] {
 		return
 	}
@@ -182,7 +182,7 @@ func (c *Comm) finishIfDecided(a *agreement) {
 	delete(c.agreements, a.number)
 	s := c.service
 	for _, rank := range v.Failed() {
-		s.declareAndReport(c.line.Group.Name(rank), "the members have agreed that it is gone")
+		s.declareAndReport(c.channel.Group.Name(rank), "the members have agreed that it is gone")
 	}
 	s.flush()
 	a.err = s.err
@@ -193,7 +193,7 @@ func (c *Comm) abandonAgreements(err error) {
 	for _, a := range c.agreements {
 		for _, rank := range append(a.Waiting(), a.subscribers...) {
 			if c.service.err == nil { // otherwise they will see this process leave
-				c.line.Send(rank, notice.Notice{Kind: withdrawNotice, Number: a.number})
+				c.channel.Send(rank, notice.Notice{Kind: withdrawNotice, Number: a.number})
 			}
 		}
 		a.err = err

@@ -20,9 +20,9 @@ const (
 // A Comm is the fault-tolerant side of one communicator. Its service's lock guards it.
 type Comm struct {
 	service       *Service
-	line          *notice.Line
+	channel       *notice.Channel
 	rank          int
-	freed, closed bool // the line closes after Free, once any revocation has been acknowledged
+	freed, closed bool // the channel closes after Free, once any revocation has been acknowledged
 
 	watchGroup *watchGroup // if it spans jobs
 
@@ -33,19 +33,19 @@ type Comm struct {
 	agreements map[uint64]*agreement // the unfinished ones, including those that only other members have begun
 }
 
-// NewComm opens line, in which this process is rank. onRevoke is called at most once, before Free.
-func (s *Service) NewComm(line *notice.Line, rank int, onRevoke func()) *Comm {
-	c := &Comm{service: s, line: line, rank: rank, onRevoke: onRevoke}
-	line.Open(c.handleNotice)
+// NewComm opens channel, in which this process is rank. onRevoke is called at most once, before Free.
+func (s *Service) NewComm(channel *notice.Channel, rank int, onRevoke func()) *Comm {
+	c := &Comm{service: s, channel: channel, rank: rank, onRevoke: onRevoke}
+	channel.Open(c.handleNotice)
 	return c
 }
 
-// Watch starts failure detection among the members, on another line. It is for a communicator that spans jobs.
-func (c *Comm) Watch(line *notice.Line) {
+// Watch starts failure detection among the members, on another channel. It is for a communicator that spans jobs.
+func (c *Comm) Watch(channel *notice.Channel) {
 	s := c.service
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c.watchGroup = s.newWatchGroup(line)
+	c.watchGroup = s.newWatchGroup(channel)
 	c.watchGroup.outdated = true // sending connects this member to its watcher before it can close
 	s.flush()
 }
@@ -64,8 +64,8 @@ func (c *Comm) revoke() {
 		return
 	}
 	c.onRevoke()
-	c.revocation = flood.New(c.line.Group.Size(), c.rank, func(rank int, round uint64) {
-		c.line.Send(rank, notice.Notice{Kind: revokeNotice, Number: round, WantsAnswer: true})
+	c.revocation = flood.New(c.channel.Group.Size(), c.rank, func(rank int, round uint64) {
+		c.channel.Send(rank, notice.Notice{Kind: revokeNotice, Number: round, WantsAnswer: true})
 	})
 	c.eachGone(func(rank int, _ core.Fate) { c.revocation.Lose(rank) })
 	c.revocation.Spread()
@@ -83,13 +83,13 @@ func (c *Comm) Free() {
 	c.abandonAgreements(core.ErrClosed)
 }
 
-// updateActive keeps c in the active set while it has work, and closes its line once it is freed and has none.
+// updateActive keeps c in the active set while it has work, and closes its channel once it is freed and has none.
 func (c *Comm) updateActive() {
 	s := c.service
 	switch {
 	case c.freed && (c.revocation == nil || c.revocation.Settled()):
 		c.closed = true
-		c.line.Close()
+		c.channel.Close()
 		delete(s.active, c)
 	case c.revocation != nil || len(c.agreements) > 0:
 		s.active[c] = true
@@ -100,7 +100,7 @@ func (c *Comm) updateActive() {
 
 func (c *Comm) eachGone(f func(rank int, fate core.Fate)) {
 	for name, fate := range c.service.fates {
-		if rank, member := c.line.Group.Rank(name); member && !c.service.deferred[name] {
+		if rank, member := c.channel.Group.Rank(name); member && !c.service.deferred[name] {
 			f(rank, fate)
 		}
 	}
@@ -132,22 +132,22 @@ func (c *Comm) handleNotice(source int, n notice.Notice) {
 	if s.err != nil {
 		return
 	}
-	if c.closed { // the notice was in flight when the line closed
+	if c.closed { // the notice was in flight when the channel closed
 		if n.WantsAnswer {
-			c.line.Send(source, notice.Notice{Kind: notice.NoSuchLine})
+			c.channel.Send(source, notice.Notice{Kind: notice.NoSuchChannel})
 		}
 		return
 	}
 	switch n.Kind {
 	case revokeNotice:
 		c.revoke()
-		c.line.Send(source, notice.Notice{Kind: revokeAck, Number: n.Number})
+		c.channel.Send(source, notice.Notice{Kind: revokeAck, Number: n.Number})
 	case revokeAck:
 		if c.revocation != nil {
 			c.revocation.Answer(source, n.Number)
 			s.signalProgress()
 		}
-	case notice.NoSuchLine:
+	case notice.NoSuchChannel:
 		c.lose(source, core.Closed)
 	case agreeNotice, subscribeNotice, withdrawNotice:
 		c.handleAgreement(source, n)

@@ -85,7 +85,7 @@ func (s *Service) stalled(now time.Time) bool { return s.stallTicks > 0 || s.mis
 // RecentlyStalled reports whether this process has stalled for so long that the others may have declared it failed
 // without its knowing. It first handles the notices that have arrived, in case one of them says so.
 func (s *Service) RecentlyStalled() bool {
-	s.Line.Flush()
+	s.Channel.Flush()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	excluded := errors.Is(s.err, core.ErrProcFailed)
@@ -169,9 +169,9 @@ func (s *Service) followLauncher(launcher modex.Failures) {
 		}
 		s.mu.Lock()
 		for _, rank := range ranks {
-			if rank >= 0 && rank < s.Line.Group.Size() {
-				s.declare(s.Line.Group.Name(rank), "the launcher says so")
-				delete(s.unconfirmed, s.Line.Group.Name(rank))
+			if rank >= 0 && rank < s.Channel.Group.Size() {
+				s.declare(s.Channel.Group.Name(rank), "the launcher says so")
+				delete(s.unconfirmed, s.Channel.Group.Name(rank))
 			}
 		}
 		s.flush()

@@ -23,7 +23,7 @@ const (
 // that spans jobs. Its service's lock guards it.
 type watchGroup struct {
 	service   *Service
-	line      *notice.Line
+	channel   *notice.Channel
 	ring      *ring.Ring
 	gossip    *flood.Flood
 	failed    []core.Name
@@ -31,28 +31,28 @@ type watchGroup struct {
 	outdated  bool // the gossip needs a new round
 }
 
-func (s *Service) newWatchGroup(line *notice.Line) *watchGroup {
-	c := &watchGroup{service: s, line: line}
-	me, _ := line.Group.Rank(s.self)
-	c.ring = ring.New(line.Group.Size(), me,
-		func(rank int) { line.Send(rank, notice.Notice{Kind: ping, WantsAnswer: true}) },
-		func(rank int) { s.suspects = append(s.suspects, line.Group.Name(rank)) })
-	c.gossip = flood.New(line.Group.Size(), me, func(rank int, round uint64) { c.sendFailures(rank, round, c.failed[:c.announced]) })
+func (s *Service) newWatchGroup(channel *notice.Channel) *watchGroup {
+	c := &watchGroup{service: s, channel: channel}
+	me, _ := channel.Group.Rank(s.self)
+	c.ring = ring.New(channel.Group.Size(), me,
+		func(rank int) { channel.Send(rank, notice.Notice{Kind: ping, WantsAnswer: true}) },
+		func(rank int) { s.suspects = append(s.suspects, channel.Group.Name(rank)) })
+	c.gossip = flood.New(channel.Group.Size(), me, func(rank int, round uint64) { c.sendFailures(rank, round, c.failed[:c.announced]) })
 	for name, fate := range s.fates {
 		c.setFate(name, fate)
 	}
 	s.watchGroups[c] = true
-	line.Open(c.handleNotice)
+	channel.Open(c.handleNotice)
 	return c
 }
 
 func (c *watchGroup) close() {
-	c.line.Close()
+	c.channel.Close()
 	delete(c.service.watchGroups, c)
 }
 
 func (c *watchGroup) setFate(name core.Name, fate core.Fate) {
-	rank, member := c.line.Group.Rank(name)
+	rank, member := c.channel.Group.Rank(name)
 	if !member {
 		return
 	}
@@ -74,11 +74,11 @@ func (c *watchGroup) setFate(name core.Name, fate core.Fate) {
 
 func (c *watchGroup) sendFailures(rank int, round uint64, names []core.Name) {
 	failed, _ := core.GroupOf(slices.Clone(names))
-	c.line.Send(rank, notice.Notice{Kind: failureNotice, Number: round, Body: core.AppendGroup(nil, failed), WantsAnswer: true})
+	c.channel.Send(rank, notice.Notice{Kind: failureNotice, Number: round, Body: core.AppendGroup(nil, failed), WantsAnswer: true})
 }
 
 func (c *watchGroup) handleNotice(source int, n notice.Notice) {
-	s, from := c.service, c.line.Group.Name(source)
+	s, from := c.service, c.channel.Group.Name(source)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err != nil || s.fates[from] == core.Failed {
@@ -87,9 +87,9 @@ func (c *watchGroup) handleNotice(source int, n notice.Notice) {
 	switch n.Kind {
 	case ping:
 		c.gossip.Include(source) // the sender does not watch the members that this one has skipped, so it must be told of them
-		c.line.Send(source, notice.Notice{Kind: pong, Number: uint64(c.ring.Successor())})
+		c.channel.Send(source, notice.Notice{Kind: pong, Number: uint64(c.ring.Successor())})
 	case pong:
-		c.ring.Answer(source, int(n.Number%uint64(c.line.Group.Size())))
+		c.ring.Answer(source, int(n.Number%uint64(c.channel.Group.Size())))
 	case failureNotice:
 		failed, _ := core.ParseGroup(n.Body)
 		reason := fmt.Sprintf("%s says so", s.describe(from))
@@ -99,11 +99,11 @@ func (c *watchGroup) handleNotice(source int, n notice.Notice) {
 		for name := range failed.All() {
 			s.declare(name, reason)
 		}
-		c.line.Send(source, notice.Notice{Kind: failureAck, Number: n.Number})
+		c.channel.Send(source, notice.Notice{Kind: failureAck, Number: n.Number})
 	case failureAck:
 		c.gossip.Answer(source, n.Number)
 		s.signalProgress()
-	case notice.NoSuchLine:
+	case notice.NoSuchChannel:
 		c.setFate(from, core.Closed)
 		s.signalProgress()
 	}

@@ -26,8 +26,8 @@ func (c *Comm) LazyAgree() (LazyAgreement, error) {
 // subscribe triggers a if a member has already left, and asks the next rank to say if it leaves.
 func (c *Comm) subscribe(a *agreement) {
 	c.eachGone(func(int, core.Fate) { a.trigger() })
-	if next := (c.rank + 1) % c.line.Group.Size(); next != c.rank {
-		c.line.Send(next, notice.Notice{Kind: subscribeNotice, Number: a.number, WantsAnswer: true})
+	if next := (c.rank + 1) % c.channel.Group.Size(); next != c.rank {
+		c.channel.Send(next, notice.Notice{Kind: subscribeNotice, Number: a.number, WantsAnswer: true})
 	}
 }
 

@@ -27,7 +27,7 @@ var onParam = param.New("ft", "off",
 // Config is what a Service needs.
 type Config struct {
 	Layer    pml.Layer
-	Line     *notice.Line // among the job's ranks
+	Channel  *notice.Channel // among the job's ranks
 	Launcher modex.Modex
 	Logger   *slog.Logger
 	Timeout  time.Duration
@@ -63,7 +63,7 @@ func New(config Config, params param.Values) *Service {
 		launcher.ExpectFailures()
 	}
 	s.watchGroups = map[*watchGroup]bool{}
-	s.newWatchGroup(s.Line)
+	s.newWatchGroup(s.Channel)
 	return s
 }
 
@@ -73,7 +73,7 @@ func (s *Service) Start(ctx context.Context, world pml.Comm) error {
 	if launcher, ok := s.Launcher.(modex.Failures); ok {
 		s.workers.Go(func() { s.followLauncher(launcher) })
 	}
-	size := s.Line.Group.Size()
+	size := s.Channel.Group.Size()
 	if !s.watching {
 		return nil
 	}
@@ -128,7 +128,7 @@ func (s *Service) setFate(name core.Name, fate core.Fate) bool {
 func (s *Service) tellComms(gone core.Name) {
 	delete(s.deferred, gone)
 	for c := range s.active {
-		if rank, member := c.line.Group.Rank(gone); member {
+		if rank, member := c.channel.Group.Rank(gone); member {
 			c.lose(rank, s.fates[gone])
 		}
 	}
@@ -145,7 +145,7 @@ func (s *Service) declare(name core.Name, reason string) bool {
 		return false
 	}
 	for c := range s.watchGroups {
-		if rank, member := c.line.Group.Rank(name); member && len(s.Layer.Transports(name)) > 0 {
+		if rank, member := c.channel.Group.Rank(name); member && len(s.Layer.Transports(name)) > 0 {
 			c.sendFailures(rank, 0, []core.Name{name})
 		}
 	}

@@ -22,11 +22,11 @@ const timeout = time.Second
 
 // A member is a Service with one communicator, and the layer and launcher under it.
 type member struct {
-	name    core.Name
-	layer   layer
-	board   *notice.Board
-	service *Service
-	comm    *Comm
+	name       core.Name
+	layer      layer
+	dispatcher *notice.Dispatcher
+	service    *Service
+	comm       *Comm
 }
 
 type launcher struct {
@@ -59,13 +59,13 @@ func newMembers(t *testing.T, n int) []*member {
 	world, members := core.Range(core.Name{Job: 1}, n), make([]*member, n)
 	for rank := range members {
 		m := &member{name: world.Name(rank), layer: layer{vanished: map[core.Name]bool{}}}
-		m.board = notice.NewBoard(func(to core.Name, b []byte) { _ = members[to.Rank].board.Noticed(m.name, b) })
+		m.dispatcher = notice.NewDispatcher(func(to core.Name, b []byte) { _ = members[to.Rank].dispatcher.Noticed(m.name, b) })
 		m.service = New(Config{
-			Layer: m.layer, Line: m.board.Line(1, world), Launcher: launcher{self: m.name},
+			Layer: m.layer, Channel: m.dispatcher.Channel(1, world), Launcher: launcher{self: m.name},
 			Logger: slog.New(slog.DiscardHandler), Timeout: timeout,
 		}, params)
-		m.board.OnChange(m.service.Changed)
-		m.comm = m.service.NewComm(m.board.Line(2, world), rank, func() {})
+		m.dispatcher.OnChange(m.service.Changed)
+		m.comm = m.service.NewComm(m.dispatcher.Channel(2, world), rank, func() {})
 		members[rank] = m
 		t.Cleanup(m.service.Stop)
 	}
@@ -83,7 +83,7 @@ func (m *member) sees(other *member, fate core.Fate) {
 	m.service.mu.Lock()
 	m.layer.vanished[other.name] = fate == core.Vanished
 	m.service.mu.Unlock()
-	m.board.Changed(other.name, fate)
+	m.dispatcher.Changed(other.name, fate)
 	synctest.Wait()
 }
 

@@ -1,5 +1,5 @@
-// Package notice carries the few words that volley's own protocols exchange beside a program's
-// messages. A notice is never matched, needs no credit, and is heard even while the program makes
+// Package notice carries the few control messages that volley's own protocols exchange beside a program's
+// messages. A notice is never matched, needs no credit, and is handled even while the program makes
 // no call.
 package notice
 
@@ -8,7 +8,7 @@ import (
 	"errors"
 )
 
-// A Notice passes between the members of a [Line]. Its layout is little-endian:
+// A Notice passes between the members of a [Channel]. Its layout is little-endian:
 //
 //	0         8        16     17            18
 //	| context | number | kind | wantsAnswer | body...
@@ -16,13 +16,13 @@ type Notice struct {
 	Kind   uint8
 	Number uint64
 	Body   []byte
-	// WantsAnswer has a process that no longer has the line say so.
+	// WantsAnswer has a process that no longer has the channel say so.
 	WantsAnswer bool
 }
 
-// The kinds of Notice. Each line defines its own, from FirstKind on.
+// The kinds of Notice. Each channel defines its own, from FirstKind on.
 const (
-	NoSuchLine = 1 + iota // the answer to WantsAnswer, with the same Number
+	NoSuchChannel = 1 + iota // the answer to WantsAnswer, with the same Number
 	FirstKind
 )
 

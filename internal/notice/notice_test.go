@@ -21,9 +21,9 @@ func FuzzParse(f *testing.F) {
 
 func TestEarlyNoticesWaitAndLateOnesAreAnswered(t *testing.T) {
 	var heard, answered []uint64
-	b := NewBoard(func(_ core.Name, answer []byte) {
+	b := NewDispatcher(func(_ core.Name, answer []byte) {
 		_, n, err := parse(answer)
-		assert.EqualValues(t, NoSuchLine, n.Kind, err)
+		assert.EqualValues(t, NoSuchChannel, n.Kind, err)
 		answered = append(answered, n.Number)
 	})
 	ask := func(context, number uint64) {
@@ -34,14 +34,14 @@ func TestEarlyNoticesWaitAndLateOnesAreAnswered(t *testing.T) {
 	ask(7, 1)
 	ask(8, 2)
 	ask(9, 3)
-	assert.Equal(t, []uint64{3}, answered, "waiting for one line does not hold up the answer about another")
+	assert.Equal(t, []uint64{3}, answered, "waiting for one channel does not hold up the answer about another")
 
-	line := b.Line(7, core.Range(core.Name{}, 2))
-	line.Open(func(_ int, n Notice) { heard = append(heard, n.Number) })
+	channel := b.Channel(7, core.Range(core.Name{}, 2))
+	channel.Open(func(_ int, n Notice) { heard = append(heard, n.Number) })
 	ask(7, 4)
 	made()
 	givenUp()
-	line.Close()
+	channel.Close()
 	ask(7, 5)
 	assert.Equal(t, []uint64{1, 4}, heard)
 	assert.Equal(t, []uint64{3, 2, 5}, answered)

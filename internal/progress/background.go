@@ -18,15 +18,15 @@ var longAgo = time.Unix(1, 0)
 // Wake sees that a sweep follows at once. It may be called with or without the lock.
 func (e *Engine) Wake() {
 	if !e.woken.Swap(true) {
-		e.gate.SetDeadline(longAgo)
+		e.watchSet.SetDeadline(longAgo)
 	}
 }
 
 // wakeAt sets when the background goroutine next looks; the zero Time means never.
 func (e *Engine) wakeAt(t time.Time) {
-	e.gate.SetDeadline(t)
+	e.watchSet.SetDeadline(t)
 	if e.woken.Load() { // the line above may have undone a Wake
-		e.gate.SetDeadline(longAgo)
+		e.watchSet.SetDeadline(longAgo)
 	}
 }
 
@@ -42,18 +42,18 @@ func (e *Engine) tick() {
 func (e *Engine) sleep() {
 	e.polled = false
 	e.armed = e.source.Arm()
-	if !e.armed || !e.gate.open() {
+	if !e.armed || !e.watchSet.enable() {
 		e.armed = false
-		e.gate.shut()
+		e.watchSet.disable()
 		e.Wake()
 	}
 }
 
-// rouse undoes sleep, for a goroutine that is about to poll.
-func (e *Engine) rouse() {
+// disarm undoes sleep, for a goroutine that is about to poll.
+func (e *Engine) disarm() {
 	if e.armed {
 		e.armed, e.untilSweep = false, 0
-		e.gate.shut()
+		e.watchSet.disable()
 		e.tick()
 	}
 }
@@ -61,7 +61,7 @@ func (e *Engine) rouse() {
 func (e *Engine) background() {
 	defer close(e.done)
 	for {
-		readable := e.gate.Wait()
+		readable := e.watchSet.Wait()
 		switch {
 		case e.woken.Swap(false) || readable:
 			e.Lock()
@@ -100,7 +100,7 @@ func (e *Engine) serve() {
 	e.armed, e.untilSweep = false, 0
 	for !e.polling && !e.stopped && e.poll() > 0 && e.woke == 0 {
 		if e.contenders.Load() != 0 {
-			e.makeWay()
+			e.yieldLock()
 			if e.armed { // a waiter came, and went to sleep
 				e.armed, e.untilSweep = false, 0
 			}
@@ -108,7 +108,7 @@ func (e *Engine) serve() {
 	}
 	if e.polling || e.woke > 0 || e.polled && !e.needed() {
 		e.polled = false
-		e.gate.shut()
+		e.watchSet.disable()
 		e.tick()
 		return
 	}

@@ -38,7 +38,7 @@ const lonePollWeight = pollsPerSweep / 32
 // they say otherwise.
 type Engine struct {
 	mu         sync.Mutex
-	contenders atomic.Int32 // goroutines that want mu; the poller makes way for them
+	contenders atomic.Int32 // goroutines that want mu; the poller yields it to them
 	woken      atomic.Bool  // Wake was called, and the background goroutine has yet to see it
 
 	source     Source
@@ -56,18 +56,18 @@ type Engine struct {
 	released int // those of them whose wait is over
 	watchers int
 
-	idler *idler
-	gate  *gate
-	done  chan struct{} // closed when the background goroutine has left
+	idler    *idler
+	watchSet *watchSet
+	done     chan struct{} // closed when the background goroutine has left
 }
 
 // New returns an engine that drives nothing until Start. The caller must Stop it.
 func New(params param.Values) (*Engine, error) {
-	g, err := newGate()
+	g, err := newWatchSet()
 	if err != nil {
 		return nil, fmt.Errorf("progress engine: %w", err)
 	}
-	e := &Engine{source: noSource{}, idler: newIdler(params), gate: g, done: make(chan struct{})}
+	e := &Engine{source: noSource{}, idler: newIdler(params), watchSet: g, done: make(chan struct{})}
 	engines.Add(1)
 	go e.background()
 	return e, nil
@@ -77,21 +77,21 @@ func New(params param.Values) (*Engine, error) {
 // It takes the lock.
 func (e *Engine) Start(source Source, descriptors []int) {
 	e.Do(func() {
-		e.rouse()
-		e.gate.shut() // the background goroutine may have left it open, though nothing is armed
-		e.source, e.gate.descriptors = source, descriptors
+		e.disarm()
+		e.watchSet.disable() // the background goroutine may have left it enabled, though nothing is armed
+		e.source, e.watchSet.descriptors = source, descriptors
 	})
 }
 
 // Stop ends all polling. Nobody may wait for an operation afterwards. It takes the lock.
 func (e *Engine) Stop() {
 	e.Lock()
-	e.rouse()
-	e.source, e.gate.descriptors, e.stopped = noSource{}, nil, true
+	e.disarm()
+	e.source, e.watchSet.descriptors, e.stopped = noSource{}, nil, true
 	e.Unlock()
 	e.Wake()
 	<-e.done
-	e.gate.close()
+	e.watchSet.close()
 	engines.Add(-1)
 }
 
@@ -122,9 +122,9 @@ func (e *Engine) contend() {
 	e.mu.Lock()
 }
 
-// makeWay lets contenders have the lock. A poller otherwise keeps it between polls, so that an
+// yieldLock lets contenders have the lock. A poller otherwise keeps it between polls, so that an
 // arriving message never waits for it.
-func (e *Engine) makeWay() {
+func (e *Engine) yieldLock() {
 	e.Unlock()
 	for spins := 0; e.contenders.Load() != 0; spins++ {
 		if spins == lockSpins {
@@ -158,7 +158,7 @@ func (e *Engine) Poll() {
 	e.polled = true
 	e.untilSweep -= lonePollWeight
 	if e.armed && !e.needed() {
-		e.rouse()
+		e.disarm()
 	}
 	if e.armed {
 		e.untilSweep = 0

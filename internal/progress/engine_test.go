@@ -241,7 +241,7 @@ func TestOtherWorkDoesNotKeepAWaitPastItsContext(t *testing.T) {
 	assert.Equal(t, pollsPerRound-1, c.left)
 }
 
-// The waiter runs while the background goroutine has disarmed the transports, and has yet to shut the gate.
+// The waiter runs while the background goroutine has disarmed the transports, and has yet to shut the watchSet.
 func TestAWokenWaiterMayChangeTheDescriptors(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	ctx := testenv.Watchdog(t)

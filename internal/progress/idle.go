@@ -36,15 +36,15 @@ const (
 	switchTime        = time.Microsecond
 	mostCrowdedRounds = 63
 
-	// A process that has just got its processor back has lost its caches, and so even the clock is dear.
+	// A process that has just got its processor back has lost its caches, and so even the clock is costly.
 	// Once crowding has lasted, it is read for only some yields in this many.
-	yieldsPerLook = 8
+	yieldsPerClockRead = 8
 
 	// A yield that takes longer than sliceTime went to something that does not yield back. The
-	// kernel favours a sleeper over such a task, so the next hoggedWaits waits sleep instead, after one
+	// kernel favours a sleeper over such a task, so the next parkedWaits waits sleep instead, after one
 	// round of polls: the peer may well be running.
 	sliceTime   = time.Millisecond
-	hoggedWaits = 16
+	parkedWaits = 16
 
 	// Gosched wakes a thread if a P is idle, so with Ps to spare it is called only this often, and
 	// not at all while threads are crowded.
@@ -64,13 +64,13 @@ type idler struct {
 	crowded   int // rounds that are left before it judges again
 	streak    int // what crowded was last set to
 	switches  int // of the thread, at the last judgement
-	hogged    int
+	parkNext  int
 	contended atomic.Bool // other threads have wanted the processor for some time; read without the lock
 	shared    bool        // this poller may be keeping other goroutines from a P
 }
 
-// An idleSpell is the idler's record of one wait. Times count from epoch.
-type idleSpell struct {
+// An idlePeriod is the idler's record of one wait. Times count from epoch.
+type idlePeriod struct {
 	worked           bool // in the last round
 	since, scheduled time.Duration
 }
@@ -81,7 +81,7 @@ func newIdler(params param.Values) *idler {
 }
 
 // yielding reports whether the poller should pause after every poll.
-func (i *idler) yielding() bool { return i.crowded > 0 && i.hogged == 0 || !i.spins }
+func (i *idler) yielding() bool { return i.crowded > 0 && i.parkNext == 0 || !i.spins }
 
 // round returns how many polls to make before the next pause.
 func (i *idler) round() int {
@@ -100,8 +100,8 @@ func (i *idler) roundWeight() int {
 }
 
 // pause lets others run, or returns false if it is time to sleep.
-func (i *idler) pause(s *idleSpell) bool {
-	if i.crowded%yieldsPerLook > 1 && i.streak == mostCrowdedRounds && !i.shared && i.hogged == 0 {
+func (i *idler) pause(s *idlePeriod) bool {
+	if i.crowded%yieldsPerClockRead > 1 && i.streak == mostCrowdedRounds && !i.shared && i.parkNext == 0 {
 		if s.worked {
 			s.since, s.worked = 0, false
 		} else {
@@ -117,7 +117,7 @@ func (i *idler) pause(s *idleSpell) bool {
 	if s.since == 0 || worked {
 		s.since, s.worked = now, false
 	}
-	if !worked && i.tired(now-s.since) {
+	if !worked && i.timeToSleep(now-s.since) {
 		return false
 	}
 	if i.crowded <= 1 { // GOMAXPROCS takes the scheduler's lock
@@ -140,9 +140,10 @@ func (i *idler) yield(before time.Duration, goroutineRan bool) {
 	sys.Yield()
 	took := time.Since(epoch) - before
 	if took > sliceTime {
-		i.hogged = hoggedWaits
+		i.parkNext = parkedWaits
 	}
-	if i.crowded--; i.crowded > 0 {
+	i.crowded--
+	if i.crowded > 0 {
 		return
 	}
 	threadRan := false
@@ -150,16 +151,17 @@ func (i *idler) yield(before time.Duration, goroutineRan bool) {
 		switches := sys.Preemptions()
 		threadRan, i.switches = switches != i.switches, switches
 	}
-	if i.streak = min(2*i.streak+1, mostCrowdedRounds); !goroutineRan && !threadRan {
+	i.streak = min(2*i.streak+1, mostCrowdedRounds)
+	if !goroutineRan && !threadRan {
 		i.streak = 0
 	}
 	i.crowded = i.streak
 	i.contended.Store(threadRan && i.streak == mostCrowdedRounds)
 }
 
-func (i *idler) tired(idle time.Duration) bool {
-	if i.hogged > 0 {
-		i.hogged--
+func (i *idler) timeToSleep(idle time.Duration) bool {
+	if i.parkNext > 0 {
+		i.parkNext--
 		return true
 	}
 	return i.mode == parkAtOnce || i.mode == adaptive && idle >= i.spinTime

@@ -77,8 +77,8 @@ func (e *Engine) Wait(ctx context.Context, w *Waiter) {
 	e.handOver()
 }
 
-// glancePolls is a few microseconds, in which most replies over shared memory come.
-const glancePolls = 256
+// briefPolls is a few microseconds, in which most replies over shared memory come.
+const briefPolls = 256
 
 // Alone reports whether the caller has the engine and a processor to itself. It may then keep the lock for a
 // few microseconds, or until that is Wanted, instead of calling Wait.
@@ -92,7 +92,7 @@ func (e *Engine) Wanted() bool { return e.contenders.Load() != 0 }
 // PollBriefly is for a caller that is Alone. It polls briefly, and reports whether that found work.
 func (e *Engine) PollBriefly() bool {
 	e.polled = true
-	for range glancePolls {
+	for range briefPolls {
 		if e.poll() > 0 {
 			return true
 		}
@@ -116,17 +116,17 @@ func (e *Engine) SkipPoll() bool {
 // spin polls until w's wait is over, another waiter's is, ctx ends, or the idler gives up.
 func (e *Engine) spin(ctx context.Context, w *Waiter) {
 	e.polling = true
-	e.rouse()
-	var spell idleSpell
+	e.disarm()
+	var period idlePeriod
 	for round := e.idler.round(); ; round-- {
 		worked := e.poll() > 0
 		// A poll that finds work may be long, so a round of them is too long to leave ctx alone.
 		if w.need <= 0 || e.released > 0 || worked && ctx.Err() != nil {
 			break
 		}
-		spell.worked = spell.worked || worked
+		period.worked = period.worked || worked
 		if e.Wanted() {
-			e.makeWay()
+			e.yieldLock()
 		}
 		if round > 1 {
 			continue
@@ -134,13 +134,13 @@ func (e *Engine) spin(ctx context.Context, w *Waiter) {
 		if ctx.Err() != nil {
 			break
 		}
-		if !spell.worked {
+		if !period.worked {
 			e.untilSweep -= e.idler.roundWeight()
 		}
 		e.Unlock()
-		patient := e.idler.pause(&spell)
+		keepPolling := e.idler.pause(&period)
 		e.Lock()
-		if !patient || w.need <= 0 {
+		if !keepPolling || w.need <= 0 {
 			break
 		}
 		round = e.idler.round() + 1

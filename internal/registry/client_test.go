@@ -63,21 +63,21 @@ func TestCallsThatAreGivenUp(t *testing.T) {
 
 // A job is members whose notices arrive at once, unless cut says otherwise.
 type job struct {
-	boards   []*notice.Board
-	services []*Service
+	dispatchers []*notice.Dispatcher
+	services    []*Service
 }
 
 func newJob(t *testing.T, size int, cut func(from, to int) bool, environ ...string) *job {
 	j := &job{}
 	for rank := range size {
-		board := notice.NewBoard(func(to core.Name, n []byte) {
+		dispatcher := notice.NewDispatcher(func(to core.Name, n []byte) {
 			if !cut(rank, to.Rank) {
-				assert.NoError(t, j.boards[to.Rank].Noticed(core.Name{Rank: rank}, n))
+				assert.NoError(t, j.dispatchers[to.Rank].Noticed(core.Name{Rank: rank}, n))
 			}
 		})
 		s, err := Start(Config{
 			Network: Network{Timeout: testenv.Patience, Logger: slog.Default()},
-			Line:    board.Line(1, core.Range(core.Name{}, size)), Rank: rank,
+			Channel: dispatcher.Channel(1, core.Range(core.Name{}, size)), Rank: rank,
 			Getenv: func(name string) string {
 				for _, variable := range environ {
 					if value, found := strings.CutPrefix(variable, name+"="); found {
@@ -88,7 +88,7 @@ func newJob(t *testing.T, size int, cut func(from, to int) bool, environ ...stri
 			},
 		})
 		require.NoError(t, err)
-		j.boards, j.services = append(j.boards, board), append(j.services, s)
+		j.dispatchers, j.services = append(j.dispatchers, dispatcher), append(j.services, s)
 	}
 	return j
 }

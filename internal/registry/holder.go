@@ -86,7 +86,7 @@ func (m *member) Close() error {
 // findSuccessor offers the registry to each later rank until one accepts. It does not skip a rank that fails to reply,
 // since there would be two holders if that rank resumed.
 func (m *member) findSuccessor() error {
-	for successor := m.self + 1; successor < m.line.Group.Size(); successor++ {
+	for successor := m.self + 1; successor < m.channel.Group.Size(); successor++ {
 		if m.gone[successor] != core.Present {
 			continue
 		}
@@ -129,7 +129,7 @@ func (m *member) receiveHandover(source int, n notice.Notice, body Message) {
 	if m.incoming[source] == nil {
 		m.incoming[source] = m.newHolder()
 	}
-	h, size := m.incoming[source], uint64(m.line.Group.Size())
+	h, size := m.incoming[source], uint64(m.channel.Group.Size())
 	switch {
 	case n.Kind == handoverMark && uint64(body.Number) < size:
 		h.lastServed[int(body.Number)] = n.Number

@@ -35,7 +35,7 @@ const (
 // only then sends "moved". So a client tries the ranks in order, and the first open one either holds the registry or
 // proves that it is lost.
 type member struct {
-	line    *notice.Line
+	channel *notice.Channel
 	self    int
 	timeout time.Duration
 	answer  func(Message)
@@ -59,13 +59,13 @@ type request struct {
 	Message
 }
 
-func newMember(line *notice.Line, self int, timeout time.Duration) *member {
+func newMember(channel *notice.Channel, self int, timeout time.Duration) *member {
 	m := &member{
-		line: line, self: self, timeout: timeout, answer: func(Message) {},
+		channel: channel, self: self, timeout: timeout, answer: func(Message) {},
 		gone: map[int]core.Fate{}, pending: map[requestID]request{},
 		incoming: map[int]*holder{}, replies: map[int]bool{}, wake: make(chan struct{}, 1),
 	}
-	line.Open(m.handleNotice)
+	channel.Open(m.handleNotice)
 	return m
 }
 
@@ -74,7 +74,7 @@ func (m *member) notify(rank int, kind uint8, number uint64, body Message) {
 	if body.Kind != 0 {
 		n.Body = body.appendTo(nil)
 	}
-	m.line.Send(rank, n)
+	m.channel.Send(rank, n)
 }
 
 func (m *member) Send(r Message) {
@@ -119,7 +119,7 @@ func (m *member) lose(kind Kind, why string) {
 
 // changed handles a change in a rank's fate.
 func (m *member) changed(name core.Name, fate core.Fate) {
-	rank, inJob := m.line.Group.Rank(name)
+	rank, inJob := m.channel.Group.Rank(name)
 	if !inJob {
 		return
 	}

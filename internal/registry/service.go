@@ -23,9 +23,9 @@ var (
 // Config is what a Service needs.
 type Config struct {
 	Network
-	Line   *notice.Line // among the job's ranks
-	Rank   int
-	Getenv func(string) string
+	Channel *notice.Channel // among the job's ranks
+	Rank    int
+	Getenv  func(string) string
 
 	// Launcher connects to volley's launcher. It is nil under any other.
 	Launcher func() (*os.File, error)
@@ -51,7 +51,7 @@ func Start(c Config) (*Service, error) {
 	if c.Getenv(EnvParent) == "" {
 		variable, where, s.launched = EnvServer, "the registry server at ", c.Launcher != nil
 	}
-	s.member = newMember(c.Line, c.Rank, c.Timeout)
+	s.member = newMember(c.Channel, c.Rank, c.Timeout)
 	switch text := strings.TrimSpace(c.Getenv(variable)); {
 	case s.launched:
 		s.hub = newRemoteHub("the launcher's registry", func(context.Context) (io.ReadWriteCloser, error) { return c.Launcher() })

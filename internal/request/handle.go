@@ -30,7 +30,7 @@ func Result(status core.Status, err error) Handle {
 }
 
 // Sent makes Handles to sends that finished as they began, at no cost: the tag and the length
-// ride in the Handle.
+// are stored in the Handle.
 type Sent struct{ op Op }
 
 // NewSent returns the Sent for sends from source.
@@ -183,7 +183,7 @@ func (h Handle) Take(buf []byte, discard bool) Handle {
 		h.op.generation++
 		taken = h.op.Handle()
 		h.op.abandoned = discard
-		if h.op.trail != nil && !discard {
+		if h.op.observation != nil && !discard {
 			h.op.taken(len(buf))
 		}
 		h.op.owner.(Claim).Take(buf, discard)

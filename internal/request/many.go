@@ -60,10 +60,10 @@ func WaitAll[H handle](ctx context.Context, handles []H) error {
 	}
 }
 
-// collectInOrder is the quick start of WaitAll. It makes one pass, and stops where it would have to wait in earnest.
+// collectInOrder is the quick start of WaitAll. It makes one pass, and stops where it would have to set up a full wait.
 func collectInOrder[H handle](ctx context.Context, handles []H) (collected int, err error) {
 	var engine *progress.Engine
-	glances := len(handles)
+	polls := len(handles)
 	for ; collected < len(handles) && err == nil; collected++ {
 		h := Handle(handles[collected])
 		if h.fixed() {
@@ -81,7 +81,7 @@ func collectInOrder[H handle](ctx context.Context, handles []H) (collected int, 
 		if op.engine != engine || op.generation != h.gen {
 			break
 		}
-		if !op.done && !op.glance(ctx, &glances) {
+		if !op.done && !op.pollBriefly(ctx, &polls) {
 			break
 		}
 		handles[collected], err = H{}, op.err
@@ -93,14 +93,14 @@ func collectInOrder[H handle](ctx context.Context, handles []H) (collected int, 
 	return collected, err
 }
 
-// A glance that finds nothing takes as long as it does to wait in earnest for this many more handles.
-const idleGlance = 256
+// A brief poll that finds nothing takes as long as it does to set up a full wait for this many more handles.
+const emptyPollCost = 256
 
-// glance polls while there are times left, and reports whether op has finished.
-func (op *Op) glance(ctx context.Context, times *int) bool {
+// pollBriefly polls while there are times left, and reports whether op has finished.
+func (op *Op) pollBriefly(ctx context.Context, times *int) bool {
 	for e := op.engine; !op.done && *times > 0 && e.Alone() && !e.Wanted() && ctx.Err() == nil; *times-- {
 		if !e.PollBriefly() {
-			*times -= idleGlance
+			*times -= emptyPollCost
 		}
 	}
 	return op.done

@@ -14,7 +14,7 @@ type Observer struct {
 	engine *progress.Engine // its lock guards the rest, and is held around report
 	report func(core.Event)
 	last   uint64
-	spare  *trail
+	spare  *observation
 }
 
 // A Matcher is the Owner of a receive in a layer that sees its messages match. If that does not finish the
@@ -24,12 +24,12 @@ type Matcher interface {
 	Matched() bool
 }
 
-// A trail ties an Op to its Observer.
-type trail struct {
+// An observation ties an Op to its Observer.
+type observation struct {
 	observer *Observer
 	posted   core.Event // its Request is 0 in a claim that has not been taken
 	matched  bool
-	next     *trail // among the spare ones
+	next     *observation // among the spare ones
 }
 
 // NewObserver returns an Observer for the operations of one engine.
@@ -66,7 +66,7 @@ func (o *Observer) Follow(posted core.Event, h Handle) Handle {
 		if !h.fixed() {
 			status = h.op.Status
 		}
-		t := trail{observer: o, posted: posted}
+		t := observation{observer: o, posted: posted}
 		t.complete(h.op, status, err)
 		return h
 	}
@@ -85,40 +85,40 @@ func (o *Observer) FollowClaim(claim Handle) {
 func (o *Observer) attach(op *Op, posted core.Event) {
 	t := o.spare
 	if t == nil {
-		t = &trail{}
+		t = &observation{}
 	}
-	o.spare, op.trail = t.next, t
-	*t = trail{observer: o, posted: posted}
+	o.spare, op.observation = t.next, t
+	*t = observation{observer: o, posted: posted}
 }
 
 // taken is called as a claim that is followed turns into a receive.
 func (op *Op) taken(room int) {
-	t := op.trail
+	t := op.observation
 	t.posted = t.observer.post(false, core.Status{Source: op.Status.Source, Tag: op.Status.Tag, Len: room})
 	t.match(op)
 }
 
 // NoteMatch says that a receive has its message, and its Status.
 func (op *Op) NoteMatch() {
-	if op.trail != nil {
-		op.trail.match(op)
+	if op.observation != nil {
+		op.observation.match(op)
 	}
 }
 
-func (op *Op) endTrail() {
-	t := op.trail
+func (op *Op) endObservation() {
+	t := op.observation
 	t.complete(op, op.Status, op.err)
-	op.trail, t.next, t.observer.spare = nil, t.observer.spare, t
+	op.observation, t.next, t.observer.spare = nil, t.observer.spare, t
 }
 
-func (t *trail) match(op *Op) {
+func (t *observation) match(op *Op) {
 	if _, sees := op.owner.(Matcher); sees && !t.matched {
 		t.matched = true
 		t.step(core.Matched, op.Status)
 	}
 }
 
-func (t *trail) complete(op *Op, status core.Status, err error) {
+func (t *observation) complete(op *Op, status core.Status, err error) {
 	switch {
 	case err != nil && !errors.Is(err, core.ErrTruncated):
 		status = t.posted.Status
@@ -131,7 +131,7 @@ func (t *trail) complete(op *Op, status core.Status, err error) {
 	t.step(core.Completed, status)
 }
 
-func (t *trail) step(kind core.EventKind, status core.Status) {
+func (t *observation) step(kind core.EventKind, status core.Status) {
 	if e := t.posted; e.Request != 0 {
 		e.Kind, e.Time, e.Status = kind, time.Now(), status
 		t.observer.report(e)

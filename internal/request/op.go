@@ -25,16 +25,16 @@ type Owner interface {
 type Op struct {
 	Status core.Status
 
-	engine     *progress.Engine // nil if the Op is only a result, which never changes
-	owner      Owner
-	generation uint64
-	done       bool
-	abandoned  bool
-	err        error
-	waiter     *progress.Waiter
-	signal     chan struct{}
-	after      func()
-	trail      *trail // nil unless an Observer follows it
+	engine      *progress.Engine // nil if the Op is only a result, which never changes
+	owner       Owner
+	generation  uint64
+	done        bool
+	abandoned   bool
+	err         error
+	waiter      *progress.Waiter
+	signal      chan struct{}
+	after       func()
+	observation *observation // nil unless an Observer follows it
 }
 
 // Init binds a new Op.
@@ -46,8 +46,8 @@ func (op *Op) Handle() Handle { return Handle{op, op.generation} }
 // Finish completes the operation with its Status and err.
 func (op *Op) Finish(err error) {
 	op.done, op.err = true, err
-	if op.trail != nil {
-		op.endTrail()
+	if op.observation != nil {
+		op.endObservation()
 	}
 	if w := op.waiter; w != nil {
 		op.waiter = nil
@@ -73,7 +73,7 @@ func (op *Op) Finish(err error) {
 
 // Unwatched reports whether nobody has to be told when the operation finishes.
 func (op *Op) Unwatched() bool {
-	return op.trail == nil && op.waiter == nil && op.signal == nil && op.after == nil && !op.abandoned
+	return op.observation == nil && op.waiter == nil && op.signal == nil && op.after == nil && !op.abandoned
 }
 
 // FinishUnwatched is the quick form of Finish(nil), for an operation that is Unwatched.

@@ -5,12 +5,12 @@ import (
 	"github.com/volley/volley/internal/rma/wire"
 )
 
-// An adapter's atomics are not atomic against a processor's, or another adapter's. So one of them at a
-// time has a member's memory, and the member decides which.
+// An adapter's atomics are not atomic against a processor's, or another adapter's. So only one of them at a
+// time may do atomics on a member's memory, and the member decides which.
 //
 // An origin sends its atomics as frames until it is told otherwise. While all such frames come through
 // one adapter, each sender is leased that adapter. The first that comes another way, the member's own
-// included, waits while the leases are recalled. Then the gate opens for good: from there on
+// included, waits while the leases are recalled. From then on, for good,
 // processors do all atomics, through a mapping or for a frame.
 type lease struct {
 	adapter   string
@@ -29,7 +29,7 @@ func (c *channel) serveAtomic(h *wire.Header) {
 	switch {
 	case w == nil:
 		c.tell(refusal)
-	case w.gate().Load() == gateOpen:
+	case w.mode().Load() == anyAccess:
 		verb := btl.FetchAdd
 		if h.Kind == wire.CompareSwap {
 			verb = btl.CompareSwap
@@ -65,19 +65,19 @@ func (w *Window) recall() {
 			c.tell(wire.Header{Kind: wire.Recall, Window: w.id})
 		}
 	}
-	w.openIfRecalled()
+	w.endLeaseIfRecalled()
 }
 
 // recalled notes that c's peer has no lease.
 func (w *Window) recalled(c *channel) {
 	delete(w.lessees, c)
-	w.openIfRecalled()
+	w.endLeaseIfRecalled()
 }
 
-func (w *Window) openIfRecalled() {
+func (w *Window) endLeaseIfRecalled() {
 	if w.recalling && len(w.lessees) == 0 && !w.retired {
-		w.gate().CompareAndSwap(gateAjar, gateOpen)
-		if w.gate().Load() == gateOpen {
+		w.mode().CompareAndSwap(noAtomics, anyAccess)
+		if w.mode().Load() == anyAccess {
 			w.serveHeld()
 		}
 	}

@@ -19,12 +19,12 @@ type channel struct {
 	link     *bml.Link
 	streamer btl.Streamer
 	accessor btl.Accessor
-	notes    core.Queue[note] // short frames, which go first and in order
+	controls core.Queue[control] // short frames, which go first and in order
 
 	// As an origin.
-	passes map[uint64]*pass // by window
-	ops    core.Slots[*op]
-	queue  core.Queue[uint64] // ops with something to send, and some that were withdrawn
+	attachments map[uint64]*attachment // by window
+	ops         core.Slots[*op]
+	queue       core.Queue[uint64] // ops with something to send, and some that were withdrawn
 
 	// As a target.
 	reads core.Queue[read]
@@ -32,7 +32,7 @@ type channel struct {
 	arriving piece // the stream that is placed
 }
 
-type note struct {
+type control struct {
 	wire.Header
 	key []byte
 }
@@ -46,7 +46,7 @@ type piece struct {
 }
 
 func (s *Service) newChannel(link *bml.Link) *channel {
-	c := &channel{service: s, link: link, passes: map[uint64]*pass{}}
+	c := &channel{service: s, link: link, attachments: map[uint64]*attachment{}}
 	c.streamer, _ = link.Link.(btl.Streamer)
 	c.accessor, _ = link.Link.(btl.Accessor)
 	s.channels[link] = c
@@ -60,13 +60,13 @@ func (c *channel) schedule() {
 }
 
 func (c *channel) tell(h wire.Header) {
-	c.notes.Push(note{Header: h})
+	c.controls.Push(control{Header: h})
 	c.schedule()
 }
 
 // hasWork is false once the process has stopped. Its peers learn of that from the end of the link.
 func (c *channel) hasWork() bool {
-	return c.notes.Len()+c.queue.Len()+c.reads.Len() > 0 && c.service.stopped == nil
+	return c.controls.Len()+c.queue.Len()+c.reads.Len() > 0 && c.service.stopped == nil
 }
 
 // advance sends what there is room for.
@@ -74,11 +74,11 @@ func (c *channel) advance() (work int) {
 	if !c.hasWork() {
 		return 0
 	}
-	for ; c.notes.Len() > 0; work++ {
-		if n := c.notes.At(0); !c.send(&n.Header, n.key) {
+	for ; c.controls.Len() > 0; work++ {
+		if n := c.controls.At(0); !c.send(&n.Header, n.key) {
 			return work
 		}
-		c.notes.Pop()
+		c.controls.Pop()
 	}
 	for bytes := 0; bytes < bytesPerPoll; work++ {
 		moved := c.sendRead() + c.sendOp()
@@ -156,7 +156,7 @@ func (c *channel) filled(p piece) {
 	}
 	c.tell(p.answer)
 	if p.window != nil {
-		p.window.giveBack()
+		p.window.endUse()
 	}
 }
 
@@ -189,10 +189,10 @@ func (c *channel) Ended(err error) {
 		op.finish(err)
 	}
 	if w := c.arriving.window; w != nil {
-		w.giveBack()
+		w.endUse()
 	}
 	for c.reads.Len() > 0 {
-		c.reads.Pop().window.giveBack()
+		c.reads.Pop().window.endUse()
 	}
 	for _, w := range s.windows {
 		w.evicted(c)

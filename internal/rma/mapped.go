@@ -14,7 +14,7 @@ import (
 )
 
 // An access to a window that is mapped here never takes the engine's lock. It holds the window's own
-// for reading, whose two ends are also the fences around it. Whatever it cannot do, errors included,
+// for reading, and taking and releasing that are also the memory fences. Whatever it cannot do, errors included,
 // is left to an op.
 
 // A target is a member, as an origin sees it.
@@ -24,15 +24,15 @@ type target struct {
 	done *request.Sent
 }
 
-// The gate is a word at the end of a window's file. Its owner says there what those who have mapped
+// The mode is a word at the end of a window's file. Its owner says there what those who have mapped
 // the file may do. It only ever rises.
 const (
-	gateAjar = iota // anything but atomics
-	gateOpen
-	gateShut
+	noAtomics = iota // anything but atomics
+	anyAccess
+	noAccess
 )
 
-func gateOf(file []byte) *atomic.Uint32 {
+func modeOf(file []byte) *atomic.Uint32 {
 	return sys.At[atomic.Uint32](file[len(file)-heap.TrailerSize:])
 }
 
@@ -74,7 +74,7 @@ func (w *Window) Copy(verb btl.Verb, rank, offset int, buf []byte) request.Handl
 
 func (w *Window) copyMapped(t *target, verb btl.Verb, offset int, buf []byte) bool {
 	w.mapping.RLock()
-	usable := t.file != nil && gateOf(t.file).Load() != gateShut
+	usable := t.file != nil && modeOf(t.file).Load() != noAccess
 	if usable && verb == btl.Put {
 		copy(t.file[offset:], buf)
 	} else if usable {
@@ -116,7 +116,7 @@ func (w *Window) Atomic(ctx context.Context, verb btl.Verb, rank, offset int, op
 	}
 	t := &w.targets[rank]
 	w.mapping.RLock()
-	usable := t.file != nil && gateOf(t.file).Load() == gateOpen
+	usable := t.file != nil && modeOf(t.file).Load() == anyAccess
 	if usable {
 		old = apply(t.file[offset:], verb, operand, value)
 	}

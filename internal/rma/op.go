@@ -27,9 +27,9 @@ type access struct {
 	rank   int
 	word   [btl.WordSize]byte // the buffer of an atomic
 
-	peer *bml.Peer
-	pass *pass  // nil until there is a route
-	id   uint64 // in its channel
+	peer       *bml.Peer
+	attachment *attachment // nil until there is a route
+	id         uint64      // in its channel
 
 	withAdapter bool
 	sent        int   // bytes that the target has been given, or asked for
@@ -69,7 +69,7 @@ func (w *Window) start(rank int, t btl.Transfer) *op {
 		op.finish(nil)
 	default:
 		op.route()
-		if op.pass != nil {
+		if op.attachment != nil {
 			op.peer.Flush()
 		}
 	}
@@ -114,8 +114,8 @@ func (op *op) route() {
 		s.unrouted[op.peer] = append(s.unrouted[op.peer], op)
 	default:
 		c := s.channels[op.peer.Route[0]]
-		op.pass, op.id = c.pass(op.window, op.rank), c.ops.Add(op)
-		op.pass.ops++
+		op.attachment, op.id = c.attach(op.window, op.rank), c.ops.Add(op)
+		op.attachment.ops++
 		c.enqueue(op)
 	}
 }
@@ -129,7 +129,7 @@ func (op *op) finishIfSettled() {
 
 func (op *op) finish(err error) {
 	w := op.window
-	if p := op.pass; p != nil {
+	if p := op.attachment; p != nil {
 		p.channel.ops.Remove(op.id)
 		p.ops--
 		p.review()
@@ -141,7 +141,7 @@ func (op *op) finish(err error) {
 	if err != nil {
 		err = op.Describe(err)
 	}
-	op.Buf, op.pass = nil, nil
+	op.Buf, op.attachment = nil, nil
 	op.Finish(err)
 }
 
@@ -149,7 +149,7 @@ func (op *op) finish(err error) {
 // link.
 func (op *op) Complete(err error) {
 	if op.withAdapter {
-		op.pass.landed(op.Verb)
+		op.attachment.transferEnded(op.Verb)
 	}
 	if err != nil {
 		return
@@ -169,7 +169,7 @@ func (op *op) withdraw(err error) {
 	if op.sent > 0 {
 		return
 	}
-	if s := op.window.service; op.pass == nil {
+	if s := op.window.service; op.attachment == nil {
 		waiting := s.unrouted[op.peer]
 		i := slices.Index(waiting, op)
 		s.unrouted[op.peer] = slices.Delete(waiting, i, i+1)

@@ -34,7 +34,7 @@ func (c *channel) sendOp() (bytes int) {
 }
 
 func (op *op) send() (bytes int) {
-	p, c := op.pass, op.pass.channel
+	p, c := op.attachment, op.attachment.channel
 	h := wire.Header{Kind: kindOf[op.Verb], Window: op.window.id, Op: op.id, Offset: uint64(op.Offset + op.sent), A: op.Operand, B: op.Value}
 	switch {
 	case op.sent == 0 && p.key != nil && (p.leased || !op.Verb.Atomic()):
@@ -44,7 +44,7 @@ func (op *op) send() (bytes int) {
 		}
 		op.withAdapter = true
 		op.streams++
-		p.launched(op.Verb)
+		p.transferStarted(op.Verb)
 	case op.Verb == btl.Put:
 		size, borrowed := c.sendPiece(&h, op.Buf[op.sent:], op)
 		op.sent += size
@@ -92,8 +92,8 @@ func (c *channel) answered(h *wire.Header, key []byte) error {
 	case h.Kind == wire.Fetched && asked:
 		binary.NativeEndian.PutUint64(op.Buf, h.A)
 		op.settled = len(op.Buf)
-	case h.Kind == wire.Leased && asked && op.pass.key != nil:
-		op.sent, op.pass.leased = 0, true
+	case h.Kind == wire.Leased && asked && op.attachment.key != nil:
+		op.sent, op.attachment.leased = 0, true
 		c.enqueue(op)
 	default:
 		return errStray

@@ -46,7 +46,7 @@ func (c *channel) serve(h *wire.Header) {
 			c.tell(refusal)
 			return
 		}
-		w.lent++
+		w.uses++
 		c.reads.Push(read{window: w, op: h.Op, data: w.own.Memory[h.Offset:][:h.A]})
 		c.schedule()
 	case wire.FetchAdd, wire.CompareSwap:
@@ -71,7 +71,7 @@ func (c *channel) grant(id uint64) {
 		if c.accessor != nil {
 			w.holders[c] = true
 		}
-		c.notes.Push(note{wire.Header{Kind: wire.Granted, Window: id}, key})
+		c.controls.Push(control{wire.Header{Kind: wire.Granted, Window: id}, key})
 		c.schedule()
 	}
 }
@@ -88,7 +88,7 @@ func (c *channel) placePut(h *wire.Header, size int) ([]byte, piece) {
 	if w == nil {
 		return nil, piece{answer: refusal}
 	}
-	w.lent++
+	w.uses++
 	return w.own.Memory[h.Offset:][:size], piece{window: w, answer: wire.Header{Kind: wire.Stored, Op: h.Op, A: uint64(size)}}
 }
 
@@ -100,11 +100,11 @@ func (c *channel) sendRead() int {
 	r := c.reads.At(0)
 	size, borrowed := c.sendPiece(&wire.Header{Kind: wire.Data, Op: r.op, Offset: uint64(r.sent)}, r.data[r.sent:], r.window)
 	if borrowed {
-		r.window.lent++
+		r.window.uses++
 	}
 	r.sent += size
 	if r.sent == len(r.data) {
-		c.reads.Pop().window.giveBack()
+		c.reads.Pop().window.endUse()
 	}
 	return size
 }

@@ -116,7 +116,7 @@ func TestAnAtomicFromElsewhereWaitsForEveryLease(t *testing.T) {
 		assert.Empty(t, other.says(t, add))
 		assert.Equal(t, kinds(wire.Recall), a.says(t, add), "no new lease")
 		assert.Empty(t, append(a.says(t, wire.Header{Kind: wire.Recalled}), other.hears()...))
-		assert.EqualValues(t, gateAjar, w.gate().Load())
+		assert.EqualValues(t, noAtomics, w.mode().Load())
 		assert.Equal(t, make([]byte, windowSize), w.Memory())
 
 		b.channel.Ended(core.ErrProcFailed)
@@ -145,7 +145,7 @@ func FuzzFrames(f *testing.F) {
 	}
 	f.Add(append((&wire.Header{Kind: wire.Put, Window: windowID, Offset: 60}).Append(nil), "too long"...))
 	w := newTarget(f)
-	w.gate().Store(gateOpen)
+	w.mode().Store(anyAccess)
 	o := w.origin(1, "")
 	beyond := string(w.own.Bytes[windowSize:])
 	f.Fuzz(func(t *testing.T, frame []byte) {

@@ -29,7 +29,7 @@ type Window struct {
 	// As a target.
 	own     heap.Window
 	holders map[*channel]bool // those with a key for an adapter
-	lent    int               // answers and streams that use the memory
+	uses    int               // answers and streams that use the memory
 	retired bool
 	lease
 }
@@ -42,7 +42,7 @@ func (s *Service) Open(id uint64, group core.Group, size int) (*Window, error) {
 	}
 	w := &Window{service: s, id: id, group: group, own: own, holders: map[*channel]bool{}}
 	if !own.Registered {
-		w.gate().Store(gateOpen)
+		w.mode().Store(anyAccess)
 	}
 	s.Engine.Lock()
 	if err = s.stopped; s.windows[id] != nil {
@@ -74,7 +74,7 @@ func (w *Window) Start(rank int, sizes []int) {
 // Memory returns this member's. It needs no lock.
 func (w *Window) Memory() []byte { return w.own.Memory }
 
-func (w *Window) gate() *atomic.Uint32 { return gateOf(w.own.Bytes) }
+func (w *Window) mode() *atomic.Uint32 { return modeOf(w.own.Bytes) }
 
 // Fail ends later accesses from this member with err, and those that have not left yet.
 func (w *Window) Fail(err error) {
@@ -127,9 +127,9 @@ func (w *Window) Retire() {
 	s.Engine.Do(func() {
 		w.fail(ErrFreed)
 		w.retired = true
-		w.gate().Store(gateShut)
+		w.mode().Store(noAccess)
 		for _, c := range s.channels {
-			if p := c.passes[w.id]; p != nil {
+			if p := c.attachments[w.id]; p != nil {
 				p.review()
 			}
 		}
@@ -145,7 +145,7 @@ func (w *Window) Retire() {
 }
 
 func (w *Window) forgetIfUnused() bool {
-	unused := w.retired && w.lent == 0 && len(w.holders) == 0 && w.service.windows[w.id] == w
+	unused := w.retired && w.uses == 0 && len(w.holders) == 0 && w.service.windows[w.id] == w
 	if unused {
 		delete(w.service.windows, w.id)
 	}
@@ -159,16 +159,16 @@ func (w *Window) review() {
 	}
 }
 
-// giveBack undoes one count of lent.
-func (w *Window) giveBack() {
-	w.lent--
+// endUse undoes one count of uses.
+func (w *Window) endUse() {
+	w.uses--
 	w.review()
 }
 
 // Complete implements btl.Completion, for a stream from the memory.
-func (w *Window) Complete(error) { w.giveBack() }
+func (w *Window) Complete(error) { w.endUse() }
 
-// release outwaits this process's own operations on the memory, such as a receive into it.
+// release waits for this process's own operations on the memory, such as a receive into it.
 func (w *Window) release() {
 	if w.service.Uses(w.own.Memory) {
 		time.AfterFunc(100*time.Millisecond, w.release)

@@ -18,11 +18,10 @@ import (
 	"fmt"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/mtl"
 	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/cm/wire"
@@ -38,14 +37,14 @@ type Endpoint struct {
 
 // OpenEndpoint opens a component's transport, for Open.
 func OpenEndpoint(component mtl.Component, config mtl.Config) (e Endpoint, err error) {
-	e.arena, err = unix.Mmap(-1, 0, arenaSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	e.arena, err = sys.MapAnonymous(arenaSize)
 	if err != nil {
 		return e, err
 	}
 	config.Ops, config.Arena = mostOperations, e.arena
 	e.transport, err = component.Open(config)
 	if err != nil {
-		_ = unix.Munmap(e.arena)
+		sys.Unmap(e.arena)
 		return e, err
 	}
 	e.name, e.limits = component.Name, e.transport.Limits()
@@ -60,7 +59,8 @@ func OpenEndpoint(component mtl.Component, config mtl.Config) (e Endpoint, err e
 func (e *Endpoint) close() error {
 	err := e.transport.Close()
 	e.transport = nil
-	return errors.Join(err, unix.Munmap(e.arena))
+	sys.Unmap(e.arena)
+	return err
 }
 
 // A Layer is one process's cm.
