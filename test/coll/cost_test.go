@@ -75,12 +75,15 @@ func TestSmallCollectivesCostLogarithmically(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the meter wraps shm")
 	}
-	const n = 256
+	n := 256
+	if race.Enabled {
+		n = 32
+	}
 	oneHost, ownHosts := make([]byte, n), make([]byte, n)
 	for rank := range n {
 		oneHost[rank], ownHosts[rank] = 'a', byte(rank)
 	}
-	depth := int64(bits.Len(n - 1))
+	depth := int64(bits.Len(uint(n - 1)))
 	for name, hosts := range map[string][]byte{"one host": oneHost, "a host each": ownHosts} {
 		t.Run(name, func(t *testing.T) {
 			m := newMeter(n)
@@ -214,8 +217,12 @@ func TestMakingAndFreeingHoldsMemoryFlat(t *testing.T) {
 			return nil
 		})
 	}
-	churn(300)
-	before, count := liveHeap(), 1000*rounds(5)
+	count := 1000 * rounds(5)
+	if race.Enabled { // the run without it is the one that shows a small leak
+		count = 100
+	}
+	churn(min(count, 300))
+	before := liveHeap()
 	churn(count)
 	assert.Less(t, liveHeap()-before, 100<<10, "after %d rounds", count)
 }

@@ -99,7 +99,9 @@ func scaled(count int) int {
 	switch {
 	case testing.Short():
 		return max(count/50, 2)
-	case race.Enabled || !testenv.Long():
+	case race.Enabled:
+		return max(count/25, 2)
+	case !testenv.Long():
 		return max(count/10, 2)
 	}
 	return count
