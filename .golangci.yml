@@ -70,9 +70,23 @@ linters:
             - { pkg: github.com/volley/volley/bml, desc: collectives are made of messages }
             - { pkg: github.com/volley/volley/btl, desc: collectives are made of messages }
         below-rma:
-          files: ["**/pml/**", "**/bml/**", "**/btl/**", "**/internal/coll/**", "**/internal/direct/**", "**/internal/rider/**", "!$test"]
+          files: ["**/pml/**", "**/bml/**", "**/btl/**", "**/internal/coll/**", "!$test"]
           deny:
             - { pkg: github.com/volley/volley/internal/rma, desc: only the root package uses windows }
+        raw:
+          files: ["!$test", "!**/internal/sys/**", "!**/cgo/**", "!**/btl/ring/**", "!**/btl/*/sys_*.go", "!**/cmd/volley/internal/trace/**",
+                  "!**/conformance/**", "!**/testing/**", "!**/examples/unixbtl/**"]
+          deny:
+            - { pkg: unsafe, desc: internal/sys has what is needed }
+            - { pkg: golang.org/x/sys, desc: system calls go in internal/sys }
+        beside-pml:
+          files: ["**/internal/rma/**", "**/internal/notice/**", "**/bml/**", "!$test"]
+          deny:
+            - { pkg: github.com/volley/volley/pml, desc: the BML's clients stand side by side }
+        layers:
+          files: ["**/pml/base/**", "**/pml/cm/**", "!$test"]
+          deny:
+            - { pkg: github.com/volley/volley/pml/ob1, desc: what the layers share is in pml/base }
         leaf:
           files: ["**/internal/core/**", "!$test"]
           deny:

@@ -58,7 +58,8 @@ func newMailbox(t *testing.T, settings ...param.Setting) *mailbox {
 func (m *mailbox) post(letter func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.letters = append(m.letters, letter); m.armed && !m.knocked {
+	m.letters = append(m.letters, letter)
+	if m.armed && !m.knocked {
 		m.knocked = true
 		_, _ = unix.Write(int(m.write.Fd()), []byte{0})
 	}

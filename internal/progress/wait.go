@@ -34,7 +34,8 @@ func (w *Waiter) Expect() { w.need++ }
 
 // Signal counts one of w's events.
 func (e *Engine) Signal(w *Waiter) {
-	if w.need--; w.need == 0 && w.state != running {
+	w.need--
+	if w.need == 0 && w.state != running {
 		e.release(w)
 	}
 }

@@ -134,7 +134,7 @@ type fakeLink struct {
 	wake          func()
 	script        [][]byte
 	heard         []wire.Header
-	full          bool
+	full          func() bool // or nil
 	ending, ended bool
 	err           error
 }
@@ -148,7 +148,7 @@ func (p *fakeLink) Shutdown() {
 }
 
 func (p *fakeLink) Send(header, _ []byte) bool {
-	if p.ending || p.full {
+	if p.ending || p.full != nil && p.full() {
 		return false
 	}
 	h, _, _ := wire.Parse(header)

@@ -20,7 +20,7 @@ func TestInspectListsWhatIsPendingAndHeld(t *testing.T) {
 	s.world.Irecv(core.AnySource, 3, make([]byte, 7000))
 	s.world.Irecv(core.AnySource, 5, make([]byte, 10))
 	s.world.Isend(2, 6, make([]byte, 200), false)
-	s.layer.Engine.Do(func() { s.links[2].full = true })
+	s.layer.Engine.Do(func() { s.links[2].full = func() bool { return true } })
 	s.world.Isend(2, 7, make([]byte, 20), false)
 
 	var items []core.Item

@@ -148,11 +148,23 @@ func TestPastItsCreditASenderAnnounces(t *testing.T) {
 
 func TestAControlFrameWaitsForRoom(t *testing.T) {
 	s := newFixture(t)
-	s.layer.Engine.Do(func() { s.links[1].full = true })
+	s.layer.Engine.Do(func() { s.links[1].full = func() bool { return true } })
 	s.say(1, frame(wire.Header{Kind: wire.Sync, Send: 5}, ""))
 	_, err := s.world.Recv(s.ctx, 1, 0, nil)
 	require.NoError(t, err)
 	assert.Empty(t, s.say(1))
-	s.layer.Engine.Do(func() { s.links[1].full = false })
+	s.layer.Engine.Do(func() { s.links[1].full = nil })
 	assert.Equal(t, []wire.Header{{Kind: wire.Finish, Send: 5}}, s.say(1))
+}
+
+func TestNoQueuedSendStartsOnceItsCommunicatorHasFailed(t *testing.T) {
+	s := newFixture(t)
+	s.layer.Engine.Do(func() { s.links[1].full = func() bool { return s.world.Err == nil } })
+	sends := []request.Handle{s.world.Isend(1, 0, nil, false), s.world.Isend(1, 0, nil, false)}
+	s.world.Fail(core.ErrRevoked)
+	for _, h := range sends {
+		_, err := h.Wait(s.ctx)
+		require.ErrorIs(t, err, core.ErrRevoked)
+	}
+	assert.Empty(t, s.say(1))
 }

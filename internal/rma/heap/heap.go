@@ -113,7 +113,8 @@ func (h *Heap) claim(start []byte, inUse func([]byte) bool) (s *slab, number int
 	case offset%s.class.size != 0:
 		return nil, 0, nil, errInside
 	}
-	if block = s.block(number)[:s.sizes[number]]; inUse(block) {
+	block = s.block(number)[:s.sizes[number]]
+	if inUse(block) {
 		return nil, 0, nil, errInUse
 	}
 	s.sizes[number] = 0

@@ -72,7 +72,8 @@ func TestBlocksAreZeroedAndApart(t *testing.T) {
 				mark := []byte{byte(seed)*64 + byte(i) + 1}
 				assert.Equal(t, len(held[i]), bytes.Count(held[i], mark))
 				assert.NoError(t, h.Free(held[i], unused))
-				if held[i] = nil; step < 1000 {
+				held[i] = nil
+				if step < 1000 {
 					size := 1 + random.IntN(1<<random.IntN(20))
 					buf, err := h.Alloc(size)
 					assert.NoError(t, err)

@@ -57,7 +57,8 @@ func (s *slab) inUse() int { return s.fresh - len(s.freed) }
 func (h *Heap) class(size int) *class {
 	c := h.classes[size]
 	if c == nil {
-		if c = (&class{size: size}); size <= mostShared {
+		c = (&class{size: size})
+		if size <= mostShared {
 			h.classes[size] = c
 		}
 	}
@@ -88,7 +89,8 @@ func (h *Heap) take(size int) (s *slab, number int, err error) {
 		number = s.fresh
 		s.fresh++
 	}
-	if s.sizes[number] = size; s.inUse() == len(s.sizes) {
+	s.sizes[number] = size
+	if s.inUse() == len(s.sizes) {
 		c.open = slices.Delete(c.open, len(c.open)-1, len(c.open))
 	}
 	return s, number, nil
@@ -132,7 +134,8 @@ func (h *Heap) giveBack(s *slab, number int) {
 // trim releases the oldest spares until no more than keep bytes are left.
 func (h *Heap) trim(keep int) {
 	for i, s := range slices.Backward(h.spares) {
-		if keep -= len(s.Bytes); keep < 0 {
+		keep -= len(s.Bytes)
+		if keep < 0 {
 			h.release(s)
 			h.spares = slices.Delete(h.spares, i, i+1)
 		}

@@ -22,11 +22,13 @@ func (h *Heap) NewWindow(size int) (w Window, err error) {
 	if err := checkSize(size); err != nil {
 		return Window{}, err
 	}
-	if w.File, err = newFile(roundUp(size+TrailerSize, os.Getpagesize())); err != nil {
+	w.File, err = newFile(roundUp(size+TrailerSize, os.Getpagesize()))
+	if err != nil {
 		return Window{}, err
 	}
 	w.Memory = w.Bytes[:size:size]
-	if w.Registered, err = h.register(w.Memory, btl.ForWindow); err != nil {
+	w.Registered, err = h.register(w.Memory, btl.ForWindow)
+	if err != nil {
 		closeFile(w.File)
 		return Window{}, err
 	}
