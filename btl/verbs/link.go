@@ -156,7 +156,7 @@ func (l *link) readSideChannel() {
 	}
 	n, err := sys.Read(l.fd, l.goodbye[l.goodbyeLen:])
 	switch {
-	case err == syscall.EAGAIN || err == syscall.EINTR:
+	case errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR):
 	case n <= 0:
 		l.hungUp = true
 		l.halt(errNoGoodbye)
