@@ -34,19 +34,15 @@ func (c *collective) declare(flags *flag.FlagSet) {
 		return
 	}
 	c.rounds.declare(flags, smallCollective, largeCollective)
-	c.sizes.declare(flags, sizeRange{c.unit(), 1 << 20})
+	defaults := sizeRange{1, 1 << 20}
+	if c.sums {
+		defaults.least = elementSize
+	}
+	c.sizes.declare(flags, defaults)
 	flags.BoolVar(&c.check, "c", false, checkUsage)
 	flags.BoolVar(&c.alloc, "alloc", false, allocUsage)
 	define(flags, "M", &c.bufferLimit, param.Size(1, maxBuffers),
 		"leave out the sizes at which a buffer would be longer than `SIZE`")
-}
-
-// unit is what every size is a multiple of.
-func (c *collective) unit() int {
-	if c.sums {
-		return elementSize
-	}
-	return 1
 }
 
 // sizesFor returns the sizes of -m that are whole elements and fit -M. There may be none.

@@ -11,7 +11,7 @@ type group struct {
 	name      string
 	ranks     int
 	transport string
-	bound     bool // each rank to a core
+	bindTo    string // "core" or "none"
 	cases     []testCase
 }
 
@@ -46,18 +46,18 @@ func (c testCase) hasSize() bool {
 const kib, mib = 1 << 10, 1 << 20
 
 var groups = []group{
-	{"shm", 2, "shm", true, []testCase{
+	{"shm", 2, "shm", "core", []testCase{
 		{"latency", 8}, {"latency", 256}, {"latency", 4 * kib}, {"latency", 64 * kib}, {"latency", mib},
 		{"echo", 64 * kib}, {"echo", mib}, {"rate", 8}, {"bw", 64 * kib}, {"bw", mib}, {"match", 4 * kib},
 	}},
-	{"alloc", 2, "shm", true, []testCase{{"latency+alloc", 64 * kib}, {"latency+alloc", mib}}},
-	{"tcp", 2, "tcp", true, []testCase{{"latency", 8}, {"latency", 64 * kib}, {"rate", 8}, {"bw", mib}}},
-	{"threads", 2, "shm", false, []testCase{{"threads", 1}, {"threads", 64}}},
-	{"coll", 2, "shm", true, []testCase{{"barrier", 0}, {"allreduce", 8}, {"allreduce", mib}}},
-	{"crowded", 8, "shm", false, []testCase{{"barrier", 0}, {"allreduce", 8}, {"alltoall", kib}}},
-	{"launch", 64, "shm", false, []testCase{{"launch", 64}}},
-	{"shm-sizes", 2, "shm", true, everySize("latency", "bw")},
-	{"tcp-sizes", 2, "tcp", true, everySize("latency", "bw")},
+	{"alloc", 2, "shm", "core", []testCase{{"latency+alloc", 64 * kib}, {"latency+alloc", mib}}},
+	{"tcp", 2, "tcp", "core", []testCase{{"latency", 8}, {"latency", 64 * kib}, {"rate", 8}, {"bw", mib}}},
+	{"threads", 2, "shm", "none", []testCase{{"threads", 1}, {"threads", 64}}},
+	{"coll", 2, "shm", "core", []testCase{{"barrier", 0}, {"allreduce", 8}, {"allreduce", mib}}},
+	{"crowded", 8, "shm", "none", []testCase{{"barrier", 0}, {"allreduce", 8}, {"alltoall", kib}}},
+	{"launch", 64, "shm", "none", []testCase{{"launch", 64}}},
+	{"shm-sizes", 2, "shm", "core", everySize("latency", "bw")},
+	{"tcp-sizes", 2, "tcp", "core", everySize("latency", "bw")},
 }
 
 func everySize(tests ...string) (cases []testCase) {

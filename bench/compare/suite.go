@@ -38,7 +38,7 @@ func (f *suite) build(ctx context.Context, compilers []string) error {
 		return err
 	}
 	f.libraries = []library{{name: "volley", program: filepath.Join(f.dir, "ranks"), launcher: func(g group) []string {
-		return []string{filepath.Join(f.dir, "volley"), "run", "-n", strconv.Itoa(g.ranks), "--bind-to", g.binding(), "--param", "btl=" + g.transport}
+		return []string{filepath.Join(f.dir, "volley"), "run", "-n", strconv.Itoa(g.ranks), "--bind-to", g.bindTo, "--param", "btl=" + g.transport}
 	}}}
 	for _, compiler := range compilers {
 		if err := f.addMPI(ctx, compiler); err != nil {
@@ -84,16 +84,9 @@ func (f *suite) addMPI(ctx context.Context, compiler string) error {
 	return err
 }
 
-func (g group) binding() string {
-	if g.bound {
-		return "core"
-	}
-	return "none"
-}
-
 func openMPI(mpiexec string, ucx bool) func(group) []string {
 	return func(g group) []string {
-		command := []string{mpiexec, "--allow-run-as-root", "-n", strconv.Itoa(g.ranks), "--bind-to", g.binding(), "--mca", "btl_tcp_if_include", "lo"}
+		command := []string{mpiexec, "--allow-run-as-root", "-n", strconv.Itoa(g.ranks), "--bind-to", g.bindTo, "--mca", "btl_tcp_if_include", "lo"}
 		if g.ranks > 2 {
 			command = append(command, "--oversubscribe")
 		}
@@ -117,7 +110,7 @@ func otherMPI(mpiexec string, hydra bool) func(group) []string {
 		}
 		command := []string{mpiexec, "-n", strconv.Itoa(g.ranks)}
 		if hydra {
-			command = append(command, "-iface", "lo", "-bind-to", g.binding())
+			command = append(command, "-iface", "lo", "-bind-to", g.bindTo)
 		}
 		return command
 	}

@@ -35,7 +35,8 @@ type Comm struct {
 	current  call
 	everyone team      // all members, in the current call
 	topology *topology // nil until a call has needed it
-	hosts    hostSpan
+
+	hostsKnown, oneHost bool
 
 	broken    context.Context // ends once any member is known to have left a call
 	setBroken context.CancelFunc
@@ -65,7 +66,9 @@ func New(config Config) *Comm {
 }
 
 // Inherit copies the topology from another Comm that has the same members in the same order.
-func (c *Comm) Inherit(from *Comm) { c.topology, c.hosts = from.topology, from.hosts }
+func (c *Comm) Inherit(from *Comm) {
+	c.topology, c.hostsKnown, c.oneHost = from.topology, from.hostsKnown, from.oneHost
+}
 
 // NextCall returns the number that the next call will have, which is the same at all members.
 func (c *Comm) NextCall() uint64 {

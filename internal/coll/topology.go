@@ -64,23 +64,13 @@ func (t *team) discoverTopology() *topology {
 
 // onOneHost is separate from the topology because a communicator of two never discovers that.
 func (t *team) onOneHost() bool {
-	if t.comm.hosts == 0 {
+	c := t.comm
+	if !c.hostsKnown {
 		_, several := t.compareHosts()
-		switch {
-		case t.err != nil:
-		case several:
-			t.comm.hosts = severalHosts
-		default:
-			t.comm.hosts = oneHost
-		}
+		c.hostsKnown, c.oneHost = t.err == nil, t.err == nil && !several
 	}
-	return t.comm.hosts == oneHost
+	return c.oneHost
 }
-
-// A hostSpan says whether the members share a host. It is 0 until that is known.
-type hostSpan uint8
-
-const oneHost, severalHosts hostSpan = 1, 2
 
 // compareHosts returns the most processors that any member has, and whether the members are on several hosts.
 func (t *team) compareHosts() (processors uint64, several bool) {

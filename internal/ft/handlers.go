@@ -3,26 +3,21 @@ package ft
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/volley/volley/internal/core"
 )
 
-// handlers calls the program's functions in a goroutine of their own, so that a slow one delays no
-// protocol.
+// handlers calls the program's functions one at a time, in other goroutines, so that a slow one delays no protocol.
 type handlers struct {
-	mu    sync.Mutex
-	list  []*handler
-	calls []call // the first is in progress
+	mu   sync.Mutex
+	list []*handler
+	last chan struct{} // closed when the calls for the latest failure have returned
 }
 
 type handler struct {
 	f       func(core.Name)
-	removed bool
-}
-
-type call struct {
-	*handler
-	name core.Name
+	removed atomic.Bool
 }
 
 func (h *handlers) add(f func(core.Name)) (remove func()) {
@@ -33,7 +28,7 @@ func (h *handlers) add(f func(core.Name)) (remove func()) {
 	return func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		added.removed = true
+		added.removed.Store(true)
 		h.list = slices.DeleteFunc(h.list, func(other *handler) bool { return other == added })
 	}
 }
@@ -41,22 +36,17 @@ func (h *handlers) add(f func(core.Name)) (remove func()) {
 func (h *handlers) call(name core.Name) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if len(h.calls) == 0 && len(h.list) > 0 {
-		go h.run()
-	}
-	for _, handler := range h.list {
-		h.calls = append(h.calls, call{handler, name})
-	}
-}
-
-func (h *handlers) run() {
-	h.mu.Lock()
-	for ; len(h.calls) > 0; h.calls = h.calls[1:] {
-		if next := h.calls[0]; !next.removed {
-			h.mu.Unlock()
-			next.f(next.name)
-			h.mu.Lock()
+	list, previous, done := slices.Clone(h.list), h.last, make(chan struct{})
+	h.last = done
+	go func() {
+		defer close(done)
+		if previous != nil {
+			<-previous
 		}
-	}
-	h.mu.Unlock()
+		for _, handler := range list {
+			if !handler.removed.Load() {
+				handler.f(name)
+			}
+		}
+	}()
 }

@@ -86,3 +86,12 @@ func limit(resource int) int {
 	_ = unix.Getrlimit(resource, &limit) // fails only on bad arguments
 	return int(min(limit.Cur, math.MaxInt))
 }
+
+// TerminalWidth returns the number of columns of standard error, if that is a terminal. It may be 0.
+func TerminalWidth() (columns int, ok bool) {
+	size, err := unix.IoctlGetWinsize(unix.Stderr, unix.TIOCGWINSZ)
+	if err != nil {
+		return 0, false
+	}
+	return int(size.Col), true
+}
