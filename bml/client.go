@@ -36,8 +36,8 @@ type Client interface {
 	Stop(err error)
 }
 
-// A Session is what one client holds for one peer. Only Advance may use a link, because the other methods,
-// and those of the sinks, may be called from inside a transport.
+// A Session is what one client holds for one peer. Of these methods only Advance may use a link, because
+// the others, and those of the sinks, may be called from inside a transport.
 type Session interface {
 	// Linked returns the sink for the client's frames on a new link. The sink's Ended follows Changed, and
 	// gets the error for the operations that were using the link.

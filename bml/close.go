@@ -46,7 +46,7 @@ func (b *BML) crash(err error) {
 	b.abortLinks()
 }
 
-// stop fails operations with err. It refuses new links, and gives up those that are being made, with refusal.
+// stop fails operations with err. New and pending connections fail with refusal.
 func (b *BML) stop(err, refusal error) {
 	b.stopped = err
 	b.cancel(refusal)
@@ -96,8 +96,8 @@ func (b *BML) awaitUnlinked(patience time.Duration) bool {
 	return b.Await(patience, func() bool { return b.links == 0 }, b.Engine.Work)
 }
 
-// Await polls until done, and releases the lock meanwhile. It returns false if progress has given the same
-// number for the length of patience. Whoever may have made done true calls InterruptAwait. There is one
+// Await polls until done, and releases the lock meanwhile. It returns false if the count that progress returns
+// does not change for patience. Whoever may have made done true calls InterruptAwait. There is one
 // caller at a time.
 func (b *BML) Await(patience time.Duration, done func() bool, progress func() uint64) bool {
 	const checks = 4

@@ -31,7 +31,8 @@ func NewDatagrams(b *BML, mark Mark, limit int, deliver func(from *Peer, datagra
 }
 
 // Send takes over a datagram, connects if it must, and never waits. The datagram arrives after every frame that the
-// route's first link has taken. It is dropped if the peer is unknown, gone or parting.
+// route's first link has taken. It is dropped if this process has stopped, or the peer is unknown, unreachable,
+// gone or parting.
 func (d *Datagrams) Send(name core.Name, datagram []byte) {
 	if d.bml.stopped != nil || !d.bml.Directory.Knows(name) {
 		return

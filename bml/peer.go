@@ -33,7 +33,7 @@ type Peer struct {
 	sessions  [marks]Session
 	scheduled uint8       // a bit for each session that has frames to send
 	listed    bool        // it is in bml.busy
-	batcher   btl.Batcher // the route's first link, if that batches
+	batcher   btl.Batcher // the link that was first in the route, if it batches
 
 	connecting context.CancelFunc // nil unless Connect is at work
 	met        bool               // it has had a link

@@ -5,17 +5,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/bml"
+	"github.com/volley/volley/btl/self"
+	"github.com/volley/volley/internal/directory"
+	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/progress"
+	"github.com/volley/volley/internal/sandbox"
 	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/mtl"
 	"github.com/volley/volley/pml"
+	"github.com/volley/volley/pml/cm"
 )
 
 // These are for limits that no library here has. The suites in test/ run cm on real ones.
@@ -133,4 +143,28 @@ func TestStatsSeeWhatTheTransportHeld(t *testing.T) {
 	stats := ranks[1].Stats()
 	assert.Equal(t, [2]int{1, 300}, [2]int{stats.Endpoints, stats.UnexpectedBytes})
 	assert.EqualValues(t, 4, ranks[0].Stats().User[ranks[1].World().Group().Name(1)].Messages)
+}
+
+func TestAFreedCommunicatorIsCollected(t *testing.T) {
+	n := newNetwork()
+	n.limits.Maskless = true // so that every receive waits in cm
+	pml.Offer(t, n.component("net", mtl.PriorityHardware))
+	params, _, err := param.Resolve()
+	require.NoError(t, err)
+	engine, err := progress.New(params)
+	require.NoError(t, err)
+	ctx, records := testenv.Watchdog(t), directory.New(sandbox.NewExchange(1, nil).Member(0, ""))
+	layer, err := pml.Open(ctx, bml.New(bml.Config{
+		Engine: engine, Directory: records, Logger: slog.New(slog.DiscardHandler), Timeout: testenv.Patience, Loopback: self.New(),
+	}), params)
+	require.NoError(t, err)
+	defer layer.Abort() //nolint:errcheck // it has no peer
+
+	c := layer.NewComm(1, records.World(), 0)
+	receive, freed := c.Irecv(0, 0, nil), weak.Make(c.(*cm.Comm))
+	c.Free()
+	_, err = receive.Wait(ctx)
+	require.ErrorIs(t, err, volley.ErrClosed)
+	runtime.GC()
+	assert.Nil(t, freed.Value())
 }

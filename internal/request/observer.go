@@ -17,7 +17,7 @@ type Observer struct {
 	spare  *observation
 }
 
-// A Matcher is the Owner of a receive in a layer that sees its messages match. If that does not finish the
+// A Matcher is the Owner of a receive. If a match does not finish the
 // receive at once, the layer calls [Op.NoteMatch].
 type Matcher interface {
 	// Matched reports whether a pending receive has its message, and so its Status.

@@ -12,9 +12,9 @@ import (
 
 // A CommProtocol is a layer's part of a communicator.
 type CommProtocol interface {
-	// Post finds a message for a new receive or probe, or has it wait. It ends with [Recv.Start], or does the same.
+	// Post finds a message for a new receive or probe, or has it wait. It calls [Recv.Start] or [Recv.Offload].
 	Post(*Recv)
-	// Peek polls, and then is [Comm.Find].
+	// Peek polls, and then calls [Comm.Find].
 	Peek(source, tag int) (*Message, error)
 }
 

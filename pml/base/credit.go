@@ -36,7 +36,7 @@ func (a *Account) Affords(length int) bool { return Cost(length) <= a.Credit }
 // AffordsEager reports whether a message can go now, in one frame.
 func (p *Peer) AffordsEager(length int) bool { return length <= p.Eager && p.Affords(length) }
 
-// Spend follows Affords, once the message has gone.
+// Spend takes the credit for a message that it Affords.
 func (a *Account) Spend(length int) { a.Credit -= Cost(length) }
 
 // Deposit takes credit that the peer has returned.

@@ -4,7 +4,8 @@
 // A message layer embeds [Layer], [Comm], [Peer], [Send] and [Message] in types of its own, and supplies what moves
 // the bytes through the interface that goes with each.
 //
-// The engine's lock guards everything here. The methods of package pml's interfaces take it. The others need it.
+// The engine's lock guards everything here. The methods of package pml's interfaces take it, but for Uses. The
+// others need it.
 package base
 
 import (
@@ -34,7 +35,7 @@ type Protocol interface {
 // A Layer is the core of one process's message layer.
 type Layer struct {
 	*bml.BML
-	Engine *progress.Engine // the BML's, one load nearer
+	Engine *progress.Engine // a copy of BML.Engine, to save a load
 	// Budget is the credit that each peer gets.
 	Budget int
 	// Closed is the error of every operation, once the layer has stopped.
@@ -77,11 +78,8 @@ func (l *Layer) Open(ctx context.Context, b *bml.BML, params param.Values, proto
 // A greeting holds a process's budget in this many bytes, and then its choice.
 const budgetSize = 4
 
-// GreetedBudget reads a peer's budget from its greeting. Without a sound one it is 0, and every message is announced.
+// GreetedBudget reads a peer's budget from a greeting that has been vetted.
 func GreetedBudget(greeting []byte) int {
-	if len(greeting) < budgetSize {
-		return 0
-	}
 	return int(min(binary.LittleEndian.Uint32(greeting), mostBudget))
 }
 
@@ -122,7 +120,7 @@ func (l *Layer) Attend() (done func()) {
 }
 
 // Stop fails every operation whose buffer no transport or peer can touch. The layer fails the others when it gets
-// their buffers back. Later operations fail with the first call's err, until there is one with ErrClosed.
+// their buffers back. Closed keeps the first err, unless ErrClosed replaces it.
 func (l *Layer) Stop(err error) {
 	if l.Closed == nil || errors.Is(err, core.ErrClosed) {
 		l.Closed = err

@@ -21,8 +21,8 @@ type Location uint8
 
 // The locations. Only a message whose payload is AtSender has taken no credit.
 const (
-	Here     Location = iota // in Data
-	OnItsWay                 // it comes without being asked for
+	Here     Location = iota // in Data, by the time that the message Arrives
+	OnItsWay                 // it goes on coming into Data after that
 	AtSender                 // the message was only announced
 )
 
@@ -58,7 +58,7 @@ func (e *Envelope) Key() match.Key { return match.Key{Source: int32(e.Source), T
 
 // Admit checks a message that starts to arrive from p, and takes its credit.
 func (p *Peer) Admit(e *Envelope) error {
-	if p.unmatched[e.Send] != nil {
+	if e.Send != 0 && p.unmatched[e.Send] != nil {
 		return fmt.Errorf("a message with the id %#x, which is not free", e.Send)
 	}
 	if e.Payload == AtSender {
@@ -151,13 +151,13 @@ func (m *Message) refuse() {
 }
 
 // answer says nothing for a closing process, so that the sender learns that nobody received the message.
-func (m *Message) answer(word Word) {
+func (m *Message) answer(control Control) {
 	if m.Send != 0 && m.From.layer.Closed == nil {
-		m.From.Protocol.Tell(word, m.Send)
+		m.From.Protocol.Tell(control, m.Send)
 	}
 }
 
-// WithdrawMessage acts on the peer's word Withdraw. If the message has matched, its answer is on the way.
+// WithdrawMessage acts on the peer's Withdraw. If the message has matched, its answer is on the way.
 func (p *Peer) WithdrawMessage(send uint64) {
 	if m := p.unmatched[send]; m != nil {
 		m.dequeue()

@@ -13,23 +13,23 @@ import (
 type PeerProtocol interface {
 	// Reach starts to make contact, unless that is done, under way or hopeless. It never waits.
 	Reach()
-	// Tell queues a word about the send with the given id.
-	Tell(word Word, send uint64)
+	// Tell queues a control message about the send with the given id.
+	Tell(control Control, send uint64)
 	// ReturnCredit queues credit for the peer.
 	ReturnCredit(amount int)
 	// SendQueued sends what is queued and has room. It is for callers outside a poll.
 	SendQueued()
 }
 
-// A Word is what the two ends tell each other about a send that waits for its receive.
-type Word uint8
+// A Control is what the two ends tell each other about a send that waits for its receive.
+type Control uint8
 
-// The words. Withdraw is the sender's, and the others answer a send.
+// The controls. Withdraw is the sender's, and the others answer a send.
 const (
-	Finish    Word = iota // it has matched, or nobody will receive it
-	Withdraw              // drop it, if it has not matched
-	Withdrawn             // it has been dropped for that
-	Revoked               // it has been dropped, because its communicator is revoked
+	Finish    Control = iota // it has matched, or nobody will receive it
+	Withdraw                 // drop it, if it has not matched
+	Withdrawn                // it has been dropped for that
+	Revoked                  // it has been dropped, because its communicator is revoked
 )
 
 // A Peer is the core of what a layer holds for one process, on every communicator.

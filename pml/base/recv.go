@@ -38,7 +38,7 @@ type Recv struct {
 	Buf         []byte
 	Purpose     Purpose
 	Waiting     bool    // it is in one of its communicator's queues
-	offload     Offload // not nil while that is Offloaded
+	offload     Offload // set while it is in Comm.Offloaded
 
 	claimed *Message
 	message *Message // whose payload is on its way
@@ -74,7 +74,15 @@ func (c *Comm) Irecv(source, tag int, buf []byte) request.Handle {
 func (c *Comm) Probe(ctx context.Context, source, tag int) (core.Status, error) {
 	c.Engine.Lock()
 	defer c.Engine.Unlock()
-	op := c.PostNew(probing, source, tag, nil)
+	return c.PostNew(probing, source, tag, nil).Result(ctx)
+}
+
+// Result waits for the operation, and collects it. It first polls briefly, which saves calls on the path of a reply
+// that comes at once.
+func (op *Recv) Result(ctx context.Context) (core.Status, error) {
+	if engine := op.Comm.Engine; !op.Finished() && engine.Alone() {
+		engine.PollBriefly()
+	}
 	op.Block(ctx)
 	return op.Collect()
 }
@@ -131,7 +139,7 @@ func (op *Recv) init(c *Comm, purpose Purpose, source, tag int, buf []byte) {
 	op.node.Key = KeyOf(source, tag)
 }
 
-// Find returns the earliest message that is kept and fits. If there is none, it is Expect.
+// Find returns the earliest message that is kept and fits. If there is none, it returns Expect's error.
 func (c *Comm) Find(source, tag int) (*Message, error) {
 	if n := c.Unexpected.Find(KeyOf(source, tag)); n != nil {
 		return n.Value, nil
@@ -157,7 +165,7 @@ func (op *Recv) Start(m *Message, err error) {
 	}
 }
 
-// Offload has a new receive wait in a matching transport. For one that does, it replaces the hold.
+// Offload has a new receive wait in a matching transport. If it waits there already, hold replaces the old one.
 func (op *Recv) Offload(hold Offload) {
 	op.offload = hold
 	if !op.Waiting {

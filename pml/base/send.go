@@ -82,7 +82,7 @@ func (op *Send) Dequeue() { op.Peer.Backlog.Remove(&op.node) }
 // CanTrySend reports whether the peer could take a message now, or why it never will.
 func (c *Comm) CanTrySend(rank, tag, length int) (bool, error) {
 	p := c.Peer(rank)
-	// A quarter of the budget may never come back, so a message has to take less than the rest.
+	// Credit comes back a quarter of the budget at a time, so up to a quarter may stay away for good.
 	longest := p.Granted / 2
 	err := cmp.Or(c.Err, p.SendErr())
 	if err == nil && p.Eager >= 0 && length > longest {
@@ -113,17 +113,17 @@ func (p *Peer) SendFor(id uint64) (*Send, error) {
 	return op, nil
 }
 
-// Answered ends a send by the peer's word.
-func (p *Peer) Answered(word Word, id uint64) error {
+// Answered ends a send by the peer's answer.
+func (p *Peer) Answered(control Control, id uint64) error {
 	op, err := p.SendFor(id)
 	switch {
 	case op == nil:
 		return err
-	case op.Phase != Announced || word == Withdrawn && !op.withdrawing:
+	case op.Phase != Announced || control == Withdrawn && !op.withdrawing:
 		return ErrStrayAnswer
-	case word == Withdrawn:
+	case control == Withdrawn:
 		op.End(op.withdrawal())
-	case word == Revoked:
+	case control == Revoked:
 		op.End(core.ErrRevoked)
 	default:
 		op.End(nil)

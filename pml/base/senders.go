@@ -31,7 +31,7 @@ type senders struct {
 
 var errNoSender = fmt.Errorf("%w: no other member is left", core.ErrPeerClosed)
 
-// NoteSend precedes a send to a rank, unless the rank is known to be another process.
+// NoteSend records a send, which matters if it is to this process.
 func (c *Comm) NoteSend(rank int) {
 	if rank == c.self {
 		c.sentToSelf = true

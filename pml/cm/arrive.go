@@ -82,7 +82,7 @@ func (p *peer) control(h wire.Header) error {
 	switch h.Kind {
 	case wire.Greet:
 		p.greeted = true
-		p.schedule()
+		p.markBusy()
 	case wire.Bind:
 		return p.learn(h.Length, h.Value)
 	case wire.Release:
@@ -104,7 +104,7 @@ func (p *peer) control(h wire.Header) error {
 	case wire.Flushed:
 		p.endFlush()
 	default:
-		return p.Answered(base.Word(slices.Index(kindOf[:], h.Kind)), h.Send)
+		return p.Answered(base.Control(slices.Index(kindOf[:], h.Kind)), h.Send)
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 // confirm that it holds all that went by the transport.
 type flushing struct {
 	unflushed  bool // it may lack something that has been reported as sent
-	flush      flushPhase
+	flushPhase flushPhase
 	flushAsked bool
 	parting    bool // the links are to end after the flush
 }
@@ -29,15 +29,15 @@ const (
 )
 
 func (p *peer) startFlush() {
-	if p.flush == noFlush && !p.self && !p.dropped && (p.unflushed || p.copies > 0) {
-		p.flush = flushDue
+	if p.flushPhase == noFlush && !p.self && !p.dropped && (p.unflushed || p.copies > 0) {
+		p.flushPhase = flushDue
 		p.flushIfDue()
 	}
 }
 
 func (p *peer) flushIfDue() {
-	if p.flush == flushDue && p.copies == 0 && p.slots == 0 {
-		p.flush, p.unflushed = flushSent, false
+	if p.flushPhase == flushDue && p.copies == 0 && p.slots == 0 {
+		p.flushPhase, p.unflushed = flushSent, false
 		p.tell(wire.Header{Kind: wire.Flush})
 	}
 }
@@ -50,7 +50,7 @@ func (p *peer) answerFlush() {
 }
 
 func (p *peer) endFlush() {
-	p.flush = noFlush
+	p.flushPhase = noFlush
 	if p.parting {
 		p.parting = false
 		p.Part()
@@ -70,7 +70,7 @@ func (l *Layer) Part(names []core.Name) {
 			}
 			p.parting = true
 			p.startFlush()
-			if p.flush == noFlush {
+			if p.flushPhase == noFlush {
 				p.endFlush()
 			}
 		}
@@ -121,7 +121,7 @@ func (l *Layer) flushAll() error {
 	}
 	survey := func() (late int, sent uint64) {
 		for p := range l.peers {
-			if p.flush != noFlush {
+			if p.flushPhase != noFlush {
 				late, sent = late+1, sent+uint64(p.sent)
 			}
 		}
@@ -131,7 +131,7 @@ func (l *Layer) flushAll() error {
 	flushed := l.Await(l.Timeout, func() bool { late, _ := survey(); return late == 0 }, func() uint64 { _, sent := survey(); return sent })
 	l.closing = false
 	if !flushed {
-		return l.StallError(func(p *bml.Peer) bool { return l.known(p.Name).flush != noFlush })
+		return l.StallError(func(p *bml.Peer) bool { return l.known(p.Name).flushPhase != noFlush })
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package cm
 
 import (
+	"slices"
+
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/pml/base"
 )
@@ -30,6 +32,7 @@ func (l *Layer) NewComm(context uint64, group core.Group, rank int) *Comm {
 func (c *Comm) Free() {
 	c.Comm.Free()
 	c.Engine.Do(func() {
+		c.layer.matching = slices.DeleteFunc(c.layer.matching, func(other *Comm) bool { return other == c })
 		for r := range c.routes.All() {
 			if r.in != 0 {
 				r.peer.release(r.in)

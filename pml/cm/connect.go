@@ -55,7 +55,7 @@ func (l *Layer) takeHello(from *bml.Peer, datagram []byte) error {
 	hello, err := wire.ParseHello(datagram)
 	if err == nil {
 		p.hello = &hello
-		p.schedule()
+		p.markBusy()
 	}
 	return err
 }

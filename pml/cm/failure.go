@@ -72,7 +72,7 @@ func (p *peer) Changed() {
 	}
 	p.layer.scheduleReview()
 	if len(p.Links) == 0 {
-		p.rings = core.Queue[int]{}
+		p.wakeUps = core.Queue[int]{}
 		p.layer.PeerLost(p.Peer.Peer)
 	}
 }

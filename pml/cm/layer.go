@@ -9,7 +9,7 @@
 // Transports say little of peers that die, so cm is also a client of the BML. Its links tell when a peer
 // is gone, and carry addresses and wake-ups. Package base has all that cm shares with ob1.
 //
-// One lock, the engine's, guards everything here. The methods of package pml's interfaces take it.
+// One lock, the engine's, guards everything here. Package base says which methods take it.
 package cm
 
 import (

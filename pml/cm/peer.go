@@ -66,8 +66,8 @@ func (l *Layer) peers(yield func(*peer) bool) {
 	}
 }
 
-// schedule sees that the next poll calls p.work.
-func (p *peer) schedule() {
+// markBusy sees that the next poll calls p.work.
+func (p *peer) markBusy() {
 	if !p.listed {
 		p.listed, p.layer.busy = true, append(p.layer.busy, p)
 		p.layer.disarm()
@@ -84,9 +84,9 @@ func (p *peer) usable() bool { return p.connected && !p.broken && p.layer.transp
 var kindOf = [...]wire.Kind{base.Finish: wire.Finish, base.Withdraw: wire.Withdraw, base.Withdrawn: wire.Withdrawn, base.Revoked: wire.Revoked}
 
 // Tell implements base.PeerProtocol.
-func (p *peer) Tell(word base.Word, send uint64) {
-	p.tell(wire.Header{Kind: kindOf[word], Send: send})
-	p.unflushed = p.unflushed || word != base.Withdraw
+func (p *peer) Tell(control base.Control, send uint64) {
+	p.tell(wire.Header{Kind: kindOf[control], Send: send})
+	p.unflushed = p.unflushed || control != base.Withdraw
 }
 
 // ReturnCredit implements base.PeerProtocol.
@@ -96,7 +96,7 @@ func (p *peer) ReturnCredit(amount int) { p.tell(wire.Header{Kind: wire.Credit, 
 func (p *peer) tell(h wire.Header) {
 	if p.usable() {
 		p.controls.Push(h)
-		p.schedule()
+		p.markBusy()
 	}
 }
 

@@ -14,17 +14,7 @@ import (
 func (c *Comm) Recv(ctx context.Context, source, tag int, buf []byte) (core.Status, error) {
 	c.Engine.Lock()
 	defer c.Engine.Unlock()
-	return c.recv(ctx, source, tag, buf)
-}
-
-// recv polls briefly before it waits, which saves calls on the path of a reply that comes at once.
-func (c *Comm) recv(ctx context.Context, source, tag int, buf []byte) (core.Status, error) {
-	op := c.PostNew(base.Receiving, source, tag, buf)
-	if !op.Finished() && c.Engine.Alone() {
-		c.Engine.PollBriefly()
-	}
-	op.Block(ctx)
-	return op.Collect()
+	return c.PostNew(base.Receiving, source, tag, buf).Result(ctx)
 }
 
 // Peek implements base.CommProtocol.
@@ -34,7 +24,7 @@ func (c *Comm) Peek(source, tag int) (*base.Message, error) {
 	return c.find(source, tag, c.layer.overtaken)
 }
 
-// find is Find. If it is thorough, or about to say that no message will come, it first fetches what the transport has kept.
+// find calls Find. If it is thorough, or about to say that no message will come, it first fetches what the transport has kept.
 func (c *Comm) find(source, tag int, thorough bool) (*base.Message, error) {
 	l := c.layer
 	m, err := c.Find(source, tag)
@@ -99,7 +89,7 @@ func (r *route) offload(op *base.Recv) bool {
 	return true
 }
 
-// returned stands for the operation of an offloaded receive that the transport has given back.
+// returned is the Offload of a receive that the transport no longer holds.
 type returned struct{}
 
 func (returned) Recall(error) bool { return true }

@@ -75,7 +75,7 @@ func (m *message) startFetch(dst []byte) {
 		return
 	}
 	p.wanted.Push(m)
-	p.schedule()
+	p.markBusy()
 }
 
 // askForPieces posts each receive before it asks, so that no piece has to be kept.
@@ -165,7 +165,7 @@ func (m *message) stopMoving() {
 	p := m.from
 	p.moving = slices.DeleteFunc(p.moving, func(other *message) bool { return other == m })
 	if p.wanted.Len() > 0 || len(m.rest) > 0 {
-		p.schedule()
+		p.markBusy()
 	}
 }
 

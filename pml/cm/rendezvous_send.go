@@ -83,7 +83,7 @@ func (p *peer) accept(h wire.Header) error {
 	}
 	op.Phase, op.asked = base.Moving, h
 	p.accepted.Push(op.ID)
-	p.schedule()
+	p.markBusy()
 	return nil
 }
 

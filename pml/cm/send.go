@@ -40,7 +40,7 @@ func (c *Comm) SendThenRecv(ctx context.Context, dst, sendTag int, out []byte, s
 	defer c.Engine.Unlock()
 	sent = c.destination(dst).sendNow(sendTag, out)
 	if sent {
-		status, err = c.recv(ctx, source, tag, in)
+		status, err = c.PostNew(base.Receiving, source, tag, in).Result(ctx)
 	}
 	return sent, status, err
 }
@@ -111,7 +111,7 @@ func (r *route) queue(tag int, buf []byte, sync bool) *base.Send {
 	op := r.comm.QueueSend(r.rank, tag, buf, sync)
 	if !op.Finished() {
 		op.Protocol.(*sendOp).route = r
-		p.schedule()
+		p.markBusy()
 		p.SendQueued()
 	}
 	return op

@@ -11,8 +11,8 @@ import (
 )
 
 // A process whose transport has no descriptor tells its peers before it sleeps, over their links, how many
-// messages it has had from each. A peer that has sent more, or once it does, rings back over the link, which
-// wakes the sleeper. Only peers that have rung need to be told again.
+// messages it has had from each. A peer that has sent more, or once it does, answers over the link, which
+// wakes the sleeper. Only peers that have answered need to be told again.
 //
 // No transport signals room or every step of a transfer, so while those are awaited a timer ends the sleep.
 type sleep struct {
@@ -27,10 +27,10 @@ type sleep struct {
 // A doorbell is that protocol's state for one peer.
 type doorbell struct {
 	sent, seen int             // messages to it, and from it
-	asleep     bool            // it waits to be rung
+	asleep     bool            // it waits to be woken
 	overdue    bool            // and has missed a message
 	told       bool            // that this process sleeps
-	rings      core.Queue[int] // words that wait for room on the link
+	wakeUps    core.Queue[int] // words that wait for room on the link
 }
 
 const shortestNap, longestNap = 50 * time.Microsecond, 20 * time.Millisecond
@@ -49,7 +49,7 @@ func (l *Layer) Arm() bool {
 	for len(l.untold) > 0 {
 		p := pop(&l.untold)
 		p.told = true
-		p.ring(p.seen + 1)
+		p.sendWakeUp(p.seen + 1)
 	}
 	if len(l.busy)+l.pending[sendingShort]+l.pending[sendingPiece]+l.pending[fetchingPiece] > 0 || l.catchAll == nil {
 		l.setAlarm()
@@ -78,13 +78,13 @@ func (l *Layer) disarm() {
 func (p *peer) wake() {
 	if p.asleep {
 		p.asleep, p.overdue = false, false
-		p.ring(wakeUp)
+		p.sendWakeUp(wakeUp)
 	}
 }
 
-func (p *peer) ring(word int) {
+func (p *peer) sendWakeUp(word int) {
 	if p.Writable() {
-		p.rings.Push(word)
+		p.wakeUps.Push(word)
 		p.Schedule(bml.CM)
 		p.Flush()
 	}
@@ -95,18 +95,18 @@ func (p *peer) ring(word int) {
 //	0      1      9
 //	| mark | word |
 func (p *peer) Advance() (work int, more bool) {
-	for ; p.rings.Len() > 0; work++ {
-		frame := binary.LittleEndian.AppendUint64(append(p.layer.frame[:0], byte(bml.CM)), uint64(*p.rings.At(0)))
+	for ; p.wakeUps.Len() > 0; work++ {
+		frame := binary.LittleEndian.AppendUint64(append(p.layer.frame[:0], byte(bml.CM)), uint64(*p.wakeUps.At(0)))
 		if p.SendControl(frame, nil) == nil {
 			break
 		}
-		p.rings.Pop()
+		p.wakeUps.Pop()
 	}
 	return work, p.Owes()
 }
 
 // Owes implements bml.Session.
-func (p *peer) Owes() bool { return p.rings.Len() > 0 }
+func (p *peer) Owes() bool { return p.wakeUps.Len() > 0 }
 
 // Linked implements bml.Session.
 func (p *peer) Linked(*bml.Link) btl.Sink { return doorbellSink{peer: p} }
@@ -126,7 +126,7 @@ func (s doorbellSink) Deliver(frame []byte) error {
 		p.asleep = true
 		if word-1 != p.sent {
 			p.overdue = true
-			p.schedule()
+			p.markBusy()
 		}
 	case p.told:
 		p.told, p.layer.untold = false, append(p.layer.untold, p)

@@ -6,7 +6,7 @@
 // memory, or accepts it in pieces. Package wire lists the frames, and package base has all that does
 // not depend on them.
 //
-// One lock, the engine's, guards everything here. The methods of package pml's interfaces take it. What
+// One lock, the engine's, guards everything here. Package base says which methods take it. What
 // a transport calls back only queues work on a peer, which the BML then has the peer advance.
 package ob1
 

@@ -136,7 +136,7 @@ func (l *link) dispatch(frame []byte) error {
 		p.WithdrawMessage(h.Send)
 		return nil
 	case wire.Finish, wire.Withdrawn, wire.Revoked:
-		return p.Answered(base.Word(slices.Index(kindOf[:], h.Kind)), h.Send)
+		return p.Answered(base.Control(slices.Index(kindOf[:], h.Kind)), h.Send)
 	case wire.Credit:
 		return p.Deposit(h.Length)
 	default:

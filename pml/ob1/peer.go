@@ -122,7 +122,9 @@ func (p *peer) SendQueued() { p.Flush() }
 var kindOf = [...]wire.Kind{base.Finish: wire.Finish, base.Withdraw: wire.Withdraw, base.Withdrawn: wire.Withdrawn, base.Revoked: wire.Revoked}
 
 // Tell implements base.PeerProtocol.
-func (p *peer) Tell(word base.Word, send uint64) { p.tell(wire.Header{Kind: kindOf[word], Send: send}) }
+func (p *peer) Tell(control base.Control, send uint64) {
+	p.tell(wire.Header{Kind: kindOf[control], Send: send})
+}
 
 // ReturnCredit implements base.PeerProtocol.
 func (p *peer) ReturnCredit(amount int) { p.tell(wire.Header{Kind: wire.Credit, Length: amount}) }
