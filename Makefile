@@ -6,8 +6,11 @@ PACKAGES := busybox-static cpio gcc gdb hostname ibverbs-providers iproute2 kmod
 	qemu-user slurm-wlm strace util-linux xz-utils
 PACKAGES += binutils git clang-14 libbpf-dev llvm-14
 
-# Every build tag in the tree. Each is vetted alone, and they are linted together.
+# Every build tag in the tree. They are linted and vetted together, and the long run vets each alone.
 TAGS := verbs pmix ofi ucx
+
+# What must build without cgo.
+PLATFORMS := linux/amd64 linux/arm64 darwin/arm64
 
 # The packages that are also tested as arm64 code.
 ARM64_TESTS := ./btl/ring ./pml/base/match ./internal/coll/reduce
@@ -35,20 +38,24 @@ export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
 # that a test builds and starts. Vetting has its own target.
 GO_TEST := CI=true GORACE=atexit_sleep_ms=0 go test -p 2 -count 1 -vet off
 
-.PHONY: test test-long test-all outside packages linter libraries lint vet cross plain unit race race-all arm64 pmix verbs fabrics
-.PHONY: fuzz generate generated compare install-test dist
+.PHONY: test test-long test-all outside packages linter libraries lint vet vet-each-tag darwin cross plain unit race race-all
+.PHONY: arm64 pmix verbs fabrics fuzz generate generated compare install-test dist
 
 # Two parts run at a time, since tests spend half of theirs waiting. The longest start first.
 PARTS := $(MAKE) --jobs 2 --output-sync
 
 test: libraries
-	+$(PARTS) verbs race plain fabrics lint vet outside install-test cross generated
+	+$(PARTS) verbs race plain fabrics lint vet outside install-test darwin generated
 
 test-long: libraries
-	+TEST_ALL=1 $(PARTS) verbs unit fabrics pmix install-test arm64
+	+TEST_ALL=1 $(PARTS) verbs unit fabrics pmix install-test arm64 cross vet-each-tag
 
 test-all: test
 	$(MAKE) test-long
+
+# These targets run only tools, which are quicker when they collect less garbage.
+libraries lint vet vet-each-tag darwin cross: export GOGC = 400
+libraries lint vet vet-each-tag darwin cross: export GOMEMLIMIT = 3GiB
 
 # Two parts that started together would both compile what they share.
 libraries: packages
@@ -70,11 +77,19 @@ lint: packages linter
 
 vet: packages
 	go vet ./...
-	$(foreach tag,$(TAGS),go vet -tags $(tag) $(call with,^//go:build.*\b$(tag)\b) &&) true
+	go vet -tags '$(TAGS)' ./...
+
+vet-each-tag: packages
+	for tag in $(TAGS); do go vet -tags $$tag ./... || exit; done
+
+# install-test builds the command without cgo for this machine.
+darwin:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/volley
 
 cross:
-	CGO_ENABLED=0 go build ./...
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	for platform in $(PLATFORMS); do \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./... || { echo "failed for $$platform" >&2; exit 1; }; \
+	done
 
 # The eBPF objects are committed, so that users need no clang. `generated` checks that they are current.
 generate: packages
@@ -102,7 +117,6 @@ race-all: packages
 	CGO_ENABLED=1 $(GO_TEST) -race ./...
 
 arm64: packages
-	CGO_ENABLED=0 GOARCH=arm64 go build ./...
 	CGO_ENABLED=0 GOARCH=arm64 $(GO_TEST) -exec qemu-aarch64 $(ARM64_TESTS)
 
 pmix: packages

@@ -92,11 +92,15 @@ func TestNoWakeUpIsLost(t *testing.T) {
 		} {
 			ranks := p.start(t, 2, "VOLLEY_WAIT="+wait)
 			for gap, count := range gaps {
+				if testing.Short() { // under emulation a round trip takes milliseconds
+					count = max(count/10, 1)
+				}
 				ranks[0].post("ping", 1, int(gap), count)
 				ranks[1].do("pong", 0, int(gap), count)
 				ranks[0].succeeds()
 			}
 			assert.Equal(t, p.transport, ranks[0].do("transports", 1))
+			assert.Empty(t, ranks[0].exit()+ranks[1].exit())
 		}
 	})
 }
