@@ -68,12 +68,11 @@ func (t *transport) Open(host btl.Host) (record []byte, err error) {
 // networkStack names the kernel and the network namespace, which is where an abstract socket lives. It
 // is empty without /proc.
 func networkStack() string {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	namespace, _ := os.Readlink("/proc/self/ns/net")
-	if err != nil || namespace == "" {
+	boot, namespace, _ := strings.Cut(sys.NetworkStack(), "\n")
+	if namespace == "" {
 		return ""
 	}
-	return strings.TrimSpace(string(boot)) + namespace
+	return boot + namespace
 }
 
 func (t *transport) Connect(ctx context.Context, peer btl.Name, record []byte) error {

@@ -13,7 +13,8 @@ func Memory() uint64 {
 	return (info.Totalram + info.Totalswap) * uint64(info.Unit)
 }
 
-// NetworkStack identifies this boot of the kernel and this thread's network namespace. It is empty without /proc.
+// NetworkStack returns a line with the id of this boot of the kernel, and then this thread's network namespace. It is
+// empty without /proc.
 func NetworkStack() string {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	namespace, _ := os.Readlink("/proc/thread-self/ns/net")

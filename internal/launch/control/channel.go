@@ -5,7 +5,6 @@ import (
 	"encoding/gob"
 	"fmt"
 	"io"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -28,12 +27,8 @@ type Channel struct {
 	peerStopped atomic.Bool
 	closed      chan struct{}
 
-	mu       sync.Mutex
-	changed  sync.Cond
-	queue    []Message
-	writing  bool
-	shut     bool
-	inFlight [streams]int
+	queue[Message]              // to write
+	inFlight       [streams]int // guarded by the queue's lock
 }
 
 // Open returns a channel, which closes w when it is closed.
@@ -48,14 +43,7 @@ func Open(r io.Reader, w io.WriteCloser) *Channel {
 }
 
 // Send queues a message, and never waits. If it cannot be written, Receive or Watch will tell.
-func (c *Channel) Send(m Message) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.shut {
-		c.queue = append(c.queue, m)
-		c.changed.Broadcast()
-	}
-}
+func (c *Channel) Send(m Message) { c.put(m) }
 
 // SendData waits for credit, and takes over d.Bytes. It reports whether the channel is open.
 func (c *Channel) SendData(d Data) bool {
@@ -72,7 +60,7 @@ func (c *Channel) SendData(d Data) bool {
 
 func (c *Channel) write(w *bufio.Writer) {
 	encoder := gob.NewEncoder(w)
-	for batch := c.nextBatch(); batch != nil; batch = c.nextBatch() {
+	for batch := c.take(); batch != nil; batch = c.take() {
 		for _, m := range batch {
 			_ = encoder.Encode(&m) // a reader that has gone is noticed by what it no longer sends
 		}
@@ -80,23 +68,11 @@ func (c *Channel) write(w *bufio.Writer) {
 	}
 }
 
-// nextBatch returns nil once the channel is closed.
-func (c *Channel) nextBatch() (batch []Message) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.writing = false
-	for c.queue == nil && !c.shut {
-		c.changed.Wait()
-	}
-	batch, c.queue, c.writing = c.queue, nil, true
-	return batch
-}
-
 // Idle reports whether everything that was sent has been written.
 func (c *Channel) Idle() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.shut || c.queue == nil && !c.writing
+	return c.shut || c.items == nil && !c.busy
 }
 
 // Receive returns the next message, other than a heartbeat or a credit.
@@ -165,11 +141,7 @@ func (c *Channel) SetPeerStopped(stopped bool) { c.peerStopped.Store(stopped) }
 
 // Close hangs up once what is queued has been written. It does not wait for that.
 func (c *Channel) Close() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.shut {
-		c.shut = true
+	if wasOpen := c.shutDown(); wasOpen {
 		close(c.closed)
-		c.changed.Broadcast()
 	}
 }

@@ -4,7 +4,6 @@ package spawn
 
 import (
 	"context"
-	"sync"
 
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/modex"
@@ -56,27 +55,14 @@ type Job interface {
 
 // firstLoss is a Job's Lost and Err.
 type firstLoss struct {
-	once *sync.Once
-	lost chan struct{}
-	err  error
+	lost context.Context
+	lose context.CancelCauseFunc // only the first call counts
 }
 
-func newFirstLoss() firstLoss { return firstLoss{once: new(sync.Once), lost: make(chan struct{})} }
-
-func (f *firstLoss) lose(err error) {
-	f.once.Do(func() {
-		f.err = err
-		close(f.lost)
-	})
+func newFirstLoss() (f firstLoss) {
+	f.lost, f.lose = context.WithCancelCause(context.Background())
+	return f
 }
 
-func (f *firstLoss) Lost() <-chan struct{} { return f.lost }
-
-func (f *firstLoss) Err() error {
-	select {
-	case <-f.lost:
-		return f.err
-	default:
-		return nil
-	}
-}
+func (f firstLoss) Lost() <-chan struct{} { return f.lost.Done() }
+func (f firstLoss) Err() error            { return context.Cause(f.lost) }
