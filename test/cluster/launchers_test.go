@@ -20,7 +20,7 @@ import (
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
-const ranks = 4
+const jobSize = 4
 
 // A runner runs a job of ranks to its end.
 type runner func(t *testing.T, program string, args ...string) harness.Result
@@ -31,10 +31,10 @@ func checkContract(t *testing.T, run runner, distributed, keepsStatus bool) {
 		var jobs []string
 		for range 2 {
 			lines := run(t, "exchange").OK(t).Lines()
-			require.Len(t, lines, ranks)
+			require.Len(t, lines, jobSize)
 			job, _, _ := strings.Cut(lines[0], ".")
 			for rank, line := range lines {
-				assert.Equal(t, fmt.Sprintf("%s.%d of %d, distributed %v", job, rank, ranks, distributed), line)
+				assert.Equal(t, fmt.Sprintf("%s.%d of %d, distributed %v", job, rank, jobSize, distributed), line)
 			}
 			jobs = append(jobs, job)
 		}
@@ -45,9 +45,9 @@ func checkContract(t *testing.T, run runner, distributed, keepsStatus bool) {
 	})
 	t.Run("a rank is taken once", func(t *testing.T) {
 		result := run(t, "parent").OK(t)
-		assert.Subset(t, result.Lines(), ringLines(0, ranks))
-		assert.Equal(t, 2*ranks, strings.Count(result.Stdout, "belongs to the rank that started this program"), result.Stdout)
-		assert.Equal(t, ranks, strings.Count(result.Stdout, "already joined"), result.Stdout)
+		assert.Subset(t, result.Lines(), ringLines(0, jobSize))
+		assert.Equal(t, 2*jobSize, strings.Count(result.Stdout, "belongs to the rank that started this program"), result.Stdout)
+		assert.Equal(t, jobSize, strings.Count(result.Stdout, "already joined"), result.Stdout)
 		assert.NotContains(t, result.Stderr, "unknown parameter")
 	})
 	t.Run("abort", func(t *testing.T) {
@@ -66,7 +66,7 @@ func checkLaunchers(t *testing.T, launchers map[string]launcher, sample ...strin
 		l := launchers[name]
 		t.Run(name, func(t *testing.T) {
 			checkContract(t, func(t *testing.T, program string, args ...string) harness.Result {
-				return l.run(t, ranks, program, args...)
+				return l.run(t, jobSize, program, args...)
 			}, l.distributed, l.keepsStatus)
 		})
 	}
@@ -117,7 +117,7 @@ func TestOrphansExit(t *testing.T) {
 
 func TestSlurmWithoutPMI(t *testing.T) {
 	none := launcher{command: "srun --mpi=none"}
-	result := none.run(t, ranks, "ring")
+	result := none.run(t, jobSize, "ring")
 	assert.NotZero(t, result.Status)
 	assert.Empty(t, result.Stdout)
 	assert.Contains(t, result.Stderr, "use `srun --mpi=pmi2`")

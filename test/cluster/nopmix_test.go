@@ -11,7 +11,7 @@ import (
 func TestPMIxNeedsItsTag(t *testing.T) {
 	for name, l := range pmixLaunchers {
 		t.Run(name, func(t *testing.T) {
-			result := l.run(t, ranks, "ring")
+			result := l.run(t, jobSize, "ring")
 			assert.NotZero(t, result.Status)
 			assert.NotContains(t, result.Stdout, "heard")
 			assert.Contains(t, result.Stderr, "`-tags pmix`")

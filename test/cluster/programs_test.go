@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-	"strings"
 	"time"
 
 	"go.uber.org/goleak"
@@ -17,6 +15,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/ranks"
 	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/modex"
 )
@@ -54,49 +53,13 @@ func ringLines(first, size int) (lines []string) {
 	return lines
 }
 
-var longestKey = strings.Repeat("k", modex.MaxKey)
-
-// longestRecord has every byte value in it.
-func longestRecord(rank int) []byte {
-	record := make([]byte, modex.MaxValue)
-	for i := range record {
-		record[i] = byte(i + rank)
-	}
-	return record
-}
-
-func publish() (modex.Modex, error) {
-	m, err := modex.Detect(forever)
-	if err != nil {
-		return nil, err
-	}
-	return m, errors.Join(m.Put(forever, longestKey, longestRecord(m.Self().Rank)), m.Put(forever, "empty", nil), m.Fence(forever))
-}
-
-func readAll(m modex.Modex) error {
-	for rank := range m.Size() {
-		impatient, cancel := context.WithCancel(forever)
-		go cancel()
-		_, _ = m.Get(impatient, rank, "empty")
-		for key, want := range map[string][]byte{longestKey: longestRecord(rank), "empty": nil} {
-			if got, err := m.Get(forever, rank, key); err != nil || !bytes.Equal(got, want) {
-				return errors.Join(err, fmt.Errorf("record %s of rank %d is %x", key, rank, got))
-			}
-		}
-		if _, err := m.Get(forever, rank, "absent"); !errors.Is(err, modex.ErrNoRecord) {
-			return errors.Join(err, errors.New("want ErrNoRecord"))
-		}
-	}
-	return nil
-}
-
 // exchange reads every rank's records, and prints its place.
 func exchange([]string) error {
-	m, err := publish()
+	m, err := ranks.Publish()
 	if err != nil {
 		return err
 	}
-	if err := readAll(m); err != nil {
+	if err := ranks.ReadAll(m); err != nil {
 		return err
 	}
 	fmt.Printf("%v of %d, distributed %v\n", m.Self(), m.Size(), m.(modex.Locality).Distributed())
@@ -111,7 +74,7 @@ func publishLocked(path string) (m modex.Modex, dir int, err error) {
 	if err := unix.Flock(dir, unix.LOCK_SH); err != nil {
 		return nil, 0, err
 	}
-	m, err = publish()
+	m, err = ranks.Publish()
 	return m, dir, err
 }
 
@@ -138,7 +101,7 @@ func late(args []string) error {
 		return err
 	}
 	time.Sleep(200 * time.Millisecond) // for their hosts' servers to follow them
-	if err := readAll(m); err != nil {
+	if err := ranks.ReadAll(m); err != nil {
 		return err
 	}
 	fmt.Println("read them all")

@@ -20,19 +20,19 @@ const secret = "correct horse battery staple"
 
 func meetAt(address string, rank int) func(*exec.Cmd) {
 	return harness.Env("VOLLEY_RENDEZVOUS="+address, "VOLLEY_SECRET="+secret, "VOLLEY_VERBOSE=on",
-		fmt.Sprint("VOLLEY_RANK=", rank), fmt.Sprint("VOLLEY_SIZE=", ranks))
+		fmt.Sprint("VOLLEY_RANK=", rank), fmt.Sprint("VOLLEY_SIZE=", jobSize))
 }
 
 // runUnlaunched starts rank 0 last, and expects all ranks to end with one status.
 func runUnlaunched(t *testing.T, program string, args ...string) (all harness.Result) {
 	address := testbed.ReserveAddress(t)
 	var processes []*harness.Process
-	for rank := ranks - 1; rank >= 0; rank-- {
+	for rank := jobSize - 1; rank >= 0; rank-- {
 		processes = append(processes, harness.Start(t, harness.Program(program, args...), meetAt(address, rank)))
 	}
 	for i, p := range slices.Backward(processes) {
 		result := p.Wait()
-		if i < ranks-1 {
+		if i < jobSize-1 {
 			assert.Equal(t, all.Status, result.Status, result.Stderr)
 		}
 		all = harness.Result{Status: result.Status, Stdout: all.Stdout + result.Stdout, Stderr: all.Stderr + result.Stderr}
@@ -55,7 +55,7 @@ type held struct {
 func (h held) release() { h.input.Close() }
 
 // hold starts a rank of the program stay for each prefix, whose ring leaves out rank 0.
-func hold(t *testing.T, address string, prefixes [ranks][]string) (job []held) {
+func hold(t *testing.T, address string, prefixes [jobSize][]string) (job []held) {
 	for rank, prefix := range prefixes {
 		r, w, err := os.Pipe()
 		require.NoError(t, err)
@@ -80,19 +80,19 @@ func checkRingAfterRankZero(t *testing.T, job []held) {
 	for i, h := range job[1:] {
 		result := h.Wait()
 		assert.Zero(t, result.Status, "rank %d: %s", i+1, result.Stderr)
-		assert.Contains(t, result.Lines(), ringLines(1, ranks)[i])
+		assert.Contains(t, result.Lines(), ringLines(1, jobSize)[i])
 	}
 }
 
 func TestFirstContactAfterRankZeroHasClosed(t *testing.T) {
 	t.Parallel()
-	checkRingAfterRankZero(t, hold(t, testbed.ReserveAddress(t), [ranks][]string{}))
+	checkRingAfterRankZero(t, hold(t, testbed.ReserveAddress(t), [jobSize][]string{}))
 }
 
 // The stopped rank finds the news of the handover in a connection that has long been closed.
 func TestStoppedRankFollowsAHandover(t *testing.T) {
 	t.Parallel()
-	job := hold(t, testbed.ReserveAddress(t), [ranks][]string{})
+	job := hold(t, testbed.ReserveAddress(t), [jobSize][]string{})
 	job[1].Stop()
 	job[0].release()
 	job[0].Wait().OK(t)
@@ -103,7 +103,7 @@ func TestStoppedRankFollowsAHandover(t *testing.T) {
 
 func TestFirstContactAfterRankZeroHasDied(t *testing.T) {
 	t.Parallel()
-	job := hold(t, testbed.ReserveAddress(t), [ranks][]string{})
+	job := hold(t, testbed.ReserveAddress(t), [jobSize][]string{})
 	job[0].Signal(syscall.SIGKILL)
 	job[0].Wait()
 	for _, h := range job[1:] {
@@ -116,7 +116,7 @@ func TestRendezvousUnderALauncherWithoutPMI(t *testing.T) {
 	script := `export VOLLEY_RANK=$SLURM_PROCID VOLLEY_SIZE=$SLURM_NTASKS VOLLEY_RENDEZVOUS=$0; exec "$@"`
 	t.Setenv("VOLLEY_SECRET", secret)
 	command := append([]string{"sh", "-c", script, testbed.ReserveAddress(t)}, harness.Program("ring")...)
-	assert.Equal(t, ringLines(0, ranks), launcher{command: "srun --mpi=none -N 3"}.start(t, ranks, command).Wait().OK(t).Lines())
+	assert.Equal(t, ringLines(0, jobSize), launcher{command: "srun --mpi=none -N 3"}.start(t, jobSize, command).Wait().OK(t).Lines())
 }
 
 // The rank that takes over the records is first on another host than rank 0, and then on the same.
@@ -130,6 +130,6 @@ func TestRendezvousBetweenHosts(t *testing.T) {
 		nsenter -n -t $0 sh -ec 'ip addr add 10.78.0.2/24 dev far; ip link set far up; ip link set lo up'`,
 		fmt.Sprint(other.PID())}).Wait().OK(t)
 	there := []string{"nsenter", "-n", "-t", fmt.Sprint(other.PID())}
-	checkRingAfterRankZero(t, hold(t, "10.78.0.1:7400", [ranks][]string{2: there, 3: there}))
-	checkRingAfterRankZero(t, hold(t, "10.78.0.1:7400", [ranks][]string{1: there, 2: there}))
+	checkRingAfterRankZero(t, hold(t, "10.78.0.1:7400", [jobSize][]string{2: there, 3: there}))
+	checkRingAfterRankZero(t, hold(t, "10.78.0.1:7400", [jobSize][]string{1: there, 2: there}))
 }

@@ -1,8 +1,6 @@
 package launch_test
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -39,38 +37,14 @@ func underEachLauncher(t *testing.T, test func(t *testing.T, run func(n int, com
 	}
 }
 
-// longestRecord has every byte value in it.
-func longestRecord(rank int) []byte {
-	record := make([]byte, modex.MaxValue)
-	for i := range record {
-		record[i] = byte(i + rank)
-	}
-	return record
-}
-
 // exchange reads every rank's records, and prints its name.
 func exchange([]string) error {
-	m, err := modex.Detect(forever)
+	m, err := ranks.Publish()
 	if err != nil {
 		return err
 	}
-	key := strings.Repeat("k", modex.MaxKey)
-	err = errors.Join(m.Put(forever, key, longestRecord(m.Self().Rank)), m.Put(forever, "empty", nil), m.Fence(forever))
-	if err != nil {
+	if err := ranks.ReadAll(m); err != nil {
 		return err
-	}
-	for rank := range m.Size() {
-		impatient, cancel := context.WithCancel(forever)
-		go cancel()
-		_, _ = m.Get(impatient, rank, "empty")
-		for key, want := range map[string][]byte{key: longestRecord(rank), "empty": nil} {
-			if got, err := m.Get(forever, rank, key); err != nil || !bytes.Equal(got, want) {
-				return errors.Join(err, fmt.Errorf("record %s of rank %d is %x", key, rank, got))
-			}
-		}
-		if _, err := m.Get(forever, rank, "absent"); !errors.Is(err, modex.ErrNoRecord) {
-			return errors.Join(err, errors.New("want ErrNoRecord"))
-		}
 	}
 	fmt.Printf("%v of %d\n", m.Self(), m.Size())
 	return errors.Join(m.Close(), goleak.Find())

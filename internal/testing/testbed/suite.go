@@ -19,7 +19,7 @@ func Size[T any](quick, long T) T {
 	return quick
 }
 
-// Parallel, called from TestMain, sets the default of -parallel. Tests that wait for the timeouts of real
+// Parallel sets the default of -parallel, if TestMain calls it. Tests that wait for the timeouts of real
 // processes can run more at once than there are CPUs.
 func Parallel(n int) {
 	_ = flag.Set("test.parallel", strconv.Itoa(n)) // the flag exists, and takes any number
