@@ -95,7 +95,7 @@ func TestKillInAStreamOfShortMessages(t *testing.T) {
 			t.Run(commands[0], func(t *testing.T) {
 				survivor, victim, bystander := startThree(t, p)
 				victim.post(commands[0], survivor.number, 10_000)
-				survivor.post(commands[1], victim.number, 10_000, 1000)
+				survivor.post(commands[1], victim.number, 10_000, 100)
 				survivor.post(commands[2], victim.number, 10_000)
 				survivor.succeeds()
 				victim.kill()
