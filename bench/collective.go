@@ -99,23 +99,15 @@ func (c *collective) run(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	measure := func(size int) (outcome, error) { return m.measure(ctx, size) }
+	measure := func(size int) (outcome, error) { return m.measure(ctx, j, size) }
 	return j.tabulate(ctx, writer, c.sizesFor(ranks).all(), measure, c.row)
 }
 
 // measure runs one size. Only the root's outcome has samples, each of which is the sum over all ranks.
-func (m *member) measure(ctx context.Context, size int) (outcome, error) {
+func (m *member) measure(ctx context.Context, j *job, size int) (outcome, error) {
 	r := m.roundsFor(size)
 	m.prepare(size, r)
-	m.gc() // so that the set-up's garbage is not collected in the timed part
-	if err := m.comm.Barrier(ctx); err != nil {
-		return outcome{}, err
-	}
-	if err := m.iterate(ctx, r); err != nil {
-		return outcome{}, err
-	}
-	// Ranks that are done wait here, so that their reports do not disturb those that are not.
-	if err := m.comm.Barrier(ctx); err != nil || !m.tail {
+	if err := j.together(ctx, func() error { return m.iterate(ctx, r) }); err != nil || !m.tail {
 		return m.outcome, err
 	}
 	err := volley.Reduce(ctx, m.comm, root, m.Samples, m.Samples, volley.Sum)

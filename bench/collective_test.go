@@ -14,13 +14,6 @@ import (
 
 var withData = []string{"bcast", "reduce", "allreduce", "gather", "scatter", "allgather", "alltoall", "reduce_scatter"}
 
-func mustParseCollective(t *testing.T, line string) (*Benchmark, *collective) {
-	t.Helper()
-	b, err := parse(line)
-	require.NoError(t, err)
-	return b, b.method.(*collective)
-}
-
 func TestCollectiveSizes(t *testing.T) {
 	for line, want := range map[string][2]int{
 		"barrier":             {0, 0},
@@ -34,10 +27,10 @@ func TestCollectiveSizes(t *testing.T) {
 		"gather -M 1k":        {1, 128},
 		"scatter -m 64 -M 1k": {1, 64},
 	} {
-		_, c := mustParseCollective(t, line)
+		_, c := mustParse[*collective](t, line)
 		assert.Equal(t, want, [2]int{c.sizesFor(5).least, c.sizesFor(5).largest()}, line)
 	}
-	_, c := mustParseCollective(t, "bcast")
+	_, c := mustParse[*collective](t, "bcast")
 	assert.Equal(t, []rounds{{100, 1000}, {10, 100}}, []rounds{c.roundsFor(8192), c.roundsFor(8193)})
 }
 
@@ -45,15 +38,10 @@ func TestCollectiveFigures(t *testing.T) {
 	// At rank r of 3, timed iteration n takes n(r+1) µs.
 	want := map[string]float64{"latency": 101, "min": 50.5, "max": 151.5, "p50": 100, "p99": 198, "p99.9": 200}
 	for _, line := range []string{"barrier", "allreduce -m 8:8", "gather -m 8:8 -c"} {
-		b, c := mustParseCollective(t, line+" -f -z -x 3 -i 100")
-		clocks, steps, call := make([]fakeClock, 3), make([]int, 3), c.call
+		b, c := mustParse[*collective](t, line+" -f -z -x 3 -i 100")
+		clocks, call := make([]fakeClock, 3), c.call
 		c.call = func(ctx context.Context, m *member) error {
-			rank, took := m.comm.Rank(), time.Hour
-			steps[rank]++
-			if steps[rank] > 3 {
-				took = time.Duration((steps[rank]-3)*(rank+1)) * time.Microsecond
-			}
-			clocks[rank].now.Add(int64(took))
+			clocks[m.comm.Rank()].step(time.Duration(m.comm.Rank()+1) * time.Microsecond)
 			return call(ctx, m)
 		}
 		rows, err := runInProcess(t, b, 3, func(rank int) func() time.Duration { return clocks[rank].read })
@@ -88,7 +76,7 @@ func TestCheckFindsWrongCollectiveData(t *testing.T) {
 	for _, name := range withData {
 		for kind, fault := range faults {
 			t.Run(name+"/"+kind, func(t *testing.T) {
-				b, c := mustParseCollective(t, name+" -c -m 8:32 -x 1 -i 2")
+				b, c := mustParse[*collective](t, name+" -c -m 8:32 -x 1 -i 2")
 				steps, next := make([]int, 3), c.call
 				c.call = func(ctx context.Context, m *member) error {
 					steps[m.comm.Rank()]++
@@ -111,7 +99,7 @@ func TestCollectiveLoopsDoNotAllocate(t *testing.T) {
 	r := rounds{0, 200}
 	for _, name := range withData {
 		t.Run(name, func(t *testing.T) {
-			_, c := mustParseCollective(t, name+" -m 8 -c -z")
+			_, c := mustParse[*collective](t, name+" -m 8 -c -z")
 			assertLoopsDoNotAllocate(t, r, func(ctx context.Context, j *job) func() error {
 				m := c.newMember(j)
 				m.prepare(8, r)

@@ -36,7 +36,7 @@ func TestTheCollectorIsKeptBusyWithALiveHeap(t *testing.T) {
 }
 
 func TestEachIterationFollowsASilence(t *testing.T) {
-	b, s := mustParse(t, "latency -m 8:8 --silence 2ms -i 5")
+	b, s := mustParse[*sweep](t, "latency -m 8:8 --silence 2ms -i 5")
 	var last time.Time
 	s.traffic.lead = func(w *worker, ctx context.Context, tag int) error {
 		assert.GreaterOrEqual(t, time.Since(last), 2*time.Millisecond)
@@ -49,7 +49,7 @@ func TestEachIterationFollowsASilence(t *testing.T) {
 }
 
 func TestTheSocketIsTimedApart(t *testing.T) {
-	b, s := mustParse(t, "latency -m 8:8 --socket -z -c -x 1 -i 4")
+	b, s := mustParse[*sweep](t, "latency -m 8:8 --socket -z -c -x 1 -i 4")
 	// Every reading of the clock moves it by 2 µs, and each of volley's round trips by 10 more.
 	var now atomic.Int64
 	s.traffic.lead = func(w *worker, ctx context.Context, tag int) error {

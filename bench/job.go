@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"iter"
 	"runtime"
 	"slices"
 	"time"
@@ -88,13 +87,12 @@ func transportsTo(c *volley.Comm, ranks []int) (names []string, err error) {
 
 // tabulate measures each size at every rank. Rank 0, which has the writer, makes a row from all their outcomes. It goes
 // on after wrong data, so that the table shows every size that fails.
-func (j *job) tabulate(ctx context.Context, writer *report.Writer, sizes iter.Seq[int],
+func (j *job) tabulate(ctx context.Context, writer *report.Writer, sizes []int,
 	measure func(size int) (outcome, error), row func(size int, byRank []outcome) report.Row,
 ) error {
 	var fault string
-	steps := slices.Collect(sizes)
-	for done, size := range steps {
-		j.announce(done, len(steps), report.SizeText(size))
+	for done, size := range sizes {
+		j.announce(done, len(sizes), report.SizeText(size))
 		mine, err := measure(size)
 		if err != nil {
 			return err
@@ -140,4 +138,16 @@ func collect[T any](ctx context.Context, c *volley.Comm, mine T) ([]T, error) {
 		}
 	}
 	return all, nil
+}
+
+// together runs one size's iterations at the same time as every other rank.
+func (j *job) together(ctx context.Context, iterate func() error) error {
+	j.gc() // so that the set-up's garbage is not collected in the timed part
+	if err := j.world.Barrier(ctx); err != nil {
+		return err
+	}
+	if err := iterate(); err != nil {
+		return err
+	}
+	return j.world.Barrier(ctx) // ranks that are done wait here, so that their reports do not disturb those that are not
 }

@@ -14,7 +14,6 @@ type member struct {
 	blocks blocks
 	comm   *volley.Comm
 	clock  func() time.Duration
-	gc     func()
 
 	size          int
 	send, recv    []byte
@@ -27,7 +26,7 @@ type member struct {
 
 func (c *collective) newMember(j *job) *member {
 	ranks := j.world.Size()
-	m := &member{collective: c, blocks: c.elsewhere, comm: j.world, clock: j.clock, gc: j.gc}
+	m := &member{collective: c, blocks: c.elsewhere, comm: j.world, clock: j.clock}
 	if j.world.Rank() == root {
 		m.blocks = c.atRoot
 	}

@@ -14,7 +14,7 @@ func TestOneSidedFiguresCountEachAccessOnce(t *testing.T) {
 		"fop_latency":               {"latency": 1000},
 		"get_bw -m 1000:1000 -W 16": {"bandwidth": 16},
 	} {
-		b, _ := mustParse(t, line+" -i 1000")
+		b, _ := mustParse[*sweep](t, line+" -i 1000")
 		rows, err := runInProcess(t, b, 2, func(int) func() time.Duration {
 			var now time.Duration
 			return func() time.Duration { now += time.Second; return now }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 
@@ -93,17 +92,16 @@ func (r sizeRange) with(text string) (_ sizeRange, err error) {
 	return r, err
 }
 
-// all yields the smallest size, and doubles it for as long as it stays in range.
-func (r sizeRange) all() iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for size := r.least; size <= r.most && yield(size); {
-			size = max(2*size, 1)
-		}
+// all returns the smallest size, and doubles it for as long as it stays in range.
+func (r sizeRange) all() (sizes []int) {
+	for size := r.least; size <= r.most; size = max(2*size, 1) {
+		sizes = append(sizes, size)
 	}
+	return sizes
 }
 
-// largest returns the last size that all yields. The range must not be empty.
-func (r sizeRange) largest() int { return slices.Max(slices.Collect(r.all())) }
+// largest returns the last size that all returns. The range must not be empty.
+func (r sizeRange) largest() int { return slices.Max(r.all()) }
 
 // threadCounts says how many goroutines each rank of a pair uses.
 type threadCounts struct{ senders, receivers int }

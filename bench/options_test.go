@@ -3,7 +3,6 @@ package bench
 import (
 	"flag"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 
@@ -23,11 +22,11 @@ func parse(line string) (*Benchmark, error) {
 	return b, flags.Parse(args[1:])
 }
 
-func mustParse(t *testing.T, line string) (*Benchmark, *sweep) {
+func mustParse[M method](t *testing.T, line string) (*Benchmark, M) {
 	t.Helper()
 	b, err := parse(line)
 	require.NoError(t, err)
-	return b, b.method.(*sweep)
+	return b, b.method.(M)
 }
 
 func TestSizes(t *testing.T) {
@@ -42,7 +41,7 @@ func TestSizes(t *testing.T) {
 	} {
 		r, err := defaultSizes.with(text)
 		require.NoError(t, err, text)
-		assert.Equal(t, want, slices.Collect(r.all()), text)
+		assert.Equal(t, want, r.all(), text)
 	}
 }
 
@@ -55,14 +54,14 @@ func TestDefaultsAreOSUs(t *testing.T) {
 		"bibw":            {{10, 100}, {2, 20}},
 		"mbw_mr -i 7":     {{10, 7}, {2, 7}},
 	} {
-		_, s := mustParse(t, line)
+		_, s := mustParse[*sweep](t, line)
 		assert.Equal(t, want, [2]rounds{s.roundsFor(8192), s.roundsFor(8193)}, line)
 	}
-	_, s := mustParse(t, "bw")
+	_, s := mustParse[*sweep](t, "bw")
 	assert.Equal(t, 64, s.window)
 	assert.Equal(t, sizeRange{1, 4194304}, s.sizes)
 	for line, want := range map[string]threadCounts{"latency_mt": {1, 2}, "latency_mt -t 4": {1, 4}, "latency_mt -t 4:6": {4, 6}} {
-		_, s := mustParse(t, line)
+		_, s := mustParse[*sweep](t, line)
 		assert.Equal(t, want, s.threadCounts, line)
 	}
 }
@@ -134,7 +133,7 @@ func FuzzParseSizes(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if r, err := defaultSizes.with(text); err == nil {
-			sizes := slices.Collect(r.all())
+			sizes := r.all()
 			require.NotEmpty(t, sizes)
 			assert.GreaterOrEqual(t, sizes[0], 0)
 			assert.LessOrEqual(t, sizes[len(sizes)-1], maxSize)

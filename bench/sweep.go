@@ -135,15 +135,7 @@ func (s *sweep) measure(ctx context.Context, j *job, workers []*worker, size int
 	for _, w := range workers {
 		w.prepare(size, r)
 	}
-	j.gc() // so that the set-up's garbage is not collected in the timed part
-	if err := j.world.Barrier(ctx); err != nil {
-		return outcome{}, err
-	}
-	if err := runAll(ctx, workers, r); err != nil {
-		return outcome{}, err
-	}
-	// Ranks that are done wait here, so that their reports do not disturb those that are not.
-	if err := j.world.Barrier(ctx); err != nil {
+	if err := j.together(ctx, func() error { return runAll(ctx, workers, r) }); err != nil {
 		return outcome{}, err
 	}
 	var outcomes []outcome

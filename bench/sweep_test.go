@@ -24,7 +24,16 @@ import (
 type step = func(w *worker, ctx context.Context, tag int) error
 
 // A fakeClock moves only when a test moves it.
-type fakeClock struct{ now, reads atomic.Int64 }
+type fakeClock struct{ now, reads, steps atomic.Int64 }
+
+// step moves the clock by an hour for each of three warm-up iterations, and by n units for timed iteration n.
+func (c *fakeClock) step(unit time.Duration) {
+	took := time.Hour
+	if n := c.steps.Add(1) - 3; n > 0 {
+		took = time.Duration(n) * unit
+	}
+	c.now.Add(int64(took))
+}
 
 func (c *fakeClock) read() time.Duration {
 	c.reads.Add(1)
@@ -77,16 +86,10 @@ func TestFigures(t *testing.T) {
 		{"mbw_mr -W 2", 6, map[string]float64{"bandwidth": 6000 / 500.5, "rate": 6e6 / 500.5}},
 	} {
 		t.Run(c.line, func(t *testing.T) {
-			b, s := mustParse(t, c.line+common)
-			clocks, steps, lead := make([]fakeClock, c.ranks), make([]int64, c.ranks), s.traffic.lead
+			b, s := mustParse[*sweep](t, c.line+common)
+			clocks, lead := make([]fakeClock, c.ranks), s.traffic.lead
 			s.traffic.lead = func(w *worker, ctx context.Context, tag int) error {
-				rank := w.comm.Rank()
-				took := time.Hour
-				steps[rank]++
-				if steps[rank] > 3 {
-					took = time.Duration(steps[rank]-3) * time.Microsecond
-				}
-				clocks[rank].now.Add(int64(took))
+				clocks[w.comm.Rank()].step(time.Microsecond)
 				return lead(w, ctx, tag)
 			}
 			rows, err := runInProcess(t, b, c.ranks, func(rank int) func() time.Duration { return clocks[rank].read })
@@ -102,7 +105,7 @@ func TestFigures(t *testing.T) {
 
 func TestGoroutinesShareTheIterations(t *testing.T) {
 	for _, line := range []string{"-t 4:6 -i 50", "-t 3:1 -i 50 -z", "-t 5:5 -i 50 -c", "-t 64:2 -i 50"} {
-		b, s := mustParse(t, "latency_mt -m 8:8 -x 7 "+line)
+		b, s := mustParse[*sweep](t, "latency_mt -m 8:8 -x 7 "+line)
 		var steps atomic.Int64
 		s.traffic.lead = func(w *worker, ctx context.Context, tag int) error {
 			steps.Add(1)
@@ -131,7 +134,7 @@ func TestCheckFindsWrongData(t *testing.T) {
 	} {
 		for name, fault := range faults {
 			t.Run(fmt.Sprintf("%s/from %d/%s", c.name, c.from, name), func(t *testing.T) {
-				b, s := mustParse(t, c.name+" -c -m 4 -x 1 -i 2")
+				b, s := mustParse[*sweep](t, c.name+" -c -m 4 -x 1 -i 2")
 				steps := 0
 				for _, original := range []*step{&s.traffic.lead, &s.traffic.follow} {
 					next := *original
@@ -157,7 +160,7 @@ func TestCheckFindsWrongData(t *testing.T) {
 
 func TestReceivesShareABufferOnlyIfNobodyLooks(t *testing.T) {
 	for line, apart := range map[string]bool{"bw -W 2": race.Enabled, "bw -W 2 -c": true} {
-		_, s := mustParse(t, line)
+		_, s := mustParse[*sweep](t, line)
 		window := s.plan(false).recv.allocate(new(buffers), 8)
 		assert.Equal(t, apart, &window[0][0] != &window[1][0], line)
 	}
@@ -177,7 +180,7 @@ func TestTimedLoopsDoNotAllocate(t *testing.T) {
 	r := rounds{0, 200}
 	for _, line := range []string{"latency", "latency -z", "latency -c", "bw -W 8", "bibw -W 8 -c -z"} {
 		t.Run(line, func(t *testing.T) {
-			_, s := mustParse(t, line+" -m 8")
+			_, s := mustParse[*sweep](t, line+" -m 8")
 			assertLoopsDoNotAllocate(t, r, func(ctx context.Context, j *job) func() error {
 				w := s.newWorkers(j)[0]
 				w.prepare(8, r)

@@ -55,11 +55,6 @@ func pump(b *testing.B, client, server net.Conn, clientStep, serverStep func() e
 	require.Equal(b, io.EOF, <-served)
 }
 
-func readFull(c net.Conn, buf []byte) error {
-	_, err := io.ReadFull(c, buf)
-	return err
-}
-
 func BenchmarkRoundTrip64B(b *testing.B) {
 	besideUnix(b, func(b *testing.B, client, server net.Conn) {
 		ping, pong := make([]byte, 64), make([]byte, 64)

@@ -18,7 +18,6 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	t.Parallel()
 	conform := func(t *testing.T, n *network, from int) {
 		nettest.TestConn(t, func() (c1, c2 net.Conn, stop func(), err error) {
 			c1, c2 = n.connect(from)
@@ -30,9 +29,7 @@ func TestConformance(t *testing.T) {
 }
 
 func TestAStreamSurvivesAnySizesAndDeadlines(t *testing.T) {
-	t.Parallel()
-	onEach(t, 2, func(t *testing.T, n *network) {
-		client, server := n.connect(1)
+	onEachConnection(t, func(t *testing.T, _ *network, client, server duplex) {
 		// move passes over b in pieces of any size, with deadlines that often pass.
 		move := func(seed uint64, b []byte, setDeadline func(time.Time) error, call func([]byte) (int, error)) error {
 			for random := rand.New(rand.NewPCG(seed, 0)); len(b) > 0; {
@@ -54,9 +51,7 @@ func TestAStreamSurvivesAnySizesAndDeadlines(t *testing.T) {
 }
 
 func TestAWriterIsHeldBackUntilItsReaderReads(t *testing.T) {
-	t.Parallel()
-	onEach(t, 2, func(t *testing.T, n *network) {
-		client, server := n.connect(1)
+	onEachConnection(t, func(t *testing.T, _ *network, client, server duplex) {
 		want := noise(1 << 20)
 		require.NoError(t, client.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
 		written, err := client.Write(want)
@@ -68,15 +63,12 @@ func TestAWriterIsHeldBackUntilItsReaderReads(t *testing.T) {
 			defer client.Close()
 			return write(client, want[written:])
 		})
-		got, err := io.ReadAll(server)
-		require.NoError(t, err)
+		assert.Equal(t, want, readAll(t, server))
 		require.NoError(t, <-rest)
-		assert.Equal(t, want, got)
 	})
 }
 
 func TestStalledReadersStallNobodyElse(t *testing.T) {
-	t.Parallel()
 	const stalled, size = 30, 200 << 10 // more in all than the default eager_budget
 	onEach(t, 2, func(t *testing.T, n *network) {
 		want := noise(size)
@@ -90,40 +82,31 @@ func TestStalledReadersStallNobodyElse(t *testing.T) {
 		converse(t, client, server, 1<<20)
 		for _, server := range servers {
 			got := make([]byte, size)
-			_, err := io.ReadFull(server, got)
-			require.NoError(t, err)
+			require.NoError(t, readFull(server, got))
 			require.Equal(t, want, got)
 		}
 	})
 }
 
 func TestCloseWriteLeavesTheOtherDirection(t *testing.T) {
-	t.Parallel()
-	onEach(t, 2, func(t *testing.T, n *network) {
-		client, server := n.connect(1)
+	onEachConnection(t, func(t *testing.T, _ *network, client, server duplex) {
 		require.NoError(t, write(client, []byte("question")))
 		require.NoError(t, client.CloseWrite())
 		assert.ErrorIs(t, write(client, []byte("more")), syscall.EPIPE)
-		question, err := io.ReadAll(server)
-		require.NoError(t, err)
-		assert.Equal(t, "question", string(question))
+		assert.Equal(t, "question", string(readAll(t, server)))
 
 		want := noise(1 << 20)
 		written := start(func() error {
 			defer server.Close()
 			return write(server, want)
 		})
-		got, err := io.ReadAll(client)
-		require.NoError(t, err)
+		assert.Equal(t, want, readAll(t, client))
 		require.NoError(t, <-written)
-		assert.Equal(t, want, got)
 	})
 }
 
 func TestCloseReadDropsWhatComesAndBlocksNoWriter(t *testing.T) {
-	t.Parallel()
-	onEach(t, 2, func(t *testing.T, n *network) {
-		client, server := n.connect(1)
+	onEachConnection(t, func(t *testing.T, _ *network, client, server duplex) {
 		blocked := start(func() error { return read(server) })
 		require.NoError(t, server.CloseRead())
 		assert.Equal(t, io.EOF, <-blocked)
@@ -135,9 +118,7 @@ func TestCloseReadDropsWhatComesAndBlocksNoWriter(t *testing.T) {
 }
 
 func TestCloseEndsCallsAtBothEnds(t *testing.T) {
-	t.Parallel()
-	onEach(t, 2, func(t *testing.T, n *network) {
-		client, server := n.connect(1)
+	onEachConnection(t, func(t *testing.T, _ *network, client, server duplex) {
 		near, far := start(func() error { return flood(client) }), start(func() error { return flood(server) })
 		require.NoError(t, read(client))
 		require.NoError(t, client.Close())
@@ -146,8 +127,7 @@ func TestCloseEndsCallsAtBothEnds(t *testing.T) {
 		for _, err := range []error{read(client), client.Close(), client.CloseRead(), client.CloseWrite(), client.SetDeadline(time.Time{})} {
 			assert.ErrorIs(t, err, net.ErrClosed)
 		}
-		_, err := io.ReadAll(server)
-		assert.NoError(t, err)
+		readAll(t, server)
 	})
 }
 
@@ -158,22 +138,18 @@ func TestWhatWasWrittenOutlivesItsWriter(t *testing.T) {
 		"comm":    func(n *network) error { return n.comms[1].Free() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			onEach(t, 2, func(t *testing.T, n *network) {
-				client, server := n.connect(1)
+			onEachConnection(t, func(t *testing.T, n *network, client, server duplex) {
 				want := noise(200 << 10)
 				require.NoError(t, write(client, want))
 				require.NoError(t, client.Close())
 				require.NoError(t, leave(n))
-				got, err := io.ReadAll(server)
-				require.NoError(t, err)
-				assert.Equal(t, want, got)
+				assert.Equal(t, want, readAll(t, server))
 			})
 		})
 	}
 }
 
 func TestManyConnectionsInEveryDirection(t *testing.T) {
-	t.Parallel()
 	onEach(t, 2, func(t *testing.T, n *network) {
 		second, err := volleynet.Listen(n.comms[1])
 		require.NoError(t, err)
@@ -210,31 +186,19 @@ func TestTheDataPathDoesNotAllocate(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			client, server := newNetwork(t, 2, s.options...).connect(1)
 			buf := make([]byte, 64)
-			var failed error
 			// A run is long enough for credit to go round, so that an allocation there counts too.
 			roundTrips := func() {
-				for i := range 500 {
-					from, to := client, server
-					if i%2 == 1 {
-						from, to = to, from
-					}
-					err := to.SetDeadline(time.Now().Add(time.Hour))
-					if err == nil {
-						_, err = from.Write(buf)
-					}
-					if err == nil {
-						_, err = to.Read(buf)
-					}
-					if err != nil {
-						failed = err
-					}
+				for range 500 {
+					require.NoError(t, server.SetDeadline(time.Now().Add(time.Hour)))
+					require.NoError(t, write(client, buf))
+					require.NoError(t, readFull(server, buf))
+					client, server = server, client
 				}
 			}
 			for range 5 {
 				roundTrips()
 			}
 			assert.Zero(t, testing.AllocsPerRun(10, roundTrips))
-			assert.NoError(t, failed)
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package volleynet_test
 
 import (
+	"errors"
 	"io"
 	"net"
 	"syscall"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/volleynet"
 )
 
@@ -60,7 +62,6 @@ func TestNoCallOutlivesItsPeerOrItsComm(t *testing.T) {
 }
 
 func TestADialToARankThatLeftWithoutListening(t *testing.T) {
-	t.Parallel()
 	onEach(t, 3, func(t *testing.T, n *network) {
 		require.NoError(t, n.comms[1].Free())
 		assert.ErrorIs(t, n.dial(n.ctx, 0, 1), syscall.ECONNRESET)
@@ -70,9 +71,7 @@ func TestADialToARankThatLeftWithoutListening(t *testing.T) {
 }
 
 func TestWhatArrivedIsReadBeforeTheFailure(t *testing.T) {
-	t.Parallel()
-	onEach(t, 2, func(t *testing.T, n *network) {
-		client, server := n.connect(1)
+	onEachConnection(t, func(t *testing.T, n *network, client, server duplex) {
 		want := noise(50 << 10)
 		require.NoError(t, write(client, want))
 		require.NoError(t, n.Process(1).Close())
@@ -86,9 +85,7 @@ func TestWhatArrivedIsReadBeforeTheFailure(t *testing.T) {
 }
 
 func TestDisconnectEndsOpenConnections(t *testing.T) {
-	t.Parallel()
-	onEach(t, 2, func(t *testing.T, n *network) {
-		client, server := n.connect(1)
+	onEachConnection(t, func(t *testing.T, n *network, client, server duplex) {
 		flooding := start(func() error { return flood(client) })
 		require.NoError(t, read(server))
 		first := start(func() error { return n.comms[0].Disconnect(n.ctx) })
@@ -101,17 +98,12 @@ func TestDisconnectEndsOpenConnections(t *testing.T) {
 func TestAnIntercommunicator(t *testing.T) {
 	t.Parallel()
 	n := newNetwork(t, 2)
-	sides := make([]*volley.Comm, 2)
-	join := func(rank int) (err error) {
-		sides[rank], err = n.Process(rank).Self().CreateInter(n.ctx, 0, n.Process(rank).World(), 1-rank, 0)
+	err := errors.Join(testenv.Together(2, func(rank int) (err error) {
+		n.comms[rank], err = n.Process(rank).Self().CreateInter(n.ctx, 0, n.Process(rank).World(), 1-rank, 0)
 		return err
-	}
-	other := start(func() error { return join(1) })
-	require.NoError(t, join(0))
-	require.NoError(t, <-other)
-	var err error
-	n.comms = sides
-	n.listener, err = volleynet.Listen(sides[0])
+	})...)
+	require.NoError(t, err)
+	n.listener, err = volleynet.Listen(n.comms[0])
 	require.NoError(t, err)
 	client, server := n.connect(1)
 	converse(t, client, server, 1<<20)

@@ -46,9 +46,7 @@ func TestADialThatWasAcceptedOutlivesTheListener(t *testing.T) {
 			resume()
 
 			require.NoError(t, <-dialed)
-			got, err := io.ReadAll(client)
-			require.NoError(t, err)
-			assert.Equal(t, "hello", string(got))
+			assert.Equal(t, "hello", string(readAll(t, client)))
 		})
 	}
 }
@@ -93,9 +91,7 @@ func TestAChunkThatOutlastedItsDeadline(t *testing.T) {
 }
 
 func TestAClientThatRedialsDoesNotHoldUpDisconnect(t *testing.T) {
-	t.Parallel()
-	onEach(t, 2, func(t *testing.T, n *network) {
-		client, _ := n.connect(1)
+	onEachConnection(t, func(t *testing.T, n *network, client, _ duplex) {
 		first := start(func() error { return n.comms[1].Disconnect(n.ctx) })
 		require.ErrorIs(t, read(client), volley.ErrClosed)
 		assert.ErrorIs(t, n.dial(n.ctx, 1, 0), volley.ErrClosed)
@@ -108,7 +104,6 @@ func TestAClientThatRedialsDoesNotHoldUpDisconnect(t *testing.T) {
 
 // Each end withdraws its messages while the other is dropping them.
 func TestBothEndsDisconnectAtOnce(t *testing.T) {
-	t.Parallel()
 	onEach(t, 2, func(t *testing.T, n *network) {
 		for range 20 {
 			n.connect(1)

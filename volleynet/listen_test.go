@@ -45,7 +45,6 @@ func TestAddresses(t *testing.T) {
 }
 
 func TestDialWaitsForTheFirstListen(t *testing.T) {
-	t.Parallel()
 	onEach(t, 2, func(t *testing.T, n *network) {
 		brief, cancel := context.WithTimeout(n.ctx, 10*time.Millisecond)
 		defer cancel()
@@ -63,7 +62,6 @@ func TestDialWaitsForTheFirstListen(t *testing.T) {
 }
 
 func TestAClosedListenerRefusesAndMakesRoomForAnother(t *testing.T) {
-	t.Parallel()
 	onEach(t, 2, func(t *testing.T, n *network) {
 		_, err := volleynet.Listen(n.comms[0])
 		require.ErrorIs(t, err, syscall.EADDRINUSE)
@@ -111,7 +109,7 @@ func TestClosingGivesEverythingBack(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
 	}
-	onEach(t, 2, func(t *testing.T, n *network) {
+	onEachAlone(t, 2, func(t *testing.T, n *network) {
 		churn := func(rounds int) {
 			for i := range rounds {
 				client, server := n.connect(i % 2)
@@ -142,7 +140,6 @@ func TestClosingGivesEverythingBack(t *testing.T) {
 }
 
 func TestADialThatGivesUpLeavesNothingOpen(t *testing.T) {
-	t.Parallel()
 	onEach(t, 2, func(t *testing.T, n *network) {
 		served := start(func() error {
 			for {

@@ -71,11 +71,9 @@ func (Arithmetic) Square(n int, square *int) error {
 }
 
 func TestRPC(t *testing.T) {
-	t.Parallel()
-	onEach(t, 2, func(t *testing.T, n *network) {
+	onEachConnection(t, func(t *testing.T, _ *network, dialed, accepted duplex) {
 		server := rpc.NewServer()
 		require.NoError(t, server.Register(Arithmetic{}))
-		dialed, accepted := n.connect(1)
 		var serving, callers sync.WaitGroup
 		serving.Go(func() { server.ServeConn(accepted) })
 		client := rpc.NewClient(dialed)

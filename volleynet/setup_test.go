@@ -2,11 +2,11 @@ package volleynet_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"net"
 	"runtime"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -42,16 +42,11 @@ func newNetwork(t testing.TB, ranks int, opts ...volley.Option) *network {
 
 // listen gives the network fresh Comms.
 func (n *network) listen() {
-	var dups sync.WaitGroup
-	for rank := range n.comms {
-		dups.Go(func() {
-			var err error
-			n.comms[rank], err = n.Process(rank).World().Dup(n.ctx)
-			assert.NoError(n.t, err)
-		})
-	}
-	dups.Wait()
-	var err error
+	err := errors.Join(testenv.Together(len(n.comms), func(rank int) (err error) {
+		n.comms[rank], err = n.Process(rank).World().Dup(n.ctx)
+		return err
+	})...)
+	require.NoError(n.t, err)
 	n.listener, err = volleynet.Listen(n.comms[0])
 	require.NoError(n.t, err)
 }
@@ -82,7 +77,21 @@ func transports() []setup {
 // scant has so small a budget that most messages wait for their receives.
 var scant = setup{"scant", []volley.Option{volley.WithParam("eager_budget", "4KiB")}}
 
+// onEach runs test on a new network of each setup, in parallel with other tests.
 func onEach(t *testing.T, ranks int, test func(*testing.T, *network)) {
+	t.Parallel()
+	onEachAlone(t, ranks, test)
+}
+
+// onEachConnection is onEach for a network of two, in which rank 1 has dialled rank 0.
+func onEachConnection(t *testing.T, test func(t *testing.T, n *network, client, server duplex)) {
+	onEach(t, 2, func(t *testing.T, n *network) {
+		client, server := n.connect(1)
+		test(t, n, client, server)
+	})
+}
+
+func onEachAlone(t *testing.T, ranks int, test func(*testing.T, *network)) {
 	setups := transports()
 	if race.Enabled { // which is slow, and finds the same here whatever the transport
 		setups = setups[len(setups)-1:]
@@ -105,9 +114,19 @@ func start(f func() error) <-chan error {
 	return result
 }
 
-func read(c net.Conn) error {
-	_, err := c.Read(make([]byte, 1))
+func readFull(c net.Conn, buf []byte) error {
+	_, err := io.ReadFull(c, buf)
 	return err
+}
+
+func read(c net.Conn) error { return readFull(c, make([]byte, 1)) }
+
+// readAll returns the rest of a stream, which must end with io.EOF.
+func readAll(t *testing.T, c net.Conn) []byte {
+	t.Helper()
+	rest, err := io.ReadAll(c)
+	require.NoError(t, err)
+	return rest
 }
 
 func write(c net.Conn, b []byte) error {
@@ -130,8 +149,7 @@ func converse(t testing.TB, a, b net.Conn, size int) {
 	want, got := noise(size), make([]byte, size)
 	for range 2 {
 		written := start(func() error { return write(a, want) })
-		_, err := io.ReadFull(b, got)
-		assert.NoError(t, err)
+		assert.NoError(t, readFull(b, got))
 		assert.NoError(t, <-written)
 		assert.Equal(t, want, got)
 		a, b = b, a

@@ -1,10 +1,8 @@
 package report
 
 import (
-	"bytes"
 	"encoding/json"
 	"io"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -46,12 +44,11 @@ func render(t *testing.T, format Format, run Run, rows ...Row) string {
 
 // Users keep these files. If this test fails, mend the code and not the file.
 func TestJSONKeepsItsStoredForm(t *testing.T) {
-	stored, err := os.ReadFile("testdata/version1.json")
-	require.NoError(t, err)
-	assert.JSONEq(t, string(stored), render(t, JSON, example, exampleRows...))
+	text := stored(t, "version1.json")
+	assert.JSONEq(t, text, render(t, JSON, example, exampleRows...))
 
 	var read Run
-	decoder := json.NewDecoder(bytes.NewReader(stored))
+	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
 	require.NoError(t, decoder.Decode(&read))
 	assert.Equal(t, example.Setting, read.Setting)

@@ -118,10 +118,5 @@ func readRuns(path string) ([]report.Run, error) {
 	if path == "-" {
 		return report.Read("standard input", os.Stdin)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return report.Read(path, file)
+	return readFile(path, report.Read)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/volley/volley/internal/launch"
@@ -15,6 +14,7 @@ import (
 
 func addHostFlags(flags *flag.FlagSet, job *launch.Job) {
 	used := ""
+	readHostfile := func(path string) ([]hostfile.Entry, error) { return readFile(path, hostfile.Read) }
 	for name, read := range map[string]func(string) ([]hostfile.Entry, error){"host": hostfile.ParseList, "hostfile": readHostfile} {
 		flags.Func(name, "", func(text string) error {
 			if used != "" && used != name {
@@ -35,15 +35,6 @@ func addHostFlags(flags *flag.FlagSet, job *launch.Job) {
 	})
 	flags.Func("launch-timeout", "", setTime(&job.LaunchTimeout))
 	flags.BoolVar(&job.Preload, "preload-binary", false, "")
-}
-
-func readHostfile(path string) ([]hostfile.Entry, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return hostfile.Read(path, file)
 }
 
 // dryRun prints a line for each rank, host by host.

@@ -30,7 +30,7 @@ func (r traceRequest) traceJob(ctx context.Context, job launch.Job) (status int,
 	var jobErr error
 	err = r.reportOn(tracer, func() ([]trace.Target, []string) {
 		seen := rankTable{}
-		job.Watch = seen.note
+		job.Watch = func(p launch.Process) { seen[rankID{p.Job, p.Rank}] = p }
 		status, jobErr = r.start(ctx, job)
 		return seen.targets()
 	})
@@ -41,8 +41,6 @@ func (r traceRequest) traceJob(ctx context.Context, job launch.Job) (status int,
 type rankTable map[rankID]launch.Process
 
 type rankID struct{ job, rank int }
-
-func (r rankTable) note(p launch.Process) { r[rankID{p.Job, p.Rank}] = p }
 
 // targets returns the ranks on this host, and a note about any others.
 func (r rankTable) targets() (targets []trace.Target, gaps []string) {

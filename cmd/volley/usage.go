@@ -61,3 +61,13 @@ func explain(command, usage string, err error) int {
 	fmt.Fprintf(os.Stderr, "volley %s: %s\n`volley %[1]s -h` lists the flags, with examples.\n", command, registry.Redact(err.Error()))
 	return launch.StatusUsage
 }
+
+// readFile opens a file for read, which gets its name for errors.
+func readFile[T any](path string, read func(name string, r io.Reader) (T, error)) (none T, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return none, err
+	}
+	defer file.Close()
+	return read(path, file)
+}

@@ -23,11 +23,7 @@ func versionCommand(args []string) int {
 	if err := parseOnlyFlags(newFlags(), args); err != nil {
 		return explain("version", versionUsage, err)
 	}
-	fmt.Println(describeVersion())
-	return 0
-}
 
-func describeVersion() string {
 	var stamped, tags string
 	if build, ok := debug.ReadBuildInfo(); ok {
 		stamped = build.Main.Version
@@ -37,5 +33,6 @@ func describeVersion() string {
 			}
 		}
 	}
-	return fmt.Sprintf("volley %s %s %s/%s%s", cmp.Or(release, stamped, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH, tags)
+	fmt.Printf("volley %s %s %s/%s%s\n", cmp.Or(release, stamped, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH, tags)
+	return 0
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"testing"
@@ -37,15 +38,13 @@ func TestAThousandClientsEachGetTheirOwnAnswers(t *testing.T) {
 
 func TestAShardThatIsLateAndThenDead(t *testing.T) {
 	ctx, job := testenv.Watchdog(t), volleytest.New(t, 2)
-	made := make(chan store)
-	go func() {
-		far, err := newStore(ctx, job.Process(1).World())
-		assert.NoError(t, err)
-		made <- far
-	}()
-	near, err := newStore(ctx, job.Process(0).World())
+	var stores [2]store
+	err := errors.Join(testenv.Together(2, func(rank int) (err error) {
+		stores[rank], err = newStore(ctx, job.Process(rank).World())
+		return err
+	})...)
 	require.NoError(t, err)
-	far, c := <-made, near.client(0)
+	near, far, c := stores[0], stores[1], stores[0].client(0)
 	var keys [2]string // by shard
 	for i := range 10 {
 		keys[near.shardOf(strconv.Itoa(i))] = strconv.Itoa(i)

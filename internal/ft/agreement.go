@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/volley/volley/internal/core"
@@ -35,8 +36,11 @@ type agreement struct {
 	begun           bool
 	subscribers     []int
 	triggered, done chan struct{}
+	triggerOnce     sync.Once
 	err             error
 }
+
+func (a *agreement) trigger() { a.triggerOnce.Do(func() { close(a.triggered) }) }
 
 // Pending is an agreement that this member has begun. It goes on whether or not anybody waits for it.
 type Pending struct {

@@ -16,19 +16,16 @@ func (c *Comm) LazyAgree() (LazyAgreement, error) {
 	c.service.mu.Lock()
 	defer c.service.mu.Unlock()
 	a, err := c.next(lazySequence)
-	if err == nil {
-		c.subscribe(a)
-		c.updateActive()
+	if err != nil {
+		return LazyAgreement{}, err
 	}
-	return LazyAgreement{c, a}, err
-}
-
-// subscribe triggers a if a member has already left, and asks the next rank to say if it leaves.
-func (c *Comm) subscribe(a *agreement) {
+	// A member that has already left triggers it, and the next rank is asked to say if it leaves.
 	c.eachGone(func(int, core.Fate) { a.trigger() })
 	if next := (c.rank + 1) % c.channel.Group.Size(); next != c.rank {
 		c.channel.Send(next, notice.Notice{Kind: subscribeNotice, Number: a.number, WantsAnswer: true})
 	}
+	c.updateActive()
+	return LazyAgreement{c, a}, nil
 }
 
 // Triggered is closed once another member has voted or left.
@@ -39,12 +36,4 @@ func (m LazyAgreement) Vote(flags uint64) Pending {
 	m.comm.service.mu.Lock()
 	defer m.comm.service.mu.Unlock()
 	return m.comm.begin(m.agreement, flags, nil)
-}
-
-func (a *agreement) trigger() {
-	select {
-	case <-a.triggered:
-	default:
-		close(a.triggered)
-	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/volley/volley/pml"
 )
 
-// These tests deliver events in orders that real processes reach only by chance. They run on synctest's clock.
+// These tests deliver events in orders that real processes reach only by chance.
 
 const timeout = time.Second
 
@@ -51,6 +51,11 @@ func (l layer) Transports(peer core.Name) []string {
 		return nil
 	}
 	return []string{"fake"}
+}
+
+// withMembers runs test on synctest's clock.
+func withMembers(t *testing.T, n int, test func(*testing.T, []*member)) {
+	synctest.Test(t, func(t *testing.T) { test(t, newMembers(t, n)) })
 }
 
 func newMembers(t *testing.T, n int) []*member {
@@ -102,8 +107,7 @@ func outcome(p Pending) (Outcome, error) {
 
 func TestABlamedMemberThatLivesIsNotLeftWaiting(t *testing.T) {
 	for _, asksFirst := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
-			members := newMembers(t, 3)
+		withMembers(t, 3, func(t *testing.T, members []*member) {
 			if !asksFirst {
 				members[2].sees(members[0], core.Blamed)
 			}
@@ -123,8 +127,7 @@ func TestABlamedMemberThatLivesIsNotLeftWaiting(t *testing.T) {
 }
 
 func TestABlamedMemberWhoseGoodbyeIsLateHasNotFailed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		members := newMembers(t, 3)
+	withMembers(t, 3, func(t *testing.T, members []*member) {
 		members[0].agree(t)
 		members[2].sees(members[0], core.Blamed)
 		time.Sleep(timeout / 2)

@@ -18,8 +18,7 @@ func (m *member) stall() {
 }
 
 func TestAStalledWatcherTakesNoClosedMemberForFailed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		members := newMembers(t, 5)
+	withMembers(t, 5, func(t *testing.T, members []*member) {
 		watcher := members[0]
 		watcher.stall()
 		watcher.service.workers.Go(watcher.service.heartbeat)
@@ -34,8 +33,8 @@ func TestAStalledWatcherTakesNoClosedMemberForFailed(t *testing.T) {
 }
 
 func TestAStallIsStillReportedAfterClose(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		m := newMembers(t, 2)[0]
+	withMembers(t, 2, func(t *testing.T, members []*member) {
+		m := members[0]
 		m.stall()
 		require.NoError(t, m.service.Close())
 		require.True(t, m.service.RecentlyStalled())
@@ -44,8 +43,7 @@ func TestAStallIsStillReportedAfterClose(t *testing.T) {
 
 func TestAStalledMemberBringsNoLossIntoAnAgreement(t *testing.T) {
 	for _, fate := range []core.Fate{core.Failed, core.Vanished, core.Blamed, core.Unreachable} {
-		synctest.Test(t, func(t *testing.T) {
-			members := newMembers(t, 3)
+		withMembers(t, 3, func(t *testing.T, members []*member) {
 			members[1].stall()
 			members[1].sees(members[2], fate)
 			for _, p := range []Pending{members[1].agree(t), members[0].agree(t), members[2].agree(t)} {
@@ -58,8 +56,7 @@ func TestAStalledMemberBringsNoLossIntoAnAgreement(t *testing.T) {
 }
 
 func TestALossSeenAfterAStallCountsLater(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		members := newMembers(t, 2)
+	withMembers(t, 2, func(t *testing.T, members []*member) {
 		survivor := members[0]
 		require.False(t, survivor.service.RecentlyStalled())
 		survivor.stall()
@@ -76,8 +73,7 @@ func TestALossSeenAfterAStallCountsLater(t *testing.T) {
 }
 
 func TestAStalledMemberAnswersAPingWithOldNewsOnly(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		members := newMembers(t, 8)
+	withMembers(t, 8, func(t *testing.T, members []*member) {
 		watcher, woken, healthy := members[1], members[4], members[6]
 		members[0].service.Stop()
 		woken.sees(members[0], core.Failed)
@@ -94,8 +90,7 @@ func TestAStalledMemberAnswersAPingWithOldNewsOnly(t *testing.T) {
 }
 
 func TestAStalledMemberGivesANewNeighbourOldNewsOnly(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		members := newMembers(t, 8)
+	withMembers(t, 8, func(t *testing.T, members []*member) {
 		woken, neighbour, healthy := members[0], members[3], members[6]
 		members[1].service.Stop()
 		members[2].service.Stop()
@@ -110,8 +105,7 @@ func TestAStalledMemberGivesANewNeighbourOldNewsOnly(t *testing.T) {
 
 func TestAStallDoesNotUseUpABlamedMembersTime(t *testing.T) {
 	for closes, want := range map[bool]core.Fate{true: core.Closed, false: core.Failed} {
-		synctest.Test(t, func(t *testing.T) {
-			members := newMembers(t, 3)
+		withMembers(t, 3, func(t *testing.T, members []*member) {
 			blamed, woken := members[0], members[2]
 			woken.service.tick()
 			time.Sleep(timeout / 20)
@@ -130,8 +124,7 @@ func TestAStallDoesNotUseUpABlamedMembersTime(t *testing.T) {
 }
 
 func TestASecondStallDoesNotEndTheWait(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		members := newMembers(t, 3)
+	withMembers(t, 3, func(t *testing.T, members []*member) {
 		woken := members[1]
 		woken.stall()
 		woken.service.tick()
@@ -144,8 +137,8 @@ func TestASecondStallDoesNotEndTheWait(t *testing.T) {
 }
 
 func TestAMemberThatTicksSlowlyRecoversFromAStall(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		m := newMembers(t, 2)[0]
+	withMembers(t, 2, func(t *testing.T, members []*member) {
+		m := members[0]
 		m.stall()
 		for range ring.TicksPerTimeout {
 			m.service.tick()

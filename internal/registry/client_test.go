@@ -61,46 +61,34 @@ func TestCallsThatAreGivenUp(t *testing.T) {
 	assert.Empty(t, c.calls)
 }
 
-// A job is members whose notices arrive at once, unless cut says otherwise.
-type job struct {
-	dispatchers []*notice.Dispatcher
-	services    []*Service
-}
-
-func newJob(t *testing.T, size int, cut func(from, to int) bool, environ ...string) *job {
-	j := &job{}
+// newJob returns members whose notices arrive at once, unless cut says otherwise.
+func newJob(t *testing.T, size int, cut func(from, to int) bool, environ map[string]string) []*Service {
+	dispatchers, services := make([]*notice.Dispatcher, size), make([]*Service, size)
 	for rank := range size {
-		dispatcher := notice.NewDispatcher(func(to core.Name, n []byte) {
+		dispatchers[rank] = notice.NewDispatcher(func(to core.Name, n []byte) {
 			if !cut(rank, to.Rank) {
-				assert.NoError(t, j.dispatchers[to.Rank].Noticed(core.Name{Rank: rank}, n))
+				assert.NoError(t, dispatchers[to.Rank].Noticed(core.Name{Rank: rank}, n))
 			}
 		})
-		s, err := Start(Config{
+		var err error
+		services[rank], err = Start(Config{
 			Network: Network{Timeout: testenv.Patience, Logger: slog.Default()},
-			Channel: dispatcher.Channel(1, core.Range(core.Name{}, size)), Rank: rank,
-			Getenv: func(name string) string {
-				for _, variable := range environ {
-					if value, found := strings.CutPrefix(variable, name+"="); found {
-						return value
-					}
-				}
-				return ""
-			},
+			Channel: dispatchers[rank].Channel(1, core.Range(core.Name{}, size)), Rank: rank,
+			Getenv: func(name string) string { return environ[name] },
 		})
 		require.NoError(t, err)
-		j.dispatchers, j.services = append(j.dispatchers, dispatcher), append(j.services, s)
 	}
-	return j
+	return services
 }
 
 func whole(int, int) bool { return false }
 
 func TestAnUnusedRegistrySendsNothing(t *testing.T) {
-	j := newJob(t, 3, func(from, to int) bool {
+	ranks := newJob(t, 3, func(from, to int) bool {
 		t.Errorf("rank %d sent to rank %d", from, to)
 		return true
-	})
-	for _, s := range j.services {
+	}, nil)
+	for _, s := range ranks {
 		require.NoError(t, s.Close())
 	}
 }
@@ -108,28 +96,28 @@ func TestAnUnusedRegistrySendsNothing(t *testing.T) {
 func TestAChangeWhoseAnswerDiedIsNotRepeated(t *testing.T) {
 	ctx := testenv.Watchdog(t)
 	unanswered := make(chan struct{}, 2)
-	j := newJob(t, 3, func(from, to int) bool {
+	ranks := newJob(t, 3, func(from, to int) bool {
 		if from == 0 && to == 2 {
 			unanswered <- struct{}{}
 		}
 		return from == 0 && to == 2
-	})
+	}, nil)
 	failure := make(chan error)
 	go func() {
-		_, err := j.services[2].Arith(ctx, "n", Add, 1)
+		_, err := ranks[2].Arith(ctx, "n", Add, 1)
 		failure <- err
 	}()
 	<-unanswered
-	require.NoError(t, j.services[0].Close())
-	j.services[2].Changed(core.Name{}, core.Failed)
+	require.NoError(t, ranks[0].Close())
+	ranks[2].Changed(core.Name{}, core.Failed)
 	require.ErrorIs(t, <-failure, core.ErrProcFailed)
-	n, err := j.services[2].Arith(ctx, "n", Add, 0)
+	n, err := ranks[2].Arith(ctx, "n", Add, 0)
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, n)
 }
 
 func TestASilentSuccessorDoesNotHoldClose(t *testing.T) {
-	holder := newJob(t, 2, func(_, to int) bool { return to == 1 }).services[0]
+	holder := newJob(t, 2, func(_, to int) bool { return to == 1 }, nil)[0]
 	require.NoError(t, holder.Publish(testenv.Watchdog(t), "name", ""))
 	holder.member.timeout = time.Millisecond
 	require.ErrorContains(t, holder.Close(), "rank 1 has not taken over")
@@ -140,9 +128,10 @@ func TestDescendantsShareTheRegistry(t *testing.T) {
 	spawn := func(parent *Service) *Service {
 		environ, err := parent.Environ(false)
 		require.NoError(t, err)
-		return newJob(t, 1, whole, environ...).services[0]
+		name, value, _ := strings.Cut(environ[0], "=")
+		return newJob(t, 1, whole, map[string]string{name: value})[0]
 	}
-	parents := newJob(t, 2, whole).services
+	parents := newJob(t, 2, whole, nil)
 	child := spawn(parents[1])
 	assert.False(t, child.uri.leavesHost())
 	grandchild := spawn(child)
@@ -186,7 +175,7 @@ func FuzzNotices(f *testing.F) {
 	f.Add([]byte{handoverEntry, handoverMark, handoverEnd, asked, answered, moved, missing, declined, watch}, uint64(2), body)
 	f.Add([]byte{asked, handoverEntry, handoverEnd, asked}, uint64(1<<63), []byte{})
 	f.Fuzz(func(t *testing.T, kinds []byte, number uint64, body []byte) {
-		s := newJob(t, 3, func(int, int) bool { return true }).services[1]
+		s := newJob(t, 3, func(int, int) bool { return true }, nil)[1]
 		for i, kind := range kinds {
 			s.member.handleNotice(i%2*2, notice.Notice{Kind: kind, Number: number, Body: body})
 		}

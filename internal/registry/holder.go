@@ -118,7 +118,7 @@ func (m *member) handOver(successor int) {
 	for rank, number := range h.lastServed {
 		m.notify(successor, handoverMark, number, Message{Kind: done, Number: int64(rank)})
 	}
-	for r := range h.store.contents() {
+	for _, r := range h.store.contents() {
 		m.notify(successor, handoverEntry, uint64(h.owners[r.Owner]), r)
 	}
 	m.notify(successor, handoverEnd, 0, Message{})

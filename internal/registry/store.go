@@ -2,7 +2,6 @@ package registry
 
 import (
 	"fmt"
-	"iter"
 	"math"
 	"math/big"
 	"sync"
@@ -224,20 +223,15 @@ func (s *store) leave(m Message) {
 	s.answer(m.requestID().answer(done, 0, ""))
 }
 
-// contents yields the requests that copy this store's names and counters into an empty one.
-func (s *store) contents() iter.Seq[Message] {
-	return func(yield func(Message) bool) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for key, n := range s.names {
-			if !yield(Message{Kind: publish, Owner: n.owner, Key: key, Value: n.value}) {
-				return
-			}
-		}
-		for key, count := range s.counters {
-			if !yield(Message{Kind: Add, Key: key, Number: count}) {
-				return
-			}
-		}
+// contents returns the requests that copy this store's names and counters into an empty one.
+func (s *store) contents() (requests []Message) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, n := range s.names {
+		requests = append(requests, Message{Kind: publish, Owner: n.owner, Key: key, Value: n.value})
 	}
+	for key, count := range s.counters {
+		requests = append(requests, Message{Kind: Add, Key: key, Number: count})
+	}
+	return requests
 }

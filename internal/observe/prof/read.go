@@ -30,7 +30,8 @@ const (
 // A record is one line.
 type record struct {
 	kind Kind // 0 if it only repeats what other lines say
-	Flow
+	Pair
+	Count
 }
 
 var errCutShort = errors.New(`the counts stop before "# COLLECTIVES": the file has been cut short`)
@@ -87,7 +88,7 @@ func (r *fileReader) readLine(line string) error {
 	if rec.kind&r.kinds == 0 {
 		return nil
 	}
-	return r.totals.add(rec.Flow)
+	return r.totals.add(rec.Pair, rec.Count)
 }
 
 func (r *fileReader) readComment(text string) error {
@@ -124,7 +125,7 @@ func parseRecord(line string) (rec record, err error) {
 		if !strings.Contains(strings.ToLower(line), "procs:") {
 			err = errors.New(`want "procs:" after the communicator's name`)
 		}
-		return record{Flow: Flow{Pair: Pair{-1, -1}}}, err
+		return record{Pair: Pair{-1, -1}}, err
 	case "O2A", "A2O", "A2A":
 		rec.From = f.rank("the sender's rank")
 	case "E", "I", "S", "R", "C":

@@ -19,12 +19,6 @@ type Pair struct{ From, To int }
 // A Count is an amount of traffic.
 type Count struct{ Bytes, Messages uint64 }
 
-// A Flow is one pair's traffic.
-type Flow struct {
-	Pair
-	Count
-}
-
 // A Measure is one of a Count's fields, by name.
 type Measure string
 
@@ -49,17 +43,17 @@ type Totals struct {
 	sum   Count
 }
 
-func (t *Totals) add(f Flow) error {
-	if f.Count == (Count{}) {
+func (t *Totals) add(pair Pair, c Count) error {
+	if c == (Count{}) {
 		return nil
 	}
-	if t.sum.Bytes+f.Bytes < f.Bytes || t.sum.Messages+f.Messages < f.Messages { // no part is more than the sum
+	if t.sum.Bytes+c.Bytes < c.Bytes || t.sum.Messages+c.Messages < c.Messages { // no part is more than the sum
 		return errors.New("the counts add up to more than 64 bits hold")
 	}
 	if t.pairs == nil {
 		t.pairs = map[Pair]Count{}
 	}
-	t.sum, t.pairs[f.Pair] = t.sum.plus(f.Count), t.pairs[f.Pair].plus(f.Count)
+	t.sum, t.pairs[pair] = t.sum.plus(c), t.pairs[pair].plus(c)
 	return nil
 }
 
@@ -81,9 +75,9 @@ func (t *Totals) WriteTable(w io.Writer, by Measure, top int) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintf(table, "from\tto\tbytes\tmessages\tmean size\tshare of %s\t\n", by)
 	for _, pair := range pairs {
-		f := Flow{pair, t.pairs[pair]}
-		share := 100 * float64(by.Of(f.Count)) / float64(max(by.Of(t.sum), 1))
-		fmt.Fprintf(table, "%d\t%d\t%d\t%d\t%d\t%.1f%%\t\n", f.From, f.To, f.Bytes, f.Messages, f.Bytes/max(f.Messages, 1), share)
+		c := t.pairs[pair]
+		share := 100 * float64(by.Of(c)) / float64(max(by.Of(t.sum), 1))
+		fmt.Fprintf(table, "%d\t%d\t%d\t%d\t%d\t%.1f%%\t\n", pair.From, pair.To, c.Bytes, c.Messages, c.Bytes/max(c.Messages, 1), share)
 	}
 	_ = table.Flush() // out keeps the error
 	fmt.Fprintf(out, "%d of %d pairs among %d ranks; in all %d bytes in %d messages\n", len(pairs), len(t.pairs), t.ranks, t.sum.Bytes, t.sum.Messages)
