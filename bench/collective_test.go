@@ -8,8 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/volley/volley/bench/report"
 )
 
 var withData = []string{"bcast", "reduce", "allreduce", "gather", "scatter", "allgather", "alltoall", "reduce_scatter"}
@@ -85,11 +83,7 @@ func TestCheckFindsWrongCollectiveData(t *testing.T) {
 					}
 					return next(ctx, m)
 				}
-				rows, err := runInProcess(t, b, 3, realClock)
-				require.ErrorContains(t, err, ": size 16, iteration 2,")
-				require.Len(t, rows, 3)
-				assert.Equal(t, []report.Verdict{report.Pass, report.Fail, report.Pass},
-					[]report.Verdict{rows[0].Check, rows[1].Check, rows[2].Check})
+				requireWrongData(t, b, 3, ": size 16, iteration 2,")
 			})
 		}
 	}

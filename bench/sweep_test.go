@@ -148,11 +148,7 @@ func TestCheckFindsWrongData(t *testing.T) {
 						return next(w, ctx, tag)
 					}
 				}
-				rows, err := runInProcess(t, b, c.ranks, realClock)
-				require.ErrorContains(t, err, fmt.Sprintf("rank %d got wrong data from rank %d: size 2, iteration 2,", c.to, c.from))
-				require.Len(t, rows, 3)
-				assert.Equal(t, []report.Verdict{report.Pass, report.Fail, report.Pass},
-					[]report.Verdict{rows[0].Check, rows[1].Check, rows[2].Check})
+				requireWrongData(t, b, c.ranks, fmt.Sprintf("rank %d got wrong data from rank %d: size 2, iteration 2,", c.to, c.from))
 			})
 		}
 	}
@@ -212,4 +208,29 @@ func assertLoopsDoNotAllocate(t *testing.T, r rounds, newLoop func(context.Conte
 	// The library's pools may still grow now and then, but not with the iterations.
 	assert.Less(t, testing.AllocsPerRun(runs, lead), float64(r.timed)/20)
 	following.Wait()
+}
+
+// requireWrongData checks that b, at three sizes, finds wrong data at the second only, and names it.
+func requireWrongData(t *testing.T, b *Benchmark, ranks int, want string) {
+	t.Helper()
+	rows, err := runInProcess(t, b, ranks, realClock)
+	require.ErrorContains(t, err, want)
+	require.Len(t, rows, 3)
+	assert.Equal(t, []report.Verdict{report.Pass, report.Fail, report.Pass}, []report.Verdict{rows[0].Check, rows[1].Check, rows[2].Check})
+}
+
+func TestOneSidedFiguresCountEachAccessOnce(t *testing.T) {
+	for line, want := range map[string]map[string]float64{
+		"put_latency -m 1000:1000":  {"latency": 1000},
+		"fop_latency":               {"latency": 1000},
+		"get_bw -m 1000:1000 -W 16": {"bandwidth": 16},
+	} {
+		b, _ := mustParse[*sweep](t, line+" -i 1000")
+		rows, err := runInProcess(t, b, 2, func(int) func() time.Duration {
+			var now time.Duration
+			return func() time.Duration { now += time.Second; return now }
+		})
+		require.NoError(t, err)
+		assert.InDeltaMapValues(t, want, rows[0].Values, 1e-6, line)
+	}
 }

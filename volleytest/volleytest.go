@@ -23,7 +23,7 @@ import (
 func Run(t testing.TB, n int, f func(context.Context, *volley.Process) error, opts ...volley.Option) {
 	t.Helper()
 	j := New(t, n, opts...)
-	j.report(j.each(func(rank int) error { return f(j.ctx, j.processes[rank]) }))
+	j.each(func(rank int) error { return f(j.ctx, j.processes[rank]) })
 	j.close()
 }
 
@@ -51,12 +51,12 @@ func New(t testing.TB, n int, opts ...volley.Option) *Job {
 	})
 	j.close = sync.OnceFunc(j.closeAll)
 	t.Cleanup(j.close)
-	errs := j.each(func(rank int) (err error) {
+	failed := j.each(func(rank int) (err error) {
 		own := volley.WithModex(j.exchange.Member(rank, ""))
 		j.processes[rank], err = volley.Init(j.ctx, append(slices.Clone(opts), own)...)
 		return err
 	})
-	if j.report(errs) {
+	if failed {
 		t.FailNow()
 	}
 	return j
@@ -90,8 +90,9 @@ func (j *Job) Kill(rank int) {
 
 var errLeftEarly = errors.New("it stopped without returning")
 
-// each calls f for all ranks at once, and returns their errors.
-func (j *Job) each(f func(rank int) error) []error {
+// each calls f for all ranks at once, and fails the test with their errors.
+func (j *Job) each(f func(rank int) error) (failed bool) {
+	j.t.Helper()
 	errs := make([]error, len(j.processes))
 	var ranks sync.WaitGroup
 	for rank := range errs {
@@ -110,11 +111,6 @@ func (j *Job) each(f func(rank int) error) []error {
 		})
 	}
 	ranks.Wait()
-	return errs
-}
-
-func (j *Job) report(errs []error) (failed bool) {
-	j.t.Helper()
 	for rank, err := range errs {
 		if err != nil {
 			j.t.Errorf("rank %d: %v", rank, err)
@@ -127,12 +123,12 @@ func (j *Job) report(errs []error) (failed bool) {
 func (j *Job) closeAll() {
 	j.t.Helper()
 	j.cancel()
-	j.report(j.each(func(rank int) error {
+	j.each(func(rank int) error {
 		if j.processes[rank] == nil {
 			return nil
 		}
 		return j.processes[rank].Close()
-	}))
+	})
 	if stacks := leaked(j.exchange.Job); stacks != "" {
 		j.t.Errorf("goroutines outlived the job:\n%s", stacks)
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"flag"
@@ -173,4 +174,26 @@ func lateFlags(earlier *flag.FlagSet) *flag.FlagSet {
 		}
 	})
 	return late
+}
+
+// dryRun prints a line for each rank, host by host.
+func dryRun(ctx context.Context, job launch.Job) (status int, err error) {
+	hosts, err := job.Place(ctx)
+	if err != nil {
+		return launch.StatusUsage, err
+	}
+	out, programOf := bufio.NewWriter(job.Stdout), job.ProgramOf()
+	for _, host := range hosts {
+		where := host.Login()
+		if host.Local {
+			where += " (this host)"
+		}
+		for _, rank := range host.Ranks {
+			fmt.Fprintf(out, "rank %d on %s: %q\n", rank, where, job.Programs[programOf[rank]].Path)
+		}
+	}
+	if err := out.Flush(); err != nil {
+		return 1, err
+	}
+	return 0, nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	_ "github.com/volley/volley" // declares the parameters
 	"github.com/volley/volley/internal/launch"
+	"github.com/volley/volley/internal/launch/hostfile"
 	"github.com/volley/volley/internal/param"
 )
 
@@ -115,4 +117,29 @@ func setTime(to *time.Duration) func(string) error {
 		}
 		return nil
 	}
+}
+
+func addHostFlags(flags *flag.FlagSet, job *launch.Job) {
+	used := ""
+	readHostfile := func(path string) ([]hostfile.Entry, error) { return readFile(path, hostfile.Read) }
+	for name, read := range map[string]func(string) ([]hostfile.Entry, error){"host": hostfile.ParseList, "hostfile": readHostfile} {
+		flags.Func(name, "", func(text string) error {
+			if used != "" && used != name {
+				return errors.New("give --host or --hostfile, not both")
+			}
+			entries, err := read(text)
+			used, job.Hosts = name, append(job.Hosts, entries...)
+			return err
+		})
+	}
+	flags.Var(&job.MapBy, "map-by", "")
+	flags.Func("launch-agent", "", func(text string) error {
+		job.Agent = strings.Fields(text)
+		if len(job.Agent) == 0 {
+			return errors.New("want a command, such as \"ssh -p 2222\"")
+		}
+		return nil
+	})
+	flags.Func("launch-timeout", "", setTime(&job.LaunchTimeout))
+	flags.BoolVar(&job.Preload, "preload-binary", false, "")
 }
