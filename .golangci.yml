@@ -78,7 +78,7 @@ linters:
                   "!**/conformance/**", "!**/testing/**", "!**/examples/unixbtl/**"]
           deny:
             - { pkg: unsafe, desc: internal/sys has what is needed }
-            - { pkg: golang.org/x/sys, desc: system calls go in internal/sys }
+            - { pkg: golang.org/x/sys/unix, desc: system calls go in internal/sys }
         beside-pml:
           files: ["**/internal/rma/**", "**/internal/notice/**", "**/bml/**", "!$test"]
           deny:

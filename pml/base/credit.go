@@ -22,7 +22,8 @@ func Cost(length int) int { return length + messageOverhead }
 type Account struct {
 	Granted, Credit int // the peer's budget, and what is left of it
 	budget          int // this process's
-	Held, Owed      int // what the peer has spent of that, and the part of it that is free again
+	Held            int // what the peer has spent of that, and has not been given back
+	untilRepay      int // how much of Held must be freed before it is
 }
 
 var (
@@ -62,13 +63,16 @@ func (a *Account) Charge(length int) error {
 
 // Refund undoes Charge. Credit goes back to the peer a quarter of the budget at a time.
 func (p *Peer) Refund(length int) {
-	p.Owed += length + messageOverhead
-	if p.Owed >= p.budget>>2 {
+	p.untilRepay -= length + messageOverhead
+	if p.untilRepay <= 0 {
 		p.repay()
 	}
 }
 
+// Owed is the part of Held that is free again.
+func (a *Account) Owed() int { return a.budget/4 - a.untilRepay }
+
 func (p *Peer) repay() {
-	p.Protocol.ReturnCredit(p.Owed)
-	p.Held, p.Owed = p.Held-p.Owed, 0
+	p.Protocol.ReturnCredit(p.Owed())
+	p.Held, p.untilRepay = p.Held-p.Owed(), p.budget/4
 }

@@ -60,9 +60,9 @@ type Layer struct {
 // NoticeTrailer is how much a layer may add to the longest notice.
 const NoticeTrailer = 8
 
-// Open opens the BML, with which the layer has registered. choice is the parameters that select the layer. Only
-// processes with the same choice connect to each other. Open is called without the lock.
-func (l *Layer) Open(ctx context.Context, b *bml.BML, params param.Values, protocol Protocol, choice string) error {
+// Init sets up the core and opens the BML, with which the layer has registered. choice is the parameters that select
+// the layer. Only processes with the same choice connect to each other. Init is called without the lock.
+func (l *Layer) Init(ctx context.Context, b *bml.BML, params param.Values, protocol Protocol, choice string) error {
 	*l = Layer{
 		BML: b, Engine: b.Engine, Budget: budgetParam.Get(params), protocol: protocol, choice: choice,
 		Peers: map[core.Name]*Peer{}, Comms: map[uint64]*Comm{}, expected: map[uint64]*expectation{},

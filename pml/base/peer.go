@@ -57,7 +57,7 @@ type Peer struct {
 
 // AddPeer sets up p, for the session of a new peer of the BML's.
 func (l *Layer) AddPeer(p *Peer, protocol PeerProtocol, raw *bml.Peer) {
-	*p = Peer{Peer: raw, Protocol: protocol, Eager: -1, Account: Account{budget: l.Budget}, layer: l}
+	*p = Peer{Peer: raw, Protocol: protocol, Eager: -1, Account: Account{budget: l.Budget, untilRepay: l.Budget / 4}, layer: l}
 	l.Peers[raw.Name] = p
 }
 

@@ -97,7 +97,7 @@ func Open(ctx context.Context, b *bml.BML, params param.Values, endpoint Endpoin
 	l.carve(l.arena)
 	b.Register(bml.CM, l)
 	l.hellos = bml.NewDatagrams(b, bml.Hellos, wire.HelloSize+mtl.MaxAddress, l.takeHello)
-	err := l.Layer.Open(ctx, b, params, l, "pml=cm mtl="+l.name)
+	err := l.Init(ctx, b, params, l, "pml=cm mtl="+l.name)
 	descriptors := b.Descriptors()
 	if fd := l.transport.Descriptor(); fd >= 0 {
 		descriptors = append(descriptors, fd)

@@ -57,8 +57,8 @@ func (l *Layer) Poll(sweep bool) (work int) {
 }
 
 func (l *Layer) needsOverflow() bool {
-	for last := len(l.matching) - 1; last >= 0; last-- {
-		if c := l.matching[last]; !c.Posted.Empty() || !c.Probes.Empty() {
+	for len(l.matching) > 0 {
+		if c := l.matching[len(l.matching)-1]; !c.Posted.Empty() || !c.Probes.Empty() {
 			return true
 		}
 		pop(&l.matching).listed = false

@@ -33,7 +33,7 @@ type Layer struct {
 func Open(ctx context.Context, b *bml.BML, params param.Values) (*Layer, error) {
 	l := &Layer{burstSize: burstParam.Get(params)}
 	b.Register(bml.OB1, l)
-	err := l.Layer.Open(ctx, b, params, l, "pml=ob1")
+	err := l.Init(ctx, b, params, l, "pml=ob1")
 	b.Engine.Start(b, b.Descriptors())
 	return l, err
 }

@@ -27,7 +27,7 @@ func TestALongMessageGoesStraightIntoItsReceive(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, core.Status{Source: 1, Tag: 1, Len: 6}, status)
 	assert.Equal(t, "abcdef", string(buf))
-	assert.Equal(t, s.world.Peer(1).Held, s.world.Peer(1).Owed, "its credit is free again")
+	assert.Equal(t, s.world.Peer(1).Held, s.world.Peer(1).Owed(), "its credit is free again")
 }
 
 func TestALongMessageIsTruncated(t *testing.T) {

@@ -19,6 +19,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/volley/volley/internal/sys/race"
 )
 
 // rankFlag comes first among the arguments of a test binary that is to be a rank.
@@ -69,7 +71,7 @@ func buildAndTest(m *testing.M) (status int, err error) {
 	volleyPath = os.Getenv("HARNESS_VOLLEY")
 	if volleyPath == "" {
 		volleyPath = filepath.Join(dir, "volley")
-		build := exec.Command("go", "build", "-buildvcs=false", "-race="+strconv.FormatBool(raceEnabled),
+		build := exec.Command("go", "build", "-buildvcs=false", "-race="+strconv.FormatBool(race.Enabled),
 			"-o", volleyPath, "github.com/volley/volley/cmd/volley")
 		if output, err := build.CombinedOutput(); err != nil {
 			return 0, fmt.Errorf("harness: building volley: %w\n%s", err, output)
