@@ -30,7 +30,7 @@ type Message any
 func init() {
 	for name, m := range map[string]Message{
 		"plan": Plan{}, "file": File{}, "prepare": Prepare{}, "start": Start{}, "signal": Signal{}, "kill": Kill{},
-		"release": Release{}, "value": Value{}, "condemn": Evict{}, "lost": Lost{},
+		"release": Release{}, "value": Value{}, "evict": Evict{}, "lost": Lost{},
 		"ready": Ready{}, "refusal": Refusal{}, "started": Started{}, "wrapped": Wrapped{},
 		"entered": Entered{}, "left": Left{}, "fetch": Fetch{}, "failed": Failed{}, "exited": Exited{}, "done": Done{},
 		"closed": Closed{}, "note": Note{}, "data": Data{}, "credit": Credit{}, "heartbeat": heartbeat{},

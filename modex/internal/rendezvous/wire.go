@@ -45,7 +45,7 @@ const (
 	get      kind = "get"
 	answer   kind = "answer"
 	abort    kind = "abort"
-	takeOver kind = "bequest"
+	takeOver kind = "take-over"
 	accepted kind = "accepted"
 	moved    kind = "moved"
 	followed kind = "followed"
