@@ -112,8 +112,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 }
 
 func TestProcNullCompletesAtOnce(t *testing.T) {
-	ended, cancel := context.WithCancel(t.Context())
-	cancel()
+	ended := testenv.Ended()
 	c, buf := alone(t).World(), []byte("untouched")
 	for call, err := range sends(ended, c, volley.ProcNull, 1) {
 		require.NoError(t, err, call)

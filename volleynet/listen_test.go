@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -103,12 +102,6 @@ func TestDialsWaitWhileTheBacklogIsFull(t *testing.T) {
 }
 
 func TestClosingGivesEverythingBack(t *testing.T) {
-	heap := func() int {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	}
 	onEachAlone(t, 2, func(t *testing.T, n *network) {
 		churn := func(rounds int) {
 			for i := range rounds {
@@ -132,10 +125,10 @@ func TestClosingGivesEverythingBack(t *testing.T) {
 			}, testenv.Patience, time.Millisecond)
 		}
 		churn(4)
-		goroutines, before := goleak.IgnoreCurrent(), heap()
+		goroutines, before := goleak.IgnoreCurrent(), testenv.LiveHeap()
 		churn(24)
 		assert.NoError(t, goleak.Find(goroutines))
-		assert.Less(t, heap()-before, 1<<20, "the connections carried 2.4 MB that nobody read")
+		assert.Less(t, testenv.LiveHeap()-before, 1<<20, "the connections carried 2.4 MB that nobody read")
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net"
 	"runtime"
 	"testing"
@@ -101,11 +100,7 @@ func onEachAlone(t *testing.T, ranks int, test func(*testing.T, *network)) {
 	}
 }
 
-func noise(size int) []byte {
-	b := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{byte(size)}).Read(b)
-	return b
-}
+func noise(size int) []byte { return testenv.Random(size, size) }
 
 // start runs f meanwhile.
 func start(f func() error) <-chan error {

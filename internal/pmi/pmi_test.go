@@ -167,10 +167,8 @@ func TestNoRequestFollowsClose(t *testing.T) {
 }
 
 func TestCloseFinalizesAfterABarrierThatWasNeverSent(t *testing.T) {
-	ctx, c, requests, launcher := scripted(t)
-	ended, cancel := context.WithCancel(ctx)
-	cancel()
-	require.ErrorIs(t, c.Barrier(ended), context.Canceled)
+	_, c, requests, launcher := scripted(t)
+	require.ErrorIs(t, c.Barrier(testenv.Ended()), context.Canceled)
 	last := make(chan string, 1)
 	go func() {
 		requests.Scan()

@@ -230,8 +230,7 @@ func (c *chore) Poll(bool) (work int) {
 func TestOtherWorkDoesNotKeepAWaitPastItsContext(t *testing.T) {
 	engine, c := newMailbox(t).engine, &chore{}
 	engine.Start(c, nil)
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
+	ended := testenv.Ended()
 
 	engine.Lock()
 	defer engine.Unlock()

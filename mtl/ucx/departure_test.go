@@ -59,7 +59,7 @@ func TestAPeerLeavesAtAnyStepOfConnecting(t *testing.T) {
 	if testenv.Long() {
 		survivors = 300
 	}
-	for _, row := range fabrics.UCX() {
+	for _, row := range fabrics.Of("ucx") {
 		t.Run(row.Name, func(t *testing.T) {
 			for range survivors {
 				a := openEnd(t, row)
@@ -77,7 +77,7 @@ func TestAPeerLeavesAtAnyStepOfConnecting(t *testing.T) {
 }
 
 func TestAPeerMayConnectLongAfterThisEnd(t *testing.T) {
-	for _, row := range fabrics.UCX() {
+	for _, row := range fabrics.Of("ucx") {
 		t.Run(row.Name, func(t *testing.T) {
 			a := openEnd(t, row)
 			b := a.newPeer(row)

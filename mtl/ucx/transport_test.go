@@ -5,7 +5,6 @@ package ucx
 import (
 	"bytes"
 	"context"
-	"math/rand/v2"
 	"os"
 	"runtime"
 	"strings"
@@ -48,7 +47,7 @@ func (e *end) newPeer(row fabrics.Row) *end {
 }
 
 func onPairs(t *testing.T, test func(t *testing.T, a, b *end)) {
-	for _, row := range fabrics.UCX() {
+	for _, row := range fabrics.Of("ucx") {
 		t.Run(row.Name, func(t *testing.T) {
 			a := openEnd(t, row)
 			b := a.newPeer(row)
@@ -136,12 +135,6 @@ func (e *end) greet() {
 	}
 }
 
-func noise(seed, size int) []byte {
-	b := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(b)
-	return b
-}
-
 const long = 16 << 20 // more than any queue holds
 
 func TestInjectedAndSentMessagesKeepTheirOrder(t *testing.T) {
@@ -149,7 +142,7 @@ func TestInjectedAndSentMessagesKeepTheirOrder(t *testing.T) {
 		const count, high = 400, 1 << 63
 		size := func(n int) int { return []int{0, 8, 100, a.Limits().Inject, 257, 7999, 8000, 100_000}[n%8] }
 		for n := range count {
-			if payload := noise(n, size(n)); len(payload) <= a.Limits().Inject {
+			if payload := testenv.Random(n, size(n)); len(payload) <= a.Limits().Inject {
 				a.inject(high|uint64(n), payload)
 				clear(payload)
 			} else {
@@ -159,7 +152,7 @@ func TestInjectedAndSentMessagesKeepTheirOrder(t *testing.T) {
 		for n := range count {
 			buf := b.recv(7, high, high-1, size(n)+1)
 			require.Equal(t, mtl.Completion{Op: 7, Bits: high | uint64(n), Len: size(n)}, b.await(7))
-			require.True(t, bytes.Equal(append(noise(n, size(n)), 0), buf), "message %d", n)
+			require.True(t, bytes.Equal(append(testenv.Random(n, size(n)), 0), buf), "message %d", n)
 			if size(n) > a.Limits().Inject {
 				require.NoError(t, a.await(mtl.Op(n)).Err)
 			}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // A worker is a rank in a round. It checks its own data, and says what it decides.
@@ -102,12 +103,7 @@ func (w *worker) recover(c *volley.Comm) (*volley.Comm, error) {
 	return survivors, err
 }
 
-// message has a prime period, so that a piece in the wrong place shows.
-func message(step int64, from, size int) []byte {
-	block := make([]byte, min(size, 4093))
-	_, _ = rand.NewChaCha8([32]byte{byte(step), byte(step >> 8), byte(from)}).Read(block)
-	return bytes.Repeat(block, size/4093+1)[:size]
-}
+func message(step int64, from, size int) []byte { return testenv.Periodic(int(step)<<8|from, size) }
 
 func (w *worker) check(c *volley.Comm, from, size int, got []byte) {
 	w.True(bytes.Equal(got, message(w.step.Load(), c.Group().Name(from).Rank, size)), "the message from member %d is damaged", from)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 const allFlags = ^uint64(0)
@@ -75,7 +76,7 @@ func TestAgreeGoesOnInTheBackground(t *testing.T) {
 	t.Parallel()
 	j := setups[0].start(t, 3)
 	for _, flags := range []uint64{0b011, 0b110} {
-		_, err := j.world(0).Agree(ended(), flags)
+		_, err := j.world(0).Agree(testenv.Ended(), flags)
 		require.ErrorIs(t, err, context.Canceled)
 		require.ErrorIs(t, err, volley.ErrPending)
 	}
@@ -101,7 +102,7 @@ func TestCloseAndFreeEndAnAgree(t *testing.T) {
 func TestShrinkGivesAFreshCommunicatorAfterAnAbandonedCall(t *testing.T) {
 	t.Parallel()
 	j := setups[0].start(t, 5)
-	require.Error(t, j.world(2).Barrier(ended()))
+	require.Error(t, j.world(2).Barrier(testenv.Ended()))
 	j.each(func(rank int) error {
 		c, err := j.world(rank).Shrink(j.ctx)
 		if err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/volley/volley/btl/shm"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // A meter counts the links that each rank has, and the frames that it sends on them.
@@ -187,14 +188,6 @@ func TestSmallCollectivesDoNotAllocate(t *testing.T) {
 	}
 }
 
-func liveHeap() int {
-	runtime.GC()
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
-
 func TestMakingAndFreeingHoldsMemoryFlat(t *testing.T) {
 	j := setups[0].start(t, 3)
 	churn := func(count int) {
@@ -222,7 +215,7 @@ func TestMakingAndFreeingHoldsMemoryFlat(t *testing.T) {
 		count = 100
 	}
 	churn(min(count, 300))
-	before := liveHeap()
+	before := testenv.LiveHeap()
 	churn(count)
-	assert.Less(t, liveHeap()-before, 100<<10, "after %d rounds", count)
+	assert.Less(t, testenv.LiveHeap()-before, 100<<10, "after %d rounds", count)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // These are the orders of calls in which one could wait for, or be mistaken for, another.
@@ -58,7 +59,7 @@ func TestAbandonedCommunicatorIsStillABridge(t *testing.T) {
 	halves := j.split(colors...)
 	j.errors(func(rank int) error {
 		if rank == len(colors)-1 {
-			return j.world(rank).Barrier(ended())
+			return j.world(rank).Barrier(testenv.Ended())
 		}
 		return j.world(rank).Barrier(j.ctx)
 	})
@@ -83,7 +84,7 @@ func TestCreateGroupWithNobodyToRelayTheNotice(t *testing.T) {
 	for _, outsider := range []int{1, 2, 4, 5, 6, 7} {
 		require.NoError(t, comms[outsider].Free())
 	}
-	_, err := comms[0].CreateGroup(ended(), g, 0)
+	_, err := comms[0].CreateGroup(testenv.Ended(), g, 0)
 	require.ErrorIs(t, err, context.Canceled)
 	_, err = comms[3].CreateGroup(j.ctx, g, 0)
 	require.ErrorIs(t, err, volley.ErrAbandoned)
@@ -157,7 +158,7 @@ func TestAnAbandonedCommunicatorGivesCreditBack(t *testing.T) {
 	for volley.Bcast(short, j.world(0), 0, make([]byte, 1000)) == nil { // the root runs ahead
 		continue
 	}
-	require.Error(t, volley.Bcast(ended(), j.world(2), 0, make([]byte, 1000)))
+	require.Error(t, volley.Bcast(testenv.Ended(), j.world(2), 0, make([]byte, 1000)))
 	for _, to := range []int{2, 1} {
 		for sent := false; !sent; time.Sleep(time.Millisecond) {
 			var err error

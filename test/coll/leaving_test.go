@@ -13,16 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func trialFor(c *volley.Comm, n int) trial {
 	return trial{size: c.Size(), me: c.Rank(), root: 1, n: n, counts: slices.Repeat([]int{n}, c.Size())}
-}
-
-func ended() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
 }
 
 // thenBarrier follows a call that some members may finish with one that none can.
@@ -51,7 +46,7 @@ func TestAMemberWhoseContextEndsLeavesNobodyWaiting(t *testing.T) {
 			errs := j.errors(func(rank int) error {
 				c := comms[rank]
 				if rank == leaver {
-					return collective.run(ended(), c, trialFor(c, 1<<i))
+					return collective.run(testenv.Ended(), c, trialFor(c, 1<<i))
 				}
 				return thenBarrier(j.ctx, c, collective.run(j.ctx, c, trialFor(c, 1<<i)))
 			})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sandbox"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/modex"
 )
 
@@ -365,14 +366,14 @@ func TestConnectingAgainAndAgainHoldsNothing(t *testing.T) {
 						before[0] = held()[0]
 					}
 					if round == 4 {
-						heap = liveHeap()
+						heap = testenv.LiveHeap()
 					}
 				}
 				for now := held(); now[0] > before[0] || now[1] > before[1] || now[2] > before[2]; now = held() {
 					require.NoError(t, both.ctx.Err(), "descriptors, mappings and goroutines went from %v to %v", before, now)
 					time.Sleep(time.Millisecond)
 				}
-				assert.Less(t, liveHeap()-heap, 200<<10)
+				assert.Less(t, testenv.LiveHeap()-heap, 200<<10)
 			})
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sandbox"
+	"github.com/volley/volley/internal/testing/fabrics"
 	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/volleytest"
 )
@@ -25,6 +26,12 @@ var setups = []setup{
 	{"shm", "btl=shm"},
 	{"shm-tiny", "btl=shm shm_ring_size=2KiB eager_budget=4KiB"}, // almost every send waits for its receive
 	{"tcp", "btl=tcp"},
+}
+
+func init() {
+	for _, row := range fabrics.Of(fabrics.Built...) {
+		setups = append(setups, setup{row.Name, "mtl=" + row.MTL + " " + row.Params})
+	}
 }
 
 func (s setup) options() []volley.Option { return testenv.Params(s.params, volley.WithParam) }

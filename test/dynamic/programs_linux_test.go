@@ -17,6 +17,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/ranks"
 	"github.com/volley/volley/internal/testing/testbed"
 )
 
@@ -27,14 +28,7 @@ func TestMain(m *testing.M) {
 		"serve": serve, "call": call, "recover": recoverTwice, "leave": leave, "outlive": outlive, "watch": watch, "hang": hang,
 	} {
 		programs[name] = func(args []string) error {
-			p, err := volley.Init(forever)
-			if err != nil {
-				return err
-			}
-			if err := work(p, args); err != nil {
-				return err
-			}
-			return p.Close()
+			return ranks.InJob(func(p *volley.Process) error { return work(p, args) })
 		}
 	}
 	testbed.Parallel(4)

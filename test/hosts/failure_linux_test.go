@@ -22,7 +22,7 @@ func TestFirstFailureIsNamed(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			s := hosts.share(t)
 			// This wrapper holds back rank 1's status, so that the others' come first.
-			late := shell(`"$0" "$@"; status=$?; [ $PMI_RANK = 1 ] && sleep 0.2; exit $status`, harness.Program("fail", how)...)
+			late := harness.Shell(`"$0" "$@"; status=$?; [ $PMI_RANK = 1 ] && sleep 0.2; exit $status`, harness.Program("fail", how)...)
 			commands := slices.Repeat([][]string{harness.Program("fail", how)}, testbed.Size(1, 3))
 			if how != "kill" { // which a wrapper turns into a status
 				commands[0] = late
@@ -39,7 +39,7 @@ func TestFirstFailureIsNamed(t *testing.T) {
 // startStaying starts ranks that wait in the library, outside it, and behind wrappers.
 func (s cluster) startStaying(flags ...string) *harness.Process {
 	stay := harness.Program("stay")
-	launcher := s.Head.Start(slices.Concat(job("h1,h2", 2, stay, flags...), []string{":", "-n", "2"}, wrapped(stay)))
+	launcher := s.Head.Start(slices.Concat(job("h1,h2", 2, stay, flags...), []string{":", "-n", "2"}, harness.Wrapped(stay)))
 	launcher.Await("pid ", 4)
 	return launcher
 }

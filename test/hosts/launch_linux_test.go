@@ -36,7 +36,7 @@ func TestPlaces(t *testing.T) {
 	script := `echo "$PMI_RANK/$PMI_SIZE $0 $(uname -n) $MPI_LOCALRANKID/$MPI_LOCALNRANKS"`
 	command := func(flags ...string) []string {
 		flags = append(flags, "--hostfile", hostfile, "--map-by", "node")
-		return slices.Concat(harness.Job(2, shell(script, "a"), flags...), []string{":", "-n", "3"}, shell(script, "b"))
+		return slices.Concat(harness.Job(2, harness.Shell(script, "a"), flags...), []string{":", "-n", "3"}, harness.Shell(script, "b"))
 	}
 	assert.Equal(t, []string{"0/5 a h1 0/3", "1/5 a h2 0/2", "2/5 b h1 1/3", "3/5 b h2 1/2", "4/5 b h1 2/3"},
 		s.Head.Start(command()).Wait().OK(t).Lines())
@@ -54,7 +54,7 @@ func TestOneHostWithSeveralNamesAndTwoWithSimilarOnes(t *testing.T) {
 	s := newCluster(t, 2)
 	s.Head.Shell(`printf '10.77.0.254 w.head.test\n10.77.0.1 w.a.test\n10.77.0.2 w.b.test\n' >>hosts
 		echo w.head.test >/proc/sys/kernel/hostname`)
-	where := shell(`echo "$(uname -n) $MPI_LOCALNRANKS"`)
+	where := harness.Shell(`echo "$(uname -n) $MPI_LOCALNRANKS"`)
 	result := s.run("localhost,W,w.head.test:2,head,10.77.0.254,[::1]", 7, where, "--launch-agent", "false")
 	assert.Equal(t, slices.Repeat([]string{"w.head.test 7"}, 7), result.OK(t).Lines())
 	assert.Equal(t, []string{"h1 1", "h2 1"}, s.run("w.a.test,w.b.test", 2, where).OK(t).Lines())
@@ -65,7 +65,7 @@ func TestTextArrivesAsText(t *testing.T) {
 	const odd = "-a b'\"$(false)`id`*\\\xff\n;!"
 	dir := filepath.Join(s.Dir, odd)
 	require.NoError(t, os.Mkdir(dir, 0o700))
-	script := shell(`printf '%s|' "$0" "$1" "$SET" "$PASSED" "$KEPT" "$VOLLEY_WAIT" "$VOLLEY_BTL" "$PWD"`, odd, "")
+	script := harness.Shell(`printf '%s|' "$0" "$1" "$SET" "$PASSED" "$KEPT" "$VOLLEY_WAIT" "$VOLLEY_BTL" "$PWD"`, odd, "")
 	command := job("h1", 1, script, "-x", "SET="+odd, "-x", "PASSED", "--param", "btl=tcp", "--wdir", odd)
 	// The launcher's own path is the one thing that the remote shell sees.
 	oddVolley := filepath.Join(dir, "volley")
@@ -118,7 +118,7 @@ func TestPreloadNeedsNoSharedFiles(t *testing.T) {
 func TestWaitForDebugger(t *testing.T) {
 	s := newCluster(t, 2)
 	mesh := harness.Program("mesh")
-	second := slices.Concat([]string{":", "-n", "1"}, shell(`"$0" "$1" "$2"; true`, append(mesh, "wrapper")...))
+	second := slices.Concat([]string{":", "-n", "1"}, harness.Shell(`"$0" "$1" "$2"; true`, append(mesh, "wrapper")...))
 	launcher := s.Head.Start(slices.Concat(job("h1,h2", 1, mesh, "--wait-for-debugger"), second), harness.MergeOutput)
 	printed := launcher.Await("kill -USR1", 1)
 	assert.Equal(t, fmt.Sprintf(
@@ -134,7 +134,7 @@ func TestOtherLaunchersVariablesDoNotMislead(t *testing.T) {
 	lines := s.run("h1,h2", 2, harness.Program("detect"), "-x", "SLURM_PROCID=3", "-x", "SLURM_NTASKS=4").OK(t).Lines()
 	assert.Equal(t, slices.Repeat([]string{"joined a job of 2"}, 2), lines)
 
-	lines = s.run("h1,h2", 2, shell(`"$0" "$@"; "$0" "$@"; PMI_FD= "$0" "$@"`, harness.Program("detect")...)).OK(t).Lines()
+	lines = s.run("h1,h2", 2, harness.Shell(`"$0" "$@"; "$0" "$@"; PMI_FD= "$0" "$@"`, harness.Program("detect")...)).OK(t).Lines()
 	assert.Regexp(t, `^(joined a job of 2\n){2}(refused: .*\n){4}$`, strings.Join(lines, "\n")+"\n")
 }
 

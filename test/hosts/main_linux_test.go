@@ -22,24 +22,9 @@ import (
 
 func TestMain(m *testing.M) {
 	testbed.Parallel(6)
-	harness.Main(m, harness.Programs{
-		"mesh":      mesh,
-		"allAtOnce": allAtOnce,
-		"relay":     relay,
-		"misled":    misled,
-		"measure":   measure,
-		"chatter":   ranks.Chatter,
-		"detect":    ranks.Detect,
-		"fail":      ranks.Fail,
-		"hang":      ranks.Hang,
-		"ring":      ranks.Ring,
-		"signals":   ranks.ReportSignals,
-		"stay":      ranks.Stay,
-		"script":    ranks.Script,
-		"orphan":    ranks.Orphan,
-		"act":       ranks.Act,
-		"survive":   ranks.Survive,
-	})
+	harness.Main(m, ranks.With(harness.Programs{
+		"mesh": mesh, "allAtOnce": allAtOnce, "relay": relay, "misled": misled, "measure": measure,
+	}))
 }
 
 // forever is the context of ranks, which the harness's watchdog ends from outside.
@@ -83,7 +68,7 @@ func job(hosts string, n int, command []string, flags ...string) []string {
 func (s cluster) write(name, text string) (path string) {
 	path = filepath.Join(s.Dir, name)
 	// A child writes it: a descriptor here could leak into another test's fork, and make it busy.
-	harness.Start(s.t, shell(`printf %s "$1" >"$0"; chmod +x "$0"`, path, text)).Wait().OK(s.t)
+	harness.Start(s.t, harness.Shell(`printf %s "$1" >"$0"; chmod +x "$0"`, path, text)).Wait().OK(s.t)
 	return path
 }
 
@@ -99,23 +84,9 @@ func find(t *testing.T, h *testbed.Host, suffix string) int {
 	return found[0]
 }
 
-func shell(script string, args ...string) []string {
-	return append([]string{"sh", "-c", script}, args...)
-}
-
-// wrapped runs a command under a shell that does not exec it.
-func wrapped(command []string) []string { return shell(`"$0" "$@"; exit $?`, command...) }
-
 // inJob runs work between Init and Close.
 func inJob(work func(*volley.Comm) error, options ...volley.Option) error {
-	p, err := volley.Init(forever, options...)
-	if err != nil {
-		return err
-	}
-	if err := work(p.World()); err != nil {
-		return err
-	}
-	return p.Close()
+	return ranks.InJob(func(p *volley.Process) error { return work(p.World()) }, options...)
 }
 
 // swap sends size bytes to one rank, and checks those from another.

@@ -74,7 +74,7 @@ func TestNamesDoNotDecideWhatIsOneMachine(t *testing.T) {
 	assert.Regexp(t, `route chosen.*tcp.*shm: .*another host`, result.Stderr)
 
 	renamed := append([]string{testenv.Command(t, "unshare"), "--uts"},
-		shell(`echo name$PMI_RANK >/proc/sys/kernel/hostname; exec "$0" "$@"`, harness.Program("mesh")...)...)
+		harness.Shell(`echo name$PMI_RANK >/proc/sys/kernel/hostname; exec "$0" "$@"`, harness.Program("mesh")...)...)
 	assert.Equal(t, []string{"0 name0 [self shm]", "1 name1 [shm self]"}, s.run("h1,10.77.0.1", 2, renamed).OK(t).Lines())
 }
 

@@ -3,7 +3,6 @@ package hosts_test
 import (
 	"fmt"
 	"os"
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,6 +11,7 @@ import (
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/testbed"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // A cost is what a rank has used.
@@ -58,10 +58,7 @@ func printCost(reads int) error {
 	}
 	var size, resident int
 	_, err = fmt.Sscan(string(pages), &size, &resident)
-	var memory runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&memory)
-	fmt.Println(reads, len(descriptors), memory.HeapAlloc>>10, resident*os.Getpagesize()>>10)
+	fmt.Println(reads, len(descriptors), testenv.LiveHeap()>>10, resident*os.Getpagesize()>>10)
 	return err
 }
 

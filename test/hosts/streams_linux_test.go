@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"strings"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/ranks"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func from(input io.Reader) func(*exec.Cmd) { return func(cmd *exec.Cmd) { cmd.Stdin = input } }
@@ -39,7 +39,7 @@ func TestPromptShowsAndInputGoesToRankZero(t *testing.T) {
 	s := newCluster(t, 2)
 	input, stdin := pipe(t)
 	script := `if [ $PMI_RANK = 0 ]; then printf 'name? '; read name; echo "hello $name" >&2; else cat; fi`
-	launcher := s.Head.Start(job("h1:2,h2", 3, shell(script)), from(input))
+	launcher := s.Head.Start(job("h1:2,h2", 3, harness.Shell(script)), from(input))
 	launcher.Await("name? ", 1)
 	fmt.Fprintln(stdin, "Ada\nnot for the others")
 	assert.Equal(t, harness.Result{Stdout: "name? ", Stderr: "hello Ada\n"}, launcher.Wait())
@@ -47,12 +47,11 @@ func TestPromptShowsAndInputGoesToRankZero(t *testing.T) {
 
 func TestLongInput(t *testing.T) {
 	s := newCluster(t, 1)
-	data := make([]byte, 5<<20)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	data := testenv.Random(0, 5<<20)
 	result := s.Head.Start(job("h1", 1, []string{"sha256sum"}), from(bytes.NewReader(data))).Wait()
 	assert.Equal(t, harness.Result{Stdout: fmt.Sprintf("%x  -\n", sha256.Sum256(data))}, result)
 
-	endless := shell(`yes | "$0" "$@"`, job("h1", 1, []string{"head", "-n", "1"})...)
+	endless := harness.Shell(`yes | "$0" "$@"`, job("h1", 1, []string{"head", "-n", "1"})...)
 	assert.Equal(t, harness.Result{Stdout: "y\n"}, s.Head.Start(endless).Wait())
 }
 

@@ -16,13 +16,13 @@ import (
 
 func TestSeveralPrograms(t *testing.T) {
 	script := `echo "$0 $PMI_RANK/$PMI_SIZE"`
-	command := slices.Concat(harness.Job(2, shell(script, "a")), []string{":", "-np", "1"}, shell(script, "b"))
+	command := slices.Concat(harness.Job(2, harness.Shell(script, "a")), []string{":", "-np", "1"}, harness.Shell(script, "b"))
 	assert.Equal(t, []string{"a 0/3", "a 1/3", "b 2/3"}, harness.Start(t, command).Wait().OK(t).Lines())
 }
 
 func TestArgumentsAndVariablesStayText(t *testing.T) {
 	const odd = "a b'\"$(false)*\xff\n-n"
-	command := harness.Job(1, shell(`printf '%s|%s|%s|%s' "$0" "$SET" "$KEPT" "$VOLLEY_BTL"`, odd),
+	command := harness.Job(1, harness.Shell(`printf '%s|%s|%s|%s' "$0" "$SET" "$KEPT" "$VOLLEY_BTL"`, odd),
 		"-x", "SET="+odd, "--param", "btl=tcp")
 	result := harness.Start(t, command, harness.Env("KEPT=yes", "SET=old", "VOLLEY_BTL=shm")).Wait()
 	assert.Equal(t, harness.Result{Stdout: odd + "|" + odd + "|yes|tcp"}, result)
@@ -58,7 +58,7 @@ func TestBadCommandsStartNothing(t *testing.T) {
 func TestRunningOutOfDescriptors(t *testing.T) {
 	job := harness.Job(100, []string{"sleep", "600"})
 	for limit := 60; limit < 66; limit++ {
-		result := harness.Start(t, shell(fmt.Sprintf(`ulimit -n %d; exec "$0" "$@"`, limit), job...)).Wait()
+		result := harness.Start(t, harness.Shell(fmt.Sprintf(`ulimit -n %d; exec "$0" "$@"`, limit), job...)).Wait()
 		assert.Equal(t, 126, result.Status, limit)
 		assert.Contains(t, result.Stderr, "ulimit -n", limit)
 	}

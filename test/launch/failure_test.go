@@ -35,7 +35,7 @@ func TestFirstFailureIsNamed(t *testing.T) {
 
 func TestFirstFailureIsNamedBehindWrappers(t *testing.T) {
 	for range testbed.Size(2, 10) {
-		result := run(t, 3, wrapped(harness.Program("fail", "3")))
+		result := run(t, 3, harness.Wrapped(harness.Program("fail", "3")))
 		require.Regexp(t, `volley: rank 1 \(.*\) exited with status 3\n$`, result.Stderr)
 		require.Equal(t, 3, result.Status)
 	}
@@ -63,7 +63,7 @@ func TestNobodyOutlivesTheLauncherOrItsDaemon(t *testing.T) {
 	for _, victim := range []string{"launcher", "daemon"} {
 		t.Run(victim, func(t *testing.T) {
 			stay := harness.Program("stay")
-			job := harness.Start(t, slices.Concat(harness.Job(2, stay), []string{":", "-n", "1"}, wrapped(stay)))
+			job := harness.Start(t, slices.Concat(harness.Job(2, stay), []string{":", "-n", "1"}, harness.Wrapped(stay)))
 			ranks := pids(t, job.Await("pid ", 3))
 			daemon, err := unix.Getsid(ranks[0])
 			require.NoError(t, err)
@@ -85,7 +85,7 @@ func TestNobodyOutlivesTheLauncherOrItsDaemon(t *testing.T) {
 func killJobs(t *testing.T, setUp string, adjust ...func(*exec.Cmd)) {
 	dir := t.TempDir()
 	start := func(program []string, files ...*os.File) *harness.Process {
-		command := append(shell(setUp+` && echo ready && exec "$@"`, dir), harness.Job(3, program)...)
+		command := append(harness.Shell(setUp+` && echo ready && exec "$@"`, dir), harness.Job(3, program)...)
 		inDir := func(cmd *exec.Cmd) { cmd.Dir, cmd.ExtraFiles = dir, files }
 		job := harness.Start(t, command, append(adjust, harness.Env("TMPDIR="+dir), inDir)...)
 		job.Await("ready\n", 1)
@@ -96,7 +96,7 @@ func killJobs(t *testing.T, setUp string, adjust ...func(*exec.Cmd)) {
 		// Every process of the job holds this pipe, so it ends when the last of them does.
 		alive, held, err := os.Pipe()
 		require.NoError(t, err)
-		job := start(wrapped(harness.Program("stay")), nil, held)
+		job := start(harness.Wrapped(harness.Program("stay")), nil, held)
 		held.Close()
 		time.Sleep(time.Duration(random.Int64N(int64(60 * time.Millisecond))))
 		job.Signal(unix.SIGKILL)

@@ -102,7 +102,7 @@ func TestOnlyOneOfTwoAccusersIsBelieved(t *testing.T) {
 }
 
 func TestAccusedThatHadDiedKeepsItsStatus(t *testing.T) {
-	slow := shell(`"$0" "$@"; status=$?; sleep 0.05; exit $status`, harness.Program("survive", "3")...)
+	slow := harness.Shell(`"$0" "$@"; status=$?; sleep 0.05; exit $status`, harness.Program("survive", "3")...)
 	assert.Regexp(t, `^volley: rank 1 .* exited with status 3\n$`, run(t, 3, slow, "--ft").OK(t).Stderr)
 	assert.Regexp(t, `^volley: rank 1 .* was killed by signal 9 \(killed\)\n$`, harness.Run(t, 3, "survive kill", "--ft").OK(t).Stderr)
 }
@@ -127,7 +127,7 @@ func TestStoppedRankIsKilled(t *testing.T) {
 }
 
 func TestLossBeforeTheFenceEndsTheJob(t *testing.T) {
-	result := run(t, 3, shell(`[ $PMI_RANK = 1 ] && exit 3; exec "$0" "$@"`, harness.Program("ring")...), "--ft")
+	result := run(t, 3, harness.Shell(`[ $PMI_RANK = 1 ] && exit 3; exec "$0" "$@"`, harness.Program("ring")...), "--ft")
 	assert.NotZero(t, result.Status)
 	assert.Regexp(t, `^volley: rank 1 .* exited with status 3\n`, result.Stderr)
 }

@@ -86,7 +86,7 @@ func TestBinding(t *testing.T) {
 
 func TestProcessThatLeavesTheSessionIsKilled(t *testing.T) {
 	script := testenv.Command(t, "setsid") + ` sh -c 'sleep 600 & echo pid $!; wait'; true`
-	job, escaped := startAndAwait(t, 2, shell(script))
+	job, escaped := startAndAwait(t, 2, harness.Shell(script))
 	job.Signal(unix.SIGKILL)
 	requireGone(t, escaped)
 }
@@ -109,7 +109,7 @@ func TestStopAndContinue(t *testing.T) {
 }
 
 func TestFullDiskIsAFailure(t *testing.T) {
-	result := harness.Start(t, shell(`"$0" "$@" >/dev/full`, harness.Job(1, []string{"echo"})...)).Wait()
+	result := harness.Start(t, harness.Shell(`"$0" "$@" >/dev/full`, harness.Job(1, []string{"echo"})...)).Wait()
 	assert.Equal(t, 1, result.Status)
 	assert.Contains(t, result.Stderr, "no space left")
 }
@@ -134,7 +134,7 @@ func openTerminal(t *testing.T) (*os.File, func(*exec.Cmd)) {
 
 func TestTerminal(t *testing.T) {
 	keyboard, onTerminal := openTerminal(t)
-	script := shell(`read line; echo "read $line"; exec "$0" "$@"`, harness.Program("signals")...)
+	script := harness.Shell(`read line; echo "read $line"; exec "$0" "$@"`, harness.Program("signals")...)
 	job := harness.Start(t, harness.Job(2, script), onTerminal)
 	fmt.Fprintln(keyboard, "typed")
 	job.Await("read typed\n", 1)
@@ -153,7 +153,7 @@ func TestRelayedTerminalIsLeftAloneInTheBackground(t *testing.T) {
 	require.NoError(t, os.WriteFile(agent, []byte(`eval "$2"`), 0o600))
 	command := harness.Job(1, []string{"cat"}, "--host", "user@127.0.0.1", "--launch-agent", "sh "+agent)
 	script := `set -m; "$0" "$@"; bg >&2; echo resumed; sleep 0.5; read line; echo "shell read $line"; jobs; fg >&2`
-	job := harness.Start(t, shell(script, command...), onTerminal)
+	job := harness.Start(t, harness.Shell(script, command...), onTerminal)
 	fmt.Fprintln(keyboard, "first")
 	job.Await("first\n", 1)
 	fmt.Fprint(keyboard, "\x1a")
@@ -167,6 +167,6 @@ func TestRelayedTerminalIsLeftAloneInTheBackground(t *testing.T) {
 func TestBackgroundJobLeavesTheTerminalAlone(t *testing.T) {
 	keyboard, onTerminal := openTerminal(t)
 	fmt.Fprintln(keyboard, "for the shell")
-	script := shell(`set -m; "$0" "$@" & wait; read line; echo "shell read $line"`, harness.Job(1, []string{"cat"})...)
+	script := harness.Shell(`set -m; "$0" "$@" & wait; read line; echo "shell read $line"`, harness.Job(1, []string{"cat"})...)
 	assert.Equal(t, "shell read for the shell\n", harness.Start(t, script, onTerminal).Wait().OK(t).Stdout)
 }

@@ -20,38 +20,13 @@ import (
 
 func TestMain(m *testing.M) {
 	testbed.Parallel(4)
-	harness.Main(m, harness.Programs{
-		"exchange":   exchange,
-		"abort":      abort,
-		"delayAbort": delayAbort,
-		"parent":     parent,
-		"detect":     ranks.Detect,
-		"chatter":    ranks.Chatter,
-		"signals":    ranks.ReportSignals,
-		"ring":       ranks.Ring,
-		"fail":       ranks.Fail,
-		"stay":       ranks.Stay,
-		"script":     ranks.Script,
-		"orphan":     ranks.Orphan,
-		"act":        ranks.Act,
-		"survive":    ranks.Survive,
-		"hang":       ranks.Hang,
-		"greet":      greet,
-		"cpus":       printCPUs,
-		"printFT":    printFT,
-		"ftByOption": ftByOption,
-	})
+	harness.Main(m, ranks.With(harness.Programs{
+		"exchange": exchange, "abort": abort, "delayAbort": delayAbort, "parent": parent, "greet": greet, "cpus": printCPUs, "printFT": printFT, "ftByOption": ftByOption,
+	}))
 }
 
 // forever is the context of ranks, which the harness's watchdog ends from outside.
 var forever = context.Background()
-
-func shell(script string, args ...string) []string {
-	return append([]string{"sh", "-c", script}, args...)
-}
-
-// wrapped runs a command under a shell that does not exec it.
-func wrapped(command []string) []string { return shell(`"$0" "$@"; exit $?`, command...) }
 
 func run(t *testing.T, n int, command []string, flags ...string) harness.Result {
 	t.Helper()

@@ -53,7 +53,7 @@ func exchange([]string) error {
 func TestExchange(t *testing.T) {
 	underEachLauncher(t, func(t *testing.T, run func(int, []string) harness.Result) {
 		var jobs []string
-		for _, command := range [][]string{harness.Program("exchange"), wrapped(harness.Program("exchange"))} {
+		for _, command := range [][]string{harness.Program("exchange"), harness.Wrapped(harness.Program("exchange"))} {
 			lines := run(3, command).OK(t).Lines()
 			require.NotEmpty(t, lines)
 			job, _, _ := strings.Cut(lines[0], ".")
@@ -88,7 +88,7 @@ func TestAbort(t *testing.T) {
 		result := harness.Start(t, harness.Program("abort", code)).Wait()
 		assert.Equal(t, harness.Result{Status: want, Stderr: "volley: abort at rank 0: out of cheese\n"}, result)
 	}
-	result := run(t, 2, shell(`"$0" "$@"; true`, harness.Program("abort", "7")...))
+	result := run(t, 2, harness.Shell(`"$0" "$@"; true`, harness.Program("abort", "7")...))
 	assert.Equal(t, 7, result.Status, "a wrapper cannot hide an abort")
 	assert.Regexp(t, `(?s)out of cheese\n.*volley: rank 1 .* aborted the job with status 7\n$`, result.Stderr)
 }
@@ -129,7 +129,7 @@ func TestRankIsTakenOnce(t *testing.T) {
 		assert.Equal(t, 4, strings.Count(output, "belongs to the rank that started this program"), output)
 		assert.Equal(t, 4, strings.Count(output, "already joined"), output)
 	})
-	lines := run(t, 1, shell(`"$0" "$@"; "$0" "$@"`, harness.Program("detect")...)).OK(t).Lines()
+	lines := run(t, 1, harness.Shell(`"$0" "$@"; "$0" "$@"`, harness.Program("detect")...)).OK(t).Lines()
 	require.Len(t, lines, 2)
 	assert.Contains(t, lines[1], "has_taken_this_rank")
 }

@@ -23,13 +23,13 @@ func TestOutputArrivesWhole(t *testing.T) {
 }
 
 func TestLineLongerThanIsHeldArrivesUnchanged(t *testing.T) {
-	output := run(t, 1, shell("head -c 3000000 /dev/zero")).OK(t).Stdout
+	output := run(t, 1, harness.Shell("head -c 3000000 /dev/zero")).OK(t).Stdout
 	assert.Len(t, output, 3_000_000)
 	assert.Empty(t, strings.Trim(output, "\x00"))
 }
 
 func TestTagOutput(t *testing.T) {
-	result := run(t, 2, shell(`echo one; echo two >&2; printf tail`), "--tag-output").OK(t)
+	result := run(t, 2, harness.Shell(`echo one; echo two >&2; printf tail`), "--tag-output").OK(t)
 	assert.Equal(t, []string{"[0] one", "[0] tail", "[1] one", "[1] tail"}, result.Lines())
 	assert.ElementsMatch(t, []string{"[0] two\n", "[1] two\n", ""}, strings.SplitAfter(result.Stderr, "\n"))
 }
@@ -40,7 +40,7 @@ func TestPromptShowsAndInputGoesToRankZero(t *testing.T) {
 	defer input.Close()
 	defer stdin.Close()
 	script := `if [ $PMI_RANK = 0 ]; then printf 'name? '; read name; echo "hello $name"; else cat >&2; fi`
-	job := harness.Start(t, harness.Job(3, shell(script)), func(cmd *exec.Cmd) { cmd.Stdin = input })
+	job := harness.Start(t, harness.Job(3, harness.Shell(script)), func(cmd *exec.Cmd) { cmd.Stdin = input })
 	job.Await("name? ", 1)
 	fmt.Fprintln(stdin, "Ada\nnot for the others")
 	assert.Equal(t, harness.Result{Stdout: "name? hello Ada\n"}, job.Wait())
@@ -59,6 +59,6 @@ func TestReaderThatLeavesEndsTheJob(t *testing.T) {
 
 func TestWhatARankLeavesBehind(t *testing.T) {
 	t.Parallel()
-	assert.Equal(t, "late\n", run(t, 1, shell("(sleep 0.1; echo late) &"), "--grace", "1h").OK(t).Stdout)
-	requireGone(t, pids(t, run(t, 2, shell("sleep 600 & echo pid $!"), "--grace", "50ms").OK(t).Stdout))
+	assert.Equal(t, "late\n", run(t, 1, harness.Shell("(sleep 0.1; echo late) &"), "--grace", "1h").OK(t).Stdout)
+	requireGone(t, pids(t, run(t, 2, harness.Shell("sleep 600 & echo pid $!"), "--grace", "50ms").OK(t).Stdout))
 }

@@ -19,7 +19,7 @@ func startAndAwait(t *testing.T, n int, command []string, flags ...string) (*har
 func TestRanksMayCleanUp(t *testing.T) {
 	t.Parallel()
 	// The shell dies of SIGTERM at once, and the launcher must still wait for its child.
-	for _, command := range [][]string{harness.Program("signals"), shell(`trap '' USR1; "$0" "$@"; true`, harness.Program("signals")...)} {
+	for _, command := range [][]string{harness.Program("signals"), harness.Shell(`trap '' USR1; "$0" "$@"; true`, harness.Program("signals")...)} {
 		job, _ := startAndAwait(t, 3, command, "--grace", "1h")
 		job.Signal(unix.SIGUSR1)
 		job.Await("got user", 3)
@@ -54,7 +54,7 @@ func TestSecondInterruptKills(t *testing.T) {
 }
 
 func TestNohup(t *testing.T) {
-	job := harness.Start(t, shell(`trap '' HUP; exec "$0" "$@"`, harness.Job(1, harness.Program("signals"))...))
+	job := harness.Start(t, harness.Shell(`trap '' HUP; exec "$0" "$@"`, harness.Job(1, harness.Program("signals"))...))
 	job.Await("pid ", 1)
 	job.Signal(unix.SIGHUP)
 	job.Signal(unix.SIGTERM)
@@ -65,6 +65,6 @@ func TestNohup(t *testing.T) {
 
 func TestTimeout(t *testing.T) {
 	t.Parallel()
-	result := run(t, 2, shell("trap '' TERM; sleep 600"), "--timeout", "100ms", "--grace", "50ms")
+	result := run(t, 2, harness.Shell("trap '' TERM; sleep 600"), "--timeout", "100ms", "--grace", "50ms")
 	assert.Equal(t, harness.Result{Status: 124, Stderr: "volley: the job ran past its timeout of 100ms\n"}, result)
 }

@@ -25,7 +25,7 @@ func ownLines(result harness.Result) string {
 
 func TestQuitHasRanksReportFirst(t *testing.T) {
 	t.Parallel()
-	job, ranks := startAndAwait(t, 6, wrapped(harness.Program("hang", "flooded", "flood", "self", "closed", "busy")))
+	job, ranks := startAndAwait(t, 6, harness.Wrapped(harness.Program("hang", "flooded", "flood", "self", "closed", "busy")))
 	job.Signal(unix.SIGQUIT)
 	result := job.Wait()
 	assert.Equal(t, 131, result.Status)
@@ -88,7 +88,7 @@ func TestTimeoutNamesTheRankThatNeverCalledInit(t *testing.T) {
 }
 
 func TestQuitOnlyEndsOtherPrograms(t *testing.T) {
-	job, _ := startAndAwait(t, 2, shell(`ulimit -c 0; echo pid $$; exec sleep 600`))
+	job, _ := startAndAwait(t, 2, harness.Shell(`ulimit -c 0; echo pid $$; exec sleep 600`))
 	job.Signal(unix.SIGQUIT)
 	result := job.Wait()
 	assert.Equal(t, 131, result.Status)

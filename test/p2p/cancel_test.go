@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestCancelAnUnmatchedSend(t *testing.T) {
@@ -248,13 +249,13 @@ func TestResultBeatsAnEndedContext(t *testing.T) {
 		for _, size := range bothSizes {
 			sends := []volley.Request{a.isend(1, 0, size), a.isend(1, 1, size)}
 			flush(a, b)
-			_, err := b.Probe(ended(), b.peer, 1)
+			_, err := b.Probe(testenv.Ended(), b.peer, 1)
 			require.NoError(t, err)
 			buf := make([]byte, size)
-			status, err := b.Recv(ended(), b.peer, 1, buf)
+			status, err := b.Recv(testenv.Ended(), b.peer, 1, buf)
 			require.NoError(t, err)
 			b.checkReceived(buf, status, 1, 0, size)
-			buf, status, err = b.RecvAppend(ended(), b.peer, 1, nil)
+			buf, status, err = b.RecvAppend(testenv.Ended(), b.peer, 1, nil)
 			require.NoError(t, err)
 			b.checkReceived(buf, status, 1, 1, size)
 			require.NoError(t, volley.WaitAll(a.ctx, sends))

@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
-	"sync"
 	"testing"
 	"time"
 
@@ -100,15 +98,9 @@ func (j *job) briefly() context.Context {
 	return ctx
 }
 
-func ended() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}
-
 // endings are the ways in which a context cuts a call short, by their errors.
 func (j *job) endings() map[error]func() context.Context {
-	return map[error]func() context.Context{context.Canceled: ended, context.DeadlineExceeded: j.briefly}
+	return map[error]func() context.Context{context.Canceled: testenv.Ended, context.DeadlineExceeded: j.briefly}
 }
 
 // wait collects a request that must succeed.
@@ -146,16 +138,8 @@ func (j *job) end(rank, peer int) end {
 
 func (j *job) ends(x, y int) (a, b end) { return j.end(x, y), j.end(y, x) }
 
-const noiseSpread = 1 << 20
-
-var noise = sync.OnceValue(func() []byte {
-	b := make([]byte, 9<<20+noiseSpread)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
-	return b
-})
-
 // payload returns message number n, which nobody may write to.
-func payload(n, size int) []byte { return noise()[n*4099%noiseSpread:][:size:size] }
+var payload = testenv.Noise
 
 func verify(got []byte, status, want volley.Status, n int) error {
 	if status != want {

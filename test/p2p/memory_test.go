@@ -12,6 +12,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func errorOf[T any](_ T, err error) error { return err }
@@ -98,13 +99,6 @@ func TestNoAllocationPerMessage(t *testing.T) {
 	})
 }
 
-func liveHeap() int {
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
-
 func TestUncollectedRequestsLeakNothing(t *testing.T) {
 	inTurn(t, setups, func(t *testing.T, s setup) {
 		a, b := s.pair(t)
@@ -120,10 +114,10 @@ func TestUncollectedRequestsLeakNothing(t *testing.T) {
 			}
 		}
 		abandon(2)
-		before, batches := liveHeap(), scaled(40)
+		before, batches := testenv.LiveHeap(), scaled(40)
 		abandon(batches)
 		// A leaked operation would cost some hundreds of bytes. Buffers may come and go.
-		require.Less(t, liveHeap()-before, batches*batch*32+256<<10)
+		require.Less(t, testenv.LiveHeap()-before, batches*batch*32+256<<10)
 	})
 }
 

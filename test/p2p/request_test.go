@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestWaitThatEndsLeavesTheOperation(t *testing.T) {
@@ -97,10 +98,10 @@ func TestDone(t *testing.T) {
 			require.True(t, bytes.Equal(payload(n, size), buf), "the data is there before the result is collected")
 			a.done(send)
 
-			status, err := receive.Wait(ended()) // a result beats an ended context
+			status, err := receive.Wait(testenv.Ended()) // a result beats an ended context
 			require.NoError(t, err)
 			b.checkReceived(buf, status, 1, n, size)
-			require.NoError(t, volley.WaitAll(ended(), []volley.Request{send}))
+			require.NoError(t, volley.WaitAll(testenv.Ended(), []volley.Request{send}))
 		}
 		cancelled := b.Irecv(b.peer, 1, nil)
 		signal := cancelled.Done()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/internal/testing/fabrics"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -36,6 +37,16 @@ var setups = []setup{
 	{name: "mock", transport: "mock", extra: func() []volley.Option {
 		return []volley.Option{newMockNetwork(0, 200*time.Microsecond).option()}
 	}},
+}
+
+func init() {
+	for _, row := range fabrics.Of(fabrics.Built...) {
+		sockets := 1 // the link's
+		if strings.HasSuffix(row.Name, "-tcp") {
+			sockets++
+		}
+		setups = append(setups, setup{name: row.Name, transport: row.MTL, params: "btl=shm mtl=" + row.MTL + " " + row.Params, sockets: sockets})
+	}
 }
 
 func (s setup) options() []volley.Option {

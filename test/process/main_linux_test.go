@@ -16,8 +16,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/pmi"
+	"github.com/volley/volley/internal/testing/fabrics"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { harness.Main(m, harness.Programs{"worker": runWorker}) }
@@ -33,6 +36,13 @@ var paths = []path{
 	{"shm-two-copies", "shm", []string{"VOLLEY_SHM_SINGLE_COPY=off"}},
 	{"tcp", "tcp", []string{"VOLLEY_BTL=tcp"}},
 	{"tcp-two-links", "tcp", []string{"VOLLEY_BTL=tcp", "VOLLEY_TCP_LINKS=2"}},
+}
+
+func init() {
+	for _, row := range fabrics.Of(fabrics.Built...) {
+		env := testenv.Params("mtl="+row.MTL+" "+row.Params, func(name, value string) string { return param.EnvName(name) + "=" + value })
+		paths = append(paths, path{row.Name, row.MTL, env})
+	}
 }
 
 func onPaths(t *testing.T, test func(*testing.T, path)) {

@@ -65,13 +65,13 @@ func (p *worker) moveHuge(sending bool, peer int) error {
 	}
 	if sending {
 		for n, offset := range marks {
-			copy(buf[offset:], message(n, markSize))
+			copy(buf[offset:], testenv.Periodic(n, markSize))
 		}
 		return p.world.Send(forever, peer, 0, buf)
 	}
 	status, err := p.world.Recv(forever, peer, 0, buf)
 	for n, offset := range marks {
-		if !bytes.Equal(buf[offset:][:markSize], message(n, markSize)) {
+		if !bytes.Equal(buf[offset:][:markSize], testenv.Periodic(n, markSize)) {
 			err = errors.Join(err, fmt.Errorf("the mark at %d is damaged", offset))
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // forever is the context of ranks, which the harness's watchdog ends from outside.
@@ -122,18 +123,9 @@ func repeat(count int, f func() error) (err error) {
 	return err
 }
 
-// blockSize is prime, so that a piece in the wrong place shows.
-const blockSize = 4093
-
-func message(n, size int) []byte {
-	block := make([]byte, min(size, blockSize))
-	_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8), byte(n >> 16)}).Read(block)
-	return bytes.Repeat(block, size/blockSize+1)[:size]
-}
-
 func (p *worker) next(peer, size int) []byte {
 	p.sent[peer]++
-	return message(p.sent[peer], size)
+	return testenv.Periodic(p.sent[peer], size)
 }
 
 func (p *worker) isend(peer, size int) (wait func(context.Context) error) {
@@ -151,7 +143,7 @@ func (p *worker) irecv(peer, size int) (wait func(context.Context) error) {
 	r := p.world.Irecv(peer, 0, buf)
 	return func(ctx context.Context) error {
 		status, err := r.Wait(ctx)
-		if err == nil && (status != volley.Status{Source: peer, Len: size} || !bytes.Equal(buf, message(n, size))) {
+		if err == nil && (status != volley.Status{Source: peer, Len: size} || !bytes.Equal(buf, testenv.Periodic(n, size))) {
 			return fmt.Errorf("message %d (%+v) is damaged", n, status)
 		}
 		return err
@@ -160,7 +152,7 @@ func (p *worker) irecv(peer, size int) (wait func(context.Context) error) {
 
 // sendUntilDeadline starts a Send, which wait collects, and returns once its deadline has passed.
 func (p *worker) sendUntilDeadline(peer, size int) {
-	buf, result := message(-1, size), make(chan error, 1)
+	buf, result := testenv.Periodic(-1, size), make(chan error, 1)
 	ctx, cancel := context.WithTimeout(forever, 50*time.Millisecond)
 	defer cancel()
 	go func() { result <- p.world.Send(ctx, peer, 0, buf) }()

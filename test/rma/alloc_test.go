@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestMessagesInAllocMemory(t *testing.T) {
@@ -19,21 +20,21 @@ func TestMessagesInAllocMemory(t *testing.T) {
 			for i, size := range []int{100, 20_000, 64 << 10, long} {
 				out, in := j.buffer(0, size+3, alloc[0])[3:], j.buffer(1, size+6, alloc[1])
 				for round := range 3 {
-					copy(out, noise(i+round, size))
+					copy(out, testenv.Noise(i+round, size))
 					j.each(func(rank int) error {
 						if rank == 0 {
 							defer clear(out)
 							return j.world(0).Send(j.ctx, 1, 0, out)
 						}
 						_, err := j.world(1).Recv(j.ctx, 0, 0, in[5:])
-						return cmp.Or(err, same(noise(i+round, size), in[5:5+size], "%d bytes, Alloc %v", size, alloc))
+						return cmp.Or(err, same(testenv.Noise(i+round, size), in[5:5+size], "%d bytes, Alloc %v", size, alloc))
 					})
 					assert.Zero(t, in[4]|in[5+size], "the bytes around the message")
 				}
 				send := j.world(0).Isend(1, 0, out)
 				_, err := j.world(1).Recv(j.ctx, 0, 0, in[5:size])
 				assert.ErrorIs(t, err, volley.ErrTruncated)
-				assert.Equal(t, noise(i+2, size)[size-5:], in[size:size+5])
+				assert.Equal(t, testenv.Noise(i+2, size)[size-5:], in[size:size+5])
 				require.NoError(t, j.wait(send))
 			}
 		}
@@ -52,9 +53,9 @@ func TestBlocksComeAndGoBetweenMessages(t *testing.T) {
 				if err != nil {
 					return err
 				}
-				copy(buf, noise(2*round+rank, size))
+				copy(buf, testenv.Noise(2*round+rank, size))
 				_, err = p.World().Sendrecv(j.ctx, 1-rank, 0, buf[:size], 1-rank, 0, buf[size:])
-				if err := cmp.Or(err, same(noise(2*round+1-rank, size), buf[size:], "round %d", round), p.Free(buf)); err != nil {
+				if err := cmp.Or(err, same(testenv.Noise(2*round+1-rank, size), buf[size:], "round %d", round), p.Free(buf)); err != nil {
 					return err
 				}
 			}
@@ -102,9 +103,9 @@ func TestAllocMemoryOutlivesClose(t *testing.T) {
 	onSetups(t, func(t *testing.T, s setup) {
 		j := s.start(t, 1)
 		buf := j.alloc(0, 100_000)
-		copy(buf, noise(0, len(buf)))
+		copy(buf, testenv.Noise(0, len(buf)))
 		require.NoError(t, j.processes[0].Close())
-		assert.NoError(t, same(noise(0, len(buf)), buf, "after Close"))
+		assert.NoError(t, same(testenv.Noise(0, len(buf)), buf, "after Close"))
 		_, err := j.processes[0].Alloc(1)
 		assert.ErrorIs(t, err, volley.ErrClosed)
 	})

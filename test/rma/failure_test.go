@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestATargetThatHasGone(t *testing.T) {
@@ -56,7 +57,7 @@ func TestATargetThatFreesInMidAccess(t *testing.T) {
 				return w.Free(ended)
 			}
 			return j.until(func() error {
-				put, get := w.Put(2, 8, noise(rank, len(buf))), w.Get(2, 8, buf)
+				put, get := w.Put(2, 8, testenv.Noise(rank, len(buf))), w.Get(2, 8, buf)
 				_, err := w.FetchAdd(j.ctx, 2, 0, 1)
 				return cmp.Or(j.wait(put), j.wait(get), err)
 			})
@@ -64,7 +65,7 @@ func TestATargetThatFreesInMidAccess(t *testing.T) {
 		assert.ErrorIs(t, errs[2], ended.Err())
 		for rank, err := range errs[:2] {
 			assert.ErrorIs(t, err, volley.ErrAbandoned)
-			assert.ErrorIs(t, j.wait(windows[rank].Put(2, 0, noise(0, 100_000))), volley.ErrAbandoned)
+			assert.ErrorIs(t, j.wait(windows[rank].Put(2, 0, testenv.Noise(0, 100_000))), volley.ErrAbandoned)
 			assert.ErrorIs(t, windows[rank].Free(j.ctx), volley.ErrAbandoned)
 		}
 		j.each(func(rank int) error { return j.world(rank).Barrier(j.ctx) })
@@ -139,7 +140,7 @@ func TestCloseFailsPendingAccesses(t *testing.T) {
 		require.NoError(t, j.wait(windows[0].Put(1, 0, []byte{1})))
 		var requests []volley.Request
 		for target := 1; target < 3; target++ {
-			requests = append(requests, windows[0].Get(target, 0, make([]byte, long)), windows[0].Put(target, 0, noise(0, long)))
+			requests = append(requests, windows[0].Get(target, 0, make([]byte, long)), windows[0].Put(target, 0, testenv.Noise(0, long)))
 		}
 		require.NoError(t, j.processes[0].Close())
 		for _, r := range requests {

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // The second meeting has new links, to which nothing of the first may carry over.
@@ -39,10 +40,10 @@ func TestJobsThatPartAndMeetAgain(t *testing.T) {
 					return err
 				}
 				peer, out, in := 1-rank, buffers[rank][:size], buffers[rank][size:]
-				copy(out, noise(2*round+rank, size))
+				copy(out, testenv.Noise(2*round+rank, size))
 				putErr := cmp.Or(j.wait(w.Put(peer, 0, out[:1])), j.wait(w.Put(peer, 1, out[1:])))
 				_, err = both.Sendrecv(j.ctx, peer, 0, out, peer, 0, in)
-				return cmp.Or(putErr, err, same(noise(2*round+peer, size), in, "the message"), same(in, w.Local(), "the window"),
+				return cmp.Or(putErr, err, same(testenv.Noise(2*round+peer, size), in, "the message"), same(in, w.Local(), "the window"),
 					w.Free(j.ctx), both.Disconnect(j.ctx), inter.Disconnect(j.ctx))
 			})
 		}

@@ -20,6 +20,8 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/ranks"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // These tests need ranks that are processes: they stop them, kill them, and filter their system calls.
@@ -46,19 +48,17 @@ type rank struct {
 
 func pair(program func(r *rank) error) func([]string) error {
 	return func(args []string) error {
-		p, err := volley.Init(forever)
-		if err != nil {
-			return err
-		}
-		pids := make([]int, 2)
-		if err := volley.Allgather(forever, p.World(), []int{os.Getpid()}, pids); err != nil {
-			return err
-		}
-		if err := program(&rank{p, p.World(), pids[1-p.World().Rank()], args}); err != nil {
-			return err
-		}
-		fmt.Println("done")
-		return p.Close()
+		return ranks.InJob(func(p *volley.Process) error {
+			pids := make([]int, 2)
+			if err := volley.Allgather(forever, p.World(), []int{os.Getpid()}, pids); err != nil {
+				return err
+			}
+			if err := program(&rank{p, p.World(), pids[1-p.World().Rank()], args}); err != nil {
+				return err
+			}
+			fmt.Println("done")
+			return nil
+		})
 	}
 }
 
@@ -95,7 +95,7 @@ func accessVictim(r *rank) error {
 	if r.Rank() == 1 {
 		time.Sleep(time.Hour)
 	}
-	buf, data := make([]byte, victimSize), noise(0, victimSize)
+	buf, data := make([]byte, victimSize), testenv.Noise(0, victimSize)
 	err = wait(w.Put(1, 0, data))
 	for r.signalPeer(); err == nil; {
 		get, put := w.Get(1, 0, buf), w.Put(1, 0, data)
@@ -110,7 +110,7 @@ func receiveVictim(r *rank) error {
 	if err != nil {
 		return err
 	}
-	data := noise(0, victimSize)
+	data := testenv.Noise(0, victimSize)
 	for copy(buf, data); r.Rank() == 1; {
 		if err := r.Send(forever, 0, 0, buf); err != nil {
 			return err
@@ -148,14 +148,14 @@ func stoppedTarget(r *rank) error {
 		got := make([]byte, long)
 		for _, size := range []int{8, 5000, long} {
 			_, addErr := w.FetchAdd(forever, 1, 0, 1)
-			err = cmp.Or(err, addErr, wait(w.Put(1, 8, noise(size, size))), wait(w.Get(1, 8, got[:size])), same(noise(size, size), got[:size], "Get"))
+			err = cmp.Or(err, addErr, wait(w.Put(1, 8, testenv.Noise(size, size))), wait(w.Get(1, 8, got[:size])), same(testenv.Noise(size, size), got[:size], "Get"))
 		}
 		_, swapErr := w.CompareSwap(forever, 1, 0, 4, 99)
 		err = cmp.Or(err, swapErr, unix.Kill(r.other, unix.SIGCONT))
 	}
 	err = cmp.Or(err, r.Barrier(forever))
 	if err == nil && r.Rank() == 1 {
-		err = same(slices.Concat(binary.NativeEndian.AppendUint64(nil, 99), noise(long, long)), w.Local(), "at the target")
+		err = same(slices.Concat(binary.NativeEndian.AppendUint64(nil, 99), testenv.Noise(long, long)), w.Local(), "at the target")
 	}
 	return cmp.Or(err, w.Free(forever))
 }
@@ -196,10 +196,10 @@ func noDescriptors(r *rank) error {
 		return fmt.Errorf("with no descriptor left: %w", err)
 	}
 	peer := 1 - r.Rank()
-	copy(buf, noise(r.Rank(), long))
+	copy(buf, testenv.Noise(r.Rank(), long))
 	putErr := cmp.Or(wait(w.Put(peer, 0, buf[:1])), wait(w.Put(peer, 1, buf[1:long])))
 	_, err = r.Sendrecv(forever, peer, 0, buf[:long], peer, 0, buf[long:])
-	return cmp.Or(putErr, err, same(noise(peer, long), buf[long:], "the message"), same(buf[long:], w.Local(), "the window"), w.Free(forever))
+	return cmp.Or(putErr, err, same(testenv.Noise(peer, long), buf[long:], "the message"), same(buf[long:], w.Local(), "the window"), w.Free(forever))
 }
 
 func TestDataMovesWhereFilesCannot(t *testing.T) {
@@ -242,9 +242,9 @@ func noCalls(r *rank) error {
 	peer := 1 - r.Rank()
 	for round := range 20 {
 		dst := [][]byte{in, make([]byte, long)}[round%2]
-		copy(out, noise(2*round+r.Rank(), long))
+		copy(out, testenv.Noise(2*round+r.Rank(), long))
 		_, err := r.Sendrecv(forever, peer, 0, out, peer, 0, dst)
-		if err := cmp.Or(err, same(noise(2*round+peer, long), dst, "round %d", round), wait(w.Put(peer, 0, out[:8]))); err != nil {
+		if err := cmp.Or(err, same(testenv.Noise(2*round+peer, long), dst, "round %d", round), wait(w.Put(peer, 0, out[:8]))); err != nil {
 			return err
 		}
 	}

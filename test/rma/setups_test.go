@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"runtime"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +14,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sandbox"
+	"github.com/volley/volley/internal/testing/fabrics"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -35,6 +34,9 @@ func init() {
 		setups = append(setups, shm,
 			setup{"shm-tiny", []string{"btl=shm shm_ring_size=2KiB eager_budget=4KiB"}},
 			setup{"shm+tcp", []string{"btl=shm,tcp", "btl=shm,tcp", "btl=tcp"}})
+	}
+	for _, row := range fabrics.Of(fabrics.Built...) {
+		setups = append(setups, setup{row.Name, []string{"mtl=" + row.MTL + " " + row.Params}})
 	}
 }
 
@@ -94,11 +96,7 @@ func (j *job) windowsOn(comm func(rank int) *volley.Comm, size func(rank int) in
 	return windows
 }
 
-var ended = func() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}()
+var ended = testenv.Ended()
 
 func (j *job) wait(r volley.Request) error {
 	_, err := r.Wait(j.ctx)
@@ -135,15 +133,6 @@ func eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
 	require.Eventually(t, condition, testenv.Patience, time.Millisecond, what)
 }
-
-var noiseOnce = sync.OnceValue(func() []byte {
-	b := make([]byte, 5<<20)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
-	return b
-})
-
-// noise returns up to 4 MiB that differ with seed, and must not be changed.
-func noise(seed, size int) []byte { return noiseOnce()[seed*4099%(1<<20):][:size] }
 
 func same(want, got []byte, format string, args ...any) error {
 	if string(want) == string(got) {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func BenchmarkWord(b *testing.B) {
@@ -49,7 +51,7 @@ func BenchmarkPingPong(b *testing.B) {
 			var out, in [2][]byte
 			for rank := range 2 {
 				out[rank], in[rank] = j.buffer(rank, size, alloc[0]), j.buffer(rank, size, alloc[1])
-				copy(out[rank], noise(rank, size))
+				copy(out[rank], testenv.Noise(rank, size))
 			}
 			b.Run(fmt.Sprintf("%d/%s", size, name), func(b *testing.B) {
 				j.each(func(rank int) (err error) {

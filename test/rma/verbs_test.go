@@ -17,6 +17,7 @@ import (
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/rxe"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func init() {
@@ -49,10 +50,10 @@ func underLockLimit(r *rank) error {
 		_, err = r.Alloc(16 << 10)
 	}
 	peer, got := 1-r.Rank(), make([]byte, long)
-	copy(buf, noise(r.Rank(), long))
+	copy(buf, testenv.Noise(r.Rank(), long))
 	_, err = r.Sendrecv(forever, peer, 0, buf[:long], peer, 0, buf[long:])
-	return cmp.Or(err, same(noise(peer, long), buf[long:], "the message"),
-		wait(w.Put(peer, 0, buf[:1])), wait(w.Put(peer, 0, noise(7, long))), wait(w.Get(peer, 0, got)), same(noise(7, long), got, "the Get"),
+	return cmp.Or(err, same(testenv.Noise(peer, long), buf[long:], "the message"),
+		wait(w.Put(peer, 0, buf[:1])), wait(w.Put(peer, 0, testenv.Noise(7, long))), wait(w.Get(peer, 0, got)), same(testenv.Noise(7, long), got, "the Get"),
 		w.Free(forever), r.Process.Free(buf))
 }
 

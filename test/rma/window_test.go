@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // The targets make no call while they are read and written.
@@ -25,7 +26,7 @@ func TestContents(t *testing.T) {
 				// The long one goes before there is a key, and again after.
 				for i, size := range []int{long, 0, 1, 8, 220, 221, 8 << 10, 9000, 33_000, 70_000, long} {
 					offset := i % 7
-					copy(out, noise(i+target, size))
+					copy(out, testenv.Noise(i+target, size))
 					copy(model[offset:], out[:size])
 					status, err := windows[0].Put(target, offset, out[:size]).Wait(j.ctx)
 					require.NoError(t, err)
@@ -59,7 +60,7 @@ func TestManyAccessesAtOnce(t *testing.T) {
 						if get {
 							requests = append(requests, windows[rank].Get(target, rank*share+start, got[target][start:end]))
 						} else {
-							requests = append(requests, windows[rank].Put(target, rank*share+start, noise(rank, share)[start:end]))
+							requests = append(requests, windows[rank].Put(target, rank*share+start, testenv.Noise(rank, share)[start:end]))
 						}
 					}
 				}
@@ -67,7 +68,7 @@ func TestManyAccessesAtOnce(t *testing.T) {
 					return err
 				}
 			}
-			return same(bytes.Repeat(noise(rank, share), ranks), slices.Concat(got[0][:], got[1][:], got[2][:]), "read back")
+			return same(bytes.Repeat(testenv.Noise(rank, share), ranks), slices.Concat(got[0][:], got[1][:], got[2][:]), "read back")
 		})
 	})
 }
@@ -77,8 +78,8 @@ func TestAPutNeedsNoFurtherCall(t *testing.T) {
 		j := s.start(t, 3)
 		windows := j.windows(long)
 		for seed := range 2 {
-			windows[0].Put(2, 0, noise(seed, long))
-			eventually(t, "the data arrives", func() bool { return bytes.Equal(noise(seed, long), windows[2].Local()) })
+			windows[0].Put(2, 0, testenv.Noise(seed, long))
+			eventually(t, "the data arrives", func() bool { return bytes.Equal(testenv.Noise(seed, long), windows[2].Local()) })
 		}
 	})
 }
@@ -89,9 +90,9 @@ func TestACopyWithinOnesOwnMemoryMayOverlap(t *testing.T) {
 	const size = 3<<20 - 5
 	for _, access := range []func(int, int, []byte) volley.Request{w.Put, w.Get} {
 		for _, offset := range []int{0, 5} {
-			copy(w.Local(), noise(0, 3<<20))
+			copy(w.Local(), testenv.Noise(0, 3<<20))
 			require.NoError(t, j.wait(access(0, offset, w.Local()[5-offset:][:size])))
-			assert.True(t, bytes.Equal(w.Local()[5:], noise(0, size)) || bytes.Equal(w.Local()[:size], noise(0, 3<<20)[5:]))
+			assert.True(t, bytes.Equal(w.Local()[5:], testenv.Noise(0, size)) || bytes.Equal(w.Local()[:size], testenv.Noise(0, 3<<20)[5:]))
 		}
 	}
 }
@@ -135,12 +136,12 @@ func TestFreeWaitsForAccesses(t *testing.T) {
 	onSetups(t, func(t *testing.T, s setup) {
 		j := s.start(t, 3)
 		windows := j.windows(long)
-		copy(windows[2].Local(), noise(1, long))
+		copy(windows[2].Local(), testenv.Noise(1, long))
 		got := make([]byte, long)
 		get := windows[0].Get(2, 0, got)
 		j.each(func(rank int) error { return windows[rank].Free(j.ctx) })
 		_, err := get.Wait(ended)
-		require.NoError(t, cmp.Or(err, same(noise(1, long), got, "Get")))
+		require.NoError(t, cmp.Or(err, same(testenv.Noise(1, long), got, "Get")))
 	})
 }
 
@@ -163,7 +164,7 @@ func TestAReceiveKeepsAFreedWindowsMemory(t *testing.T) {
 	windows := j.windows(long)
 	recv := j.world(0).Irecv(1, 0, windows[0].Local())
 	j.each(func(rank int) error { return windows[rank].Free(j.ctx) })
-	require.NoError(t, j.world(1).Send(j.ctx, 0, 0, noise(0, long)))
+	require.NoError(t, j.world(1).Send(j.ctx, 0, 0, testenv.Noise(0, long)))
 	assert.NoError(t, j.wait(recv))
 }
 

@@ -15,16 +15,9 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/ranks"
 	"github.com/volley/volley/internal/testing/testenv"
 )
-
-func inJob(work func(*volley.Process) error) error {
-	p, err := volley.Init(forever)
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(p), p.Close())
-}
 
 const threads = 4
 
@@ -63,7 +56,7 @@ func callsOf(n int) func() {
 func call(args []string) error {
 	onThreads(false, callsOf(number(args[0])))
 	if len(args) > 1 {
-		return inJob(func(*volley.Process) error { return nil })
+		return ranks.InJob(func(*volley.Process) error { return nil })
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/ranks"
 	"github.com/volley/volley/internal/testing/testbed"
 )
 
@@ -36,7 +37,7 @@ func TestGoRunIsFollowed(t *testing.T) {
 }
 
 func spawn([]string) error {
-	return inJob(func(p *volley.Process) error {
+	return ranks.InJob(func(p *volley.Process) error {
 		child := harness.Program("call", "8000", "join")
 		_, err := p.World().Spawn(forever, 0, volley.Command{Path: child[0], Args: child[1:], N: 1})
 		return err

@@ -17,6 +17,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/ranks"
 )
 
 const work = 30 * time.Millisecond
@@ -75,7 +76,7 @@ func TestAHogIsNamed(t *testing.T) {
 
 // yield offers its CPU again and again, and then competes for it.
 func yield([]string) error {
-	return inJob(func(p *volley.Process) error {
+	return ranks.InJob(func(p *volley.Process) error {
 		for range 100 {
 			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 		}

@@ -10,12 +10,13 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/ranks"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // pingPong makes a number of round trips. Rank 0's messages have a given size, and the replies are empty.
 func pingPong(args []string) error {
-	return inJob(func(p *volley.Process) (err error) {
+	return ranks.InJob(func(p *volley.Process) (err error) {
 		world, message := p.World(), make([]byte, number(args[1]))
 		for trips := number(args[0]); trips > 0 && err == nil; trips-- {
 			if world.Rank() == 0 {

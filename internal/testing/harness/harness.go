@@ -92,6 +92,14 @@ func Program(name string, args ...string) []string {
 	return append([]string{selfPath, rankFlag, name}, args...)
 }
 
+// Shell returns the command line that runs a script, with args from $0 on.
+func Shell(script string, args ...string) []string {
+	return append([]string{"sh", "-c", script}, args...)
+}
+
+// Wrapped runs a command under a shell that does not exec it.
+func Wrapped(command []string) []string { return Shell(`"$0" "$@"; exit $?`, command...) }
+
 // Job returns the command line that runs n ranks of a command, with flags for `volley run`.
 func Job(n int, command []string, flags ...string) []string {
 	return slices.Concat(Volley("run"), flags, []string{"-n", strconv.Itoa(n)}, command)

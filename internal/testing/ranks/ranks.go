@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -15,11 +16,34 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/modex"
 )
 
 // forever is the context of ranks, which the harness's watchdog ends from outside.
 var forever = context.Background()
+
+// With returns this package's programs and a suite's own.
+func With(own harness.Programs) harness.Programs {
+	all := harness.Programs{
+		"act": Act, "chatter": Chatter, "detect": Detect, "fail": Fail, "hang": Hang, "orphan": Orphan,
+		"ring": Ring, "script": Script, "signals": ReportSignals, "stay": Stay, "survive": Survive,
+	}
+	maps.Copy(all, own)
+	return all
+}
+
+// InJob runs work between Init and Close. A rank whose work fails does not close.
+func InJob(work func(*volley.Process) error, options ...volley.Option) error {
+	p, err := volley.Init(forever, options...)
+	if err != nil {
+		return err
+	}
+	if err := work(p); err != nil {
+		return err
+	}
+	return p.Close()
+}
 
 // Ring passes a message to the next rank.
 func Ring([]string) error {

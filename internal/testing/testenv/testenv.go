@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"runtime/debug"
 	"testing"
 	"time"
@@ -52,3 +53,19 @@ func Watchdog(t testing.TB) context.Context {
 
 // Long reports whether the long runs of `make test-all` are wanted.
 func Long() bool { return os.Getenv("TEST_ALL") != "" }
+
+// Ended returns a context that has been canceled.
+func Ended() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+// LiveHeap returns the bytes in use. It collects twice, which empties every sync.Pool.
+func LiveHeap() int {
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}

@@ -1,0 +1,5 @@
+//go:build ucx && linux
+
+package fabrics
+
+func init() { Built = append(Built, "ucx") }
