@@ -188,6 +188,12 @@ func TestSmallCollectivesDoNotAllocate(t *testing.T) {
 	}
 }
 
+// liveHeap collects once more, which empties every sync.Pool.
+func liveHeap() int {
+	runtime.GC()
+	return testenv.LiveHeap()
+}
+
 func TestMakingAndFreeingHoldsMemoryFlat(t *testing.T) {
 	j := setups[0].start(t, 3)
 	churn := func(count int) {
@@ -215,7 +221,7 @@ func TestMakingAndFreeingHoldsMemoryFlat(t *testing.T) {
 		count = 100
 	}
 	churn(min(count, 300))
-	before := testenv.LiveHeap()
+	before := liveHeap()
 	churn(count)
-	assert.Less(t, testenv.LiveHeap()-before, 100<<10, "after %d rounds", count)
+	assert.Less(t, liveHeap()-before, 100<<10, "after %d rounds", count)
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sandbox"
-	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/modex"
 )
 
@@ -366,14 +365,14 @@ func TestConnectingAgainAndAgainHoldsNothing(t *testing.T) {
 						before[0] = held()[0]
 					}
 					if round == 4 {
-						heap = testenv.LiveHeap()
+						heap = liveHeap()
 					}
 				}
 				for now := held(); now[0] > before[0] || now[1] > before[1] || now[2] > before[2]; now = held() {
 					require.NoError(t, both.ctx.Err(), "descriptors, mappings and goroutines went from %v to %v", before, now)
 					time.Sleep(time.Millisecond)
 				}
-				assert.Less(t, testenv.LiveHeap()-heap, 200<<10)
+				assert.Less(t, liveHeap()-heap, 200<<10)
 			})
 		}
 	}

@@ -61,9 +61,8 @@ func Ended() context.Context {
 	return ctx
 }
 
-// LiveHeap returns the bytes in use. It collects twice, which empties every sync.Pool.
+// LiveHeap returns the bytes in use after one collection, which leaves what a sync.Pool holds.
 func LiveHeap() int {
-	runtime.GC()
 	runtime.GC()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
