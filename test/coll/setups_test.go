@@ -29,7 +29,7 @@ var setups = []setup{
 }
 
 func init() {
-	for _, row := range fabrics.Of(fabrics.Built...) {
+	for _, row := range fabrics.Built {
 		setups = append(setups, setup{row.Name, "mtl=" + row.MTL + " " + row.Params})
 	}
 }

@@ -40,7 +40,7 @@ var setups = []setup{
 }
 
 func init() {
-	for _, row := range fabrics.Of(fabrics.Built...) {
+	for _, row := range fabrics.Built {
 		sockets := 1 // the link's
 		if strings.HasSuffix(row.Name, "-tcp") {
 			sockets++

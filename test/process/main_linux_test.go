@@ -39,7 +39,7 @@ var paths = []path{
 }
 
 func init() {
-	for _, row := range fabrics.Of(fabrics.Built...) {
+	for _, row := range fabrics.Built {
 		env := testenv.Params("mtl="+row.MTL+" "+row.Params, func(name, value string) string { return param.EnvName(name) + "=" + value })
 		paths = append(paths, path{row.Name, row.MTL, env})
 	}

@@ -35,7 +35,7 @@ func init() {
 			setup{"shm-tiny", []string{"btl=shm shm_ring_size=2KiB eager_budget=4KiB"}},
 			setup{"shm+tcp", []string{"btl=shm,tcp", "btl=shm,tcp", "btl=tcp"}})
 	}
-	for _, row := range fabrics.Of(fabrics.Built...) {
+	for _, row := range fabrics.Built {
 		setups = append(setups, setup{row.Name, []string{"mtl=" + row.MTL + " " + row.Params}})
 	}
 }

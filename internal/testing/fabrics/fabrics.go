@@ -10,24 +10,18 @@ import (
 	"github.com/volley/volley/internal/testing/rxe"
 )
 
-// By default RxM fills 70 MB for each endpoint over TCP, and the suites make hundreds.
-func init() {
-	_ = os.Setenv("FI_OFI_RXM_MSG_RX_SIZE", "128") // the name is sound
-	_ = os.Setenv("FI_UNIVERSE_SIZE", "16")        // or its queues are too long for soft-RoCE
-}
-
 // A Row is one way to use a library, within this host.
 type Row struct {
 	Name, MTL string
 	Params    string // the transport's own, as name=value between spaces
 }
 
-// Built names the MTLs of this build.
-var Built []string
+// Built has the rows of the MTLs in this build.
+var Built []Row
 
-// Of returns the rows of some MTLs. Those over verbs need an RDMA port. A pattern in
+// Of returns the rows of an MTL. Those over verbs need an RDMA port. A pattern in
 // FABRICS_ROWS selects by the start of the name. Unlike -run, it also reaches tests that take all rows at once.
-func Of(mtls ...string) []Row {
+func Of(mtl string) []Row {
 	rows := []Row{
 		{"ofi-shm", "ofi", "ofi_provider=shm"}, {"ofi-tcp", "ofi", "ofi_provider=tcp;ofi_rxm ofi_domain=lo"},
 		{"ucx-sm", "ucx", "ucx_tls=sm"}, {"ucx-tcp", "ucx", "ucx_tls=tcp ucx_devices=lo"},
@@ -36,5 +30,5 @@ func Of(mtls ...string) []Row {
 		rows = append(rows, Row{"ofi-verbs", "ofi", "ofi_provider=verbs;ofi_rxm"}, Row{"ucx-verbs", "ucx", "ucx_tls=rc ucx_devices=" + ports[0]})
 	}
 	wanted := regexp.MustCompile("^(" + os.Getenv("FABRICS_ROWS") + ")")
-	return slices.DeleteFunc(rows, func(r Row) bool { return !wanted.MatchString(r.Name) || !slices.Contains(mtls, r.MTL) })
+	return slices.DeleteFunc(rows, func(r Row) bool { return r.MTL != mtl || !wanted.MatchString(r.Name) })
 }

@@ -2,4 +2,4 @@
 
 package fabrics
 
-func init() { Built = append(Built, "ucx") }
+func init() { Built = append(Built, Of("ucx")...) }
