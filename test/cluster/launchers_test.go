@@ -85,7 +85,7 @@ func TestReadsFollowPeers(t *testing.T) {
 	trace := filepath.Join(t.TempDir(), "trace")
 	script := `if [ $PMI_RANK = 9 ]; then exec strace -f -s 100 -e trace=write -o "$0" "$@"; fi; exec "$@"`
 	testenv.Command(t, "strace")
-	pmiLaunchers["Slurm on nodes"].start(t, 20, append([]string{"sh", "-c", script, trace}, harness.Program("ring")...)).Wait().OK(t)
+	pmiLaunchers["Slurm on nodes"].start(t, 20, append(harness.Shell(script, trace), harness.Program("ring")...)).Wait().OK(t)
 	text, err := os.ReadFile(trace)
 	require.NoError(t, err)
 	var asked []string

@@ -115,7 +115,7 @@ func TestFirstContactAfterRankZeroHasDied(t *testing.T) {
 func TestRendezvousUnderALauncherWithoutPMI(t *testing.T) {
 	script := `export VOLLEY_RANK=$SLURM_PROCID VOLLEY_SIZE=$SLURM_NTASKS VOLLEY_RENDEZVOUS=$0; exec "$@"`
 	t.Setenv("VOLLEY_SECRET", secret)
-	command := append([]string{"sh", "-c", script, testbed.ReserveAddress(t)}, harness.Program("ring")...)
+	command := append(harness.Shell(script, testbed.ReserveAddress(t)), harness.Program("ring")...)
 	assert.Equal(t, ringLines(0, jobSize), launcher{command: "srun --mpi=none -N 3"}.start(t, jobSize, command).Wait().OK(t).Lines())
 }
 

@@ -27,7 +27,7 @@ func TestNamesEndWithTheirPublisher(t *testing.T) {
 func TestAWrapperDoesNotKeepAName(t *testing.T) {
 	t.Parallel()
 	steps := script("0 publish name a", "0 add go 1", "0 die", "1 await go 1", "1 take name")
-	wrapped := append([]string{"sh", "-c", `"$0" "$@" || exec sleep 1000`}, steps...)
+	wrapped := harness.Shell(`"$0" "$@" || exec sleep 1000`, steps...)
 	harness.Start(t, harness.Job(2, wrapped)).Await("took name", 1)
 }
 

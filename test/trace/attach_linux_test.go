@@ -48,7 +48,7 @@ func nameOf(p *harness.Process) string { return fmt.Sprint("pid ", p.PID()) }
 func TestAttachingLastsUntilAllHaveExited(t *testing.T) {
 	t.Parallel()
 	first, releaseFirst := startHeld(t, harness.Program("obey", "8000"))
-	second, releaseSecond := startHeld(t, append([]string{"sh", "-c", `echo ready; read line; "$@"; :`, "sh"}, harness.Program("call", "12000")...))
+	second, releaseSecond := startHeld(t, append(harness.Shell(`echo ready; read line; "$@"; :`, "sh"), harness.Program("call", "12000")...))
 	bystander, releaseBystander := startHeld(t, harness.Program("obey", "20000"))
 	tracer := attach(t, "--pid", fmt.Sprint(first.PID(), ",", second.PID()))
 	releaseFirst()

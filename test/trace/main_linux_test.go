@@ -120,7 +120,7 @@ func number(text string) int {
 // favoured runs a command at a priority that a loaded machine cannot drown. It must be in a session of the test's own making.
 func favoured(nice int, command ...string) []string {
 	// Not every kernel schedules a session as a group.
-	return append([]string{"sh", "-c", `echo $0 >/proc/self/autogroup; exec nice -n $0 "$@"`, strconv.Itoa(nice)}, command...)
+	return append(harness.Shell(`echo $0 >/proc/self/autogroup; exec nice -n $0 "$@"`, strconv.Itoa(nice)), command...)
 }
 
 // cpus returns two of the CPUs that this process may use.
