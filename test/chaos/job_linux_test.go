@@ -113,7 +113,7 @@ func (s setup) rendezvous(t *testing.T) string {
 	case s.cluster != nil:
 		return "10.77.0.254:7400"
 	}
-	return testbed.ReserveAddress(t)
+	return testenv.ReserveAddress(t)
 }
 
 func (j *job) process(rank int) *harness.Process { return j.processes[rank%len(j.processes)] }

@@ -140,6 +140,6 @@ func TestInnermostLauncherWins(t *testing.T) {
 }
 
 func TestPortWithNoLauncher(t *testing.T) {
-	result := harness.Start(t, harness.Program("ring"), harness.Env("PMI_ID=0", "PMI_PORT="+testbed.ReserveAddress(t))).Wait()
+	result := harness.Start(t, harness.Program("ring"), harness.Env("PMI_ID=0", "PMI_PORT="+testenv.ReserveAddress(t))).Wait()
 	assert.Regexp(t, `a PMI launcher \(PMI_PORT\).*refused`, result.Stderr)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/internal/testing/harness"
-	"github.com/volley/volley/internal/testing/testbed"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 const secret = "correct horse battery staple"
@@ -25,7 +25,7 @@ func meetAt(address string, rank int) func(*exec.Cmd) {
 
 // runUnlaunched starts rank 0 last, and expects all ranks to end with one status.
 func runUnlaunched(t *testing.T, program string, args ...string) (all harness.Result) {
-	address := testbed.ReserveAddress(t)
+	address := testenv.ReserveAddress(t)
 	var processes []*harness.Process
 	for rank := jobSize - 1; rank >= 0; rank-- {
 		processes = append(processes, harness.Start(t, harness.Program(program, args...), meetAt(address, rank)))
@@ -86,13 +86,13 @@ func checkRingAfterRankZero(t *testing.T, job []held) {
 
 func TestFirstContactAfterRankZeroHasClosed(t *testing.T) {
 	t.Parallel()
-	checkRingAfterRankZero(t, hold(t, testbed.ReserveAddress(t), [jobSize][]string{}))
+	checkRingAfterRankZero(t, hold(t, testenv.ReserveAddress(t), [jobSize][]string{}))
 }
 
 // The stopped rank finds the news of the handover in a connection that has long been closed.
 func TestStoppedRankFollowsAHandover(t *testing.T) {
 	t.Parallel()
-	job := hold(t, testbed.ReserveAddress(t), [jobSize][]string{})
+	job := hold(t, testenv.ReserveAddress(t), [jobSize][]string{})
 	job[1].Stop()
 	job[0].release()
 	job[0].Wait().OK(t)
@@ -103,7 +103,7 @@ func TestStoppedRankFollowsAHandover(t *testing.T) {
 
 func TestFirstContactAfterRankZeroHasDied(t *testing.T) {
 	t.Parallel()
-	job := hold(t, testbed.ReserveAddress(t), [jobSize][]string{})
+	job := hold(t, testenv.ReserveAddress(t), [jobSize][]string{})
 	job[0].Signal(syscall.SIGKILL)
 	job[0].Wait()
 	for _, h := range job[1:] {
@@ -115,7 +115,7 @@ func TestFirstContactAfterRankZeroHasDied(t *testing.T) {
 func TestRendezvousUnderALauncherWithoutPMI(t *testing.T) {
 	script := `export VOLLEY_RANK=$SLURM_PROCID VOLLEY_SIZE=$SLURM_NTASKS VOLLEY_RENDEZVOUS=$0; exec "$@"`
 	t.Setenv("VOLLEY_SECRET", secret)
-	command := append(harness.Shell(script, testbed.ReserveAddress(t)), harness.Program("ring")...)
+	command := append(harness.Shell(script, testenv.ReserveAddress(t)), harness.Program("ring")...)
 	assert.Equal(t, ringLines(0, jobSize), launcher{command: "srun --mpi=none -N 3"}.start(t, jobSize, command).Wait().OK(t).Lines())
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/volley/volley/internal/testing/harness"
-	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -39,7 +38,7 @@ func TestUnderHydra(t *testing.T) {
 }
 
 func startUnlaunched(t *testing.T, n int, command []string) (job []*harness.Process) {
-	address := testbed.ReserveAddress(t)
+	address := testenv.ReserveAddress(t)
 	for rank := range n {
 		job = append(job, harness.Start(t, command, harness.Env("VOLLEY_RENDEZVOUS="+address,
 			"VOLLEY_SECRET=correct horse battery staple", fmt.Sprint("VOLLEY_RANK=", rank), fmt.Sprint("VOLLEY_SIZE=", n), "VOLLEY_FT=on")))

@@ -2,11 +2,7 @@ package testbed
 
 import (
 	"flag"
-	"net"
 	"strconv"
-	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/internal/testing/testenv"
 )
@@ -23,20 +19,4 @@ func Size[T any](quick, long T) T {
 // processes can run more at once than there are CPUs.
 func Parallel(n int) {
 	_ = flag.Set("test.parallel", strconv.Itoa(n)) // the flag exists, and takes any number
-}
-
-// ReserveAddress returns a loopback address that refuses connections until a program listens there. The
-// kernel gives its port to no other socket before the test ends, because an idle connection still uses it.
-func ReserveAddress(t testing.TB) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	dialed, err := net.Dial("tcp", listener.Addr().String())
-	require.NoError(t, err)
-	t.Cleanup(func() { dialed.Close() })
-	accepted, err := listener.Accept()
-	require.NoError(t, err)
-	t.Cleanup(func() { accepted.Close() })
-	return listener.Addr().String()
 }

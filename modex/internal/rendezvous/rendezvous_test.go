@@ -30,10 +30,7 @@ type job struct {
 }
 
 func newJob(t *testing.T, size int) *job {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	config := Config{Size: size, Address: listener.Addr().String(), Secret: []byte(t.Name()), Timeout: testenv.Patience}
+	config := Config{Size: size, Address: testenv.ReserveAddress(t), Secret: []byte(t.Name()), Timeout: testenv.Patience}
 	return &job{t, testenv.Watchdog(t), config, make(chan string, min(size, 64))}
 }
 
