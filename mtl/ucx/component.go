@@ -20,7 +20,7 @@ import (
 
 var (
 	tlsParam = param.New("ucx_tls", "",
-		"UCX's transports to use, such as rc,sm, or those to leave out, such as ^tcp. It overrides UCX_TLS.", parseList)
+		"UCX's transports to use, such as rc,sm, or those to leave out, such as ^tcp. Shared memory is used only if it is listed. It overrides UCX_TLS.", parseList)
 	devicesParam = param.New("ucx_devices", "",
 		"The network devices that UCX may use, such as mlx5_0:1 or eth0. It overrides UCX_NET_DEVICES.", parseList)
 )
@@ -53,6 +53,19 @@ func chosenDevices(params param.Values) string {
 	return cmp.Or(devicesParam.Get(params), os.Getenv("UCX_NET_DEVICES"))
 }
 
+// chosenTransports leaves out shared memory unless the user lists it. All senders share a receiver's queue
+// there, and one that dies between claiming a slot and filling it blocks the others for good.
+func chosenTransports(params param.Values) string {
+	list := cmp.Or(strings.ToLower(tlsParam.Get(params)), os.Getenv("UCX_TLS"), "all")
+	switch {
+	case list == "all":
+		return "^sm"
+	case strings.HasPrefix(list, "^"):
+		return list + ",sm"
+	}
+	return list
+}
+
 const nvidiaNetworking = "0x15b3" // a PCI vendor, once Mellanox
 
 // hardware returns the active ports of NVIDIA's adapters that the user allows, as UCX names them.
@@ -82,8 +95,8 @@ func settings(config mtl.Config) map[string]string {
 		// The handshake of a ucp.Endpoint starts UCX's wire-up, once that is safe.
 		"RESOLVE_REMOTE_EP_ID": "off",
 		"RNDV_THRESH":          cmp.Or(os.Getenv("UCX_RNDV_THRESH"), strconv.Itoa(rendezvousFrom)),
+		"TLS":                  chosenTransports(config.Params),
 	}
-	s["TLS"] = cmp.Or(strings.ToLower(tlsParam.Get(config.Params)), os.Getenv("UCX_TLS"), "all")
 	if devices := chosenDevices(config.Params); devices != "" {
 		s["NET_DEVICES"] = devices
 	} else if !config.Distributed {
@@ -97,16 +110,16 @@ func open(sysfs fs.FS, config mtl.Config) (mtl.Transport, error) {
 		return nil, errors.New("a job on one host needs no adapter")
 	}
 	chosen := settings(config)
+	choice := fmt.Sprintf("the transports %s and the devices %s", chosen["TLS"], cmp.Or(chosen["NET_DEVICES"], "all"))
 	worker, err := ucp.Open(chosen, config.Peers, config.Ops)
 	if err != nil {
-		return nil, fmt.Errorf("with the transports %s and the devices %s: %w",
-			chosen["TLS"], cmp.Or(chosen["NET_DEVICES"], "all"), err)
+		return nil, fmt.Errorf("with %s: %w", choice, err)
 	}
 	if !config.Asked && !drivesAny(worker, hardware(sysfs, config.Params)) {
 		worker.Close()
 		return nil, errors.New("UCX drives none of this host's adapters")
 	}
-	t, err := newTransport(worker, config.Ops)
+	t, err := newTransport(worker, choice, config.Ops)
 	if err != nil {
 		worker.Close()
 		return nil, err

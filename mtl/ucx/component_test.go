@@ -5,6 +5,7 @@ package ucx
 import (
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/volley/volley/cgo/ucp"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/mtl"
 )
@@ -78,9 +80,33 @@ func TestOneHostKeepsToLoopback(t *testing.T) {
 	assert.Equal(t, "eth7", settings(asked(t, "ucx_devices=eth7"))["NET_DEVICES"])
 }
 
+func TestSharedMemoryIsUsedOnlyIfListed(t *testing.T) {
+	for list, want := range map[string]bool{"": false, "all": false, "^cma": false, "^sm": false, "^sysv": false, "sm": true, "tcp,posix": true} {
+		t.Setenv("UCX_TLS", list)
+		for _, config := range []mtl.Config{asked(t), asked(t, "ucx_tls="+list)} {
+			worker, err := ucp.Open(settings(config), config.Peers, config.Ops)
+			require.NoError(t, err, list)
+			assert.Equal(t, want, regexp.MustCompile("posix/|sysv/").MatchString(worker.Info()), "%q: %s", list, worker.Info())
+			worker.Close()
+		}
+	}
+}
+
 func TestAnUnknownTransportIsNamed(t *testing.T) {
 	_, err := Component.Open(asked(t, "ucx_tls=pigeon"))
 	assert.ErrorContains(t, err, "pigeon")
+}
+
+func TestAnUnreachablePeerNamesTheTransports(t *testing.T) {
+	var ends [2]mtl.Transport
+	for i := range ends {
+		var err error
+		ends[i], err = Component.Open(asked(t, "ucx_tls=^tcp", "ucx_devices=lo"))
+		require.NoError(t, err)
+		defer ends[i].Close()
+	}
+	_, err := ends[0].Connect(ends[1].Address())
+	assert.ErrorContains(t, err, "with the transports ^tcp,sm and the devices lo")
 }
 
 func loaded(t *testing.T) bool {

@@ -15,13 +15,14 @@ import (
 // A transport does not register the arena: UCX copies short messages through buffers of its own.
 type transport struct {
 	worker      *ucp.Worker
+	choice      string // of transports and devices, for errors
 	descriptor  int
 	ops         int
 	endpoints   core.Slots[*ucp.Endpoint]
 	completions [64]mtl.Completion
 }
 
-func newTransport(worker *ucp.Worker, ops int) (*transport, error) {
+func newTransport(worker *ucp.Worker, choice string, ops int) (*transport, error) {
 	if length := len(worker.Address()); length > mtl.MaxAddress {
 		return nil, fmt.Errorf("the worker's address takes %d bytes, and the limit is %d: name fewer devices in ucx_devices", length, mtl.MaxAddress)
 	}
@@ -29,7 +30,7 @@ func newTransport(worker *ucp.Worker, ops int) (*transport, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the worker's descriptor: %w", err)
 	}
-	return &transport{worker: worker, descriptor: descriptor, ops: ops}, nil
+	return &transport{worker: worker, choice: choice, descriptor: descriptor, ops: ops}, nil
 }
 
 func (t *transport) Limits() mtl.Limits {
@@ -44,7 +45,7 @@ func (t *transport) Connect(address []byte) (mtl.Peer, error) {
 	}
 	endpoint, err := t.worker.Connect(address)
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("with %s: %w", t.choice, err)
 	}
 	return mtl.Peer(t.endpoints.Add(endpoint)), nil
 }

@@ -28,6 +28,8 @@ func (p *worker) executeSpecial(verb, text string, n [3]int) (err error) {
 		p.answer, err = cpuTime()
 	case "send-huge", "recv-huge":
 		err = p.moveHuge(verb == "send-huge", n[0])
+	case "send-unreadable":
+		err = p.sendUnreadable(n[0], n[1])
 	case "listeners":
 		p.answer, err = listeners()
 	case "record":

@@ -40,9 +40,13 @@ var paths = []path{
 
 func init() {
 	for _, row := range fabrics.Built {
-		env := testenv.Params("mtl="+row.MTL+" "+row.Params, func(name, value string) string { return param.EnvName(name) + "=" + value })
-		paths = append(paths, path{row.Name, row.MTL, env})
+		paths = append(paths, pathOf(row))
 	}
+}
+
+func pathOf(row fabrics.Row) path {
+	env := testenv.Params("mtl="+row.MTL+" "+row.Params, func(name, value string) string { return param.EnvName(name) + "=" + value })
+	return path{row.Name, row.MTL, env}
 }
 
 func onPaths(t *testing.T, test func(*testing.T, path)) {
