@@ -103,7 +103,7 @@ func TestAnUnreachablePeerNamesTheTransports(t *testing.T) {
 		var err error
 		ends[i], err = Component.Open(asked(t, "ucx_tls=^tcp", "ucx_devices=lo"))
 		require.NoError(t, err)
-		defer ends[i].Close()
+		t.Cleanup(func() { assert.NoError(t, ends[i].Close()) })
 	}
 	_, err := ends[0].Connect(ends[1].Address())
 	assert.ErrorContains(t, err, "with the transports ^tcp,sm and the devices lo")
