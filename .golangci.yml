@@ -6,6 +6,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - intrange
     - misspell
@@ -29,6 +30,10 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - { pattern: '\.Store$', pkg: ^sync/atomic$, msg: "use Swap in shared memory, as btl/ring explains" }
     misspell:
       ignore-rules: [cancelled, cancelling]
     nolintlint:
@@ -91,6 +96,10 @@ linters:
           files: ["**/internal/core/**", "!$test"]
           deny:
             - { pkg: github.com/volley/volley, desc: core is the leaf }
+  exclusions:
+    rules:
+      - { linters: [forbidigo], path-except: ^(btl/(ring|shm)|internal/rma)/ }
+      - { linters: [forbidigo], path: _test\.go$ }
 
 issues:
   max-issues-per-linter: 0

@@ -30,7 +30,8 @@ type RingSink interface {
 	DeliverBatch(from *Rings, limit int) (count int)
 }
 
-// RingFlags are the words in shared memory that a process's peer reads for every frame.
+// RingFlags are the words in shared memory that a process's peer reads for every frame. Set them with
+// Swap, for the reason that package [ring] gives.
 type RingFlags struct {
 	Stopped atomic.Uint32 // not 0 once the process takes no more frames
 	Idle    atomic.Uint32 // not 0 while the process does not poll the link

@@ -85,7 +85,7 @@ func (e *ringEnd) Shutdown() {
 func (e *ringEnd) stopped() bool { return e.flags.Stopped.Load()|e.other.flags.Stopped.Load() != 0 }
 
 func (e *ringEnd) Arm() bool {
-	e.flags.Idle.Store(1)
+	e.flags.Idle.Swap(1)
 	return e.sink == nil || e.rings.Ending || !e.rings.In.Ready() && !e.stopped()
 }
 
@@ -93,7 +93,7 @@ func (e *ringEnd) Poll(bool) (work int) {
 	if e.sink == nil || e.rings.Ending {
 		return 0
 	}
-	e.flags.Idle.Store(0)
+	e.flags.Idle.Swap(0)
 	stopped := e.stopped()
 	work = e.sink.(btl.RingSink).DeliverBatch(&e.rings, 32)
 	for kind, frame, err := e.rings.In.Peek(); kind != 0; kind, frame, err = e.rings.In.Peek() {

@@ -58,6 +58,6 @@ func (r *Reader) Release() (returned bool) {
 		return false
 	}
 	r.published = r.position
-	r.tail.Store(r.position)
+	r.tail.Swap(r.position)
 	return true
 }

@@ -11,6 +11,9 @@
 // one. A record is never split: a pad record fills the end of the ring instead.
 //
 // Neither side trusts what the other stores: at worst it gets a wrong record, or ErrCorrupt.
+//
+// Set a word in shared memory with Swap. Under the race detector, an atomic Store outside Go's heap is
+// no fence: a later load can pass it, and a wake-up is then lost.
 package ring
 
 import (

@@ -44,7 +44,7 @@ func (w *Writer) Write(kind Kind, a, b []byte) bool {
 
 	position, next := w.head, w.head+need
 	if following := w.word(next); following.Load()>>32 == stamp(next) {
-		following.Store(0) // old payload that happens to look like the next record
+		following.Swap(0) // old payload that happens to look like the next record
 	}
 	body := w.data[position&w.mask+wordSize:][:length]
 	if first := LineRoom - len(a); length > LineRoom && first >= 0 {

@@ -117,7 +117,7 @@ func (l *link) startGets() {
 		if g.src.file != 0 && len(g.dst) <= maxChunk {
 			g.chunk += headStart / 2
 		}
-		l.claimsOf(l.started).Store(uint64(newClaims(serial, chunksOf(len(g.dst), g.chunk))))
+		l.claimsOf(l.started).Swap(uint64(newClaims(serial, chunksOf(len(g.dst), g.chunk))))
 		if len(g.dst) < minLengthToWake && l.doorbell.asleep.Load() != 0 {
 			continue
 		}

@@ -106,7 +106,7 @@ func (t *transport) attach(l *link, id oob.ConnID) (err error) {
 		return err
 	}
 	l.bit = t.attached % doorbellBits
-	l.mine.bit.Store(l.bit)
+	l.mine.bit.Swap(l.bit)
 	t.attached++
 	t.links[l.socket], t.byBit[l.bit] = l, append(t.byBit[l.bit], l)
 	l.activate()
@@ -116,7 +116,7 @@ func (t *transport) attach(l *link, id oob.ConnID) (err error) {
 // abandonJoin says goodbye, in case the peer has attached, and releases what join took.
 func (l *link) abandonJoin(reason error) {
 	if l.memory != nil && oob.OwesGoodbye(reason) {
-		l.mine.Stopped.Store(stateShutDown)
+		l.mine.Stopped.Swap(stateShutDown)
 	}
 	l.release()
 }

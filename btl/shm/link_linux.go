@@ -101,7 +101,7 @@ func (l *link) askForRoom(header, payload []byte) (written bool) {
 func (l *link) wantRoom() {
 	l.blocked, l.hasWork = true, true
 	if l.theirs.wantRoom.Load() == 0 {
-		l.theirs.wantRoom.Store(1)
+		l.theirs.wantRoom.Swap(1)
 	}
 }
 
@@ -154,7 +154,7 @@ func (l *link) receive(limit int) (count int) {
 
 func (l *link) ReturnedRoom() {
 	if l.mine.wantRoom.Load() != 0 {
-		l.mine.wantRoom.Store(0)
+		l.mine.wantRoom.Swap(0)
 		l.Notify()
 	}
 }
@@ -174,7 +174,7 @@ func (l *link) Abort() {
 
 // stop tells the peer. The socket stays open for reading, to learn of the peer's death.
 func (l *link) stop(state uint32, err error) {
-	l.mine.Stopped.Store(state)
+	l.mine.Stopped.Swap(state)
 	_ = sys.CloseWrite(l.socket) // fails only if the peer is gone
 	l.Ending, l.err = true, err
 	l.schedule()

@@ -11,7 +11,7 @@ const idleAfter = 8
 func (t *transport) Poll(sweep bool) (work int) {
 	if t.armed {
 		t.armed = false
-		t.doorbell.asleep.Store(0)
+		t.doorbell.asleep.Swap(0)
 	}
 	if sweep {
 		t.sweep()
@@ -84,16 +84,16 @@ func (t *transport) Arm() bool {
 		return false
 	}
 	t.armed = true
-	t.doorbell.asleep.Store(1)
+	t.doorbell.asleep.Swap(1)
 	return t.doorbell.pending.Load() == 0
 }
 
 // deactivate stops polling a link that has no work, and reports whether it did. The peer rings the doorbell from then
 // on. The caller must prune.
 func (l *link) deactivate() bool {
-	l.mine.Idle.Store(1)
+	l.mine.Idle.Swap(1)
 	if l.In.Ready() && !l.discarding || l.hasWork && l.workIsReady() {
-		l.mine.Idle.Store(0)
+		l.mine.Idle.Swap(0)
 		return false
 	}
 	l.active = false
@@ -102,7 +102,7 @@ func (l *link) deactivate() bool {
 
 func (l *link) activate() {
 	if !l.active {
-		l.mine.Idle.Store(0)
+		l.mine.Idle.Swap(0)
 		l.active, l.quiet, l.transport.active = true, 0, append(l.transport.active, l)
 	}
 }

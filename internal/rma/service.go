@@ -91,7 +91,7 @@ func (session) Forget() {}
 func (s *Service) Stop(err error) {
 	s.stopped = err
 	for _, w := range s.windows {
-		w.mode().Store(noAccess)
+		w.mode().Swap(noAccess)
 		w.fail(err)
 	}
 }

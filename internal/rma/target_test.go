@@ -145,7 +145,7 @@ func FuzzFrames(f *testing.F) {
 	}
 	f.Add(append((&wire.Header{Kind: wire.Put, Window: windowID, Offset: 60}).Append(nil), "too long"...))
 	w := newTarget(f)
-	w.mode().Store(anyAccess)
+	w.mode().Swap(anyAccess)
 	o := w.origin(1, "")
 	beyond := string(w.own.Bytes[windowSize:])
 	f.Fuzz(func(t *testing.T, frame []byte) {

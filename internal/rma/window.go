@@ -42,7 +42,7 @@ func (s *Service) Open(id uint64, group core.Group, size int) (*Window, error) {
 	}
 	w := &Window{service: s, id: id, group: group, own: own, holders: map[*channel]bool{}}
 	if !own.Registered {
-		w.mode().Store(anyAccess)
+		w.mode().Swap(anyAccess)
 	}
 	s.Engine.Lock()
 	if err = s.stopped; s.windows[id] != nil {
@@ -127,7 +127,7 @@ func (w *Window) Retire() {
 	s.Engine.Do(func() {
 		w.fail(ErrFreed)
 		w.retired = true
-		w.mode().Store(noAccess)
+		w.mode().Swap(noAccess)
 		for _, c := range s.channels {
 			if p := c.attachments[w.id]; p != nil {
 				p.review()
