@@ -99,7 +99,7 @@ func (p *Process) join(ctx context.Context, o *options) error {
 }
 
 func (p *Process) open(ctx context.Context, params param.Values, config bml.Config) (err error) {
-	config.Engine, err = progress.New(params)
+	config.Engine, err = progress.New(params, p.directory.Size())
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ type loop struct {
 func newLoop(t testing.TB) *loop {
 	params, _, err := param.Resolve()
 	require.NoError(t, err)
-	engine, err := progress.New(params)
+	engine, err := progress.New(params, 1)
 	require.NoError(t, err)
 	records := directory.New(sandbox.NewExchange(1, nil).Member(0, ""))
 	l := &loop{t: t, clients: map[bml.Mark]*bml.Datagrams{}, got: map[bml.Mark][]string{}}

@@ -145,6 +145,7 @@ func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, erro
 		p.transports = append(p.transports, t.info.Name)
 	}
 	b.links++
+	b.Engine.Connected()
 	l.openSinks()
 	return l, nil
 }

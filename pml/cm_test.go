@@ -151,7 +151,7 @@ func TestAFreedCommunicatorIsCollected(t *testing.T) {
 	pml.Offer(t, n.component("net", mtl.PriorityHardware))
 	params, _, err := param.Resolve()
 	require.NoError(t, err)
-	engine, err := progress.New(params)
+	engine, err := progress.New(params, 1)
 	require.NoError(t, err)
 	ctx, records := testenv.Watchdog(t), directory.New(sandbox.NewExchange(1, nil).Member(0, ""))
 	layer, err := pml.Open(ctx, bml.New(bml.Config{

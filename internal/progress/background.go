@@ -1,7 +1,7 @@
 package progress
 
 import (
-	"runtime"
+	"context"
 	"time"
 )
 
@@ -9,15 +9,11 @@ import (
 // transports would be armed between a program's calls, and senders would pay for waking it.
 const takeOverAfter = time.Millisecond
 
-// Where ranks outnumber processors, each look takes one from a rank, and the kernel's time slices are
-// about this long anyway.
-const crowdedTakeOver = 5 * time.Millisecond
-
 var longAgo = time.Unix(1, 0)
 
 // Wake sees that a sweep follows at once. It may be called with or without the lock.
 func (e *Engine) Wake() {
-	if !e.woken.Swap(true) {
+	if !e.woken.Load() && !e.woken.Swap(true) {
 		e.watchSet.SetDeadline(longAgo)
 	}
 }
@@ -30,29 +26,32 @@ func (e *Engine) wakeAt(t time.Time) {
 	}
 }
 
+// tick has the background goroutine look again soon. Where ranks take turns on a processor, each look takes it from one of
+// them, so it is the later the more they are.
 func (e *Engine) tick() {
-	after := takeOverAfter
-	if e.idler.contended.Load() {
-		after = crowdedTakeOver
+	e.period = takeOverAfter
+	if e.policy.threads.crowded {
+		e.period = takeOverAfter * time.Duration(min(e.policy.threads.sharers, 32)+1) / 2
 	}
-	e.wakeAt(time.Now().Add(after))
+	e.wakeAt(time.Now().Add(e.period))
 }
 
 // sleep arms the transports. If they have work, it leaves that to the background goroutine.
 func (e *Engine) sleep() {
 	e.polled = false
-	e.armed = e.source.Arm()
-	if !e.armed || !e.watchSet.enable() {
-		e.armed = false
-		e.watchSet.disable()
+	e.armed = e.source.Arm() && e.watchSet.enable()
+	if e.armed {
+		e.wakeAt(time.Time{})
+	} else {
 		e.Wake()
 	}
 }
 
-// disarm undoes sleep, for a goroutine that is about to poll.
+// disarm undoes sleep, for a caller that is about to poll.
 func (e *Engine) disarm() {
 	if e.armed {
 		e.armed, e.untilSweep = false, 0
+		e.policy.woke(now())
 		e.watchSet.disable()
 		e.tick()
 	}
@@ -60,22 +59,21 @@ func (e *Engine) disarm() {
 
 func (e *Engine) background() {
 	defer close(e.done)
+	period := takeOverAfter
 	for {
 		readable := e.watchSet.Wait()
 		switch {
 		case e.woken.Swap(false) || readable:
 			e.Lock()
-			if readable && e.armed && e.parked != nil {
-				e.serveWaiterFirst()
-			}
 		case !e.mu.TryLock(): // a caller is at work: a mere tick must not hold it up
-			e.tick()
+			e.wakeAt(time.Now().Add(period))
 			continue
 		}
 		stopped := e.stopped
 		if !stopped {
 			e.serve()
 		}
+		period = e.period
 		e.Unlock()
 		if stopped {
 			return
@@ -83,35 +81,53 @@ func (e *Engine) background() {
 	}
 }
 
-// serveWaiterFirst lets a goroutine whose message has come run on this thread, ahead of the system calls that
-// follow a wake-up. It releases the lock meanwhile.
-func (e *Engine) serveWaiterFirst() {
-	e.armed, e.untilSweep = false, 1
-	e.poll()
-	if e.released > 0 {
-		e.Unlock()
-		runtime.Gosched()
-		e.Lock()
-	}
-}
-
-// serve does what work there is, then sleeps, or looks again soon if callers are polling.
+// serve polls for those who depend on it, or else does what work there is. Then it sleeps, or looks again soon if callers
+// are polling.
 func (e *Engine) serve() {
-	e.armed, e.untilSweep = false, 0
-	for !e.polling && !e.stopped && e.poll() > 0 && e.woke == 0 {
-		if e.contenders.Load() != 0 {
+	e.untilSweep = 0
+	if e.armed {
+		e.armed, e.untilSweep = false, 1 // a message in a ring need not wait for system calls
+		e.policy.woke(now())
+	}
+	readied := e.readies
+	for e.pollers == 0 && !e.stopped && !e.armed {
+		work := e.work
+		e.standby.need = 1
+		e.spin(context.Background(), &e.standby)
+		if e.needed() || e.work == work && e.untilSweep > 0 {
+			break
+		}
+		if e.Wanted() {
 			e.yieldLock()
-			if e.armed { // a waiter came, and went to sleep
-				e.armed, e.untilSweep = false, 0
-			}
 		}
 	}
-	if e.polling || e.woke > 0 || e.polled && !e.needed() {
+	if e.needed() {
+		e.handOvers.judge(e.readies != readied || e.armed)
+	}
+	switch {
+	case e.armed:
+	case e.pollers > 0 || e.released > 0 || e.needed() || e.polled || e.readies != readied:
 		e.polled = false
 		e.watchSet.disable()
 		e.tick()
+	default:
+		e.sleep()
+	}
+}
+
+// handOvers decides whether a waiter that leaves others waiting wakes the background goroutine to poll for them. That is
+// wasted on a goroutine that soon waits again. After enough waste in a row it is lazy, and leaves them to the next tick.
+type handOvers struct{ needless, doublings int }
+
+func (h *handOvers) lazy() bool { return h.needless >= 32<<h.doublings }
+
+func (h *handOvers) judge(useful bool) {
+	if !useful {
+		h.needless++
 		return
 	}
-	e.wakeAt(time.Time{})
-	e.sleep()
+	if h.lazy() {
+		h.doublings = min(h.doublings+1, 5)
+	}
+	h.needless = 0
 }

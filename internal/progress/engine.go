@@ -1,11 +1,11 @@
 // Package progress decides who polls a process's transports, and how to idle when they are quiet.
 //
-// The goroutine that waits does the polling. With many waiters one polls and the rest park. A
-// poller that finds nothing for long enough arms the transports and parks too. One background
-// goroutine sleeps on their descriptors, and takes over when nobody has polled for a while.
+// The goroutine that waits does the polling. Of many waiters the newest polls and the rest park. A poller that finds
+// nothing for long enough arms the transports and parks too. One background goroutine sleeps on their descriptors. It
+// polls for those who are parked or watch a channel, and whenever nobody has polled for a while.
 //
-// The engine keeps one promise: while anybody depends on progress, a goroutine is polling, or one
-// has been woken and will poll or pass the duty on, or the transports are armed.
+// The engine keeps one promise: while anybody depends on progress, a goroutine is polling, or one has been woken and will
+// poll or pass the duty on, or the transports are armed, or the background goroutine's next look is due.
 package progress
 
 import (
@@ -13,8 +13,10 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A Source is the work that an engine drives. Poll and Arm are as in btl.Transport.
@@ -42,33 +44,48 @@ type Engine struct {
 	woken      atomic.Bool  // Wake was called, and the background goroutine has yet to see it
 
 	source     Source
-	untilSweep int
+	untilSweep int // polls
+	untilPause int // polls, after which even a wait that would end at once lets other goroutines run
+	roundPolls int // in the first round of a patient wait
 	skips      uint
-	polled     bool   // a caller has polled since the background goroutine last looked
-	work       uint64 // all that polls have done
-	polling    bool   // a waiter is in spin
+	polled     bool // a caller has polled since the background goroutine last looked
+	readied    bool // a goroutine has been made runnable since the last pause
 	armed      bool
 	stopped    bool
+	work       uint64 // all that polls have done
+	readies    uint64 // all calls of Readied
 
-	parked   *Waiter // the newest; older ones follow it
-	spare    *Waiter
-	woke     int // waiters that were woken and have not yet run
-	released int // those of them whose wait is over
-	watchers int
+	pollers    int     // goroutines in spin
+	newest     *Waiter // of those
+	dependents int     // parked waiters, and watchers
+	released   int     // waiters whose wait is over, and who have yet to run
+	spare      *Waiter
+	standby    Waiter // the background goroutine's
 
-	idler    *idler
-	watchSet *watchSet
-	done     chan struct{} // closed when the background goroutine has left
+	policy    policy
+	handOvers handOvers
+	period    time.Duration // between the background goroutine's looks
+	stack     sys.StackHeader
+	netpoll   *sys.Netpoll
+	watchSet  *watchSet
+	done      chan struct{} // closed when the background goroutine has left
 }
 
-// New returns an engine that drives nothing until Start. The caller must Stop it.
-func New(params param.Values) (*Engine, error) {
+// New returns an engine for one of a job's ranks, which drives nothing until Start. The caller must Stop it.
+func New(params param.Values, ranks int) (*Engine, error) {
 	g, err := newWatchSet()
 	if err != nil {
 		return nil, fmt.Errorf("progress engine: %w", err)
 	}
-	e := &Engine{source: noSource{}, idler: newIdler(params), watchSet: g, done: make(chan struct{})}
-	engines.Add(1)
+	netpoll, err := sys.NewNetpoll()
+	if err != nil {
+		g.close()
+		return nil, fmt.Errorf("progress engine: %w", err)
+	}
+	e := &Engine{
+		source: noSource{}, policy: newPolicy(params, ranks), period: takeOverAfter,
+		netpoll: netpoll, watchSet: g, done: make(chan struct{}),
+	}
 	go e.background()
 	return e, nil
 }
@@ -78,8 +95,8 @@ func New(params param.Values) (*Engine, error) {
 func (e *Engine) Start(source Source, descriptors []int) {
 	e.Do(func() {
 		e.disarm()
-		e.watchSet.disable() // the background goroutine may have left it enabled, though nothing is armed
-		e.source, e.watchSet.descriptors = source, descriptors
+		e.source = source
+		e.watchSet.replace(descriptors)
 	})
 }
 
@@ -87,12 +104,13 @@ func (e *Engine) Start(source Source, descriptors []int) {
 func (e *Engine) Stop() {
 	e.Lock()
 	e.disarm()
-	e.source, e.watchSet.descriptors, e.stopped = noSource{}, nil, true
+	e.source, e.stopped = noSource{}, true
+	e.watchSet.replace(nil)
 	e.Unlock()
 	e.Wake()
 	<-e.done
 	e.watchSet.close()
-	engines.Add(-1)
+	e.netpoll.Close()
 }
 
 // Lock takes the lock.
@@ -141,14 +159,14 @@ func (e *Engine) Do(f func()) {
 	defer e.Unlock()
 	f()
 	e.untilSweep = 0
-	if !e.polling {
+	if e.pollers == 0 {
 		e.Wake()
 	}
 }
 
 // Expedite sees that a poll follows soon, for work that the caller has left undone.
 func (e *Engine) Expedite() {
-	if !e.polling {
+	if e.pollers == 0 {
 		e.Wake()
 	}
 }
@@ -177,6 +195,7 @@ func (e *Engine) poll() int {
 	}
 	work := e.source.Poll(sweep)
 	e.work += uint64(work)
+	e.untilPause -= 1 + work
 	return work
 }
 
@@ -185,22 +204,28 @@ func (e *Engine) Work() uint64 { return e.work }
 
 // Watch counts somebody who depends on progress without calling Wait, until Unwatch.
 func (e *Engine) Watch() {
-	e.watchers++
+	e.dependents++
 	e.handOver()
 }
 
 // Unwatch undoes Watch.
-func (e *Engine) Unwatch() { e.watchers-- }
+func (e *Engine) Unwatch() { e.dependents-- }
 
-func (e *Engine) needed() bool { return e.parked != nil || e.watchers > 0 }
+// Readied says that a goroutine has been made runnable. It is queued on the caller's P, so the poller should yield.
+func (e *Engine) Readied() {
+	e.readied = true
+	e.readies++
+}
 
-// handOver keeps the engine's promise when a goroutine leaves it.
+func (e *Engine) needed() bool { return e.dependents > 0 && !e.stopped }
+
+// handOver keeps the engine's promise to those who depend on it.
 func (e *Engine) handOver() {
-	switch {
-	case !e.needed() || e.polling || e.woke > 0 || e.armed:
-	case e.parked != nil:
-		e.unpark(e.parked)
-	default:
+	if e.pollers == 0 && e.released == 0 && !e.armed {
 		e.Wake()
 	}
 }
+
+// Connected says that a link has been made. Ranks that connect to each other keep their processors for whole time slices,
+// which says nothing about the time after.
+func (e *Engine) Connected() { e.policy.threads.excuse(now()) }

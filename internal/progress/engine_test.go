@@ -41,7 +41,7 @@ func newMailbox(t *testing.T, settings ...param.Setting) *mailbox {
 	m := &mailbox{}
 	m.read, m.write, err = os.Pipe()
 	require.NoError(t, err)
-	m.engine, err = New(params)
+	m.engine, err = New(params, 2)
 	require.NoError(t, err)
 	m.engine.Start(m, []int{int(m.read.Fd())})
 	t.Cleanup(func() {
@@ -134,8 +134,7 @@ func TestNoWakeUpIsLost(t *testing.T) {
 					waiters.Wait()
 				}
 				m.engine.Do(func() {
-					assert.Zero(t, m.engine.woke+m.engine.released+m.engine.watchers)
-					assert.Nil(t, m.engine.parked)
+					assert.Zero(t, m.engine.released+m.engine.dependents)
 				})
 			})
 		}
@@ -197,7 +196,7 @@ func TestParkingDoesNotAllocate(t *testing.T) {
 	go func() {
 		for w := range waiters {
 			e.Lock()
-			for w.state != parked {
+			for !w.parked {
 				e.Unlock()
 				runtime.Gosched()
 				e.Lock()
@@ -234,11 +233,11 @@ func TestOtherWorkDoesNotKeepAWaitPastItsContext(t *testing.T) {
 
 	engine.Lock()
 	defer engine.Unlock()
-	c.left = pollsPerRound
+	c.left = 1000
 	w := engine.NewWaiter()
 	w.Expect()
 	engine.Wait(ended, w)
-	assert.Equal(t, pollsPerRound-1, c.left)
+	assert.Equal(t, 999, c.left)
 }
 
 // The waiter runs while the background goroutine has disarmed the transports, and has yet to shut the watchSet.

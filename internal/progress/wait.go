@@ -4,20 +4,11 @@ import "context"
 
 // A Waiter stands for one goroutine that waits for a number of events.
 type Waiter struct {
-	need         int
-	state        waiterState
-	wake         chan struct{}
-	newer, older *Waiter
+	need   int
+	parked bool
+	wake   chan struct{}
+	next   *Waiter // among the spare ones
 }
-
-type waiterState uint8
-
-const (
-	running  waiterState = iota
-	parked               // in the engine's list
-	promoted             // woken to poll
-	released             // woken because its wait is over
-)
 
 // NewWaiter returns a Waiter that expects no event yet. Pass it to Wait.
 func (e *Engine) NewWaiter() *Waiter {
@@ -25,7 +16,7 @@ func (e *Engine) NewWaiter() *Waiter {
 	if w == nil {
 		w = &Waiter{wake: make(chan struct{}, 1)}
 	}
-	e.spare, w.older, w.need = w.older, nil, 0
+	e.spare, w.next, w.need = w.next, nil, 0
 	return w
 }
 
@@ -35,7 +26,7 @@ func (w *Waiter) Expect() { w.need++ }
 // Signal counts one of w's events.
 func (e *Engine) Signal(w *Waiter) {
 	w.need--
-	if w.need == 0 && w.state != running {
+	if w.need == 0 && w != e.newest {
 		e.release(w)
 	}
 }
@@ -49,51 +40,47 @@ func (e *Engine) Interrupt(w *Waiter) {
 }
 
 func (e *Engine) release(w *Waiter) {
-	if w.state == parked {
-		e.unpark(w)
+	e.Readied()
+	if w.parked {
+		w.parked = false
+		e.dependents--
+		e.released++
+		w.wake <- struct{}{}
 	}
-	w.state = released
-	e.released++
 }
 
 // Wait makes progress until w has had its events or ctx has ended. It releases the lock meanwhile.
 // Before releasing the lock again, the caller must see that nothing will signal w.
 func (e *Engine) Wait(ctx context.Context, w *Waiter) {
-	for w.need > 0 {
-		// A released waiter is about to run, and polling now would only keep it from a thread.
-		if !e.polling && e.released == 0 {
-			e.spin(ctx, w)
-			if w.need <= 0 || ctx.Err() != nil {
-				break
-			}
-			if e.woke == 0 {
-				e.sleep()
-			}
-		}
-		if w.need > 0 && !e.park(ctx, w) {
-			break
-		}
+	// A released waiter is about to run, and polling now would only keep it from a thread.
+	if w.need > 0 && e.released == 0 {
+		e.disarm()
+		e.spin(ctx, w)
+		e.polled = !e.armed
 	}
-	w.older, e.spare = e.spare, w
-	e.handOver()
+	if w.need > 0 {
+		e.park(ctx, w)
+	}
+	w.next, e.spare = e.spare, w
+	if e.dependents > 0 && !e.handOvers.lazy() {
+		e.handOver()
+	}
 }
 
-// briefPolls is a few microseconds, in which most replies over shared memory come.
-const briefPolls = 256
+// Patient reports whether the caller may spin for a moment with the lock held, or until that is Wanted, before it calls Wait.
+func (e *Engine) Patient() bool { return e.untilPause > 0 && e.policy.patient() && e.Alone() }
 
-// Alone reports whether the caller has the engine and a processor to itself. It may then keep the lock for a
-// few microseconds, or until that is Wanted, instead of calling Wait.
-func (e *Engine) Alone() bool {
-	return !e.polling && !e.armed && e.parked == nil && e.woke == 0 && !e.idler.yielding()
-}
+// Alone reports whether the caller may take what has arrived by itself.
+func (e *Engine) Alone() bool { return !e.armed && !e.readied && e.released == 0 }
 
 // Wanted reports whether another goroutine waits for the lock.
 func (e *Engine) Wanted() bool { return e.contenders.Load() != 0 }
 
-// PollBriefly is for a caller that is Alone. It polls briefly, and reports whether that found work.
+// PollBriefly is for a caller that is Patient. It polls briefly, and reports whether that found work.
 func (e *Engine) PollBriefly() bool {
 	e.polled = true
-	for range briefPolls {
+	e.policy.goroutines.began()
+	for range e.roundPolls / 2 {
 		if e.poll() > 0 {
 			return true
 		}
@@ -107,55 +94,22 @@ func (e *Engine) PollBriefly() bool {
 // SkipPoll is for a caller that is Alone, and would rather look at one link by itself. It says no often enough for
 // the other links.
 func (e *Engine) SkipPoll() bool {
-	const skipsPerPoll, skipWeight = 64, 4
+	const skipsPerPoll = 64
 	e.polled = true
-	e.untilSweep -= skipWeight
 	e.skips++
 	return e.skips%skipsPerPoll != 0
 }
 
-// spin polls until w's wait is over, another waiter's is, ctx ends, or the idler gives up.
-func (e *Engine) spin(ctx context.Context, w *Waiter) {
-	e.polling = true
-	e.disarm()
-	var period idlePeriod
-	for round := e.idler.round(); ; round-- {
-		worked := e.poll() > 0
-		// A poll that finds work may be long, so a round of them is too long to leave ctx alone.
-		if w.need <= 0 || e.released > 0 || worked && ctx.Err() != nil {
-			break
-		}
-		period.worked = period.worked || worked
-		if e.Wanted() {
-			e.yieldLock()
-		}
-		if round > 1 {
-			continue
-		}
-		if ctx.Err() != nil {
-			break
-		}
-		if !period.worked {
-			e.untilSweep -= e.idler.roundWeight()
-		}
-		e.Unlock()
-		keepPolling := e.idler.pause(&period)
-		e.Lock()
-		if !keepPolling || w.need <= 0 {
-			break
-		}
-		round = e.idler.round() + 1
-	}
-	e.polling, e.polled = false, true
+// Spun counts the looks of a caller that skipped a poll.
+func (e *Engine) Spun(looks int) {
+	e.untilPause -= 2 + looks/8
+	e.policy.goroutines.began()
 }
 
-// park sleeps until w is woken, or returns false if ctx ends.
-func (e *Engine) park(ctx context.Context, w *Waiter) bool {
-	w.state, w.older = parked, e.parked
-	if e.parked != nil {
-		e.parked.newer = w
-	}
-	e.parked = w
+// park sleeps until w is released, or ctx ends.
+func (e *Engine) park(ctx context.Context, w *Waiter) {
+	w.parked = true
+	e.dependents++
 	e.Unlock()
 
 	woken := true
@@ -170,30 +124,14 @@ func (e *Engine) park(ctx context.Context, w *Waiter) bool {
 	}
 
 	e.Lock()
-	if w.state == parked {
-		e.unpark(w)
+	if w.parked {
+		w.parked = false
+		e.dependents--
+		return
 	}
 	if !woken {
 		<-w.wake
 	}
-	if w.state == released {
-		e.released--
-	}
-	e.woke--
-	w.state = running
-	return woken
-}
-
-func (e *Engine) unpark(w *Waiter) {
-	if w.newer == nil {
-		e.parked = w.older
-	} else {
-		w.newer.older = w.older
-	}
-	if w.older != nil {
-		w.older.newer = w.newer
-	}
-	w.state, w.newer, w.older = promoted, nil, nil
-	e.woke++
-	w.wake <- struct{}{}
+	e.released--
+	e.readied = e.readied && e.released > 0
 }

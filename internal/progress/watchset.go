@@ -24,22 +24,30 @@ func newWatchSet() (*watchSet, error) {
 	return &watchSet{Waiter: s, set: set}, nil
 }
 
-// enable returns false if the kernel refuses; the caller then has to poll.
-func (w *watchSet) enable() bool { return w.enabled || w.watch(fdset.Read) }
-
-func (w *watchSet) disable() {
-	if w.enabled {
-		w.watch(0)
+// replace takes other descriptors, and leaves the set disabled.
+func (w *watchSet) replace(descriptors []int) {
+	for _, fd := range w.descriptors {
+		w.set.Forget(fd)
 	}
+	w.descriptors, w.enabled = descriptors, false
 }
 
-func (w *watchSet) watch(interest fdset.Interest) (ok bool) {
-	ok = true
-	for _, fd := range w.descriptors {
-		ok = w.set.Watch(fd, interest) == nil && ok
+// enable returns false if the kernel refuses; the caller then has to poll.
+func (w *watchSet) enable() bool {
+	for i := 0; !w.enabled && i < len(w.descriptors); i++ {
+		if w.set.Watch(w.descriptors[i], fdset.Read) != nil {
+			return false
+		}
 	}
-	w.enabled = interest != 0
-	return ok
+	w.enabled = true
+	return true
+}
+
+func (w *watchSet) disable() {
+	for i := 0; w.enabled && i < len(w.descriptors); i++ {
+		_ = w.set.Watch(w.descriptors[i], fdset.Muted) // else it only wakes the background goroutine in vain
+	}
+	w.enabled = false
 }
 
 func (w *watchSet) close() {

@@ -98,7 +98,7 @@ const emptyPollCost = 256
 
 // pollBriefly polls while there are times left, and reports whether op has finished.
 func (op *Op) pollBriefly(ctx context.Context, times *int) bool {
-	for e := op.engine; !op.done && *times > 0 && e.Alone() && !e.Wanted() && ctx.Err() == nil; *times-- {
+	for e := op.engine; !op.done && *times > 0 && e.Patient() && !e.Wanted() && ctx.Err() == nil; *times-- {
 		if !e.PollBriefly() {
 			*times -= emptyPollCost
 		}

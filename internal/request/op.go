@@ -61,10 +61,12 @@ func (op *Op) Finish(err error) {
 		close(op.signal)
 		op.signal = nil
 		op.engine.Unwatch()
+		op.engine.Readied()
 	}
 	if op.after != nil {
 		go op.after()
 		op.after = nil
+		op.engine.Readied()
 	}
 	if op.abandoned {
 		_, _ = op.Collect()

@@ -29,7 +29,7 @@ func (registrar) Deregister([]byte)                      {}
 func newTarget(t testing.TB) *Window {
 	params, _, err := param.Resolve()
 	require.NoError(t, err)
-	engine, err := progress.New(params)
+	engine, err := progress.New(params, 1)
 	require.NoError(t, err)
 	t.Cleanup(engine.Stop)
 	s := New(Config{

@@ -24,6 +24,14 @@ func NetworkStack() string {
 // Yield offers the processor to other goroutines.
 func Yield() { runtime.Gosched() }
 
+// Nap does nothing, since Preemptions never gives a reason for it.
+func Nap() {}
+
+func readable(fd int) bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+	return n == 1
+}
+
 // Preemptions returns 0, since macOS has no count for one thread.
 func Preemptions() int { return 0 }
 

@@ -80,7 +80,7 @@ func (c *Comm) Probe(ctx context.Context, source, tag int) (core.Status, error) 
 // Result waits for the operation, and collects it. It first polls briefly, which saves calls on the path of a reply
 // that comes at once.
 func (op *Recv) Result(ctx context.Context) (core.Status, error) {
-	if engine := op.Comm.Engine; !op.Finished() && engine.Alone() {
+	if engine := op.Comm.Engine; !op.Finished() && engine.Patient() {
 		engine.PollBriefly()
 	}
 	op.Block(ctx)

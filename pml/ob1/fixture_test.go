@@ -37,7 +37,7 @@ type fixture struct {
 func newFixture(t testing.TB) *fixture {
 	params, _, err := param.Resolve(param.Setting{Name: "eager_budget", Value: "8KiB"})
 	require.NoError(t, err)
-	engine, err := progress.New(params)
+	engine, err := progress.New(params, 1)
 	require.NoError(t, err)
 	s := &fixture{ctx: testenv.Watchdog(t)}
 	records := directory.New(s)

@@ -75,22 +75,24 @@ const ringSpins = 1024
 // recvFromRing takes an eager message straight from its ring, or returns a negative length.
 func (c *Comm) recvFromRing(source, tag int, buf []byte) (gotTag, length int) {
 	engine := c.Engine
-	if source < 0 || !c.queuesAreEmpty() || c.layer.Busy() {
+	if source < 0 || c.Err != nil || !c.Unexpected.Empty() || c.layer.Busy() {
 		return 0, -1
 	}
 	p := c.peers.Get(source)
 	if p == nil {
 		p = c.peer(source)
 	}
-	if p.in == nil || p.in.Ending || p.partials > 0 || !engine.Alone() || !engine.SkipPoll() {
+	if p.in == nil || p.in.Ending || p.partials > 0 || !engine.Patient() || !engine.SkipPoll() {
 		return 0, -1
 	}
 	in := &p.in.In
-	for spins := ringSpins; !in.Ready(); spins-- {
-		if spins == 0 || engine.Wanted() {
+	spins := 0
+	for ; !in.Ready(); spins++ {
+		if spins == ringSpins || engine.Wanted() {
 			return 0, -1
 		}
 	}
+	engine.Spun(spins)
 	frame := in.PeekLine(ring.Frame)
 	if frame == nil {
 		if kind, record, _ := in.Peek(); kind == ring.Frame { // the link will find an error again
@@ -100,6 +102,9 @@ func (c *Comm) recvFromRing(source, tag int, buf []byte) (gotTag, length int) {
 	gotTag, context, eager := wire.ParseEager(frame)
 	length = len(frame) - wire.EnvelopeSize
 	if !eager || context != c.Context || gotTag != tag && tag != core.AnyTag || length > len(buf) || !p.Covers(length) {
+		return 0, -1
+	}
+	if !c.Posted.Empty() && c.Posted.Find(base.KeyOf(source, gotTag)) != nil {
 		return 0, -1
 	}
 	if race.Enabled {
@@ -117,7 +122,7 @@ func (c *Comm) recvFromRing(source, tag int, buf []byte) (gotTag, length int) {
 func (c *Comm) recvAndUnlock(ctx context.Context, source, tag int, buf []byte) (status core.Status, err error) {
 	engine := c.Engine
 	var op *base.Recv
-	if r := &c.layer.inline; source >= 0 && c.queuesAreEmpty() && engine.Alone() {
+	if r := &c.layer.inline; source >= 0 && c.queuesAreEmpty() && engine.Patient() {
 		r.comm, r.source, r.tag, r.buf, r.done = &c.Comm, source, tag, buf, false
 		engine.PollBriefly()
 		op, r.comm, r.buf, r.op = r.op, nil, nil, nil

@@ -15,6 +15,8 @@ type Interest uint8
 const (
 	Read Interest = 1 << iota
 	Write
+	// Muted keeps a member without watching it. Adding a set to a set costs time for each of its members, and this does not.
+	Muted
 )
 
 // An Event says what a descriptor is ready for. A hang-up or an error counts as readable.

@@ -63,7 +63,14 @@ func (q *Posted[T]) Find(message Key) *Node[T] {
 	if n := q.oldest; n == nil || n.Key.fits(message) {
 		return n
 	}
-	return q.search(message)
+	if !q.isShort() {
+		return q.search(message)
+	}
+	n := q.oldest.newer
+	for n != nil && !n.Key.fits(message) {
+		n = n.newer
+	}
+	return n
 }
 
 // Take is Find and Remove.
