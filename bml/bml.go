@@ -133,7 +133,8 @@ func (b *BML) host(t *transport) btl.Host {
 	return btl.Host{
 		Self: c.Directory.Self(), Peers: c.Directory.Size(), Logger: c.Logger, Timeout: c.Timeout,
 		Distributed: c.Directory.Distributed(), Secret: c.Directory.Secret, Do: c.Engine.Do, Wake: c.Engine.Wake,
-		Attach: func(peer core.Name, link btl.Link) (btl.Sink, error) { return b.attach(t, peer, link) },
+		Offload: c.Engine.Offload,
+		Attach:  func(peer core.Name, link btl.Link) (btl.Sink, error) { return b.attach(t, peer, link) },
 	}
 }
 

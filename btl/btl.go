@@ -7,7 +7,8 @@
 //
 // Each process has one lock around its message path. The library holds it whenever it calls Poll,
 // Arm or a method of a [Link], so those need no lock of their own, and must never block. A
-// transport's own goroutines take the lock with [Host.Do].
+// transport's own goroutines take the lock with [Host.Do]. It hands a long copy to [Host.Offload],
+// so that other goroutines can have the lock meanwhile.
 //
 // A transport calls a [Sink] or a [Completion] only from Poll. They never call back into it,
 // except to Conceal.
@@ -105,6 +106,14 @@ const (
 	ExclusivityTCP  = 100
 )
 
+// A Job is work that needs no lock, and takes microseconds or more.
+//
+//	type Job interface {
+//		Run()    // may be called without the lock
+//		Finish() // follows with the lock held, outside Poll
+//	}
+type Job = core.Job
+
 // Host is what the library gives a transport.
 type Host struct {
 	Self   Name
@@ -126,6 +135,10 @@ type Host struct {
 
 	// Wake sees that a sweeping Poll follows. It may be called with or without the lock.
 	Wake func()
+
+	// Offload has a job done once the Poll that calls it has returned. Other calls, Poll among them, may come before
+	// its Finish. A link does not end while it has a job.
+	Offload func(Job)
 
 	// Attach hands over a new link, inside Do, and returns where its frames go. After an error,
 	// the transport lets go of the link in such a way that the peer sees no failure: for the

@@ -1,6 +1,7 @@
 package btl
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/volley/volley/btl/ring"
@@ -10,10 +11,13 @@ import (
 // then writes and reads short frames in the rings itself, which saves about a quarter of their latency.
 // It still uses the Link for everything else, so Send must write each frame to Out as one record of kind
 // [ring.Frame], and Poll must deliver such records from In. Both ends implement it, or neither.
+//
+// Senders write to Out without the process's lock, so the link calls [Rings.Reclaim] before it uses Out or sets Ending.
 type RingLink interface {
 	// Rings returns the same value for the life of the link.
 	Rings() *Rings
-	// RingDoorbell makes a peer whose Idle flag is set poll the link again.
+	// RingDoorbell makes a peer whose Idle flag is set poll the link again. Until Ending is set it may be called without
+	// the lock, and so at the same time as any method.
 	RingDoorbell()
 	// ReturnedRoom follows each Release of In that reported true, so that the link can wake a peer that
 	// waits for room.
@@ -37,18 +41,51 @@ type RingFlags struct {
 	Idle    atomic.Uint32 // not 0 while the process does not poll the link
 }
 
-// Rings is the part of a RingLink that the library uses too, with the lock held.
+// Rings is the part of a RingLink that the library uses too. The process's lock guards it, except that Out has a lock of its
+// own while it is lent.
 type Rings struct {
 	In     ring.Reader
 	Ending bool // the link refuses all work, and its memory may be unmapped
-	Out    ring.Writer
 	Peer   *RingFlags
 	Link   RingLink
 	Bounce ring.BounceBuffers // optional
 
 	// Longest is the longest message that may be sent before its receiver asks for it, in several frames.
 	Longest int
+
+	sending sync.Mutex
+	lent    bool // changed with both locks held
+	Out     ring.Writer
 }
+
+// Lend lets senders Borrow Out, until Reclaim. The caller holds the process's lock.
+func (r *Rings) Lend() { r.setLent(true) }
+
+// Reclaim puts Out under the process's lock, which the caller holds. It waits for a sender that is writing.
+func (r *Rings) Reclaim() {
+	if r.lent {
+		r.setLent(false)
+	}
+}
+
+func (r *Rings) setLent(lent bool) {
+	r.sending.Lock()
+	r.lent = lent
+	r.sending.Unlock()
+}
+
+// Borrow reports whether Out is lent. If so, the caller has it until Return, and must not take the process's lock meanwhile.
+func (r *Rings) Borrow() bool {
+	r.sending.Lock()
+	if !r.lent {
+		r.sending.Unlock()
+		return false
+	}
+	return true
+}
+
+// Return follows a Borrow that succeeded.
+func (r *Rings) Return() { r.sending.Unlock() }
 
 // Writable reports whether the link takes frames, room permitting.
 func (r *Rings) Writable() bool { return !r.Ending && r.Peer.Stopped.Load() == 0 }

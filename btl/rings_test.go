@@ -73,6 +73,7 @@ func (e *ringEnd) Connect(context.Context, btl.Name, []byte) (err error) {
 func (e *ringEnd) Send(header, payload []byte) bool {
 	e.calls.Add(1)
 	defer e.rings.Notify()
+	e.rings.Reclaim()
 	return e.rings.Writable() && e.rings.Out.Write(ring.Frame, header, payload)
 }
 
@@ -106,6 +107,7 @@ func (e *ringEnd) Poll(bool) (work int) {
 		work++
 	}
 	if stopped {
+		e.rings.Reclaim()
 		e.rings.Ending = true
 		e.sink.Ended(nil)
 		work++

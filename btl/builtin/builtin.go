@@ -103,9 +103,10 @@ func joblessHost() btl.Host {
 	errNoJob := errors.New("no job")
 	return btl.Host{
 		Peers: 1, Logger: slog.New(slog.DiscardHandler),
-		Secret: func(context.Context, uint64) ([]byte, error) { return nil, errNoJob },
-		Do:     func(f func()) { f() },
-		Wake:   func() {},
-		Attach: func(btl.Name, btl.Link) (btl.Sink, error) { return nil, errNoJob },
+		Secret:  func(context.Context, uint64) ([]byte, error) { return nil, errNoJob },
+		Do:      func(f func()) { f() },
+		Wake:    func() {},
+		Offload: func(btl.Job) {},
+		Attach:  func(btl.Name, btl.Link) (btl.Sink, error) { return nil, errNoJob },
 	}
 }

@@ -14,6 +14,8 @@ const (
 	eager     = 16 << 10
 	maxQueued = 256 << 10
 	keySize   = 8
+	// chunkSize bounds one job, so that its goroutine soon polls again.
+	chunkSize = 256 << 10
 )
 
 var (
@@ -30,7 +32,8 @@ type transport struct {
 
 	queue   []byte // frames, each after its length
 	exposed core.Slots[[]byte]
-	gets    []get
+	gets    core.Queue[get]
+	copying chunk
 
 	ending bool
 	ended  bool
@@ -41,6 +44,20 @@ type get struct {
 	dst      []byte
 	exposure uint64
 	done     btl.Completion
+	offset   int // of the next chunk
+}
+
+// A chunk is the job that copies part of the first get. dst is nil while there is none.
+type chunk struct {
+	transport *transport
+	dst, src  []byte
+}
+
+func (c *chunk) Run() { copy(c.dst, c.src) }
+
+func (c *chunk) Finish() {
+	c.dst, c.src = nil, nil
+	c.transport.schedule()
 }
 
 // New returns a transport that has yet to be opened.
@@ -82,21 +99,31 @@ func (t *transport) work() (work int) {
 		}
 		rest = rest[end:]
 	}
-	for _, g := range t.gets {
-		if src, ok := t.exposed.Get(g.exposure); ok && len(src) >= len(g.dst) && !t.ending {
-			copy(g.dst, src)
-			g.done.Complete(nil)
-		} else {
-			g.done.Complete(errNoSuch)
-		}
-		work++
-	}
-	clear(t.gets)
-	t.queue, t.gets, t.due = t.queue[:0], t.gets[:0], false
-	if t.ending {
+	t.queue, t.due = t.queue[:0], false
+	work += t.advanceGets()
+	if t.ending && t.copying.dst == nil {
 		t.ended, t.exposed = true, core.Slots[[]byte]{}
 		t.sink.Ended(t.err)
 		work++
+	}
+	return work
+}
+
+// advanceGets completes gets in order, until one has a chunk to copy.
+func (t *transport) advanceGets() (work int) {
+	for ; t.gets.Len() > 0 && t.copying.dst == nil; work++ {
+		g := t.gets.At(0)
+		src, exposed := t.exposed.Get(g.exposure)
+		switch {
+		case !exposed || len(src) < len(g.dst) || t.ending:
+			t.gets.Pop().done.Complete(errNoSuch)
+		case g.offset == len(g.dst):
+			t.gets.Pop().done.Complete(nil)
+		default:
+			end := min(g.offset+chunkSize, len(g.dst))
+			t.copying, g.offset = chunk{t, g.dst[g.offset:end], src[g.offset:end]}, end
+			t.host.Offload(&t.copying)
+		}
 	}
 	return work
 }
@@ -156,7 +183,7 @@ func (t *transport) Get(dst, key []byte, done btl.Completion) bool {
 	if t.ending || len(key) != keySize {
 		return false
 	}
-	t.gets = append(t.gets, get{dst, binary.LittleEndian.Uint64(key), done})
+	t.gets.Push(get{dst: dst, exposure: binary.LittleEndian.Uint64(key), done: done})
 	t.schedule()
 	return true
 }

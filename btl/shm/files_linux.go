@@ -157,6 +157,7 @@ func (l *link) takeUnmap(record []byte) error {
 func (l *link) sendUnmaps() (work int) {
 	for ; len(l.toUnmap) > 0; work++ {
 		record := le.AppendUint32(make([]byte, 0, numberSize), l.toUnmap[0])
+		l.Reclaim()
 		if !l.Out.Write(unmapRecord, record, nil) {
 			l.wantRoom()
 			if !l.Out.Write(unmapRecord, record, nil) {

@@ -3,7 +3,6 @@ package shm
 import (
 	"encoding/binary"
 	"errors"
-	"os"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -27,7 +26,7 @@ const (
 	keySize   = 8 + locationSize
 	offerSize = 40
 
-	// A poll copies one chunk, with the lock held.
+	// A poll copies one chunk, as a job.
 	maxChunk = 256 << 10
 	pageSize = 4096
 
@@ -55,7 +54,10 @@ type singleCopy struct {
 	serial  uint32 // of the get at the front
 
 	offers core.Queue[offer]
-	fence  atomic.Uint32
+
+	copying bool // one of these jobs has yet to finish
+	reading chunkRead
+	writing chunkWrite
 }
 
 // A get fills dst from a location in the peer.
@@ -126,6 +128,7 @@ func (l *link) startGets() {
 			continue
 		}
 		var record [offerSize]byte
+		l.Reclaim()
 		if l.Out.Write(offerRecord, o.append(record[:0]), nil) { // without room, the reader does it all
 			g.delegated = g.src.file == 0 && o.dst.file != 0
 			l.Notify()
@@ -143,14 +146,16 @@ func (l *link) canCopy() bool {
 	return l.offers.Len() > 0
 }
 
-// copySome copies one chunk, for this process's own gets if it can and else for the peer's.
+// copySome starts to copy one chunk, for this process's own gets if it can and else for the peer's.
 func (l *link) copySome() (work int) {
 	for i := 0; i < l.started && work == 0; i++ {
-		g, word := l.gets.At(i), l.claimsOf(i)
-		if g.delegated && g.leaveToSender(claims(word.Load())) {
+		if g := l.gets.At(i); g.delegated && g.leaveToSender(claims(l.claimsOf(i).Load())) {
 			break // it takes the later ones in turn
 		}
-		work = l.readChunk(g, word)
+		work = l.readChunk(i)
+	}
+	if l.copying {
+		return work
 	}
 	work += l.finishGets()
 	if work == 0 {
@@ -170,7 +175,11 @@ func (g *get) leaveToSender(c claims) bool {
 	return g.delegated
 }
 
-func (l *link) readChunk(g *get, word *atomic.Uint64) (work int) {
+var errUnreachable = errors.New("the peer's buffer is out of reach")
+
+// readChunk claims a chunk of the get at an index, and offloads its copy.
+func (l *link) readChunk(index int) (work int) {
+	g, word := l.gets.At(index), l.claimsOf(index)
 	c := claims(word.Load())
 	for c.free() && !word.CompareAndSwap(uint64(c), uint64(c.takeFront())) {
 		c = claims(word.Load())
@@ -178,40 +187,20 @@ func (l *link) readChunk(g *get, word *atomic.Uint64) (work int) {
 	if !c.free() {
 		return 0
 	}
-	if err := l.read(g, c.front()*g.chunk); err != nil {
-		g.err = err
-		closeClaims(word)
+	start, mapped := c.front()*g.chunk, l.resolve(g.src, len(g.dst))
+	if start >= len(g.dst) || mapped == nil && (g.src.file != 0 || !l.canRead) { // the peer may have damaged the word
+		l.failGet(index, errUnreachable)
+		return 1
 	}
+	g.byPID = mapped == nil
+	l.reading.chunk, l.reading.index = l.chunkOf(g.dst, mapped, g.src, start, g.chunk), index
+	l.offload(&l.reading)
 	return 1
 }
 
-var errUnreachable = errors.New("the peer's buffer is out of reach")
-
-func (l *link) read(g *get, start int) error {
-	if start >= len(g.dst) { // the peer has damaged the word
-		return errUnreachable
-	}
-	dst := g.dst[start:min(start+g.chunk, len(g.dst))]
-	if g.src.file != 0 {
-		src := l.resolve(g.src, len(g.dst))
-		if src == nil {
-			return errUnreachable
-		}
-		copy(dst, src[start:])
-		l.fence.Add(1) // orders the copy's loads before the check of the peer's state
-		return nil
-	}
-	if !l.canRead {
-		return errUnreachable
-	}
-	g.byPID = true
-	errno := crossCopy(readPeer, l.pid, dst, g.src.address+uint64(start))
-	if errno == 0 {
-		return nil
-	}
-	err := os.NewSyscallError("process_vm_readv", errno)
-	l.canRead = !l.refused(err)
-	return err
+func (l *link) failGet(index int, err error) {
+	l.gets.At(index).err = err
+	closeClaims(l.claimsOf(index))
 }
 
 func closeClaims(word *atomic.Uint64) { word.Or(uint64(claims(0).closed())) }

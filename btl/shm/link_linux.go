@@ -81,6 +81,7 @@ func (l *link) Rings() *btl.Rings { return &l.rings }
 func (l *link) Limits() btl.Limits { return l.limits }
 
 func (l *link) Send(header, payload []byte) bool {
+	l.Reclaim()
 	if !l.Writable() {
 		return false
 	}
@@ -133,6 +134,8 @@ func (l *link) receive(limit int) (count int) {
 			err = l.sink.Deliver(record)
 		case kind == offerRecord:
 			err = l.takeOffer(record)
+		case kind == unmapRecord && l.copying: // the copy may be using the file
+			return count
 		case kind == unmapRecord:
 			err = l.takeUnmap(record)
 		case kind != 0:
@@ -174,6 +177,7 @@ func (l *link) Abort() {
 
 // stop tells the peer. The socket stays open for reading, to learn of the peer's death.
 func (l *link) stop(state uint32, err error) {
+	l.Reclaim()
 	l.mine.Stopped.Swap(state)
 	_ = sys.CloseWrite(l.socket) // fails only if the peer is gone
 	l.Ending, l.err = true, err
@@ -208,7 +212,8 @@ func (l *link) release() {
 	if l.socket >= 0 {
 		sys.Close(l.socket)
 	}
-	l.memory, l.doorbell, l.mine, l.theirs, l.rings = nil, nil, nil, nil, rings{Ending: true}
+	l.memory, l.doorbell, l.mine, l.theirs = nil, nil, nil, nil
+	l.Ending, l.In, l.Out, l.Peer, l.Bounce = true, ring.Reader{}, ring.Writer{}, nil, ring.BounceBuffers{}
 	l.singleCopy = singleCopy{}
 	l.unmapFiles()
 }

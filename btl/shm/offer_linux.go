@@ -1,10 +1,6 @@
 package shm
 
-import (
-	"errors"
-	"os"
-	"syscall"
-)
+import "errors"
 
 // An offer lets the sender write part of a get. get_linux.go has its layout.
 type offer struct {
@@ -44,7 +40,7 @@ func (l *link) takeOffer(record []byte) error {
 	return err
 }
 
-// serveOffers writes one chunk for the peer, and drops the offers that have nothing left.
+// serveOffers starts to write one chunk for the peer, and drops the offers that have nothing left.
 func (l *link) serveOffers() (work int) {
 	for l.offers.Len() > 0 {
 		if l.writeChunk(l.offers.At(0)) {
@@ -75,19 +71,7 @@ func (l *link) writeChunk(o *offer) bool {
 	if !open(c) {
 		return false
 	}
-	start := (c.back() - 1) * o.chunk
-	var errno syscall.Errno
-	if chunk := src[start:min(start+o.chunk, o.length)]; dst != nil {
-		copy(dst[start:], chunk)
-	} else {
-		errno = crossCopy(writePeer, l.pid, chunk, o.dst.address+uint64(start))
-	}
-	if errno == 0 {
-		word.Add(chunkWritten)
-	} else {
-		word.Add(chunkReturned)
-		l.canWrite = !l.refused(os.NewSyscallError("process_vm_writev", errno))
-	}
-	l.Notify()
-	return errno == 0
+	l.writing = chunkWrite{l.chunkOf(src[:o.length], dst, o.dst, (c.back()-1)*o.chunk, o.chunk), word}
+	l.offload(&l.writing)
+	return true
 }

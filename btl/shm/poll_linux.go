@@ -49,6 +49,7 @@ func (t *transport) sweep() {
 	for _, event := range t.sockets.Ready() {
 		l := t.links[event.FD]
 		if _, hungUp := l.readSocket(); hungUp {
+			l.Reclaim()
 			l.hungUp, l.Ending = true, true
 			l.schedule()
 		}
@@ -118,8 +119,11 @@ func (l *link) schedule() {
 
 func (l *link) roomReturned() bool { return l.blocked && l.theirs.wantRoom.Load() == 0 }
 
-// workIsReady is false if doWork can only wait for the peer, which will notify.
+// workIsReady is false if doWork can only wait for a copy to finish, or for the peer, which will notify.
 func (l *link) workIsReady() bool {
+	if l.copying {
+		return false
+	}
 	if l.Ending {
 		return l.hungUp || !l.discarding || !l.peerIsWriting()
 	}
@@ -127,6 +131,9 @@ func (l *link) workIsReady() bool {
 }
 
 func (l *link) doWork() (work int) {
+	if l.copying {
+		return 0
+	}
 	if l.Ending {
 		return l.end()
 	}

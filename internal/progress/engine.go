@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/sys"
 )
@@ -44,6 +45,7 @@ type Engine struct {
 	woken      atomic.Bool  // Wake was called, and the background goroutine has yet to see it
 
 	source     Source
+	jobs       core.Queue[core.Job]
 	untilSweep int // polls
 	untilPause int // polls, after which even a wait that would end at once lets other goroutines run
 	roundPolls int // in the first round of a patient wait
@@ -181,19 +183,22 @@ func (e *Engine) Poll() {
 	if e.armed {
 		e.untilSweep = 0
 		e.poll()
+		e.runJobs(false)
 		e.sleep()
 		return
 	}
 	e.poll()
+	e.runJobs(false)
 }
 
+// poll counts the jobs that it leaves as work. The caller runs them.
 func (e *Engine) poll() int {
 	e.untilSweep--
 	sweep := e.untilSweep < 0
 	if sweep {
 		e.untilSweep = pollsPerSweep
 	}
-	work := e.source.Poll(sweep)
+	work := e.source.Poll(sweep) + e.jobs.Len()
 	e.work += uint64(work)
 	e.untilPause -= 1 + work
 	return work

@@ -64,8 +64,13 @@ func (e *Engine) pollRound(ctx context.Context, w *Waiter, r *round) {
 	for made := 1; made <= r.polls; made++ {
 		if e.poll() > 0 {
 			r.worked = true
+			interrupted := false
+			if e.jobs.Len() > 0 {
+				e.runJobs(true)
+				interrupted = e.relieved(w) || e.untilPause <= 0
+			}
 			// A poll that finds work may be long, so a round of them is too long to leave ctx alone.
-			if w.need <= 0 || e.readied || ctx.Err() != nil {
+			if w.need <= 0 || e.readied || interrupted || ctx.Err() != nil {
 				r.polls = made
 				return
 			}

@@ -82,6 +82,7 @@ func (e *Engine) PollBriefly() bool {
 	e.policy.goroutines.began()
 	for range e.roundPolls / 2 {
 		if e.poll() > 0 {
+			e.runJobs(false)
 			return true
 		}
 		if e.Wanted() {

@@ -2,7 +2,7 @@ package base
 
 import (
 	"errors"
-	"iter"
+	"sync/atomic"
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/progress"
@@ -26,8 +26,9 @@ type Comm struct {
 	Sent     *request.Sent
 	Protocol CommProtocol
 	// Err is the error of every operation, after Fail.
-	Err   error
-	Freed bool
+	Err    error
+	Freed  bool
+	hasErr atomic.Bool // Err is set
 
 	// Receives and probes wait in Posted and Probes, or in Offloaded while a matching transport has them.
 	Posted, Probes, Offloaded match.Posted[*Recv]
@@ -136,39 +137,10 @@ func (c *Comm) OnUnexpected(report func(core.Status)) {
 	}
 }
 
-const pageSize = 64
+// Usable reports whether Err is nil. It needs no lock.
+func (c *Comm) Usable() bool { return !c.hasErr.Load() }
 
-// ByRank holds a pointer for each rank, in pages that are made on first use.
-type ByRank[T any] []*[pageSize]*T
-
-// NewByRank returns a table for size ranks.
-func NewByRank[T any](size int) ByRank[T] { return make(ByRank[T], (size+pageSize-1)/pageSize) }
-
-// Get returns nil for a rank that has not been set.
-func (t ByRank[T]) Get(rank int) *T {
-	if page := t[uint(rank)/pageSize]; page != nil {
-		return page[uint(rank)%pageSize]
-	}
-	return nil
-}
-
-// Set stores a rank's pointer.
-func (t ByRank[T]) Set(rank int, value *T) {
-	if t[rank/pageSize] == nil {
-		t[rank/pageSize] = new([pageSize]*T)
-	}
-	t[rank/pageSize][rank%pageSize] = value
-}
-
-// All yields the pointers that have been set.
-func (t ByRank[T]) All() iter.Seq[*T] {
-	return func(yield func(*T) bool) {
-		for _, page := range t {
-			for i := 0; page != nil && i < pageSize; i++ {
-				if page[i] != nil && !yield(page[i]) {
-					return
-				}
-			}
-		}
-	}
+func (c *Comm) setErr(err error) {
+	c.Err = err
+	c.hasErr.Store(true)
 }

@@ -59,6 +59,15 @@ func (l *Layer) CopyOf(b []byte) *Message {
 	return m
 }
 
+// LongCopyOf is CopyOf for bytes that only the caller uses. It releases the lock while it copies.
+func (l *Layer) LongCopyOf(b []byte) *Message {
+	m := l.GetMessage(len(b))
+	l.Engine.Unlock()
+	copy(m.Data, b)
+	l.Engine.Lock()
+	return m
+}
+
 // Recycle takes a message back, unless its Data has been set to nil.
 func (l *Layer) Recycle(m *Message) {
 	p, size := &l.messages, cap(m.Data)

@@ -19,7 +19,7 @@ func (c *Comm) fail(err error) {
 	if c.Err != nil {
 		return
 	}
-	c.Err = err
+	c.setErr(err)
 	c.failReceives(err)
 	for _, op := range c.unmatchedSends() {
 		op.withdraw()
@@ -44,7 +44,8 @@ func (c *Comm) Free() {
 	c.Engine.Lock()
 	defer c.Engine.Unlock()
 	c.fail(core.ErrClosed)
-	c.Freed, c.Err = true, core.ErrClosed
+	c.Freed = true
+	c.setErr(core.ErrClosed)
 	delete(c.layer.Comms, c.Context)
 }
 

@@ -94,10 +94,9 @@ func (c *Comm) CanTrySend(rank, tag, length int) (bool, error) {
 	return p.Eager >= 0 && p.Backlog.Empty() && p.Affords(length), nil
 }
 
-// Detach has a TrySend's send go on from a copy of its buffer, with nobody to collect it.
-func (op *Send) Detach() {
-	op.Copy = op.Comm.layer.CopyOf(op.Buf)
-	op.Buf = op.Copy.Data
+// Detach has a TrySend's send go on from held, a copy of its buffer, with nobody to collect it.
+func (op *Send) Detach(held *Message) {
+	op.Copy, op.Buf = held, held.Data
 	op.Abandon()
 }
 

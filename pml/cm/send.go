@@ -57,24 +57,39 @@ func (c *Comm) TrySend(dst, tag int, buf []byte) (sent bool, err error) {
 	p.Reach()
 	c.Engine.Poll()
 	c.layer.drain()
-	possible, err := c.CanTrySend(dst, tag, len(buf))
-	switch {
-	case err == nil && r.exhausted() != nil:
-		return false, c.Describe("send", dst, tag, r.exhausted())
-	case !possible:
+	if possible, err := r.canTrySend(tag, len(buf)); !possible {
 		return false, err
-	case len(buf) <= p.Eager:
+	}
+	if len(buf) <= p.Eager {
 		return r.sendNow(tag, buf), nil
 	}
-	op := c.NewSend(dst, tag, buf).Protocol.(*sendOp)
+	held := c.layer.LongCopyOf(buf)
+	possible, err := r.canTrySend(tag, len(buf))
+	if !possible || !r.announceCopy(tag, held) {
+		c.layer.Recycle(held)
+		return false, err
+	}
+	return true, nil
+}
+
+func (r *route) canTrySend(tag, length int) (bool, error) {
+	possible, err := r.comm.CanTrySend(r.rank, tag, length)
+	if err == nil && r.exhausted() != nil {
+		return false, r.comm.Describe("send", r.rank, tag, r.exhausted())
+	}
+	return possible, err
+}
+
+func (r *route) announceCopy(tag int, held *base.Message) bool {
+	op := r.comm.NewSend(r.rank, tag, held.Data).Protocol.(*sendOp)
 	op.route = r
 	if !op.announce(wire.Copy) {
 		op.Recycle()
-		return false, nil
+		return false
 	}
-	op.Detach()
-	p.copies++
-	return true, nil
+	op.Detach(held)
+	r.peer.copies++
+	return true
 }
 
 func (c *Comm) destination(rank int) *route {

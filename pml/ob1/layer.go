@@ -6,8 +6,9 @@
 // memory, or accepts it in pieces. Package wire lists the frames, and package base has all that does
 // not depend on them.
 //
-// One lock, the engine's, guards everything here. Package base says which methods take it. What
-// a transport calls back only queues work on a peer, which the BML then has the peer advance.
+// The engine's lock guards everything here, except that a short send to a peer whose ring is lent takes
+// only that ring's: see ring.go. Package base says which methods take the lock. What a
+// transport calls back only queues work on a peer, which the BML then has the peer advance.
 package ob1
 
 import (
@@ -41,6 +42,14 @@ func Open(ctx context.Context, b *bml.BML, params param.Values) (*Layer, error) 
 // Formed reads no record: ob1 compares choices of layer at first contact.
 func (*Layer) Formed(context.Context) error { return nil }
 
+// Stop implements bml.Client.
+func (l *Layer) Stop(err error) {
+	for _, p := range l.Peers {
+		p.Protocol.(*peer).reclaim()
+	}
+	l.Layer.Stop(err)
+}
+
 // SendAllQueued implements base.Protocol.
 func (l *Layer) SendAllQueued() { l.AdvanceAll() }
 
@@ -52,13 +61,14 @@ type Comm struct {
 	base.Comm
 	layer *Layer
 	peers base.ByRank[peer]
+	lent  base.ByRank[peer] // those whose ring has been lent at some time
 }
 
 // NewComm is as in pml.Layer.
 func (l *Layer) NewComm(context uint64, group core.Group, rank int) *Comm {
 	l.Engine.Lock()
 	defer l.Engine.Unlock()
-	c := &Comm{layer: l, peers: base.NewByRank[peer](group.Size())}
+	c := &Comm{layer: l, peers: base.NewByRank[peer](group.Size()), lent: base.NewByRank[peer](group.Size())}
 	l.AddComm(&c.Comm, c, context, group, rank)
 	return c
 }

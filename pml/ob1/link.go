@@ -138,6 +138,7 @@ func (l *link) dispatch(frame []byte) error {
 	case wire.Finish, wire.Withdrawn, wire.Revoked:
 		return p.Answered(base.Control(slices.Index(kindOf[:], h.Kind)), h.Send)
 	case wire.Credit:
+		p.reclaim()
 		return p.Deposit(h.Length)
 	default:
 		return l.begin(&h, rest)

@@ -20,8 +20,9 @@ type peer struct {
 	primary  btl.Link // carries the first frame of every message, and so keeps them in order
 	batches  bool
 	getter   btl.Getter
-	out      *btl.Rings // primary's, if it has them
 	maxFrame int
+
+	out *btl.Rings // primary's, if it has them; it is set once
 
 	in       *btl.Rings // of the first link that has them
 	partials int        // links that are in the middle of a Long message
@@ -66,7 +67,8 @@ func (p *peer) Changed() {
 		}
 		return
 	}
-	p.primary, p.batches, p.getter, p.out, p.Eager = nil, false, nil, nil, -1
+	p.reclaim()
+	p.primary, p.batches, p.getter, p.Eager = nil, false, nil, -1
 	p.FailQueued()
 	if len(p.Links) > 0 { // which may still have buffers, and messages
 		return

@@ -4,30 +4,25 @@ import (
 	"context"
 
 	"github.com/volley/volley/bml"
-	"github.com/volley/volley/btl/ring" // without a direct import, its methods are not inlined
 	"github.com/volley/volley/internal/request"
-	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/ob1/wire"
 )
 
 // Send implements pml.Comm.
 func (c *Comm) Send(ctx context.Context, dst, tag int, buf []byte, sync bool) error {
-	engine := c.Engine
-	if !engine.TryLock() {
-		engine.Lock()
+	if !sync && c.sendLent(dst, tag, buf) {
+		return nil
 	}
-	var err error
-	if sync || !c.sendToRing(dst, tag, buf) {
-		err = c.send(ctx, dst, tag, buf, sync)
-	}
-	engine.Unlock()
-	return err
+	return c.send(ctx, dst, tag, buf, sync)
 }
 
 func (c *Comm) send(ctx context.Context, dst, tag int, buf []byte, sync bool) error {
+	c.Engine.Lock()
+	defer c.Engine.Unlock()
 	p := c.destination(dst)
 	if !sync && c.sendNow(p, tag, buf) {
+		c.lend(dst, p, len(buf))
 		return nil
 	}
 	op := c.queueSend(p, dst, tag, buf, sync)
@@ -39,22 +34,19 @@ func (c *Comm) send(ctx context.Context, dst, tag int, buf []byte, sync bool) er
 
 // Isend implements pml.Comm.
 func (c *Comm) Isend(dst, tag int, buf []byte, sync bool) request.Handle {
-	engine := c.Engine
-	if !engine.TryLock() {
-		engine.Lock()
+	if !sync && c.sendLent(dst, tag, buf) {
+		return c.Sent.Handle(tag, len(buf))
 	}
-	h := c.Sent.Handle(tag, len(buf))
-	if sync || !c.sendToRing(dst, tag, buf) {
-		h = c.isend(dst, tag, buf, sync)
-	}
-	engine.Unlock()
-	return h
+	return c.isend(dst, tag, buf, sync)
 }
 
 func (c *Comm) isend(dst, tag int, buf []byte, sync bool) request.Handle {
+	c.Engine.Lock()
+	defer c.Engine.Unlock()
 	p := c.destination(dst)
 	gather := p.batches && p.countBurst(len(buf))
 	if !sync && !gather && c.sendNow(p, tag, buf) {
+		c.lend(dst, p, len(buf))
 		p.markBurst()
 		return c.Sent.Handle(tag, len(buf))
 	}
@@ -70,10 +62,14 @@ func (c *Comm) isend(dst, tag int, buf []byte, sync bool) request.Handle {
 
 // TrySend implements pml.Comm.
 func (c *Comm) TrySend(dst, tag int, buf []byte) (sent bool, err error) {
+	if c.sendLent(dst, tag, buf) {
+		return true, nil
+	}
 	c.Engine.Lock()
 	defer c.Engine.Unlock()
 	p := c.destination(dst)
-	if c.sendToRing(dst, tag, buf) || c.sendNow(p, tag, buf) {
+	if c.sendNow(p, tag, buf) {
+		c.lend(dst, p, len(buf))
 		return true, nil
 	}
 	p.Connect()
@@ -85,43 +81,27 @@ func (c *Comm) TrySend(dst, tag int, buf []byte) (sent bool, err error) {
 		return c.sendNow(p, tag, buf), nil
 	}
 	// No one frame holds it, so it goes in several, from a copy.
+	held := c.layer.LongCopyOf(buf)
+	p.reclaim()
+	if possible, err := c.CanTrySend(dst, tag, len(buf)); !possible {
+		c.layer.Recycle(held)
+		return false, err
+	}
 	p.Spend(len(buf))
 	op := c.NewSend(dst, tag, buf)
-	op.Detach()
+	op.Detach(held)
 	op.Enqueue()
 	p.Schedule(bml.OB1)
 	p.Flush()
 	return true, nil
 }
 
+// destination returns the peer that a send is for, with its credit and its ring under the engine's lock.
 func (c *Comm) destination(rank int) *peer {
 	c.NoteSend(rank)
-	return c.peer(rank)
-}
-
-// sendToRing is sendNow for a message of one frame to a btl.RingLink, whose ring it writes itself.
-func (c *Comm) sendToRing(dst, tag int, buf []byte) bool {
-	p := c.peers.Get(dst)
-	if len(buf) > pipelineChunk || p == nil || p.out == nil ||
-		c.Err != nil || !p.Backlog.Empty() || !p.AffordsEager(len(buf)) || !p.out.Writable() {
-		return false
-	}
-	race.Send(p.Name)
-	out := &p.out.Out
-	if line := out.NextLine(); line != nil && len(buf) <= ring.LineRoom-wire.EnvelopeSize {
-		wire.PutEager((*[wire.EnvelopeSize]byte)(line[:]), tag, c.Context)
-		out.PublishLine(ring.Frame, wire.EnvelopeSize+copy(line[wire.EnvelopeSize:], buf))
-		out.FinishLine()
-	} else {
-		header := (*[wire.EnvelopeSize]byte)(c.layer.header[:])
-		wire.PutEager(header, tag, c.Context)
-		if !out.Write(ring.Frame, header[:], buf) {
-			return false
-		}
-	}
-	p.Spend(len(buf))
-	p.out.Notify()
-	return true
+	p := c.peer(rank)
+	p.reclaim()
+	return p
 }
 
 // sendNow sends a whole message without an operation, or does nothing.

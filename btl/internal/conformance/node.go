@@ -51,6 +51,7 @@ type node struct {
 	inPoll atomic.Bool
 	inDo   atomic.Bool
 	ends   []*end
+	jobs   []btl.Job
 }
 
 var errRefused = errors.New("btltest: the host refuses the link")
@@ -69,7 +70,7 @@ func (r *rig) open(options ...func(*node)) *node {
 	n.signals = []unix.PollFd{{Fd: int32(n.wakePipe[0].Fd()), Events: unix.POLLIN}}
 	n.record, err = n.transport.Open(btl.Host{
 		Self: n.name, Peers: 5, Logger: slog.New(slog.DiscardHandler), Timeout: r.timeout,
-		Secret: n.getSecret, Do: n.do, Wake: n.wake, Attach: n.attach,
+		Secret: n.getSecret, Do: n.do, Wake: n.wake, Offload: n.offload, Attach: n.attach,
 	})
 	require.NoError(r, err, "Open")
 	n.closed = false
@@ -137,9 +138,29 @@ func (n *node) endsTo(peer *node) []*end {
 	return slices.DeleteFunc(n.allEnds(), func(e *end) bool { return e.peer != peer.name })
 }
 
+func (n *node) offload(job btl.Job) {
+	assert.True(n.rig, n.inPoll.Load(), "Offload was called outside Poll")
+	n.jobs = append(n.jobs, job)
+}
+
+// poll polls, and does the jobs that this leaves. Another poll comes before each finishes, as another goroutine's might.
 func (n *node) poll(sweep bool) int {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	work := n.pollOnce(sweep)
+	for due := len(n.jobs); due > 0; due-- {
+		job := n.jobs[0]
+		n.jobs = slices.Delete(n.jobs, 0, 1)
+		n.mu.Unlock()
+		job.Run()
+		n.mu.Lock()
+		work += 1 + n.pollOnce(false)
+		job.Finish()
+	}
+	return work
+}
+
+func (n *node) pollOnce(sweep bool) int {
 	n.inPoll.Store(true)
 	defer n.inPoll.Store(false)
 	return n.transport.Poll(sweep)

@@ -1,0 +1,7 @@
+package core
+
+// A Job is btl.Job.
+type Job interface {
+	Run()
+	Finish()
+}

@@ -1,0 +1,69 @@
+package ob1
+
+import (
+	"github.com/volley/volley/btl/ring" // without a direct import, its methods are not inlined
+	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/pml/ob1/wire"
+)
+
+// A short message to a btl.RingLink is written straight to its ring. Once one has gone, the ring is lent, and the next take
+// only its lock. So senders wait neither for a poller nor for those who send to other peers.
+//
+// While a peer's ring is lent, that lock also guards its Credit and Eager, and its backlog is empty.
+
+// lend follows a message of the given length that has gone at once.
+func (c *Comm) lend(rank int, p *peer, length int) {
+	if p.out != nil && length <= pipelineChunk {
+		c.lent.Set(rank, p)
+		p.out.Lend()
+	}
+}
+
+func (p *peer) reclaim() {
+	if p.out != nil {
+		p.out.Reclaim()
+	}
+}
+
+// sendLent sends a short message without the engine's lock, or does nothing.
+func (c *Comm) sendLent(dst, tag int, buf []byte) bool {
+	p := c.lent.Get(dst)
+	if p == nil || len(buf) > pipelineChunk || !p.out.Borrow() {
+		return false
+	}
+	sent := c.Usable() && p.writeToRing(c.Context, tag, buf)
+	p.out.Return()
+	return sent
+}
+
+// sendToRing is sendLent for a caller that holds the engine's lock.
+func (c *Comm) sendToRing(dst, tag int, buf []byte) bool {
+	p := c.peers.Get(dst)
+	if p == nil || p.out == nil || len(buf) > pipelineChunk || c.Err != nil || !p.Backlog.Empty() {
+		return false
+	}
+	p.out.Reclaim()
+	return p.writeToRing(c.Context, tag, buf)
+}
+
+func (p *peer) writeToRing(context uint64, tag int, buf []byte) bool {
+	if !p.AffordsEager(len(buf)) || !p.out.Writable() {
+		return false
+	}
+	race.Send(p.Name)
+	out := &p.out.Out
+	if line := out.NextLine(); line != nil && len(buf) <= ring.LineRoom-wire.EnvelopeSize {
+		wire.PutEager((*[wire.EnvelopeSize]byte)(line[:]), tag, context)
+		out.PublishLine(ring.Frame, wire.EnvelopeSize+copy(line[wire.EnvelopeSize:], buf))
+		out.FinishLine()
+	} else {
+		var header [wire.EnvelopeSize]byte
+		wire.PutEager(&header, tag, context)
+		if !out.Write(ring.Frame, header[:], buf) {
+			return false
+		}
+	}
+	p.Spend(len(buf))
+	p.out.Notify()
+	return true
+}
