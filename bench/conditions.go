@@ -23,6 +23,7 @@ type conditions struct {
 	silence     time.Duration
 	idle        int // how many ranks, at the end of the job, only wait
 	socket      bool
+	style       style
 }
 
 // silentRounds are the default iterations, for every size, when -silence is set.
@@ -36,6 +37,8 @@ func (c *conditions) declare(flags *flag.FlagSet) {
 		fmt.Sprintf("be silent for `TIME` before each iteration; -i is then %d, and -x %d", silentRounds.timed, silentRounds.warmup))
 	define(flags, "idle", &c.idle, param.Int(0, maxIdle), "add `N` ranks that connect to the pair, and then only wait")
 	flags.BoolVar(&c.socket, "socket", false, "time the same ping-pong over a Unix socket too")
+	define(flags, "style", &c.style, param.Choice(styles...),
+		fmt.Sprintf("write the ping-pong in `STYLE`, one of %v (default %s)", styles, plainStyle))
 }
 
 func (c *conditions) validate(ranks int, sizes sizeRange) error {
@@ -44,6 +47,8 @@ func (c *conditions) validate(ranks int, sizes sizeRange) error {
 		return fmt.Errorf("needs 2 ranks and the %d idle, not %d in all", c.idle, ranks)
 	case c.socket && sizes.least == 0:
 		return errors.New("cannot send an empty message over a socket: start -m from 1")
+	case c.socket && !c.style.suitsSocket():
+		return fmt.Errorf("cannot time a socket in the style %s, which is made of volley's receives: leave out --socket or --style", c.style)
 	}
 	return nil
 }
@@ -52,11 +57,15 @@ func (c *conditions) describe(l *report.Layout, idleTransports []string) {
 	l.Conditions = report.Conditions{
 		LiveContext: c.liveContext, GCHeap: c.heap, Silence: c.silence, Idle: c.idle, IdleTransports: idleTransports,
 	}
+	if !c.style.isPlain() {
+		l.Style = string(c.style)
+	}
 	note := func(applies bool, text string) {
 		if applies {
 			l.Notes = append(l.Notes, text)
 		}
 	}
+	note(l.Style != "", "Style: "+l.Style)
 	note(c.liveContext, "Context: live")
 	note(c.heap > 0, "Collector: busy with "+report.SizeText(c.heap))
 	note(c.silence > 0, "Silence: "+c.silence.String())

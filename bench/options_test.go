@@ -78,6 +78,8 @@ func TestBadFlagsNameTheCause(t *testing.T) {
 		"latency -x -1":           "-x: want a whole number from 0 to",
 		"latency -W 8":            "not defined: -W",
 		"latency --format xml":    "want one of [table csv json]",
+		"latency --style fast":    "-style: want one of [plain select reader goroutine listener pending locked]",
+		"bw --style select":       "not defined: -style",
 		"bw -W 65537":             "-W: want a whole number from 1 to 65536",
 		"latency_mt -t 2:":        "-t: want a whole number from 1 to 1024",
 		"latency_mt -t 1025:1":    "-t: want a whole number from 1 to 1024",

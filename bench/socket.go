@@ -13,7 +13,7 @@ import (
 func (w *worker) overSocket(ctx context.Context) (*worker, error) {
 	socketWorker, connect := *w, w.dial
 	socketWorker.step = (*worker).socketPong
-	if w.comm.Rank() < w.peer {
+	if w.leads() {
 		socketWorker.step, connect = (*worker).socketPing, w.accept
 	}
 	var err error

@@ -135,7 +135,9 @@ func (s *sweep) measure(ctx context.Context, j *job, workers []*worker, size int
 	for _, w := range workers {
 		w.prepare(size, r)
 	}
-	if err := j.together(ctx, func() error { return runAll(ctx, workers, r) }); err != nil {
+	iterate := func() error { return runAll(ctx, workers, r) }
+	// Only latency has styles, and it has one worker. A style starts before the ranks meet, so its set-up is not timed.
+	if err := s.style.around(ctx, workers[0], r, func() error { return j.together(ctx, iterate) }); err != nil {
 		return outcome{}, err
 	}
 	var outcomes []outcome

@@ -21,8 +21,6 @@ import (
 	"github.com/volley/volley/volleytest"
 )
 
-type step = func(w *worker, ctx context.Context, tag int) error
-
 // A fakeClock moves only when a test moves it.
 type fakeClock struct{ now, reads, steps atomic.Int64 }
 

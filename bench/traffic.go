@@ -9,9 +9,12 @@ import (
 // largeSize is the size above which a message gets fewer iterations.
 const largeSize = 8 << 10
 
+// A step is one rank's part of an iteration.
+type step = func(w *worker, ctx context.Context, tag int) error
+
 // A traffic is what a pair of ranks does in one iteration. The leader times it.
 type traffic struct {
-	lead, follow func(w *worker, ctx context.Context, tag int) error
+	lead, follow step
 	windowed     bool // an iteration sends a window of messages, and the figure is a bandwidth
 	duplex       bool // the follower sends data too
 	accessKind   accessKind

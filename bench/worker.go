@@ -17,7 +17,7 @@ type worker struct {
 	comm                *volley.Comm
 	peer                int
 	index, stride, tags int
-	step                func(w *worker, ctx context.Context, tag int) error
+	step                step
 	clock               func() time.Duration
 
 	send, recv [][]byte // one buffer for each message of an iteration
@@ -27,6 +27,7 @@ type worker struct {
 	silence    time.Duration // before each iteration
 	remote     remote
 	socket     net.Conn
+	reader     *reader
 
 	outcome
 }
@@ -46,6 +47,9 @@ func (o *outcome) add(took time.Duration, sample bool) {
 		o.Samples = append(o.Samples, took)
 	}
 }
+
+// leads reports whether w is at the end of its pair that keeps the time.
+func (w *worker) leads() bool { return w.comm.Rank() < w.peer }
 
 // prepare readies the worker for a size.
 func (w *worker) prepare(size int, r rounds) {

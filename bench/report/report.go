@@ -50,13 +50,14 @@ type Layout struct {
 	IterationsAfter string `json:"-"`
 }
 
-// Conditions are the extra loads and delays under which a ping-pong ran.
+// Conditions are the extra loads and delays under which a ping-pong ran, and how it was written.
 type Conditions struct {
 	LiveContext    bool          `json:"live_context,omitzero"`
 	GCHeap         int           `json:"gc_heap,omitzero"` // in bytes
 	Silence        time.Duration `json:"silence_ns,omitzero"`
 	Idle           int           `json:"idle,omitzero"` // ranks, besides those of the Setting
 	IdleTransports []string      `json:"idle_transports,omitzero"`
+	Style          string        `json:"style,omitzero"` // empty for the plain loop
 }
 
 // A Column describes one of the values in every row.

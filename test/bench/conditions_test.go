@@ -33,3 +33,16 @@ func TestIdleRanksUnderALauncher(t *testing.T) {
 	assert.NotZero(t, result.Status)
 	assert.Contains(t, result.Stderr, "under a launcher use --idle")
 }
+
+func TestTheStyleIsRecorded(t *testing.T) {
+	for _, style := range []string{"select", "reader", "goroutine", "listener", "pending", "locked"} {
+		result := run(t, "bench latency -m 8:8 -i 3 -c --format json --style "+style).OK(t)
+		var got report.Run
+		require.NoError(t, json.Unmarshal([]byte(result.Stdout), &got))
+		assert.Equal(t, report.Conditions{Style: style}, got.Conditions)
+		require.Len(t, got.Rows, 1)
+		assert.Equal(t, report.Pass, got.Rows[0].Check, style)
+	}
+	assert.Contains(t, run(t, "bench latency -m 8:8 -i 3 --style reader").OK(t).Stdout, "# Style: reader\n")
+	assert.NotContains(t, run(t, "bench latency -m 8:8 -i 3 --style plain --format json").OK(t).Stdout, `"style"`)
+}
