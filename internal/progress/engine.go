@@ -10,6 +10,7 @@ package progress
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -85,7 +86,7 @@ func New(params param.Values, ranks int) (*Engine, error) {
 		return nil, fmt.Errorf("progress engine: %w", err)
 	}
 	e := &Engine{
-		source: noSource{}, policy: newPolicy(params, ranks), period: takeOverAfter,
+		source: noSource{}, policy: newPolicy(params, ranks, rand.Uint64()), period: takeOverAfter,
 		netpoll: netpoll, watchSet: g, done: make(chan struct{}),
 	}
 	go e.background()

@@ -78,11 +78,11 @@ type pause struct {
 	switched         bool          // for a checked offer: another thread has run
 }
 
-func newPolicy(params param.Values, ranks int) policy {
+func newPolicy(params param.Values, ranks int, seed uint64) policy {
 	spinTime := spinTimeParam.Get(params)
 	return policy{
 		mode: waitParam.Get(params), pollTime: 8 * time.Nanosecond,
-		threads: newThreads(ranks), payoff: payoff{spinTime: spinTime, limit: spinTime},
+		threads: newThreads(ranks, seed), payoff: payoff{spinTime: spinTime, limit: spinTime},
 	}
 }
 

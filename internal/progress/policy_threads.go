@@ -1,7 +1,7 @@
 package progress
 
 import (
-	"math/bits"
+	"math/rand/v2"
 	"time"
 )
 
@@ -12,7 +12,7 @@ const (
 	noOffer      offer = iota
 	plainOffer         // sched_yield
 	checkedOffer       // the same, and ask the kernel whether another thread ran
-	nap                // sleep for a moment, after which the kernel chooses a processor afresh
+	migration          // move to an idle processor, if there is one
 )
 
 const (
@@ -47,6 +47,10 @@ type threads struct {
 	offerAt        time.Duration // how idle it has to be for the next
 	alone          bool          // the last checked offer of this idle period was refused
 
+	turns, migrateAt int // offers taken since none was for sliceTime; and how many call for a migration
+	takenAt          time.Duration
+	jitter           rand.PCG
+
 	offeredAt time.Duration
 	suspicion int // rises with each offer that a hog may have taken, and falls with the others
 
@@ -54,8 +58,8 @@ type threads struct {
 	recurrences               int
 }
 
-func newThreads(ranks int) threads {
-	return threads{sharers: min(max(ranks, 2), mostSharers), offerTime: leastOfferTime}
+func newThreads(ranks int, seed uint64) threads {
+	return threads{jitter: *rand.NewPCG(seed, 0), sharers: min(max(ranks, 2), mostSharers), offerTime: leastOfferTime}
 }
 
 func (t *threads) endPeriod() { t.offerAt, t.alone = t.offerTime, false }
@@ -67,8 +71,9 @@ func (t *threads) next(now, idle time.Duration, spent bool) (o offer, sleep bool
 	case now < t.frugalUntil:
 		t.crowded = false
 		return noOffer, spent || idle >= leastOfferTime
-	case t.crowded && t.taken >= takenIfReal && bits.OnesCount(uint(t.taken)) == 1:
-		return nap, false // two ranks may be taking turns beside an idle processor
+	case t.crowded && t.turns >= t.migrateAt:
+		t.planMigration()
+		return migration, false // two ranks may be taking turns beside an idle processor
 	case t.crowded && t.taken%64 == 63:
 		return checkedOffer, false // or system calls are just slow here
 	case t.crowded:
@@ -81,17 +86,27 @@ func (t *threads) next(now, idle time.Duration, spent bool) (o offer, sleep bool
 	return noOffer, false
 }
 
+// planMigration backs off. It is random, because two ranks that migrated at the same turn would meet again.
+func (t *threads) planMigration() {
+	t.migrateAt = 2*t.turns + 4 + int(t.jitter.Uint64()%takenIfReal)
+}
+
 func (t *threads) paused(seen pause, idle time.Duration) {
 	switch {
-	case seen.offer == noOffer:
+	case seen.offer == noOffer || seen.offer == migration:
 		return
 	case seen.offer == checkedOffer && !seen.switched:
 		t.refused += takenIfReal / 2
 	case seen.offered <= switchTime:
 		t.refused++
 	default:
-		t.crowded, t.refused = true, 0
+		if !t.crowded && seen.end-seen.offered-t.takenAt > sliceTime {
+			t.turns = 0
+			t.planMigration()
+		}
+		t.crowded, t.refused, t.takenAt = true, 0, seen.end
 		t.taken++
+		t.turns++
 		t.judgeOffer(seen)
 	}
 	t.offeredAt = seen.end

@@ -136,8 +136,8 @@ func offerProcessor(how offer) (switched bool) {
 		before := sys.Preemptions()
 		sys.Yield()
 		return sys.Preemptions() != before
-	case nap:
-		sys.Nap()
+	case migration:
+		sys.Migrate()
 	}
 	return false
 }

@@ -24,8 +24,8 @@ func NetworkStack() string {
 // Yield offers the processor to other goroutines.
 func Yield() { runtime.Gosched() }
 
-// Nap does nothing, since Preemptions never gives a reason for it.
-func Nap() {}
+// Migrate does nothing, since macOS lets no thread choose its processor.
+func Migrate() {}
 
 func readable(fd int) bool {
 	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)

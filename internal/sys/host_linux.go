@@ -25,11 +25,6 @@ func NetworkStack() string {
 // Yield offers this thread's processor to other threads.
 func Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
-// Nap leaves the processor for as short a time as the kernel allows, which then chooses one afresh.
-func Nap() {
-	_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&unix.Timespec{Nsec: 1})), 0, 0)
-}
-
 // readable makes a raw call, because an ordinary one would first wake the runtime's sysmon thread.
 func readable(fd int) bool {
 	poll, noWait := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.Timespec{}
