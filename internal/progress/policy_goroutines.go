@@ -34,8 +34,9 @@ type goroutines struct {
 	checkedAt   time.Duration
 
 	opening bool // the yield in hand is the first since a wait began or found work
-	handing bool // the last such yield let a goroutine run
-	ran     bool // the last yield did
+	handed  bool // the last such yield let a goroutine run
+	handing bool // messages are being handed to other goroutines
+	ran     bool // the last yield let a goroutine run
 	slow    int  // yields in a row
 
 	networkSince time.Duration // Go's network poller has had events since then; or 0
@@ -73,17 +74,13 @@ func (g *goroutines) next(r round, sweep, crowded bool) yield {
 	}
 	g.opening = r.first || r.worked
 	if g.opening {
-		g.handing = r.readied
+		g.handing = r.readied || g.handed
 	}
 	switch {
-	case g.soleP && sweep:
+	case g.soleP && sweep, !g.soleP && g.handing && !crowded:
 		return yieldGlobal
-	case g.opening || sweep:
-		return yieldLocal
-	case crowded:
+	case crowded && !g.opening && !sweep:
 		return noYield
-	case g.handing && !g.soleP:
-		return yieldGlobal
 	}
 	return yieldLocal
 }
@@ -94,7 +91,10 @@ func (g *goroutines) paused(seen pause) {
 		g.slow, g.locked = 0, g.locked && seen.yield == noYield
 	}
 	g.ran = g.slow > 0 && !g.locked
-	if g.opening && g.ran && seen.yield != yieldNetwork {
+	if g.opening {
+		g.handed = g.ran && seen.yield != yieldNetwork
+	}
+	if g.opening && g.handed {
 		g.handing = true
 		g.hurry(mostEager) // messages may come so fast that no round is in vain, while their consumer waits
 	}
