@@ -77,7 +77,7 @@ func (g *goroutines) next(r round, sweep, crowded bool) yield {
 		g.handing = r.readied || g.handed
 	}
 	switch {
-	case g.soleP && sweep, !g.soleP && g.handing && !crowded:
+	case g.soleP && (sweep || !g.opening && !crowded), !g.soleP && g.handing && !crowded:
 		return yieldGlobal
 	case crowded && !g.opening && !sweep:
 		return noYield

@@ -18,12 +18,16 @@ const (
 const (
 	// An idle poller that is not crowded makes an offer after between these times. An early one also lets in the threads that
 	// Go wakes for its idle Ps, and each message then pays for waking them again.
-	leastOfferTime, mostOfferTime = 10 * time.Microsecond, 160 * time.Microsecond
+	leastOfferTime, mostOfferTime = 2500 * time.Nanosecond, 160 * time.Microsecond
 	// Crowding is over after so many offers in a row that nobody took, and was real if so many had been taken.
 	takenIfReal = 16
+	// One offer is enough if it is kept for workTime, which is longer than such a thread looks for goroutines.
+	workTime = 40 * time.Microsecond
 
 	// A thread that is kept from its processor for sliceTime has met a task that does not yield, or its cgroup's quota.
 	sliceTime = time.Millisecond
+	// frugalTime is the longest that it then spins.
+	frugalTime = 10 * time.Microsecond
 	// mostSharers bounds how many of a job's ranks are thought to share a processor.
 	mostSharers = 128
 	setUpTime   = 10 * time.Millisecond
@@ -70,7 +74,7 @@ func (t *threads) next(now, idle time.Duration, spent bool) (o offer, sleep bool
 	switch {
 	case now < t.frugalUntil:
 		t.crowded = false
-		return noOffer, spent || idle >= leastOfferTime
+		return noOffer, spent || idle >= frugalTime
 	case t.crowded && t.turns >= t.migrateAt:
 		t.planMigration()
 		return migration, false // two ranks may be taking turns beside an idle processor
@@ -105,7 +109,7 @@ func (t *threads) paused(seen pause, idle time.Duration) {
 			t.planMigration()
 		}
 		t.crowded, t.refused, t.takenAt = true, 0, seen.end
-		t.taken++
+		t.taken += 1 + int(seen.offered/workTime)*takenIfReal
 		t.turns++
 		t.judgeOffer(seen)
 	}
@@ -119,7 +123,7 @@ func (t *threads) paused(seen pause, idle time.Duration) {
 	case t.crowded:
 		t.offerTime = min(2*t.offerTime, mostOfferTime)
 	}
-	t.crowded, t.taken, t.alone, t.offerAt = false, 0, true, idle+mostOfferTime
+	t.crowded, t.taken, t.alone, t.offerAt = false, 0, true, idle+t.offerTime
 }
 
 // judgeOffer tells a hog from the job's own ranks. Those give the processor back soon, or keep it about as long as this one
