@@ -67,9 +67,3 @@ func (c *monitoredComm) TrySend(dst, tag int, buf []byte) (sent bool, err error)
 	return sent, err
 }
 
-func (c *monitoredComm) SendThenRecv(ctx context.Context, dst, sendTag int, out []byte, source, tag int, in []byte) (sent bool, status core.Status, err error) {
-	if sent, status, err = c.Comm.SendThenRecv(ctx, dst, sendTag, out, source, tag, in); sent {
-		c.sent.Count(dst, len(out))
-	}
-	return sent, status, err
-}

@@ -67,6 +67,3 @@ func (c *observedComm) Mprobe(ctx context.Context, source, tag int) (core.Status
 	return status, claim, err
 }
 
-func (*observedComm) SendThenRecv(context.Context, int, int, []byte, int, int, []byte) (sent bool, status core.Status, err error) {
-	return false, status, nil
-}

@@ -76,8 +76,6 @@ type Comm interface {
 	Mprobe(ctx context.Context, source, tag int) (status core.Status, claim request.Handle, err error)
 	Warm(rank int) request.Handle
 
-	// SendThenRecv is Send and then Recv, if the send needs no wait. Otherwise it does nothing.
-	SendThenRecv(ctx context.Context, dst, sendTag int, out []byte, source, tag int, in []byte) (sent bool, status core.Status, err error)
 
 	// Drain waits until no operation is pending.
 	Drain(ctx context.Context) error

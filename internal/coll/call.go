@@ -82,22 +82,13 @@ func (t *team) startRecv(from int, buf []byte) {
 
 // exchange sends, receives, and finishes all that was started.
 func (t *team) exchange(to int, out []byte, from int, in []byte) {
+	t.startSend(to, out)
 	if t.err == nil && from != noPeer {
-		var status core.Status
-		var err error
-		rank, sent := t.rank(from), false
-		if to != noPeer {
-			sent, status, err = t.messages.SendThenRecv(t.ctx, t.rank(to), t.tag, out, rank, t.wanted, in)
-		}
-		if !sent {
-			t.startSend(to, out)
-			status, err = t.messages.Recv(t.ctx, rank, t.wanted, in)
-		}
+		rank := t.rank(from)
+		status, err := t.messages.Recv(t.ctx, rank, t.wanted, in)
 		if err != nil || status.Tag != t.tag || status.Len != len(in) {
 			t.failWith(rank, len(in), status, err)
 		}
-	} else {
-		t.startSend(to, out)
 	}
 	if len(t.pending) > 0 {
 		t.wait()

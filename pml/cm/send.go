@@ -3,7 +3,6 @@ package cm
 import (
 	"context"
 
-	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/request"
 	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/cm/wire"
@@ -32,17 +31,6 @@ func (c *Comm) Isend(dst, tag int, buf []byte, sync bool) request.Handle {
 		return c.Sent.Handle(tag, len(buf))
 	}
 	return r.queue(tag, buf, sync).Handle()
-}
-
-// SendThenRecv implements pml.Comm.
-func (c *Comm) SendThenRecv(ctx context.Context, dst, sendTag int, out []byte, source, tag int, in []byte) (sent bool, status core.Status, err error) {
-	c.Engine.Lock()
-	defer c.Engine.Unlock()
-	sent = c.destination(dst).sendNow(sendTag, out)
-	if sent {
-		status, err = c.PostNew(base.Receiving, source, tag, in).Result(ctx)
-	}
-	return sent, status, err
 }
 
 // TrySend implements pml.Comm.

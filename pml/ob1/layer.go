@@ -27,7 +27,6 @@ type Layer struct {
 	base.Layer
 	burstSize int
 	header    [wire.MaxSize + btl.MaxKey]byte // scratch, so that headers do not escape to the heap
-	inline    inlineRecv
 }
 
 // Open opens the BML, and starts the engine on it. The caller must Close or Abort the layer, even after an error.

@@ -41,12 +41,6 @@ func (l *link) Deliver(frame []byte) error {
 	if err := p.Charge(len(payload)); err != nil {
 		return err
 	}
-	if r := &p.layer.inline; r.takes(l, tag) && len(payload) <= len(r.buf) {
-		r.status = core.Status{Source: l.source, Tag: tag, Len: copy(r.buf, payload)}
-		r.comm, r.done = nil, true
-		p.Refund(len(payload))
-		return nil
-	}
 	var op *base.Recv
 	if n := l.comm.Posted.Take(match.Key{Source: int32(l.source), Tag: int32(tag)}); n != nil {
 		op = n.Value
@@ -102,13 +96,6 @@ func (l *link) deliverTo(op *base.Recv, tag int, payload []byte) {
 	}
 	m := p.layer.CopyOf(payload)
 	m.Envelope = base.Envelope{From: &p.Peer, Comm: l.comm, Context: l.comm.Context, Source: l.source, Tag: tag, Length: len(payload)}
-	l.arrive(m, op)
-}
-
-func (l *link) arrive(m *base.Message, op *base.Recv) {
-	if op == nil {
-		l.peer.layer.inline.comm = nil // no later message may overtake this one
-	}
 	m.Arrive(op)
 }
 
@@ -175,7 +162,7 @@ func (l *link) begin(h *wire.Header, rest []byte) error {
 	}
 	m := p.layer.CopyOf(rest) // the payload, or an announcement's key
 	m.Envelope, m.Protocol.(*message).link = e, l
-	l.arrive(m, e.Match())
+	m.Arrive(e.Match())
 	return nil
 }
 

@@ -101,9 +101,6 @@ func (l *link) receiveFor(e *base.Envelope) *base.Recv {
 	if l.comm == nil {
 		return nil
 	}
-	if r := &l.peer.layer.inline; r.takes(l, e.Tag) {
-		r.op, r.comm = l.comm.PostNew(base.Receiving, r.source, r.tag, r.buf), nil
-	}
 	n := l.comm.Posted.Find(e.Key())
 	if n == nil || n.Value.Purpose != base.Receiving {
 		return nil
@@ -152,6 +149,6 @@ func (l *link) more(part []byte) error {
 		return err
 	}
 	m.Comm, m.Source = l.comm, l.source
-	l.arrive(m, m.Match())
+	m.Arrive(m.Match())
 	return nil
 }

@@ -10,23 +10,6 @@ import (
 	"github.com/volley/volley/pml/ob1/wire"
 )
 
-// A blocking receive that would be its communicator's only posted one starts without an operation, and
-// keeps the lock. First it watches its source's ring, if there is one. Then it polls for a few
-// microseconds as the layer's inlineRecv. If anything else happens, it is posted in the usual way.
-type inlineRecv struct {
-	comm        *base.Comm // nil while there is none
-	source, tag int
-	buf         []byte
-	status      core.Status
-	done        bool
-	op          *base.Recv // what it has become, if a long message began to arrive
-}
-
-// takes reports whether a message that has come on l is for r.
-func (r *inlineRecv) takes(l *link, tag int) bool {
-	return r.comm == l.comm && r.source == l.source && (r.tag == tag || r.tag == core.AnyTag)
-}
-
 // Post implements base.CommProtocol.
 func (c *Comm) Post(op *base.Recv) { op.Start(c.Find(op.Source, op.Tag)) }
 
@@ -46,33 +29,16 @@ func (c *Comm) Recv(ctx context.Context, source, tag int, buf []byte) (core.Stat
 		engine.Unlock()
 		return core.Status{Source: source, Tag: gotTag, Len: length}, nil
 	}
-	return c.recvAndUnlock(ctx, source, tag, buf)
+	status, err := c.PostNew(base.Receiving, source, tag, buf).Result(ctx)
+	engine.Unlock()
+	return status, err
 }
-
-// SendThenRecv implements pml.Comm.
-func (c *Comm) SendThenRecv(ctx context.Context, dst, sendTag int, out []byte, source, tag int, in []byte) (sent bool, status core.Status, err error) {
-	engine := c.Engine
-	if !engine.TryLock() {
-		engine.Lock()
-	}
-	if !c.sendToRing(dst, sendTag, out) && !c.sendNow(c.destination(dst), sendTag, out) {
-		engine.Unlock()
-		return false, status, nil
-	}
-	if gotTag, length := c.recvFromRing(source, tag, in); length >= 0 {
-		engine.Unlock()
-		return true, core.Status{Source: source, Tag: gotTag, Len: length}, nil
-	}
-	status, err = c.recvAndUnlock(ctx, source, tag, in)
-	return true, status, err
-}
-
-func (c *Comm) queuesAreEmpty() bool { return c.Err == nil && c.Posted.Empty() && c.Unexpected.Empty() }
 
 // ringSpins is about a microsecond.
 const ringSpins = 1024
 
-// recvFromRing takes an eager message straight from its ring, or returns a negative length.
+// recvFromRing watches the source's ring for a moment, and takes an eager message from it with no operation. Otherwise it
+// returns a negative length.
 func (c *Comm) recvFromRing(source, tag int, buf []byte) (gotTag, length int) {
 	engine := c.Engine
 	if source < 0 || c.Err != nil || !c.Unexpected.Empty() || c.layer.Busy() {
@@ -119,24 +85,3 @@ func (c *Comm) recvFromRing(source, tag int, buf []byte) (gotTag, length int) {
 	return gotTag, length
 }
 
-func (c *Comm) recvAndUnlock(ctx context.Context, source, tag int, buf []byte) (status core.Status, err error) {
-	engine := c.Engine
-	var op *base.Recv
-	if r := &c.layer.inline; source >= 0 && c.queuesAreEmpty() && engine.Patient() {
-		r.comm, r.source, r.tag, r.buf, r.done = &c.Comm, source, tag, buf, false
-		engine.PollBriefly()
-		op, r.comm, r.buf, r.op = r.op, nil, nil, nil
-		if r.done {
-			status = r.status
-			engine.Unlock()
-			return status, nil
-		}
-	}
-	if op == nil {
-		op = c.PostNew(base.Receiving, source, tag, buf)
-	}
-	op.Block(ctx)
-	status, err = op.Collect()
-	engine.Unlock()
-	return status, err
-}

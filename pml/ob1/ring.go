@@ -36,16 +36,6 @@ func (c *Comm) sendLent(dst, tag int, buf []byte) bool {
 	return sent
 }
 
-// sendToRing is sendLent for a caller that holds the engine's lock.
-func (c *Comm) sendToRing(dst, tag int, buf []byte) bool {
-	p := c.peers.Get(dst)
-	if p == nil || p.out == nil || len(buf) > pipelineChunk || c.Err != nil || !p.Backlog.Empty() {
-		return false
-	}
-	p.out.Reclaim()
-	return p.writeToRing(c.Context, tag, buf)
-}
-
 func (p *peer) writeToRing(context uint64, tag int, buf []byte) bool {
 	if !p.AffordsEager(len(buf)) || !p.out.Writable() {
 		return false
