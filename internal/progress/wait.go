@@ -68,15 +68,15 @@ func (e *Engine) Wait(ctx context.Context, w *Waiter) {
 }
 
 // Patient reports whether the caller may spin for a moment with the lock held, or until that is Wanted, before it calls Wait.
-func (e *Engine) Patient() bool { return e.untilPause > 0 && e.policy.patient() && e.Alone() }
+func (e *Engine) Patient() bool { return e.policy.patient() && e.Alone() }
 
-// Alone reports whether the caller may take what has arrived by itself.
-func (e *Engine) Alone() bool { return !e.armed && !e.readied && e.released == 0 }
+// Alone reports whether the caller may poll by itself: nobody is known to need its P, and no pause is due.
+func (e *Engine) Alone() bool { return e.untilPause > 0 && !e.armed && !e.readied && e.released == 0 }
 
 // Wanted reports whether another goroutine waits for the lock.
 func (e *Engine) Wanted() bool { return e.contenders.Load() != 0 }
 
-// PollBriefly is for a caller that is Patient. It polls briefly, and reports whether that found work.
+// PollBriefly is for a caller that is Alone. It polls briefly, and reports whether that found work.
 func (e *Engine) PollBriefly() bool {
 	e.polled = true
 	e.policy.goroutines.began()
@@ -92,7 +92,7 @@ func (e *Engine) PollBriefly() bool {
 	return false
 }
 
-// SkipPoll is for a caller that is Alone, and would rather look at one link by itself. It says no often enough for
+// SkipPoll is for a caller that is Patient, and would rather look at one link by itself. It says no often enough for
 // the other links.
 func (e *Engine) SkipPoll() bool {
 	const skipsPerPoll = 64

@@ -96,9 +96,11 @@ func collectInOrder[H handle](ctx context.Context, handles []H) (collected int, 
 // A brief poll that finds nothing takes as long as it does to set up a full wait for this many more handles.
 const emptyPollCost = 256
 
-// pollBriefly polls while there are times left, and reports whether op has finished.
+// pollBriefly polls while there are times left, and reports whether op has finished. An engine that is not patient
+// would rather yield first, but to set up a long wait would put that off for as long as polling does.
 func (op *Op) pollBriefly(ctx context.Context, times *int) bool {
-	for e := op.engine; !op.done && *times > 0 && e.Patient() && !e.Wanted() && ctx.Err() == nil; *times-- {
+	e := op.engine
+	for ; !op.done && *times > 0 && (e.Patient() || *times > emptyPollCost && e.Alone()) && !e.Wanted() && ctx.Err() == nil; *times-- {
 		if !e.PollBriefly() {
 			*times -= emptyPollCost
 		}
