@@ -72,10 +72,17 @@ func BenchmarkRoundTrip64B(b *testing.B) {
 	})
 }
 
-func BenchmarkStream64KiB(b *testing.B) {
+func BenchmarkStream64B(b *testing.B)   { stream(b, 64) }
+func BenchmarkStream64KiB(b *testing.B) { stream(b, 64<<10) }
+
+// stream writes in pieces of the given size, and reads whatever has come.
+func stream(b *testing.B, size int) {
 	besideUnix(b, func(b *testing.B, client, server net.Conn) {
-		out, in := make([]byte, 64<<10), make([]byte, 64<<10)
+		out, in := make([]byte, size), make([]byte, 64<<10)
 		b.SetBytes(int64(len(out)))
-		pump(b, client, server, func() error { return write(client, out) }, func() error { return readFull(server, in) })
+		pump(b, client, server, func() error { return write(client, out) }, func() error {
+			_, err := server.Read(in)
+			return err
+		})
 	})
 }

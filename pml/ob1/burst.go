@@ -11,14 +11,14 @@ var burstParam = param.New("burst_after", "2",
 	param.Int(0, 1<<20))
 
 const (
-	burstGap      = 3 * time.Microsecond // between the end of one Isend and the start of the next
+	burstGap      = 3 * time.Microsecond // between the end of one send and the start of the next
 	mostGathered  = 64
 	longestGather = 4 << 10
 )
 
 var epoch = time.Now()
 
-// A burst is a run of small Isends to one peer, with no poll and no pause between them. Whoever
+// A burst is a run of small Isends or TrySends to one peer, with no poll and no pause between them. Whoever
 // starts one is likely to wait for it next, so its tail may stay in the backlog and leave in one
 // batch. Only the clock tells a burst from a steady feed, whose messages must not be held.
 type burst struct {
@@ -27,7 +27,7 @@ type burst struct {
 	last   time.Duration
 }
 
-// countBurst counts an Isend on a link that batches, and reports whether it should stay queued.
+// countBurst counts a send on a link that batches, and reports whether it should stay queued.
 func (p *peer) countBurst(length int) bool {
 	b, l := &p.burst, p.layer
 	if b.poll != l.Polls || length > longestGather {
@@ -45,7 +45,7 @@ func (p *peer) countBurst(length int) bool {
 	return gathered%mostGathered != 0
 }
 
-// markBurst notes the end of an Isend, if the next could be gathered.
+// markBurst notes the end of a send, if the next could be gathered.
 func (p *peer) markBurst() {
 	if p.burst.length > 0 && p.burst.length >= p.layer.burstSize {
 		p.burst.last = time.Since(epoch)

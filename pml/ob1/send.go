@@ -68,6 +68,12 @@ func (c *Comm) TrySend(dst, tag int, buf []byte) (sent bool, err error) {
 	c.Engine.Lock()
 	defer c.Engine.Unlock()
 	p := c.destination(dst)
+	defer p.markBurst()
+	if p.batches && p.countBurst(len(buf)) && c.Err == nil && p.AffordsEager(len(buf)) {
+		c.queueCopy(p, dst, tag, c.layer.CopyOf(buf))
+		c.Engine.Expedite()
+		return true, nil
+	}
 	if c.sendNow(p, tag, buf) {
 		c.lend(dst, p, len(buf))
 		return true, nil
@@ -87,13 +93,18 @@ func (c *Comm) TrySend(dst, tag int, buf []byte) (sent bool, err error) {
 		c.layer.Recycle(held)
 		return false, err
 	}
-	p.Spend(len(buf))
-	op := c.NewSend(dst, tag, buf)
+	c.queueCopy(p, dst, tag, held)
+	p.Flush()
+	return true, nil
+}
+
+// queueCopy queues a TrySend's copy of its message, and pays for it.
+func (c *Comm) queueCopy(p *peer, dst, tag int, held *base.Message) {
+	p.Spend(len(held.Data))
+	op := c.NewSend(dst, tag, held.Data)
 	op.Detach(held)
 	op.Enqueue()
 	p.Schedule(bml.OB1)
-	p.Flush()
-	return true, nil
 }
 
 // destination returns the peer that a send is for, with its credit and its ring under the engine's lock.
@@ -113,13 +124,18 @@ func (c *Comm) sendNow(p *peer, tag int, buf []byte) bool {
 }
 
 func (p *peer) sendEager(context uint64, tag int, buf []byte) bool {
-	header := (*[wire.EnvelopeSize]byte)(p.layer.header[:])
-	wire.PutEager(header, tag, context)
-	if !p.send(p.primary, header[:], buf) {
+	if !p.sendPaid(context, tag, buf) {
 		return false
 	}
 	p.Spend(len(buf))
 	return true
+}
+
+// sendPaid sends an eager message, and leaves the credit to the caller.
+func (p *peer) sendPaid(context uint64, tag int, buf []byte) bool {
+	header := (*[wire.EnvelopeSize]byte)(p.layer.header[:])
+	wire.PutEager(header, tag, context)
+	return p.send(p.primary, header[:], buf)
 }
 
 // queueSend puts a send behind those that wait already.
@@ -144,6 +160,8 @@ func (p *peer) sendBacklog() (work int) {
 		op := p.Backlog.First().Protocol.(*sendOp)
 		var taken bool
 		switch {
+		case op.Copy != nil && len(op.Buf) <= p.Eager:
+			taken = p.sendPaid(op.Comm.Context, op.Status.Tag, op.Buf)
 		case op.Copy != nil:
 			work += op.sendCopy()
 			taken = op.begun && op.offset == len(op.Buf)
