@@ -31,6 +31,10 @@ func (e *Engine) spin(ctx context.Context, w *Waiter) {
 		}
 		r.end = now()
 		s := e.policy.next(r)
+		if s.sleep && e.untilSweep <= 0 { // only a sweep finds what a descriptor has announced
+			r = round{polls: 1}
+			continue
+		}
 		if s.sleep {
 			e.sleep()
 			break
