@@ -162,14 +162,12 @@ func (e *Engine) Do(f func()) {
 	defer e.Unlock()
 	f()
 	e.untilSweep = 0
-	if e.pollers == 0 {
-		e.Wake()
-	}
+	e.Expedite()
 }
 
 // Expedite sees that a poll follows soon, for work that the caller has left undone.
 func (e *Engine) Expedite() {
-	if e.pollers == 0 {
+	if e.pollers == 0 || e.armed { // a poller that comes back to armed transports polls no more
 		e.Wake()
 	}
 }
