@@ -26,6 +26,7 @@ type accesses struct {
 
 	bouncedReads core.Queue[bouncedRead]
 	pins         core.Queue[pin]
+	next         registration
 }
 
 type transfer struct {
@@ -144,7 +145,11 @@ func (l *link) postNext(t *transfer) bool {
 		if t.Verb == btl.Put {
 			access = 0
 		}
-		r, size = l.port.registerPiece(rest, access)
+		var ready bool
+		r, size, ready = l.registerPiece(&a.next, rest, access)
+		if !ready {
+			return false
+		}
 		if r == nil {
 			t.copyUntil = t.requested + size
 			return true
@@ -180,6 +185,7 @@ func (l *link) postNext(t *transfer) bool {
 // failAccesses needs the queue pair to have stopped. It first completes those that had finished.
 func (l *link) failAccesses(err error) {
 	l.advanceAccesses()
+	l.access.next.discard()
 	a := l.access
 	l.access = accesses{}
 	for a.pins.Len() > 0 {

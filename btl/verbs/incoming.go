@@ -17,6 +17,7 @@ type incoming struct {
 	finished int                    // offers that have been read, of which the peer has yet to be told
 	missing  []byte                 // of the stream that is placed
 	bouncing int                    // how many of those bytes go through a send buffer, because registering failed
+	next     registration
 
 	// The read that is under way, if size is not 0.
 	size    int
@@ -101,12 +102,16 @@ func (l *link) readOffers() bool {
 func (l *link) startRead(piece *wire.Piece) {
 	in := &l.in
 	if in.bouncing == 0 {
-		in.region, in.size = l.port.registerPiece(in.missing[:piece.Length], ibverbs.LocalWrite)
-		if in.region == nil {
-			in.bouncing, in.size = in.size, 0
+		r, size, ready := l.registerPiece(&in.next, in.missing[:piece.Length], ibverbs.LocalWrite)
+		if !ready {
+			return
+		}
+		if r == nil {
+			in.bouncing = size
 			l.poller.schedule(l)
 			return
 		}
+		in.region, in.size = r, size
 	}
 	w := l.stage(ibverbs.Read)
 	if in.region != nil {

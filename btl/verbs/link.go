@@ -52,10 +52,11 @@ type link struct {
 	isPending, stalled bool  // in the poller's lists
 
 	sendQueue
-	received uint64 // messages, without updates
-	out      outgoing
-	in       incoming
-	access   accesses
+	received    uint64 // messages, without updates
+	out         outgoing
+	in          incoming
+	access      accesses
+	registering int // jobs that have yet to finish
 
 	fd                 int // of the side channel
 	goodbye            [wire.GoodbyeSize]byte
@@ -136,7 +137,9 @@ func (l *link) advance() (idle bool) {
 			l.halt(nil)
 		}
 	case halted:
-		l.end()
+		if l.registering == 0 {
+			l.end()
+		}
 	case ended:
 		l.destroyIfDrained()
 	}
@@ -180,6 +183,7 @@ func (l *link) end() {
 		l.err = nil
 	}
 	l.forgetRead()
+	l.in.next.discard()
 	l.failStreams(cmp.Or(l.err, errPeerLeft))
 	l.failAccesses(cmp.Or(l.err, errPeerLeft))
 	l.release()

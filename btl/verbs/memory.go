@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"syscall"
 
-	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/sys"
@@ -35,19 +34,29 @@ type region struct {
 	persistent []byte // all of it, if it outlives transfers
 }
 
-func (d *device) register(b []byte, access ibverbs.Access) (r *region, err error) {
-	if n := len(d.spare) - 1; n >= 0 {
-		r, d.spare = d.spare[n], d.spare[:n]
-	} else {
-		r = new(region)
-	}
-	r.pinner.Pin(&b[0])
-	r.Region, err = d.context.Register(sys.Address(b), len(b), access)
-	if err != nil {
+func (d *device) register(b []byte, access ibverbs.Access) (*region, error) {
+	r := d.newRegion()
+	if err := r.lock(d.context, b, access); err != nil {
 		d.recycle(r)
 		return nil, err
 	}
 	return r, nil
+}
+
+func (d *device) newRegion() (r *region) {
+	n := len(d.spare) - 1
+	if n < 0 {
+		return new(region)
+	}
+	r, d.spare = d.spare[n], d.spare[:n]
+	return r
+}
+
+// lock pins and registers b. It does not need the library's lock.
+func (r *region) lock(context *ibverbs.Context, b []byte, access ibverbs.Access) (err error) {
+	r.pinner.Pin(&b[0])
+	r.Region, err = context.Register(sys.Address(b), len(b), access)
+	return err
 }
 
 // release deregisters a region, unless it is persistent. Neither the device nor a peer can touch the memory afterwards.
@@ -64,22 +73,6 @@ func (d *device) release(r *region) {
 func (d *device) recycle(r *region) {
 	r.pinner.Unpin()
 	d.spare = append(d.spare, r)
-}
-
-// registerPiece registers as much of the start of b as one request should move. If the memory
-// cannot be locked the region is nil, and that much has to be copied.
-func (p *port) registerPiece(b []byte, access ibverbs.Access) (r *region, size int) {
-	d := p.device
-	r = d.persistentRegion(b, access)
-	if r != nil {
-		return r, min(len(b), p.maxMessage, btl.MaxStream)
-	}
-	size = min(len(b), d.sizes.Piece, p.maxMessage, int(min(d.attr.MaxMRSize, math.MaxInt)))
-	r, _ = d.register(b[:size], access)
-	if r != nil {
-		d.registered += size
-	}
-	return r, size
 }
 
 func (d *device) makePools() (err error) {

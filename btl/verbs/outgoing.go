@@ -23,6 +23,7 @@ type outgoing struct {
 	streams core.Queue[stream]
 	gone    int // how many streams, from the front, have no piece left to send
 	offers  core.Queue[offer]
+	next    registration
 }
 
 type stream struct {
@@ -89,7 +90,10 @@ func (l *link) offerPiece(s *stream) bool {
 		return false
 	}
 	rest := s.payload[s.sent:]
-	r, size := l.port.registerPiece(rest, ibverbs.RemoteRead)
+	r, size, ready := l.registerPiece(&l.out.next, rest, ibverbs.RemoteRead)
+	if !ready {
+		return false
+	}
 	if r == nil {
 		if offers == 0 { // otherwise wait, since finished offers may free enough lockable memory
 			s.copyUntil = s.sent + size
@@ -137,6 +141,7 @@ func (l *link) completeStream(err error) {
 }
 
 func (l *link) failStreams(err error) {
+	l.out.next.discard()
 	for l.out.offers.Len() > 0 {
 		l.withdrawOffer()
 	}

@@ -5,6 +5,7 @@ package verbs
 import (
 	"slices"
 
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/sys/fdset"
 )
 
@@ -17,6 +18,7 @@ type poller struct {
 	set     *fdset.Set
 	watched map[int]func() // what to do when a descriptor is readable
 	wake    func()
+	offload func(btl.Job)
 	pending []*link // those that the next Poll advances
 	stalled []*link // those that have work, and wait for room or for their peer
 	armed   bool

@@ -35,7 +35,7 @@ func (t *transport) Unavailable() error { return t.refusal }
 func (t *transport) Open(host btl.Host) (record []byte, err error) {
 	defer func() { t.refusal = err }()
 	t.host = host
-	t.poller = poller{wake: host.Wake, watched: map[int]func(){}}
+	t.poller = poller{wake: host.Wake, offload: host.Offload, watched: map[int]func(){}}
 	t.set, err = fdset.New()
 	if err != nil {
 		return nil, err
