@@ -5,7 +5,7 @@ import "github.com/volley/volley/internal/core"
 // WithObserver reports each step in the life of a send or receive. Probes, collectives and windows have
 // none. Under the cm layer there are no Unexpected or Matched events.
 //
-// A Process calls f once at a time, from any goroutine, and moves no message meanwhile. So f must be quick,
+// A Process calls f once at a time, from any goroutine, and receives no message meanwhile. So f must be quick,
 // and must not call the library.
 func WithObserver(f func(Event)) Option { return func(o *options) { o.observer = f } }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/volley/volley"
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/ring"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/volleytest"
 )
 
@@ -133,4 +134,31 @@ func TestShortMessagesBypassAnOutsideRingLink(t *testing.T) {
 		return err
 	}, volley.WithBTL(func() btl.Transport { return ends[made.Add(1)-1] }))
 	assert.Less(t, ends[0].calls.Load()+ends[1].calls.Load(), int64(messages/10), "only the first messages need Send")
+}
+
+func TestAShortSendNeedsOnlyItsPeersLock(t *testing.T) {
+	ends, made := newRingPair(t), atomic.Int32{}
+	ctx := testenv.Watchdog(t)
+	ranks := volleytest.New(t, 2, volley.WithBTL(func() btl.Transport { return ends[made.Add(1)-1] }))
+	sender, receiver := ranks.Process(0).World(), ranks.Process(1).World()
+	require.NoError(t, sender.Warm(ctx, 1))
+	require.NoError(t, sender.Send(ctx, 1, 0, nil))
+	for _, end := range ends {
+		if end.host.Self.Rank != 0 {
+			continue
+		}
+		end.host.Do(func() {
+			require.NoError(t, sender.Send(ctx, 1, 1, nil))
+			sent, err := sender.TrySend(1, 2, nil)
+			require.NoError(t, err)
+			require.True(t, sent)
+			_, err = sender.Isend(1, 3, nil).Wait(ctx)
+			require.NoError(t, err)
+		})
+	}
+	for tag := range 4 {
+		status, err := receiver.Recv(ctx, 0, volley.AnyTag, nil)
+		require.NoError(t, err)
+		assert.Equal(t, tag, status.Tag)
+	}
 }

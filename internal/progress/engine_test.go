@@ -33,6 +33,7 @@ type mailbox struct {
 	armed   bool
 	knocked bool
 	polls   int
+	sweeps  int
 }
 
 func newMailbox(t *testing.T, settings ...param.Setting) *mailbox {
@@ -69,6 +70,9 @@ func (m *mailbox) Poll(sweep bool) (work int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.armed, m.polls = false, m.polls+1
+	if sweep {
+		m.sweeps++
+	}
 	if !sweep && !m.prompt {
 		return 0
 	}
@@ -119,26 +123,20 @@ func (m *mailbox) await(ctx context.Context, delay time.Duration) (arrived bool)
 }
 
 func TestNoWakeUpIsLost(t *testing.T) {
-	for _, mode := range []string{"adaptive", "park", "spin"} {
-		for _, procs := range []int{1, 4} {
-			t.Run(fmt.Sprintf("%s on %d", mode, procs), func(t *testing.T) {
-				defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(procs))
-				ctx := testenv.Watchdog(t)
-				m := newMailbox(t, param.Setting{Name: "wait", Value: mode}, param.Setting{Name: "spin_time", Value: "20us"})
-				for _, prompt := range []bool{false, true} {
-					m.engine.Do(func() { m.prompt = prompt })
-					var waiters sync.WaitGroup
-					for seed := range uint64(8) {
-						waiters.Go(func() { waitInEveryWay(ctx, t, m, rand.New(rand.NewPCG(seed, 0))) })
-					}
-					waiters.Wait()
+	onEngines(t, func(t *testing.T, m *mailbox) {
+		ctx := testenv.Watchdog(t)
+		for _, prompt := range []bool{false, true} {
+			m.engine.Do(func() { m.prompt = prompt })
+			for _, count := range []uint64{1, 8} {
+				var waiters sync.WaitGroup
+				for seed := range count {
+					waiters.Go(func() { waitInEveryWay(ctx, t, m, rand.New(rand.NewPCG(seed, 0))) })
 				}
-				m.engine.Do(func() {
-					assert.Zero(t, m.engine.released+m.engine.dependents)
-				})
-			})
+				waiters.Wait()
+			}
 		}
-	}
+		m.engine.Do(func() { assert.Zero(t, m.engine.released+m.engine.dependents) })
+	})
 }
 
 func waitInEveryWay(ctx context.Context, t *testing.T, m *mailbox, random *rand.Rand) {
@@ -238,6 +236,98 @@ func TestOtherWorkDoesNotKeepAWaitPastItsContext(t *testing.T) {
 	w.Expect()
 	engine.Wait(ended, w)
 	assert.Equal(t, 999, c.left)
+}
+
+// onEngines runs test with each mode, and with one P and several.
+func onEngines(t *testing.T, test func(t *testing.T, m *mailbox)) {
+	for _, mode := range []string{"adaptive", "park", "spin"} {
+		for _, procs := range []int{1, 4} {
+			t.Run(fmt.Sprintf("%s on %d", mode, procs), func(t *testing.T) {
+				defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(procs))
+				test(t, newMailbox(t, param.Setting{Name: "wait", Value: mode}, param.Setting{Name: "spin_time", Value: "20us"}))
+			})
+		}
+	}
+}
+
+func TestWorkThatIsLeftBesideAPausedPollerIsDone(t *testing.T) {
+	testenv.Watchdog(t)
+	m := newMailbox(t)
+	e, done := m.engine, make(chan struct{})
+	e.Lock()
+	e.pollers++ // it is in a pause, and will find the transports armed by another
+	e.sleep()
+	for e.woken.Load() || !e.armed {
+		e.Unlock()
+		runtime.Gosched()
+		e.Lock()
+		e.sleep()
+	}
+	m.mu.Lock()
+	m.letters = append(m.letters, func() { close(done) }) // with no knock, like a send that has been queued
+	m.mu.Unlock()
+	e.Expedite()
+	e.pollers--
+	e.Unlock()
+	<-done
+}
+
+type job struct{ run, finish func() }
+
+func (j job) Run()    { j.run() }
+func (j job) Finish() { j.finish() }
+
+func TestAJobHoldsUpNobody(t *testing.T) {
+	onEngines(t, func(t *testing.T, m *mailbox) {
+		ctx, e := testenv.Watchdog(t), m.engine
+		running, resume, finished := make(chan struct{}), make(chan struct{}), make(chan bool)
+		m.post(func() {
+			e.Offload(job{
+				run:    func() { close(running); <-resume },
+				finish: func() { finished <- !e.TryLock() },
+			})
+		})
+		<-running
+		e.Do(func() { m.prompt = true })
+		e.Lock()
+		w := e.NewWaiter()
+		w.Expect()
+		m.post(func() { e.Signal(w) })
+		e.Wait(ctx, w)
+		e.Unlock()
+		require.NoError(t, ctx.Err())
+		close(resume)
+		assert.True(t, <-finished, "Finish has the lock")
+	})
+}
+
+// With one P and a poller that never sleeps, only the poller can let Go see the pipe in less than sysmon's 10 ms. A round
+// trip takes a few sweeps then, and hundreds otherwise.
+func TestAPollerLetsGoPollTheNetwork(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	ctx, stop := context.WithCancel(testenv.Watchdog(t))
+	m := newMailbox(t, param.Setting{Name: "wait", Value: "spin"})
+	var poller sync.WaitGroup
+	poller.Go(func() { m.await(ctx, time.Hour) })
+	defer poller.Wait()
+	defer stop()
+	read, write, err := os.Pipe()
+	require.NoError(t, err)
+	defer read.Close()
+	defer write.Close()
+
+	const trips = 100
+	m.mu.Lock()
+	m.sweeps = 0
+	m.mu.Unlock()
+	for range trips {
+		m.post(func() { _, _ = write.Write([]byte{0}) })
+		_, err := read.Read(make([]byte, 1))
+		require.NoError(t, err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	assert.Less(t, m.sweeps, 10*trips)
 }
 
 // The waiter runs while the background goroutine has disarmed the transports, and has yet to shut the watchSet.

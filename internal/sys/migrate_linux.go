@@ -20,15 +20,18 @@ func Migrate() {
 	if unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 {
 		return
 	}
-	if runnable := runnableThreads(); runnable < 2 || runnable > allowed.Count() {
-		return
+	if runnable := runnableThreads(); runnable >= 2 && runnable <= allowed.Count() {
+		leaveProcessor(&allowed)
 	}
+}
+
+func leaveProcessor(allowed *unix.CPUSet) {
 	var current uint32
 	unix.RawSyscallNoError(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&current)), 0, 0)
-	others := allowed
+	others := *allowed
 	others.Clear(int(current))
 	if unix.SchedSetaffinity(0, &others) == nil {
-		_ = unix.SchedSetaffinity(0, &allowed) // it holds the processor that the thread is on
+		_ = unix.SchedSetaffinity(0, allowed) // it holds the processor that the thread is on
 	}
 }
 

@@ -2,6 +2,7 @@ package p2p_test
 
 import (
 	"bytes"
+	"cmp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -91,6 +92,27 @@ func TestTrySendThenClose(t *testing.T) {
 		require.NoError(t, a.process.Close())
 		require.NoError(t, b.recvAll(0, sizes))
 		require.ErrorIs(t, b.recv(0, 0, 0), volley.ErrPeerClosed)
+	})
+}
+
+func TestABurstOfTrySendsOutlivesItsSender(t *testing.T) {
+	onJobs(t, 2, func(t *testing.T, j *job) {
+		a, b := j.ends(0, 1)
+		flush(a, b)
+		count := min(100, j.setup.budget()/1024)
+		for tag := 0; tag < count; {
+			sent, err := a.TrySend(a.peer, tag, nil)
+			require.NoError(t, cmp.Or(err, a.ctx.Err()))
+			if sent {
+				tag++
+			}
+		}
+		require.NoError(t, a.process.Close())
+		for tag := range count {
+			status, err := b.Recv(b.ctx, b.peer, volley.AnyTag, nil)
+			require.NoError(t, err)
+			require.Equal(t, tag, status.Tag)
+		}
 	})
 }
 
