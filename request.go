@@ -31,7 +31,7 @@ func (r Request) Wait(ctx context.Context) (Status, error) { return request.Hand
 // Test makes progress, and collects the result if there is one. It neither waits nor allocates.
 func (r Request) Test() (st Status, done bool, err error) { return request.Handle(r).Test() }
 
-// Done is closed on completion, for use in select. It is slower than Wait.
+// Done is closed on completion, for use in select. It allocates the channel, and costs a switch of goroutines.
 func (r Request) Done() <-chan struct{} { return request.Handle(r).Done() }
 
 // Cancel asks to withdraw the operation. If that works, its result is [ErrCanceled].

@@ -66,4 +66,3 @@ func (c *monitoredComm) TrySend(dst, tag int, buf []byte) (sent bool, err error)
 	}
 	return sent, err
 }
-

@@ -66,4 +66,3 @@ func (c *observedComm) Mprobe(ctx context.Context, source, tag int) (core.Status
 	c.observer.FollowClaim(claim)
 	return status, claim, err
 }
-

@@ -76,7 +76,6 @@ type Comm interface {
 	Mprobe(ctx context.Context, source, tag int) (status core.Status, claim request.Handle, err error)
 	Warm(rank int) request.Handle
 
-
 	// Drain waits until no operation is pending.
 	Drain(ctx context.Context) error
 

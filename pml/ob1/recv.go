@@ -84,4 +84,3 @@ func (c *Comm) recvFromRing(source, tag int, buf []byte) (gotTag, length int) {
 	p.Refund(length)
 	return gotTag, length
 }
-

@@ -14,7 +14,8 @@ import (
 func TestConcurrentSendersKeepTheirOwnOrder(t *testing.T) {
 	onPairs(t, func(_ *testing.T, a, b end) {
 		const senders = 4
-		sizes := slices.Repeat([]int{8, 0, 8, 100, 8, 9000, 8, 8, 8, min(70_000, a.setup.budget()/2)}, scaled(30))
+		longest := a.setup.budget() / 2
+		sizes := slices.Repeat([]int{8, 0, 8, 100, 8, min(9000, longest), 8, 8, 8, min(70_000, longest)}, scaled(30))
 		a.together(2*senders, func(i int) (err error) {
 			tag := i / 2
 			if i%2 == 1 {
@@ -33,7 +34,7 @@ func TestSendersAtWorkAreEndedByEveryEnding(t *testing.T) {
 		volley.ErrClosed:     func(_ *job, a, _ end) { _ = a.process.Close() },
 		volley.ErrPeerClosed: func(_ *job, _, b end) { _ = b.process.Close() },
 		volley.ErrProcFailed: func(j *job, _, _ end) { j.kill(1) },
-		volley.ErrRevoked:    func(_ *job, a, _ end) { _ = a.Revoke() },
+		volley.ErrRevoked:    func(_ *job, a, _ end) { a.Revoke() },
 	}
 	inParallel(t, remote(), func(t *testing.T, s setup) {
 		for cause, ending := range endings {
