@@ -35,6 +35,7 @@ func (l *link) offload(job btl.Job) {
 
 func (c *chunk) finish() {
 	c.local, c.mapped, c.link.copying = nil, nil, false
+	c.link.hangUp()
 	c.link.schedule()
 }
 

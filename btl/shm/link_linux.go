@@ -179,9 +179,16 @@ func (l *link) Abort() {
 func (l *link) stop(state uint32, err error) {
 	l.Reclaim()
 	l.mine.Stopped.Swap(state)
-	_ = sys.CloseWrite(l.socket) // fails only if the peer is gone
 	l.Ending, l.err = true, err
+	l.hangUp()
 	l.schedule()
+}
+
+// hangUp tells the peer that nothing will touch its memory again. So it does nothing until any copy has finished.
+func (l *link) hangUp() {
+	if l.Ending && !l.copying {
+		_ = sys.CloseWrite(l.socket) // fails only if the peer is gone
+	}
 }
 
 // end finishes a link that is ending. If the peer is in the middle of a write to this process, a later call does.

@@ -301,6 +301,28 @@ func TestAJobHoldsUpNobody(t *testing.T) {
 	})
 }
 
+func TestAPollerThatComesBackToArmedTransportsLeavesThemWatched(t *testing.T) {
+	testenv.Watchdog(t)
+	m := newMailbox(t)
+	e, armed, done := m.engine, make(chan struct{}), make(chan struct{})
+	m.post(func() {
+		e.Offload(job{run: func() {}, finish: func() { // it does what others might have done while it ran
+			e.sleep()
+			e.Readied()
+			e.policy.sweptAt = -time.Hour
+			close(armed)
+		}})
+	})
+	<-armed
+	for paused := true; paused; runtime.Gosched() {
+		e.Lock()
+		paused = e.pollers > 0
+		e.Unlock()
+	}
+	m.post(func() { close(done) })
+	<-done
+}
+
 // With one P and a poller that never sleeps, only the poller can let Go see the pipe in less than sysmon's 10 ms. A round
 // trip takes a few sweeps then, and hundreds otherwise.
 func TestAPollerLetsGoPollTheNetwork(t *testing.T) {

@@ -25,7 +25,7 @@ func (e *Engine) spin(ctx context.Context, w *Waiter) {
 	for {
 		e.pollRound(ctx, w, &r)
 		r.readied = e.readied
-		mustYield := w == &e.standby && r.readied // it has no caller to return to
+		mustYield := w == &e.standby && r.readied && !e.armed // it has no caller to return to, and is not about to sleep
 		if e.relieved(w) && !mustYield || ctx.Err() != nil {
 			break
 		}

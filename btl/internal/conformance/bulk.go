@@ -144,3 +144,19 @@ func checkGetOverlapsEnd(r *rig) {
 	r.requireBroken(far, near)
 	require.True(r, t.err != nil || holds(t.target, t.want), "a Get read a buffer after its link had ended, and succeeded")
 }
+
+// checkJobOverlapsEnd has the far end abort while its jobs, which may write to a Get's buffer, have yet to run.
+func checkJobOverlapsEnd(r *rig) {
+	const size = 2 << 20
+	near, far := r.link()
+	t, _ := r.startGet(near, pattern(0, size), size)
+	far.node.locked(func() { far.node.pollOnce(true) })
+	far.abort()
+	r.settle(near.node)
+	returned := t.completed
+	clear(t.target)
+	far.node.poll(true)
+	far.node.phase = sweeping
+	r.requireBroken(far, near)
+	require.True(r, !returned || holds(t.target, make([]byte, size)), "a Get's buffer was written after its Complete")
+}

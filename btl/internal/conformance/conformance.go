@@ -58,6 +58,7 @@ var peerChecks = []check{
 	{"ShutdownBoth", checkShutdownBoth},
 	{"AbortDuringShutdown", checkAbortDuringShutdown},
 	{"GetOverlapsEnd", checkGetOverlapsEnd},
+	{"JobOverlapsEnd", checkJobOverlapsEnd},
 }
 
 func runAll(t *testing.T, newTransport func() btl.Transport, loopback bool, checks []check) {
