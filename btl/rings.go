@@ -58,7 +58,7 @@ type Rings struct {
 	Out     ring.Writer
 }
 
-// Lend lets senders Borrow Out, until Reclaim. The caller holds the process's lock.
+// Lend puts Out under its own lock, until Reclaim. The caller holds the process's lock.
 func (r *Rings) Lend() { r.setLent(true) }
 
 // Reclaim puts Out under the process's lock, which the caller holds. It waits for a sender that is writing.
@@ -74,18 +74,14 @@ func (r *Rings) setLent(lent bool) {
 	r.sending.Unlock()
 }
 
-// Borrow reports whether Out is lent. If so, the caller has it until Return, and must not take the process's lock meanwhile.
-func (r *Rings) Borrow() bool {
-	r.sending.Lock()
-	if !r.lent {
-		r.sending.Unlock()
-		return false
-	}
-	return true
-}
+// LockOut takes Out's own lock. The caller may use Out if it is Lent, and must not take the process's lock meanwhile.
+func (r *Rings) LockOut() { r.sending.Lock() }
 
-// Return follows a Borrow that succeeded.
-func (r *Rings) Return() { r.sending.Unlock() }
+// UnlockOut undoes LockOut.
+func (r *Rings) UnlockOut() { r.sending.Unlock() }
+
+// Lent is for a caller that holds either lock.
+func (r *Rings) Lent() bool { return r.lent }
 
 // Writable reports whether the link takes frames, room permitting.
 func (r *Rings) Writable() bool { return !r.Ending && r.Peer.Stopped.Load() == 0 }

@@ -25,35 +25,34 @@ func (p *peer) reclaim() {
 	}
 }
 
-// sendLent sends a short message without the engine's lock, or does nothing.
+// sendLent sends a short message without the engine's lock, or does nothing. It makes no call that is not inlined, since each
+// adds several percent to the latency.
 func (c *Comm) sendLent(dst, tag int, buf []byte) bool {
 	p := c.lent.Get(dst)
-	if p == nil || len(buf) > pipelineChunk || !p.out.Borrow() {
+	if p == nil || len(buf) > pipelineChunk {
 		return false
 	}
-	sent := c.Usable() && p.writeToRing(c.Context, tag, buf)
-	p.out.Return()
-	return sent
-}
-
-func (p *peer) writeToRing(context uint64, tag int, buf []byte) bool {
-	if !p.AffordsEager(len(buf)) || !p.out.Writable() {
+	p.out.LockOut()
+	if !p.out.Lent() || !c.Usable() || !p.AffordsEager(len(buf)) || !p.out.Writable() {
+		p.out.UnlockOut()
 		return false
 	}
 	race.Send(p.Name)
 	out := &p.out.Out
 	if line := out.NextLine(); line != nil && len(buf) <= ring.LineRoom-wire.EnvelopeSize {
-		wire.PutEager((*[wire.EnvelopeSize]byte)(line[:]), tag, context)
+		wire.PutEager((*[wire.EnvelopeSize]byte)(line[:]), tag, c.Context)
 		out.PublishLine(ring.Frame, wire.EnvelopeSize+copy(line[wire.EnvelopeSize:], buf))
 		out.FinishLine()
 	} else {
 		var header [wire.EnvelopeSize]byte
-		wire.PutEager(&header, tag, context)
+		wire.PutEager(&header, tag, c.Context)
 		if !out.Write(ring.Frame, header[:], buf) {
+			p.out.UnlockOut()
 			return false
 		}
 	}
 	p.Spend(len(buf))
 	p.out.Notify()
+	p.out.UnlockOut()
 	return true
 }
