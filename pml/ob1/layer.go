@@ -60,14 +60,14 @@ type Comm struct {
 	base.Comm
 	layer *Layer
 	peers base.ByRank[peer]
-	lent  base.ByRank[peer] // those whose ring has been lent at some time
+	lent  base.ByRank[btl.Rings] // those that have been lent at some time; the lock is then one load nearer than through peers
 }
 
 // NewComm is as in pml.Layer.
 func (l *Layer) NewComm(context uint64, group core.Group, rank int) *Comm {
 	l.Engine.Lock()
 	defer l.Engine.Unlock()
-	c := &Comm{layer: l, peers: base.NewByRank[peer](group.Size()), lent: base.NewByRank[peer](group.Size())}
+	c := &Comm{layer: l, peers: base.NewByRank[peer](group.Size()), lent: base.NewByRank[btl.Rings](group.Size())}
 	l.AddComm(&c.Comm, c, context, group, rank)
 	return c
 }

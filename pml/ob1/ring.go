@@ -14,7 +14,7 @@ import (
 // lend follows a message of the given length that has gone at once.
 func (c *Comm) lend(rank int, p *peer, length int) {
 	if p.out != nil && length <= pipelineChunk {
-		c.lent.Set(rank, p)
+		c.lent.Set(rank, p.out)
 		p.out.Lend()
 	}
 }
@@ -28,17 +28,18 @@ func (p *peer) reclaim() {
 // sendLent sends a short message without the engine's lock, or does nothing. It makes no call that is not inlined, since each
 // adds several percent to the latency.
 func (c *Comm) sendLent(dst, tag int, buf []byte) bool {
-	p := c.lent.Get(dst)
-	if p == nil || len(buf) > pipelineChunk {
+	rings := c.lent.Get(dst)
+	if rings == nil || len(buf) > pipelineChunk {
 		return false
 	}
-	p.out.LockOut()
-	if !p.out.Lent() || !c.Usable() || !p.AffordsEager(len(buf)) || !p.out.Writable() {
-		p.out.UnlockOut()
+	rings.LockOut()
+	p := c.peers.Get(dst)
+	if !rings.Lent() || !c.Usable() || !p.AffordsEager(len(buf)) || !rings.Writable() {
+		rings.UnlockOut()
 		return false
 	}
 	race.Send(p.Name)
-	out := &p.out.Out
+	out := &rings.Out
 	if line := out.NextLine(); line != nil && len(buf) <= ring.LineRoom-wire.EnvelopeSize {
 		wire.PutEager((*[wire.EnvelopeSize]byte)(line[:]), tag, c.Context)
 		out.PublishLine(ring.Frame, wire.EnvelopeSize+copy(line[wire.EnvelopeSize:], buf))
@@ -47,12 +48,12 @@ func (c *Comm) sendLent(dst, tag int, buf []byte) bool {
 		var header [wire.EnvelopeSize]byte
 		wire.PutEager(&header, tag, c.Context)
 		if !out.Write(ring.Frame, header[:], buf) {
-			p.out.UnlockOut()
+			rings.UnlockOut()
 			return false
 		}
 	}
 	p.Spend(len(buf))
-	p.out.Notify()
-	p.out.UnlockOut()
+	rings.Notify()
+	rings.UnlockOut()
 	return true
 }
