@@ -1,11 +1,9 @@
 package bench
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"runtime"
+	"sync"
 
 	"github.com/volley/volley"
 )
@@ -68,7 +66,8 @@ func (s style) around(ctx context.Context, w *worker, r rounds, run func() error
 func (w *worker) selectPing(ctx context.Context, tag int) error {
 	reply := w.comm.Irecv(w.peer, tag, w.recv[0])
 	if err := w.comm.Send(ctx, w.peer, tag, w.send[0]); err != nil {
-		return cmp.Or(err, withdraw(ctx, reply))
+		withdraw(ctx, reply)
+		return err
 	}
 	return selectOn(ctx, reply)
 }
@@ -87,17 +86,15 @@ func selectOn(ctx context.Context, request volley.Request) error {
 		_, err := request.Wait(ctx)
 		return err
 	case <-ctx.Done():
-		return cmp.Or(ctx.Err(), withdraw(ctx, request))
+		withdraw(ctx, request)
+		return ctx.Err()
 	}
 }
 
-// withdraw cancels a request and collects it. It returns an error only if the request had failed by itself.
-func withdraw(ctx context.Context, request volley.Request) error {
+// withdraw cancels a request and collects it.
+func withdraw(ctx context.Context, request volley.Request) {
 	request.Cancel()
-	if _, err := request.Wait(context.WithoutCancel(ctx)); !errors.Is(err, volley.ErrCanceled) {
-		return err
-	}
-	return nil
+	_, _ = request.Wait(context.WithoutCancel(ctx))
 }
 
 // inNewGoroutine returns a step that starts a goroutine for inner, and waits for it.
@@ -109,30 +106,24 @@ func inNewGoroutine(inner step) step {
 	}
 }
 
-// besideListener calls run while another goroutine is in a Recv that nothing matches.
+// besideListener calls run while another goroutine is in a Recv that nothing matches. How that ends is of no account: the
+// peer may leave as soon as it is done, and run reports any failure before then.
 func besideListener(ctx context.Context, c *volley.Comm, run func() error) error {
 	listening, stop := context.WithCancel(ctx)
-	started, result := make(chan struct{}), make(chan error, 1)
-	go func() {
+	var listener sync.WaitGroup
+	defer listener.Wait()
+	defer stop()
+	started := make(chan struct{})
+	listener.Go(func() {
 		close(started)
-		_, err := c.Recv(listening, volley.AnySource, unusedTag, nil)
-		result <- err
-	}()
+		_, _ = c.Recv(listening, volley.AnySource, unusedTag, nil)
+	})
 	<-started
-	err := run()
-	stop()
-	if ended := <-result; err == nil && ended != nil && !errors.Is(ended, listening.Err()) {
-		return fmt.Errorf("the listener's receive failed: %w", ended)
-	}
-	return err
+	return run()
 }
 
-// besidePending calls run while an Irecv that nothing matches is posted.
+// besidePending is besideListener with a posted Irecv.
 func besidePending(ctx context.Context, c *volley.Comm, run func() error) error {
-	request := c.Irecv(volley.AnySource, unusedTag, nil)
-	err := run()
-	if ended := withdraw(ctx, request); err == nil && ended != nil {
-		return fmt.Errorf("the pending receive failed: %w", ended)
-	}
-	return err
+	defer withdraw(ctx, c.Irecv(volley.AnySource, unusedTag, nil))
+	return run()
 }

@@ -173,6 +173,20 @@ func TestALostPeerEndsEveryStyle(t *testing.T) {
 	})
 }
 
+func TestThePeerMayLeaveBeforeTheUnrelatedReceiveEnds(t *testing.T) {
+	for _, s := range []style{listenerStyle, pendingStyle} {
+		ctx, ranks := testenv.Watchdog(t), volleytest.New(t, 2, park)
+		w := preparedWorker(t, ranks.Process(0), "", rounds{})
+		require.NoError(t, s.around(ctx, w, rounds{}, func() error {
+			require.NoError(t, w.comm.Warm(ctx, 1))
+			require.NoError(t, ranks.Process(1).Close())
+			_, err := w.comm.Recv(ctx, 1, 0, nil)
+			require.ErrorIs(t, err, volley.ErrPeerClosed)
+			return nil
+		}), s)
+	}
+}
+
 func TestTheUnrelatedReceiveIsPosted(t *testing.T) {
 	for _, s := range []style{listenerStyle, pendingStyle} {
 		ctx, ranks := testenv.Watchdog(t), volleytest.New(t, 2, park)
