@@ -34,8 +34,9 @@ func (c *Comm) Recv(ctx context.Context, source, tag int, buf []byte) (core.Stat
 	return status, err
 }
 
-// ringSpins is about a microsecond.
-const ringSpins = 1024
+// ringSpins is a microsecond or two. It outlasts the growth of a new goroutine's stack at the peer. The calls that follow it
+// would grow this one's, and the peer's next wait would be too long in turn.
+const ringSpins = 4096
 
 // recvFromRing watches the source's ring for a moment, and takes an eager message from it with no operation. Otherwise it
 // returns a negative length.
