@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/testing/rxe"
 	"github.com/volley/volley/internal/testing/testenv"
 )
@@ -48,6 +49,7 @@ type pair struct {
 	mu   sync.Mutex
 	port string
 	a, b *end
+	jobs core.Queue[btl.Job]
 }
 
 func connectPair(t *testing.T, settings string) *pair {
@@ -71,7 +73,7 @@ func (p *pair) open(rank int, settings string) *end {
 	e.record, err = e.Open(btl.Host{
 		Self: btl.Name{Job: 1, Rank: rank}, Peers: 2, Logger: discard, Timeout: 10 * time.Second,
 		Secret: func(context.Context, uint64) ([]byte, error) { return []byte("secret"), nil },
-		Do:     p.do, Wake: func() {},
+		Do:     p.do, Wake: func() {}, Offload: func(job btl.Job) { p.jobs.Push(job) },
 		Attach: func(_ btl.Name, l btl.Link) (btl.Sink, error) {
 			e.link = l.(*link)
 			return e, nil
@@ -99,6 +101,11 @@ func (p *pair) until(done func() bool, ends ...*end) {
 		p.do(func() {
 			for _, e := range ends {
 				e.Poll(true)
+			}
+			for p.jobs.Len() > 0 {
+				job := p.jobs.Pop()
+				job.Run()
+				job.Finish()
 			}
 			finished = done()
 		})

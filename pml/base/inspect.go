@@ -12,6 +12,9 @@ import (
 func (l *Layer) Inspect(visit func(core.Item)) (usage core.Usage) {
 	l.Engine.Lock()
 	defer l.Engine.Unlock()
+	if visit != nil {
+		l.protocol.SendAllQueued() // so that a send is reported as queued only if its link is full
+	}
 	for name, p := range l.Peers {
 		if p.Eager >= 0 && name != l.Directory.Self() {
 			usage.Endpoints++
