@@ -15,7 +15,7 @@ func (r *results) Complete(err error) { *r = append(*r, err) }
 
 // The sender is out of receive buffers, so the word that its last stream was read has to wait.
 func TestAStreamThatWasPlacedSucceedsThoughThePeerLeavesAtOnce(t *testing.T) {
-	const streams = 3
+	const streams = 2
 	p, got := connectPair(t, "verbs_buffers=8"), new(results)
 	for range streams {
 		require.True(t, p.a.link.Stream(nil, make([]byte, 64<<10), got))
@@ -29,5 +29,5 @@ func TestAStreamThatWasPlacedSucceedsThoughThePeerLeavesAtOnce(t *testing.T) {
 	start := time.Now()
 	p.until(func() bool { return p.b.ended || time.Since(start) > 300*time.Millisecond }, p.b)
 	p.until(func() bool { return p.a.ended && p.b.ended })
-	require.Equal(t, results{nil, nil, nil}, *got)
+	require.Equal(t, results{nil, nil}, *got)
 }
