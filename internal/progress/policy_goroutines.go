@@ -20,6 +20,9 @@ const (
 	lockCheckTime = 10 * time.Millisecond
 	// networkPatience is how long a thread that sleeps in Go's network poller may take to fetch an event.
 	networkPatience = 100 * time.Microsecond
+	// timerPatience is the longest between global yields. They stand in for Go's preemption, which spares a goroutine that
+	// yields locally. Without it, Go may never wake a thread to run the timers of an idle P.
+	timerPatience = 10 * time.Millisecond
 )
 
 // goroutines is the part of a policy that shares the poller's P.
@@ -32,6 +35,7 @@ type goroutines struct {
 	soleP       bool // GOMAXPROCS is 1
 	locked      bool // the poller is locked to its thread
 	checkedAt   time.Duration
+	globalAt    time.Duration // of the last global yield
 
 	opening bool // the yield in hand is the first since a wait began or found work
 	handed  bool // the last such yield let a goroutine run
@@ -76,8 +80,10 @@ func (g *goroutines) next(r round, sweep, crowded bool) yield {
 	if g.opening {
 		g.handing = r.readied || g.handed
 	}
+	overdue := r.end-g.globalAt >= timerPatience
 	switch {
-	case g.soleP && (sweep || !g.opening && !crowded), !g.soleP && g.handing && !crowded:
+	case overdue, g.soleP && (sweep || !g.opening && !crowded), !g.soleP && g.handing && !crowded:
+		g.globalAt = r.end
 		return yieldGlobal
 	case crowded && !g.opening && !sweep:
 		return noYield

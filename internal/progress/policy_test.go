@@ -154,6 +154,11 @@ func TestAnIdlePollerWithOnePServesTheGlobalQueueAndSweeps(t *testing.T) {
 	assert.InDelta(t, 150*us/sweepTime, got.sweeps, 4)
 }
 
+func TestAPollerThatNeverSleepsHasGoRunTheTimersOfIdlePs(t *testing.T) {
+	m := newModel(t, 2, param.Setting{Name: "wait", Value: "spin"})
+	assert.InDelta(t, 100, m.waits(1, 100*timerPatience).yields[yieldGlobal], 2)
+}
+
 func TestSpinningLastsOnlyWhileItPays(t *testing.T) {
 	m := newModel(t, 2)
 	assert.Zero(t, m.waits(100, 150*us).sleeps)
