@@ -119,6 +119,9 @@ func (p *policy) next(r round) (s step) {
 		return s
 	}
 	s.sweep = p.sweepDue(r.end)
+	if s.offer == noOffer && p.mode == adaptive && p.goroutines.undisturbed() {
+		s.offer = p.threads.whileBusy(r.end)
+	}
 	s.yield = p.goroutines.next(r, s.sweep, p.threads.crowded)
 	return s
 }

@@ -14,6 +14,8 @@ const (
 
 const (
 	mostEager = 1024
+	// A round in vain within soonWaits of the last eager wait shows that they are still needed.
+	soonWaits = 8
 	// lockedFactor stretches the turns of a goroutine that is locked to its thread, whose yield is two thread switches.
 	lockedFactor = 16
 	// lockCheckTime is the least time between two checks for that.
@@ -53,6 +55,11 @@ func (g *goroutines) stretch(d time.Duration) time.Duration {
 	return d
 }
 
+// undisturbed reports whether Go has other threads, which the poller's messages do not keep waking.
+func (g *goroutines) undisturbed() bool {
+	return !g.soleP && g.eager < 0 && (g.eagerLength < mostEager || g.eager < -soonWaits)
+}
+
 // began counts a wait.
 func (g *goroutines) began() { g.eager-- }
 
@@ -74,7 +81,7 @@ func (g *goroutines) hurry(soon int) {
 // which takes microseconds. Gosched does that too, and so has it done while no message waits.
 func (g *goroutines) next(r round, sweep, crowded bool) yield {
 	if r.first && !r.worked && r.polls > 1 {
-		g.hurry(8)
+		g.hurry(soonWaits)
 	}
 	g.opening = r.first || r.worked
 	if g.opening {

@@ -159,6 +159,20 @@ func TestAPollerThatNeverSleepsHasGoRunTheTimersOfIdlePs(t *testing.T) {
 	assert.InDelta(t, 100, m.waits(1, 100*timerPatience).yields[yieldGlobal], 2)
 }
 
+func TestABusyPollerOffersItsProcessorUnlessItHandsMessagesOn(t *testing.T) {
+	afterBusyTurn := func(m *model) offer {
+		m.now += 2 * busyTime
+		return m.next(round{end: m.now, polls: 1, first: true}).offer
+	}
+	m := newModel(t, 2)
+	m.waits(100, 200*time.Nanosecond)
+	assert.Equal(t, plainOffer, afterBusyTurn(m))
+
+	m.goroutinesTake = 3 * us
+	m.waits(2*mostEager, 4*us)
+	assert.Equal(t, noOffer, afterBusyTurn(m))
+}
+
 func TestSpinningLastsOnlyWhileItPays(t *testing.T) {
 	m := newModel(t, 2)
 	assert.Zero(t, m.waits(100, 150*us).sleeps)

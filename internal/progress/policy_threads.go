@@ -90,6 +90,15 @@ func (t *threads) next(now, idle time.Duration, spent bool) (o offer, sleep bool
 	return noOffer, false
 }
 
+// whileBusy chooses an offer for a poller that is never idle for long. A thread that Go has woken for a timer or a socket may
+// otherwise wait for the end of its time slice.
+func (t *threads) whileBusy(now time.Duration) offer {
+	if now-t.offeredAt < mostOfferTime || now < t.frugalUntil {
+		return noOffer
+	}
+	return plainOffer
+}
+
 // planMigration backs off. It is random, because two ranks that migrated at the same turn would meet again.
 func (t *threads) planMigration() {
 	t.migrateAt = 2*t.turns + 4 + int(t.jitter.Uint64()%takenIfReal)
