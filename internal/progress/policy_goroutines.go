@@ -57,7 +57,7 @@ func (g *goroutines) stretch(d time.Duration) time.Duration {
 
 // undisturbed reports whether Go has other threads, which the poller's messages do not keep waking.
 func (g *goroutines) undisturbed() bool {
-	return !g.soleP && g.eager < 0 && (g.eagerLength < mostEager || g.eager < -soonWaits)
+	return !g.soleP && !g.handed && g.eager < 0 && (g.eagerLength < mostEager || g.eager < -soonWaits)
 }
 
 // began counts a wait.
