@@ -4,6 +4,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/volley/volley/internal/sys"
 )
 
 // This file has the transport's own system calls and uses of package unsafe. No call blocks, so those on the message
@@ -65,14 +67,8 @@ func receiveBytes(socket int) (last byte, fd int, errno unix.Errno) {
 // connected reports whether the peer still holds its end. A process's descriptors close before its
 // pid is free, so until then the pid is the peer's.
 func connected(socket int) bool {
-	poll := unix.PollFd{Fd: int32(socket), Events: unix.POLLRDHUP}
-	var noWait unix.Timespec
-	for {
-		n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
-		if errno != unix.EINTR {
-			return errno == 0 && n == 0
-		}
-	}
+	hungUp, errno := sys.HasEvents(socket, unix.POLLRDHUP)
+	return errno == 0 && !hungUp
 }
 
 // The directions of crossCopy.

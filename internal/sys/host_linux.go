@@ -25,11 +25,21 @@ func NetworkStack() string {
 // Yield offers this thread's processor to other threads.
 func Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
-// readable makes a raw call, because an ordinary one would first wake the runtime's sysmon thread.
+// HasEvents reports whether a descriptor has any of poll's events now. It makes a raw call, because an ordinary one would first
+// wake the runtime's sysmon thread.
+func HasEvents(fd int, events int16) (has bool, errno unix.Errno) {
+	poll, noWait := unix.PollFd{Fd: int32(fd), Events: events}, unix.Timespec{}
+	for {
+		n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
+		if errno != unix.EINTR {
+			return n == 1, errno
+		}
+	}
+}
+
 func readable(fd int) bool {
-	poll, noWait := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.Timespec{}
-	n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
-	return n == 1
+	has, _ := HasEvents(fd, unix.POLLIN)
+	return has
 }
 
 // Preemptions counts the times that this thread has lost its processor while it could still run.

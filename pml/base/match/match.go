@@ -66,8 +66,12 @@ func (q *Posted[T]) Find(message Key) *Node[T] {
 	if !q.isShort() {
 		return q.search(message)
 	}
-	n := q.oldest.newer
-	for n != nil && !n.Key.fits(message) {
+	return q.oldest.nextFitting(message)
+}
+
+// nextFitting returns the first receive after n that fits a message, or nil.
+func (n *Node[T]) nextFitting(message Key) *Node[T] {
+	for n = n.newer; n != nil && !n.Key.fits(message); {
 		n = n.newer
 	}
 	return n
@@ -84,9 +88,7 @@ func (q *Posted[T]) Take(message Key) *Node[T] {
 			q.unindex(n)
 		}
 	case q.isShort():
-		for n = n.newer; n != nil && !n.Key.fits(message); {
-			n = n.newer
-		}
+		n = n.nextFitting(message)
 		if n != nil {
 			q.Remove(n)
 		}
