@@ -25,8 +25,8 @@ func (p *peer) reclaim() {
 	}
 }
 
-// sendLent sends a short message without the engine's lock, or does nothing. It makes no call that is not inlined, since each
-// adds several percent to the latency.
+// sendLent sends a short message without the engine's lock, or does nothing. For a message of one line every call is inlined,
+// since each adds several percent to the latency.
 func (c *Comm) sendLent(dst, tag int, buf []byte) bool {
 	rings := c.lent.Get(dst)
 	if rings == nil || len(buf) > pipelineChunk {

@@ -21,8 +21,7 @@ func (c *Comm) send(ctx context.Context, dst, tag int, buf []byte, sync bool) er
 	c.Engine.Lock()
 	defer c.Engine.Unlock()
 	p := c.destination(dst)
-	if !sync && c.sendNow(p, tag, buf) {
-		c.lend(dst, p, len(buf))
+	if !sync && c.sendNow(p, dst, tag, buf) {
 		return nil
 	}
 	op := c.queueSend(p, dst, tag, buf, sync)
@@ -45,8 +44,7 @@ func (c *Comm) isend(dst, tag int, buf []byte, sync bool) request.Handle {
 	defer c.Engine.Unlock()
 	p := c.destination(dst)
 	gather := p.batches && p.countBurst(len(buf))
-	if !sync && !gather && c.sendNow(p, tag, buf) {
-		c.lend(dst, p, len(buf))
+	if !sync && !gather && c.sendNow(p, dst, tag, buf) {
 		p.markBurst()
 		return c.Sent.Handle(tag, len(buf))
 	}
@@ -74,8 +72,7 @@ func (c *Comm) TrySend(dst, tag int, buf []byte) (sent bool, err error) {
 		c.Engine.Expedite()
 		return true, nil
 	}
-	if c.sendNow(p, tag, buf) {
-		c.lend(dst, p, len(buf))
+	if c.sendNow(p, dst, tag, buf) {
 		return true, nil
 	}
 	p.Connect()
@@ -84,7 +81,7 @@ func (c *Comm) TrySend(dst, tag int, buf []byte) (sent bool, err error) {
 		return false, err
 	}
 	if len(buf) <= p.Eager {
-		return c.sendNow(p, tag, buf), nil
+		return c.sendNow(p, dst, tag, buf), nil
 	}
 	// No one frame holds it, so it goes in several, from a copy.
 	held := c.layer.LongCopyOf(buf)
@@ -116,11 +113,15 @@ func (c *Comm) destination(rank int) *peer {
 }
 
 // sendNow sends a whole message without an operation, or does nothing.
-func (c *Comm) sendNow(p *peer, tag int, buf []byte) bool {
+func (c *Comm) sendNow(p *peer, dst, tag int, buf []byte) bool {
 	if c.Err != nil || !p.Backlog.Empty() {
 		return false
 	}
-	return len(buf) > pipelineChunk && p.sendIfPipelined(c.Context, tag, buf) || p.AffordsEager(len(buf)) && p.sendEager(c.Context, tag, buf)
+	sent := len(buf) > pipelineChunk && p.sendIfPipelined(c.Context, tag, buf) || p.AffordsEager(len(buf)) && p.sendEager(c.Context, tag, buf)
+	if sent {
+		c.lend(dst, p, len(buf))
+	}
+	return sent
 }
 
 func (p *peer) sendEager(context uint64, tag int, buf []byte) bool {
