@@ -92,7 +92,6 @@ func (e *Engine) serve() {
 	readied := e.readies
 	for e.pollers == 0 && !e.stopped && !e.armed {
 		work := e.work
-		e.standby.need = 1
 		e.spin(context.Background(), &e.standby)
 		if e.needed() || e.work == work && e.untilSweep > 0 {
 			break

@@ -63,7 +63,7 @@ type Engine struct {
 	dependents int     // parked waiters, and watchers
 	released   int     // waiters whose wait is over, and who have yet to run
 	spare      *Waiter
-	standby    Waiter // the background goroutine's
+	standby    Waiter // the background goroutine's, whose event never comes
 
 	policy    policy
 	handOvers handOvers
@@ -87,7 +87,7 @@ func New(params param.Values, ranks int) (*Engine, error) {
 	}
 	e := &Engine{
 		source: noSource{}, policy: newPolicy(params, ranks, rand.Uint64()), period: takeOverAfter,
-		netpoll: netpoll, watchSet: g, done: make(chan struct{}),
+		standby: Waiter{need: 1}, netpoll: netpoll, watchSet: g, done: make(chan struct{}),
 	}
 	go e.background()
 	return e, nil
@@ -181,13 +181,12 @@ func (e *Engine) Poll() {
 	}
 	if e.armed {
 		e.untilSweep = 0
-		e.poll()
-		e.runJobs(false)
-		e.sleep()
-		return
 	}
 	e.poll()
 	e.runJobs(false)
+	if e.armed {
+		e.sleep()
+	}
 }
 
 // poll counts the jobs that it leaves as work. The caller runs them.

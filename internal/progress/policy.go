@@ -152,7 +152,7 @@ func (p *policy) paused(seen pause) (polls int) {
 	p.payoff.idle += min(seen.yielded+seen.offered, roundTime) // the rest was somebody else's time
 	p.goroutines.paused(seen)
 	p.threads.paused(seen, p.payoff.idle)
-	if p.threads.crowded || p.goroutines.ran {
+	if p.threads.crowded || p.goroutines.ran() {
 		return 1
 	}
 	return p.polls(min(p.payoff.idle/2, roundTime))

@@ -42,7 +42,6 @@ type goroutines struct {
 	opening bool // the yield in hand is the first since a wait began or found work
 	handed  bool // the last such yield let a goroutine run
 	handing bool // messages are being handed to other goroutines
-	ran     bool // the last yield let a goroutine run
 	slow    int  // yields in a row
 
 	networkSince time.Duration // Go's network poller has had events since then; or 0
@@ -103,9 +102,8 @@ func (g *goroutines) paused(seen pause) {
 	if seen.yielded <= switchTime {
 		g.slow, g.locked = 0, g.locked && seen.yield == noYield
 	}
-	g.ran = g.slow > 0 && !g.locked
 	if g.opening {
-		g.handed = g.ran && seen.yield != yieldNetwork
+		g.handed = g.ran() && seen.yield != yieldNetwork
 	}
 	if g.opening && g.handed {
 		g.handing = true
@@ -113,6 +111,9 @@ func (g *goroutines) paused(seen pause) {
 	}
 	g.opening = false
 }
+
+// ran reports whether the last yield let a goroutine run.
+func (g *goroutines) ran() bool { return g.slow > 0 && !g.locked }
 
 // suspectsLock reports whether to find out if the poller is locked to its thread.
 func (g *goroutines) suspectsLock(now time.Duration) bool {
