@@ -87,3 +87,38 @@ type Leaver interface {
 	// Leaving is called before the process cuts its links to its peers. It must not block.
 	Leaving()
 }
+
+// Relay is implemented by a Modex that hears from every rank for as long as the job runs. It lets a rank that cannot
+// dial another have that one dial back, and tells a rank that has left from one that is out of reach.
+type Relay interface {
+	// Listen is called once, before the Fence. hear gets one piece of news at a time, in the launcher's order. It
+	// returns soon, and does not call the Modex.
+	Listen(hear func(News))
+	// Call has a rank hear text, of up to MaxValue bytes. If that rank has left, this one hears so instead. Call never
+	// waits, and a call may be lost. It returns false once nothing more can be heard.
+	Call(rank int, text string) bool
+}
+
+// News is what a Relay says of a rank.
+type News struct {
+	Rank  int
+	Event Event
+	Text  string // of a call
+}
+
+// An Event is a kind of News.
+type Event uint8
+
+// The events.
+const (
+	Called Event = iota // the rank has made a Call to this one
+	Closed              // it has called Close
+	Failed              // it has ended without that, or the launcher has given it up
+)
+
+// Arbiter is implemented by a Modex whose launcher lets only its own side of a partition go on.
+type Arbiter interface {
+	// Confirm returns nil once the launcher has heard from this rank, after all that the rank has reported, and has
+	// not given it up. A rank that is cut off waits here until it is ended.
+	Confirm(ctx context.Context) error
+}
