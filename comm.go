@@ -77,7 +77,11 @@ func (p *Process) newComm(id commID, local, remote Group) *Comm {
 		Bridged:  p.layer.NewComm(id.context(bridgedContext), everyone, rank),
 		Notices:  p.notices.Channel(id.context(orderedContext), everyone),
 		Rank:     rank, Size: everyone.Size(), Inter: c.IsInter(),
-		Blame:           func(rank int) { p.layer.Blame(everyone.Name(rank)) },
+		Blame: func(rank int) { p.layer.Blame(everyone.Name(rank)) },
+		Failures: func() []int {
+			p.notices.Flush()
+			return p.layer.Failures(everyone)
+		},
 		RecentlyStalled: p.failures.RecentlyStalled,
 		HostOf:          func(rank int) string { return p.directory.KnownHost(everyone.Name(rank)) },
 	})

@@ -42,7 +42,8 @@ func (c *Comm) Accept(ctx context.Context, root int, port *Port) (*Comm, error) 
 }
 
 // Connect waits for an Accept at root's address, and returns an intercommunicator to those that made it.
-// If the port is closed, or was never there, the error is [ErrUnreachable] and c stays as it was.
+// If the port is closed, or was never there, the error is [ErrUnreachable]. Then c stays as it was, and so it does
+// if a member gives up waiting; the others get [ErrAbandoned].
 func (c *Comm) Connect(ctx context.Context, root int, address string) (*Comm, error) {
 	return c.meet(coll.Connect, root, func(side dpm.Side, _ func()) error { return c.process.others.Connect(ctx, side, address) })
 }
@@ -53,12 +54,14 @@ func (c *Comm) meet(kind coll.Kind, leader int, hold func(side dpm.Side, undo fu
 		return nil, err
 	}
 	var inter *Comm
+	var remoteLeader int
 	err := hold(dpm.Side{
 		Kind: kind, Members: c.collectives, Recovery: c.recovery, Group: c.local.members, Leader: leader,
 		Expect: func(nonce uint64) func() { return c.process.expect(worldID.child(byNonce, nonce)) },
-		Make: func(nonce uint64, remote core.Group) {
-			inter = c.process.newComm(worldID.child(byNonce, nonce), c.local, Group{remote})
+		Make: func(nonce uint64, remote core.Group, leader int) {
+			inter, remoteLeader = c.process.newComm(worldID.child(byNonce, nonce), c.local, Group{remote}), leader
 		},
+		Warm: func(ctx context.Context) { _, _ = inter.messages.Warm(remoteLeader).Block(ctx) }, // a later call gets any error
 	}, func() { _ = inter.Free() })
 	if err == nil {
 		return inter, nil
@@ -88,5 +91,5 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	if err := c.Free(); err != nil {
 		return err
 	}
-	return processError(op, c.process.others.Drop(ctx))
+	return processError(op, c.process.others.Drop(ctx, c.everyone.members))
 }

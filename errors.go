@@ -5,9 +5,9 @@ import "github.com/volley/volley/internal/core"
 // The causes that an [OpError] wraps. Test for them with errors.Is.
 var (
 	ErrTruncated   = core.ErrTruncated   // the message was longer than the buffer, which holds its start
-	ErrProcFailed  = core.ErrProcFailed  // the peer died, or the connection to it broke
+	ErrProcFailed  = core.ErrProcFailed  // the peer died, was silent for failure_timeout, or its connection broke
 	ErrPeerClosed  = core.ErrPeerClosed  // the peer called Close
-	ErrUnreachable = core.ErrUnreachable // no transport reaches the peer; the error lists what was tried
+	ErrUnreachable = core.ErrUnreachable // no transport reaches the peer just now; the error lists what was tried, and the next call tries afresh
 	ErrRevoked     = core.ErrRevoked     // the communicator was revoked
 	ErrAbandoned   = core.ErrAbandoned   // a member left a collective early
 	ErrPending     = core.ErrPending     // the wait ended, but the operation goes on

@@ -2,22 +2,21 @@ package volley
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/ft"
 )
 
-// acknowledged is how many of the process's failures a communicator has acknowledged.
+// acknowledged is the failures that a communicator has acknowledged.
 type acknowledged struct {
 	mu    sync.Mutex
-	count int
+	ranks []int // in everyone, in order; it is replaced and never changed
 }
 
 // Failed returns the members known to have failed, in rank order. It has every one that an operation
 // has reported. With the parameter ft, it soon has any that fails.
-func (c *Comm) Failed() Group { return c.groupAt(c.ranksOf(c.process.layer.Failures())) }
+func (c *Comm) Failed() Group { return c.groupAt(c.process.layer.Failures(c.everyone.members)) }
 
 // AckFailed acknowledges the members known to have failed, and returns all acknowledged so far. Until
 // then, receives and probes from [AnySource] that find no message, pending ones too, end with
@@ -25,21 +24,10 @@ func (c *Comm) Failed() Group { return c.groupAt(c.ranksOf(c.process.layer.Failu
 func (c *Comm) AckFailed() Group {
 	c.acknowledged.mu.Lock()
 	defer c.acknowledged.mu.Unlock()
-	failures := c.process.layer.Failures()
-	c.acknowledged.count = len(failures)
-	c.messages.Acknowledge(len(failures))
-	return c.groupAt(c.ranksOf(failures))
-}
-
-// ranksOf returns the positions in everyone, sorted, of those names that are members.
-func (c *Comm) ranksOf(names []Name) (ranks []int) {
-	for _, name := range names {
-		if rank, member := c.everyone.Rank(name); member {
-			ranks = append(ranks, rank)
-		}
-	}
-	slices.Sort(ranks)
-	return ranks
+	c.acknowledged.ranks = c.process.layer.Failures(c.everyone.members)
+	failed := c.groupAt(c.acknowledged.ranks)
+	c.messages.Acknowledge(failed.members)
+	return failed
 }
 
 func (c *Comm) groupAt(ranks []int) Group {
@@ -59,7 +47,7 @@ func (c *Comm) Revoke() { c.recovery.Revoke() }
 // freed c. If ctx ends they go on in the background, and return an error that is both [ErrPending] and ctx's.
 func (c *Comm) Agree(ctx context.Context, flags uint64) (uint64, error) {
 	c.acknowledged.mu.Lock()
-	acked := c.ranksOf(c.process.layer.Failures()[:c.acknowledged.count])
+	acked := c.acknowledged.ranks
 	c.acknowledged.mu.Unlock()
 	outcome, err := c.agree(ctx, flags, acked, nil)
 	if err != nil {

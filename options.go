@@ -13,7 +13,7 @@ import (
 
 var (
 	timeoutParam = param.New("failure_timeout", "10s",
-		"How long Close, or a connection to another host, may go without progress. With ft, also how long a rank may be silent.",
+		"How long a peer is dialled, another host may be silent, and Close waits for other jobs. With ft, also how long a rank may be silent.",
 		param.Duration(time.Millisecond, 24*time.Hour))
 	verboseParam = param.New("verbose", "off",
 		"Log to standard error which transport reaches each peer, and why. WithLogger overrides it.",

@@ -3,8 +3,8 @@ package volley
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
+	"time"
 
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl/builtin"
@@ -43,8 +43,11 @@ type Process struct {
 	monitor       *pml.Monitor // or nil
 	profilePrefix string       // or empty
 
-	end    sync.Once
-	endErr error
+	timeout     time.Duration
+	giveUp      context.Context // ends when a Shutdown's context does
+	markGivenUp context.CancelCauseFunc
+	end         sync.Once
+	endErr      error
 }
 
 // Init joins the job that launched this program, or forms a job of one if nothing did. It returns
@@ -55,6 +58,7 @@ func Init(ctx context.Context, opts ...Option) (*Process, error) {
 		opt(&o)
 	}
 	p := &Process{modex: o.modex, observer: o.observer}
+	p.giveUp, p.markGivenUp = context.WithCancelCause(context.Background())
 	if err := p.join(ctx, &o); err != nil {
 		if p.modex != nil {
 			_ = p.modex.Close() // err is the cause
@@ -91,10 +95,10 @@ func (p *Process) join(ctx context.Context, o *options) error {
 		}
 		p.modex = launcher
 	}
-	p.directory = directory.New(p.modex)
+	p.directory, p.timeout = directory.New(p.modex), timeoutParam.Get(params)
 	return p.open(ctx, params, bml.Config{
-		Directory: p.directory, Logger: o.logger.With("self", p.modex.Self()), Timeout: timeoutParam.Get(params),
-		Loopback: choice.Loopback, Transports: choice.Others, Required: choice.Required,
+		Directory: p.directory, Logger: o.logger.With("self", p.modex.Self()), Timeout: p.timeout,
+		Heartbeats: ft.On(params), Loopback: choice.Loopback, Transports: choice.Others, Required: choice.Required,
 	})
 }
 
@@ -121,10 +125,11 @@ func (p *Process) open(ctx context.Context, params param.Values, config bml.Conf
 	p.notices = notice.NewDispatcher(p.layer.Notify)
 	p.failures = ft.New(ft.Config{
 		Layer: p.layer, Channel: p.notices.Channel(jobID.context(userContext), p.directory.World()), Launcher: p.modex,
-		Logger: config.Logger, Timeout: config.Timeout,
+		Logger: config.Logger, Timeout: config.Timeout, Describe: p.directory.Describe,
 	}, params)
 	p.others = dpm.New(dpm.Config{
 		Layer: p.layer, Directory: p.directory, Notices: p.notices, Params: params, Logger: config.Logger, Timeout: config.Timeout,
+		Heartbeats: config.Heartbeats,
 	})
 	if err = p.openRegistry(params, config); err != nil {
 		_ = p.layer.Abort() // err is the cause
@@ -172,26 +177,3 @@ func (p *Process) World() *Comm { return p.world }
 
 // Self returns the communicator of this rank alone.
 func (p *Process) Self() *Comm { return p.self }
-
-// Close fails what is pending with [ErrClosed], then waits until live peers hold its completed
-// sends, revocations and agreement decisions. It returns an error after failure_timeout without progress. It is not collective. Later
-// calls return what the first did.
-func (p *Process) Close() error {
-	p.end.Do(func() {
-		if launcher, ok := p.modex.(modex.Leaver); ok {
-			launcher.Leaving()
-		}
-		p.others.Close(spawn.Job.Release)
-		p.heap.Close()
-		p.endErr = processError("close", errors.Join(p.writeProfile(), p.registry.service.Close(), p.failures.Close(), p.layer.Close(), p.modex.Close()))
-		p.notices.Flush()
-	})
-	return p.endErr
-}
-
-// Abort ends this job, and those it spawned, with a non-zero exit code. It does not return.
-func (p *Process) Abort(code int, reason string) {
-	p.others.Close(spawn.Job.Kill)
-	p.modex.Abort(code, reason)
-	panic("volley: the modex's Abort returned")
-}

@@ -8,6 +8,7 @@ package bml
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -27,6 +28,8 @@ type Config struct {
 	Directory *directory.Directory
 	Logger    *slog.Logger
 	Timeout   time.Duration
+	// Heartbeats says that the parameter ft is on.
+	Heartbeats bool
 
 	Loopback   btl.Transport // reaches this process, and no other
 	Transports []btl.Transport
@@ -39,15 +42,17 @@ type BML struct {
 	Config
 	// Polls counts the calls of Poll.
 	Polls uint64
-	// Failed lists the peers that count as failed, oldest first. It only grows.
-	Failed []core.Name
+	// Failed has the peers that count as failed. One leaves it only when it is forgotten.
+	Failed map[core.Name]*Peer
 
 	clients   [marks]Client
 	onFate    func(core.Name, core.Fate)
 	onFailure func(*Peer)
 	vet       func(greeting []byte) error
+	calls     *Datagrams
 
 	opened   []*transport    // by falling exclusivity; the loopback is not among them
+	unopened []string        // why each of the others did not open, unless it is inapplicable
 	all      []btl.Transport // with the loopback
 	linked   []btl.Transport // those that have ever had a link
 	loopback *transport      // nil once it is among those
@@ -59,20 +64,27 @@ type BML struct {
 	ctx     context.Context // ends at the same time
 	cancel  context.CancelCauseFunc
 	workers sync.WaitGroup
-	awaiter *progress.Waiter // the caller of Await
+	awaiter *progress.Waiter    // the caller of Await
+	closing bool                // Await has been called
+	lost    map[core.Name]error // the peers that Close has left without all that they were sent, and why
 }
 
 type transport struct {
 	btl.Transport
-	info   btl.Info
-	linked bool
+	info    btl.Info
+	linked  bool
+	warning sync.Once // that a slower one is used
 }
 
 func (t *transport) recordKey() string { return "btl." + t.info.Name }
 
+// excuseKey is for why the transport did not open.
+func (t *transport) excuseKey() string { return "nobtl." + t.info.Name }
+
 // New returns a BML with no client, and no transport open.
 func New(config Config) *BML {
-	b := &BML{Config: config, peers: map[core.Name]*Peer{}}
+	b := &BML{Config: config, peers: map[core.Name]*Peer{}, Failed: map[core.Name]*Peer{}, lost: map[core.Name]error{}}
+	b.calls = NewDatagrams(b, calls, longestCall, b.relayCall)
 	b.ctx, b.cancel = context.WithCancelCause(context.Background())
 	return b
 }
@@ -82,6 +94,7 @@ func New(config Config) *BML {
 // returns, the caller must start the engine, and later Close or Abort.
 func (b *BML) Open(ctx context.Context, greeting []byte, vet func(greeting []byte) error) error {
 	b.vet = vet
+	b.Directory.Listen(b.hear)
 	if err := b.Directory.Publish(ctx, greetingKey, greeting); err != nil {
 		return err
 	}
@@ -93,8 +106,10 @@ func (b *BML) Open(ctx context.Context, greeting []byte, vet func(greeting []byt
 			return fmt.Errorf("transport %s was asked for, but is unavailable: %w", t.info.Name, err)
 		}
 		if err != nil {
-			b.Logger.Debug("volley: transport unavailable", "transport", t.info.Name, "reason", err)
 			unavailable = append(unavailable, fmt.Sprintf("%s: %v", t.info.Name, err))
+			if err := b.excuse(ctx, t, err); err != nil {
+				return err
+			}
 			continue
 		}
 		b.opened, b.all = append(b.opened, t), append(b.all, candidate)
@@ -112,6 +127,18 @@ func (b *BML) Open(ctx context.Context, greeting []byte, vet func(greeting []byt
 	return b.openLoopback(ctx, greeting)
 }
 
+// excuse makes known why a transport did not open, here and to the peers that will miss it.
+func (b *BML) excuse(ctx context.Context, t *transport, cause error) error {
+	if errors.Is(cause, btl.ErrInapplicable) {
+		b.Logger.Debug("volley: transport unavailable", "transport", t.info.Name, "reason", cause)
+		return nil
+	}
+	b.Logger.Warn("volley: a transport cannot be used; btl=^"+t.info.Name+" silences this", "transport", t.info.Name, "reason", cause)
+	text := cause.Error()
+	b.unopened = append(b.unopened, fmt.Sprintf("%s: it did not open here: %s", t.info.Name, text))
+	return b.Directory.Publish(ctx, t.excuseKey(), []byte(text[:min(len(text), btl.MaxRecord)]))
+}
+
 func (b *BML) openLoopback(ctx context.Context, greeting []byte) error {
 	t := &transport{Transport: b.Loopback, info: b.Loopback.Info()}
 	record, err := t.Open(b.host(t))
@@ -124,7 +151,7 @@ func (b *BML) openLoopback(ctx context.Context, greeting []byte) error {
 	if err := t.Connect(ctx, self, record); err != nil {
 		return err
 	}
-	b.Engine.Do(func() { b.settle(b.Peer(self), contact{greeting: greeting, tier: []*transport{t}}) })
+	b.Engine.Do(func() { b.Peer(self).settle(attempt{greeting: greeting, tier: []*transport{t}}) })
 	return nil
 }
 
@@ -133,8 +160,8 @@ func (b *BML) host(t *transport) btl.Host {
 	return btl.Host{
 		Self: c.Directory.Self(), Peers: c.Directory.Size(), Logger: c.Logger, Timeout: c.Timeout,
 		Distributed: c.Directory.Distributed(), Secret: c.Directory.Secret, Do: c.Engine.Do, Wake: c.Engine.Wake,
-		Offload: c.Engine.Offload,
-		Attach:  func(peer core.Name, link btl.Link) (btl.Sink, error) { return b.attach(t, peer, link) },
+		Offload: c.Engine.Offload, Heartbeats: c.Heartbeats,
+		Attach: func(peer core.Name, link btl.Link) (btl.Sink, error) { return b.attach(t, peer, link) },
 	}
 }
 

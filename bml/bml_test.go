@@ -53,7 +53,7 @@ func newLoop(t testing.TB) *loop {
 	l.Watch(func(core.Name, core.Fate) {}, func(*bml.Peer) {})
 	require.NoError(t, l.Open(testenv.Watchdog(t), []byte{}, nil))
 	engine.Start(l, nil)
-	t.Cleanup(func() { assert.NoError(t, l.Close()) })
+	t.Cleanup(func() { assert.NoError(t, l.Close(testenv.Closing(testenv.Patience))) })
 	engine.Do(func() {
 		l.UseLoopback()
 		l.self = l.Peer(records.Self())
@@ -98,7 +98,7 @@ func TestAFrameThatNoClientTakesFailsItsSender(t *testing.T) {
 			assert.ErrorContains(t, l.self.Ended, want)
 			assert.Empty(t, l.got)
 		})
-		assert.Equal(t, []core.Name{l.self.Name}, l.Failures())
+		assert.Equal(t, []int{0}, l.Failures(l.Directory.World()))
 	}
 }
 

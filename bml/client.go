@@ -19,6 +19,7 @@ const (
 	CM                                   // cm's wake-ups
 	OB1                                  // ob1's messages
 	Windows                              // one-sided access
+	calls                                // the BML's own: requests to dial back, on their way between jobs
 )
 
 const (
@@ -43,6 +44,7 @@ type Session interface {
 	// gets the error for the operations that were using the link.
 	Linked(*Link) btl.Sink
 	// Changed says that the peer's Route, Unroutable, Failure or Ended has been set, or that a link has ended.
+	// Unroutable is set only for the length of this call, so all that waits for a link must fail in it.
 	Changed()
 	// Advance follows [Peer.Schedule]. It sends what there is room for, and is called again while it has more.
 	Advance() (work int, more bool)

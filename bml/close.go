@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/volley/volley/btl"
@@ -19,26 +19,52 @@ import (
 const abortTime = time.Second
 
 // Close stops the clients, waits until live peers hold all that the clients owe them, and releases the
-// transports and the engine. It takes the lock. It is called once, and so is Abort, but not both.
-func (b *BML) Close() error {
+// transports and the engine. Its error names the peers that do not. It takes the lock. It is called once, and so is Abort, but not both.
+func (b *BML) Close(patience *core.Patience) error {
 	b.Engine.Lock()
 	b.stop(core.ErrClosed, core.ErrClosed)
 	for _, p := range b.peers {
 		p.list()
 	}
-	var err error
-	if !b.awaitUnlinked(b.Timeout) {
-		err = b.StallError(func(p *Peer) bool { return len(p.Links) > 0 })
-		b.abortLinks()
+	for _, p := range b.Await(patience, func(p *Peer) bool { return len(p.Links) > 0 }) {
+		p.abandon()
 	}
-	return errors.Join(err, b.releaseAndUnlock())
+	unlinked := b.awaitUnlinked(abortTime)
+	err := b.lossError(patience)
+	return errors.Join(err, b.releaseAndUnlock(unlinked))
+}
+
+// Abandon breaks with a peer that Await has given up on, and whose messages are lost whatever its links say.
+func (p *Peer) Abandon() {
+	p.bml.lost[p.Name] = core.ErrClosed
+	p.abandon()
+}
+
+func (p *Peer) abandon() {
+	p.abandoned, p.shut = true, true
+	p.abort()
+}
+
+func (b *BML) lossError(patience *core.Patience) (err error) {
+	var abandoned []core.Name
+	for _, name := range slices.SortedFunc(maps.Keys(b.lost), core.CompareNames) {
+		if cause := b.lost[name]; errors.Is(cause, os.ErrDeadlineExceeded) {
+			err = errors.Join(err, fmt.Errorf("messages to %s are lost: %w", b.Directory.Describe(name), cause))
+		} else {
+			abandoned = append(abandoned, name)
+		}
+	}
+	if abandoned != nil {
+		err = errors.Join(fmt.Errorf("messages to %s are lost: %w", b.Directory.Describe(abandoned...), patience.Err()), err)
+	}
+	return err
 }
 
 // Abort is Close without the goodbye: peers see a crash.
 func (b *BML) Abort() error {
 	b.Engine.Lock()
 	b.crash(core.ErrClosed)
-	return b.releaseAndUnlock()
+	return b.releaseAndUnlock(b.awaitUnlinked(abortTime))
 }
 
 func (b *BML) crash(err error) {
@@ -65,8 +91,7 @@ func (b *BML) abortLinks() {
 }
 
 // releaseAndUnlock leaves a link that cannot end yet to a goroutine, because its buffers must stay.
-func (b *BML) releaseAndUnlock() error {
-	unlinked := b.awaitUnlinked(abortTime)
+func (b *BML) releaseAndUnlock(unlinked bool) error {
 	b.Engine.Unlock()
 	if unlinked {
 		return b.release()
@@ -92,34 +117,40 @@ func (b *BML) release() error {
 	return errors.Join(errs...)
 }
 
-func (b *BML) awaitUnlinked(patience time.Duration) bool {
-	return b.Await(patience, func() bool { return b.links == 0 }, b.Engine.Work)
+func (b *BML) awaitUnlinked(limit time.Duration) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	for b.links > 0 && ctx.Err() == nil {
+		b.pollUntilInterrupted(ctx)
+	}
+	return b.links == 0
 }
 
-// Await polls until done, and releases the lock meanwhile. It returns false if the count that progress returns
-// does not change for patience. Whoever may have made done true calls InterruptAwait. There is one
-// caller at a time.
-func (b *BML) Await(patience time.Duration, done func() bool, progress func() uint64) bool {
-	const checks = 4
-	for stalls := 0; !done(); {
-		if stalls == checks {
-			return false
+// Await is a stage of Close. It polls until no peer is late, and releases the lock meanwhile. It returns the peers that it
+// gives up on. Whoever may have made the last one punctual calls InterruptAwait.
+func (b *BML) Await(patience *core.Patience, isLate func(*Peer) bool) (givenUp []*Peer) {
+	b.closing = true
+	names := patience.Await(func() core.Late {
+		late := core.Late{}
+		for name, p := range b.peers {
+			if isLate(p) {
+				late[name] = p.stalled()
+			}
 		}
-		before := progress()
-		ctx, cancel := context.WithTimeout(context.Background(), patience/checks)
-		b.awaiter = b.Engine.NewWaiter()
-		b.awaiter.Expect()
-		b.Engine.Expedite()
-		b.Engine.Wait(ctx, b.awaiter)
-		b.awaiter = nil
-		if progress() != before {
-			stalls = 0
-		} else if ctx.Err() != nil {
-			stalls++
-		}
-		cancel()
+		return late
+	}, b.pollUntilInterrupted)
+	for _, name := range names {
+		givenUp = append(givenUp, b.peers[name])
 	}
-	return true
+	return givenUp
+}
+
+func (b *BML) pollUntilInterrupted(ctx context.Context) {
+	b.awaiter = b.Engine.NewWaiter()
+	b.awaiter.Expect()
+	b.Engine.Expedite()
+	b.Engine.Wait(ctx, b.awaiter)
+	b.awaiter = nil
 }
 
 // InterruptAwait has Await look at its condition now.
@@ -127,18 +158,6 @@ func (b *BML) InterruptAwait() {
 	if b.awaiter != nil {
 		b.Engine.Interrupt(b.awaiter)
 	}
-}
-
-// StallError is the error for an Await that gave up after Timeout. It names the peers that are late.
-func (b *BML) StallError(late func(*Peer) bool) error {
-	var peers []string
-	for name, p := range b.peers {
-		if late(p) {
-			peers = append(peers, fmt.Sprintf("rank %d on %s", name.Rank, b.Directory.KnownHost(name)))
-		}
-	}
-	slices.Sort(peers)
-	return fmt.Errorf("%w: no progress for %v (failure_timeout) with %s", os.ErrDeadlineExceeded, b.Timeout, strings.Join(peers, ", "))
 }
 
 // Until polls until done, and releases the lock meanwhile. It looks at done less and less often, so that the

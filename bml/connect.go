@@ -1,151 +1,187 @@
 package bml
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/modex"
+	"github.com/volley/volley/internal/oob"
 )
 
-const greetingKey = "pml"
+// This file decides, for every transport and layer, which of three states a peer without a link is in. It has closed or
+// failed only if a launcher or a detector says so. Otherwise it is out of reach just now, which is not remembered.
 
-// A contact is the outcome of trying to reach a peer.
-type contact struct {
-	greeting []byte       // nil if it could not be read
-	tier     []*transport // those that reached it
-	attempts []string     // why the others did not
-	gone     bool
+// A dial is first contact in the making. The lock guards it.
+type dial struct {
+	cancel context.CancelFunc // interrupts an attempt
+	wake   chan struct{}      // ends the pause between two
+	retry  oob.Retry
+
+	wanted    bool   // by this process, and not only by the peer
+	moot      bool   // the peer has closed or failed, so no further attempt is made
+	called    bool   // the peer has been asked to dial back
+	vouched   bool   // a launcher has taken that call, and so would tell if the peer had left
+	shortened bool   // to verdictTime
+	ours      string // why the last attempt failed
+	theirs    string // why the peer's did
 }
+
+// verdictTime is how long heartbeats get to say that a peer which has surely gone has failed.
+const verdictTime = time.Second
 
 // Connect starts to find a route to p, unless that is done, under way or hopeless. It never waits.
 func (p *Peer) Connect() {
-	b := p.bml
-	if p.Route != nil || p.connecting != nil || p.Err() != nil || b.stopped != nil {
-		return
+	if p.Route == nil && p.Err() == nil && p.bml.stopped == nil {
+		p.want()
 	}
-	ctx, cancel := context.WithCancel(b.ctx)
-	p.connecting = cancel
-	b.workers.Go(func() {
-		defer cancel()
-		c := b.reach(ctx, p.Name)
-		b.Engine.Do(func() { b.settle(p, c) })
-	})
 }
 
-// Greeting reads and vets what a peer's message layer published. It is called without the lock.
-func (b *BML) Greeting(ctx context.Context, peer core.Name) ([]byte, error) {
-	greeting, err := b.Directory.Record(ctx, peer, greetingKey)
-	if err != nil {
-		return nil, fmt.Errorf("reading its record: %w", err)
+func (p *Peer) want() {
+	if d := p.startDial(); !d.wanted {
+		d.wanted, d.retry = true, oob.NewRetry(p.bml.Timeout)
 	}
-	return greeting, b.vet(greeting)
 }
 
-// reach tries the transports in order of exclusivity, and stops below the first that succeeds.
-func (b *BML) reach(ctx context.Context, peer core.Name) (c contact) {
-	records := b.Directory
-	_, err := records.Host(ctx, peer) // so that errors can name the host
-	if err == nil {
-		c.greeting, err = b.Greeting(ctx, peer)
-	} else {
-		err = fmt.Errorf("reading its record: %w", err)
+func (p *Peer) startDial() *dial {
+	if b := p.bml; p.dial == nil {
+		ctx, cancel := context.WithCancel(b.ctx)
+		d := &dial{cancel: cancel, wake: make(chan struct{}, 1), retry: oob.NewRetry(b.Timeout)}
+		p.dial = d
+		b.workers.Go(func() { p.keepTrying(ctx, d) })
 	}
-	if err != nil {
-		return contact{attempts: []string{err.Error()}}
-	}
-	for _, t := range b.opened {
-		if c.tier != nil && t.info.Exclusivity < c.tier[0].info.Exclusivity {
-			break
-		}
-		record, err := records.Record(ctx, peer, t.recordKey())
-		if errors.Is(err, modex.ErrNoRecord) {
-			err = errors.New("the peer does not offer it")
-		} else if err == nil {
-			err = t.Connect(ctx, peer, record)
-		}
-		if err == nil {
-			c.tier = append(c.tier, t)
-			continue
-		}
-		c.attempts = append(c.attempts, fmt.Sprintf("%s: %v", t.info.Name, err))
-		if errors.Is(err, btl.ErrGone) {
-			c.gone = true
-			break // its other addresses may have new owners by now
-		}
-	}
-	if len(b.opened) == 0 {
-		c.attempts = []string{"no transport but self is in use"}
-	}
-	return c
+	return p.dial
 }
 
-// settle acts on the outcome of reach.
-func (b *BML) settle(p *Peer, c contact) {
-	p.connecting = nil
-	tried := strings.Join(c.attempts, "; ")
-	switch {
-	case b.stopped != nil || p.Failure != nil || p.met && len(p.Links) == 0:
-		p.endIfUnlinked()
-		return
-	case len(p.Links) > 0 && c.greeting != nil:
-		p.Greeting, p.Route = c.greeting, chooseRoute(p.Links, c.tier)
-		p.batcher, _ = p.Route[0].Link.(btl.Batcher)
-		b.Logger.Debug("volley: route chosen", "peer", p.Name, "transports", p.transports, "passed over", tried)
-	case c.gone:
-		p.Ended = fmt.Errorf("%w, or closed before first contact: %s", core.ErrProcFailed, tried)
-		b.Directory.NoteGone(p.Name)
+func (d *dial) hurry() {
+	select {
+	case d.wake <- struct{}{}:
 	default:
-		p.Unroutable = fmt.Errorf("%w: %s", core.ErrUnreachable, tried)
 	}
-	p.changed()
 }
 
-// chooseRoute returns the links of the tier, widest first. If only the peer could connect, any
-// link will do.
-func chooseRoute(links []*Link, tier []*transport) []*Link {
-	route := slices.DeleteFunc(slices.Clone(links), func(l *Link) bool { return !slices.Contains(tier, l.transport) })
-	if len(route) == 0 {
-		route = slices.Clone(links)
-	}
-	slices.SortStableFunc(route, func(x, y *Link) int { return cmp.Compare(y.Limits.Bandwidth, x.Limits.Bandwidth) })
-	return route
+// end makes no further attempt, and interrupts the present one after grace. The peer may have attached its end of that,
+// and sent on it.
+func (d *dial) end(grace time.Duration) {
+	d.moot = true
+	d.hurry()
+	time.AfterFunc(grace, d.cancel)
 }
 
-func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, error) {
-	limits := raw.Limits()
+// keepTrying runs without the lock, until it has settled the peer.
+func (p *Peer) keepTrying(ctx context.Context, d *dial) {
+	defer d.cancel()
+	b := p.bml
+	for last, settled := false, false; !settled; {
+		a := p.tryAndCall(ctx, d, last)
+		var pause time.Duration
+		b.Engine.Do(func() {
+			d.ours, pause = b.explain(a), d.retry.Pause()
+			settled = p.settleIf(ctx.Err() != nil || p.isFinal(a), a)
+		})
+		if settled {
+			return
+		}
+		p.call(d)
+		select {
+		case <-time.After(pause):
+		case <-d.wake:
+		case <-ctx.Done():
+		}
+		b.Engine.Do(func() { last, settled = d.retry.Begin(), p.settleIf(d.moot || ctx.Err() != nil, a) })
+	}
+}
+
+// tryAndCall makes one attempt. While that waits for a peer that seems stopped, it asks now and then whether the peer has left.
+func (p *Peer) tryAndCall(ctx context.Context, d *dial, last bool) attempt {
+	done := make(chan attempt)
+	go func() { done <- p.bml.try(ctx, p.Name, last) }()
+	for {
+		select {
+		case a := <-done:
+			return a
+		case <-time.After(p.bml.Timeout):
+			p.call(d)
+		}
+	}
+}
+
+// isFinal reports whether there is no point in another attempt.
+func (p *Peer) isFinal(a attempt) bool {
+	b, d := p.bml, p.dial
+	if _, gone := a.refused(); gone && d.called && !d.vouched && !p.met {
+		if !b.Heartbeats {
+			return true
+		}
+		if !d.shortened {
+			d.shortened = true
+			d.retry.Shorten(verdictTime)
+			b.onFate(p.Name, core.Vanished)
+		}
+	}
+	causes := a.causes()
+	return p.met || causes == nil || d.retry.Over(errors.Join(causes...))
+}
+
+func (p *Peer) settleIf(final bool, a attempt) bool {
+	if final {
+		p.settle(a)
+	}
+	return final
+}
+
+// settle ends the dial.
+func (p *Peer) settle(a attempt) {
+	b, d := p.bml, p.dial
+	p.dial = nil
 	switch {
-	case b.stopped != nil:
-		return nil, context.Cause(b.ctx)
-	case !b.Directory.Knows(name):
-		return nil, fmt.Errorf("%v is not a member of this job", name)
-	case limits.MaxFrame < btl.MinFrame:
-		return nil, fmt.Errorf("the link takes frames of %d bytes; the least is %d", limits.MaxFrame, btl.MinFrame)
+	case len(p.Links) > 0 && a.greeting != nil && b.stopped == nil && p.Failure == nil:
+		p.Greeting, p.Route = a.greeting, chooseRoute(p.Links, a.tier)
+		p.batcher, _ = p.Route[0].Link.(btl.Batcher)
+		b.Logger.Debug("volley: route chosen", "peer", p.Name, "transports", p.transports, "passed over", b.explain(a))
+		b.warnOfMisses(p, a)
+		p.changed()
+	case b.stopped != nil || p.Failure != nil || len(p.Links) == 0 && (p.met || d.moot):
+		p.endIfUnlinked()
+	case p.blamed:
+		p.Break(fmt.Errorf("%w: another rank says so, and it cannot be reached: %s", core.ErrProcFailed, d.ours))
+	case d.wanted:
+		p.miss(d, a.fate(d.vouched))
+	default:
+		p.forgetIfDropped()
 	}
-	p := b.Peer(name)
-	if p.Ended != nil || p.Failure != nil && p.met {
-		return nil, p.Err()
-	} else if p.Failure != nil { // see connectGrace
-		b.workers.Go(func() { b.Engine.Do(p.abort) })
+}
+
+// miss fails what waits for the peer, and remembers nothing.
+func (p *Peer) miss(d *dial, fate core.Fate) {
+	why := d.ours
+	if d.theirs != "" {
+		why += fmt.Sprintf("; and from its end: %q", d.theirs)
 	}
-	if !p.met && p.connecting == nil && name != b.Directory.Self() {
-		b.workers.Go(func() { _, _ = b.Directory.Host(b.ctx, name) }) // so that errors can name the host
+	if fate == core.Vanished {
+		why = "it seems to have left, and no launcher says whether it called Close: " + why
 	}
-	if !t.linked {
-		t.linked, b.linked = true, append(b.linked, t.Transport)
-	}
-	l := &Link{Link: raw, Limits: limits, Peer: p, transport: t, bml: b}
-	p.Links, p.met, p.Unroutable = append(p.Links, l), true, nil
-	if !slices.Contains(p.transports, t.info.Name) {
-		p.transports = append(p.transports, t.info.Name)
-	}
-	b.links++
-	b.Engine.Connected()
-	l.openSinks()
-	return l, nil
+	p.Unroutable, p.Vanished, p.missed = fmt.Errorf("%w: %s", core.ErrUnreachable, why), fate == core.Vanished, true
+	p.bml.onFate(p.Name, fate)
+	p.changed()
+	p.Unroutable, p.Vanished = nil, false
+}
+
+// Delayed reports whether the wait for a peer is the network's doing, or that of first contact. Either ends by itself, with
+// a verdict if need be. It takes the lock.
+func (b *BML) Delayed(name core.Name) bool {
+	b.Engine.Lock()
+	defer b.Engine.Unlock()
+	p := b.peers[name]
+	return p != nil && (p.Connecting() && !p.met || p.stalled())
+}
+
+func (p *Peer) stalled() bool {
+	return slices.ContainsFunc(p.Links, func(l *Link) bool {
+		staller, watched := l.Link.(btl.Staller)
+		return watched && staller.Stalled()
+	})
 }

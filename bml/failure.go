@@ -20,6 +20,9 @@ func (b *BML) Watch(onFate func(core.Name, core.Fate), onFailure func(*Peer)) {
 func (b *BML) Fail(name core.Name, cause error) core.Fate {
 	b.Engine.Lock()
 	defer b.Engine.Unlock()
+	if b.hasForgotten(name) {
+		return core.Present
+	}
 	p := b.Peer(name)
 	switch {
 	case b.stopped != nil:
@@ -28,15 +31,24 @@ func (b *BML) Fail(name core.Name, cause error) core.Fate {
 	default:
 		p.Break(cause)
 		b.Engine.Poll() // delivers what has arrived
-		p.declared = true
-		p.judge()
+		p.declare()
 	}
 	b.Engine.Expedite()
 	return p.fate
 }
 
-// connectGrace is how long a connection to a failed peer may still take. The peer may have attached its
-// end, and sent on it.
+// hasForgotten reports whether news of a process comes too late, so that nothing is to be kept of it.
+func (b *BML) hasForgotten(name core.Name) bool {
+	return b.peers[name] == nil && !b.Directory.Knows(name)
+}
+
+// declare has a peer that is broken count as failed, though its links or its dial have yet to end.
+func (p *Peer) declare() {
+	p.declared = true
+	p.judge()
+}
+
+// connectGrace is how long a connection to a failed peer may still take.
 const connectGrace = 100 * time.Millisecond
 
 // Break ends the peer as a broken link would, unless it has closed.
@@ -45,8 +57,8 @@ func (p *Peer) Break(cause error) {
 		return
 	}
 	p.Failure = cause
-	if p.connecting != nil {
-		time.AfterFunc(connectGrace, p.connecting)
+	if p.dial != nil {
+		p.dial.end(connectGrace)
 	}
 	p.abort()
 	for _, l := range p.Links {
@@ -61,7 +73,9 @@ func (p *Peer) Break(cause error) {
 func (b *BML) Blame(name core.Name) {
 	b.Engine.Lock()
 	defer b.Engine.Unlock()
-	b.Peer(name).Blame()
+	if !b.hasForgotten(name) {
+		b.Peer(name).Blame()
+	}
 }
 
 // Blame counts the peer among the failures, unless it has closed or is this process. It leaves the links alone.
@@ -72,21 +86,15 @@ func (p *Peer) Blame() {
 	}
 }
 
-// Reported says that an operation is about to fail with ErrProcFailed for the peer. From then on a peer that
-// vanished has to count as failed, so that the caller can acknowledge it.
-func (p *Peer) Reported() {
-	if p.fate == core.Vanished {
-		p.blamed = true
-		p.updateFate()
-		go p.bml.Engine.Do(func() { p.bml.onFailure(p) }) // not now: the caller may be going through a queue
-	}
-}
-
-// Failures returns Failed, which the caller must not change. It takes the lock.
-func (b *BML) Failures() []core.Name {
+// Failures returns the ranks of the members that are in Failed, in order. It takes the lock.
+func (b *BML) Failures(members core.Group) (ranks []int) {
 	b.Engine.Lock()
 	defer b.Engine.Unlock()
-	return slices.Clip(b.Failed)
+	for rank := range core.Among(members, b.Failed) {
+		ranks = append(ranks, rank)
+	}
+	slices.Sort(ranks)
+	return ranks
 }
 
 func (p *Peer) judge() {
@@ -106,12 +114,6 @@ func (p *Peer) updateFate() (failed bool) {
 		p.fate = core.Closed
 	case p.blamed:
 		p.fate = core.Blamed
-	case p.Ended != nil:
-		p.fate = core.Vanished
-	case p.Unroutable != nil:
-		p.fate = core.Unreachable
-	default:
-		p.fate = core.Present
 	}
 	if p.fate == old {
 		return false
@@ -119,7 +121,7 @@ func (p *Peer) updateFate() (failed bool) {
 	b.onFate(p.Name, p.fate)
 	failed = old != core.Blamed && (p.fate == core.Blamed || p.fate == core.Failed)
 	if failed {
-		b.Failed = append(b.Failed, p.Name)
+		b.Failed[p.Name] = p
 	}
 	return failed
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/volley/volley/btl"
@@ -89,10 +90,13 @@ func (l *Link) Ended(err error) {
 	isThis := func(other *Link) bool { return other == l }
 	p.Links, p.Route = slices.DeleteFunc(slices.Clone(p.Links), isThis), slices.DeleteFunc(slices.Clone(p.Route), isThis)
 	b.links--
+	if p.abandoned && err != nil || b.closing && errors.Is(err, os.ErrDeadlineExceeded) {
+		b.lost[p.Name] = cmp.Or(b.lost[p.Name], err)
+	}
 	if err != nil && p.Failure == nil {
 		p.Failure = fmt.Errorf("%w: %s: %v", core.ErrProcFailed, l.transport.info.Name, err) //nolint:errorlint // a transport's errors are no part of the API
-		if p.connecting != nil {
-			p.connecting()
+		if p.dial != nil {
+			p.dial.cancel()
 		}
 		if len(p.Links) > 0 {
 			b.workers.Go(func() { b.Engine.Do(p.abort) }) // not from inside a transport

@@ -54,8 +54,14 @@ func (b *BML) Part(names []core.Name) {
 	}
 }
 
-// Part starts to end the links to a peer that the directory no longer knows, and so makes no new ones.
+// Part starts to end the links to a peer that the directory no longer knows, and so makes no new ones. The peer is forgotten
+// when they have ended.
 func (p *Peer) Part() {
+	p.dropped = true
+	if p.dial != nil {
+		p.dial.end(connectGrace)
+	}
+	defer p.forgetIfDropped()
 	if !p.parting {
 		p.parting, p.leaveDue = true, p.Writable()
 		p.list()
@@ -85,28 +91,39 @@ func (p *Peer) endLinksIfFlushed() (work int) {
 }
 
 // Forget waits for those of the peers that are parting or being connected to. It then drops them, and any that
-// has ended, so that they can be met afresh. One that failed stays failed. Forget takes the lock.
+// has ended, so that they can be met afresh. One that failed stays failed while the directory knows it. Forget takes the lock.
 func (b *BML) Forget(ctx context.Context, names []core.Name) error {
 	b.Engine.Lock()
 	defer b.Engine.Unlock()
 	for _, name := range names {
 		err := b.Until(ctx, func() bool {
 			p := b.peers[name]
-			return p == nil || !p.Connecting() && (!p.parting || len(p.Links) == 0)
+			return p == nil || p.idle() || !p.parting && !p.Connecting()
 		})
 		if err != nil {
 			return err
 		}
 		b.Engine.Poll() // which ends a link that the peer has just refused
-		p := b.peers[name]
-		if p != nil && (p.parting || p.Err() != nil) && len(p.Links) == 0 && !p.Connecting() && !slices.Contains(b.Failed, name) {
-			b.forget(p)
+		if p := b.peers[name]; p != nil && (p.dropped || (p.parting || p.Err() != nil) && b.Failed[name] == nil) {
+			b.forgetIfIdle(p)
 		}
 	}
 	return nil
 }
 
-func (b *BML) forget(p *Peer) {
+func (p *Peer) forgetIfDropped() {
+	if b := p.bml; p.dropped && p.idle() && b.stopped == nil {
+		b.workers.Go(func() { b.Engine.Do(func() { b.forgetIfIdle(p) }) }) // not from inside a transport
+	}
+}
+
+func (p *Peer) idle() bool { return len(p.Links) == 0 && !p.Connecting() }
+
+func (b *BML) forgetIfIdle(p *Peer) {
+	if !p.idle() || b.peers[p.Name] != p {
+		return
+	}
+	delete(b.Failed, p.Name)
 	for _, session := range p.sessions {
 		if session != nil {
 			session.Forget()

@@ -2,7 +2,6 @@ package bml
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	"github.com/volley/volley/btl"
@@ -22,8 +21,10 @@ type Peer struct {
 	Route    []*Link
 	Greeting []byte
 
-	// Unroutable says why Connect found no route. The peer may yet connect by itself.
+	// Unroutable says why Connect has found no route, while the sessions hear of that. The next Connect tries afresh.
 	Unroutable error
+	// Vanished is set with Unroutable if nothing listens where the peer did, and nobody can say why.
+	Vanished bool
 	// Failure is that of the first link that broke, or the cause given to Break.
 	Failure error
 	// Ended says why nothing more will come from the peer. It is set once, after its last frame.
@@ -35,17 +36,20 @@ type Peer struct {
 	listed    bool        // it is in bml.busy
 	batcher   btl.Batcher // the link that was first in the route, if it batches
 
-	connecting context.CancelFunc // nil unless Connect is at work
-	met        bool               // it has had a link
+	dial       *dial // nil unless Connect is at work
+	missed     bool  // first contact has failed at some time
+	met        bool  // it has had a link
 	transports []string
 
 	parting    bool // one of the two processes has asked to end the links
-	leaveDue   bool // this one has, and is yet to tell the peer
+	dropped    bool // this one has, so the peer is forgotten when they have ended
+	leaveDue   bool // and it is yet to tell the peer
 	askedToEnd bool // the peer has
 	shut       bool // its links have been told to shut down
+	abandoned  bool // Close has given up on it
 
-	fate     core.Fate
-	declared bool // by [BML.Fail]
+	fate     core.Fate // never one that is OutOfReach
+	declared bool      // by [BML.Fail]
 	blamed   bool
 }
 
@@ -69,7 +73,7 @@ func (b *BML) Peer(name core.Name) *Peer {
 func (p *Peer) Err() error { return cmp.Or(p.Ended, p.Failure, p.Unroutable) }
 
 // Connecting reports whether Connect is at work, and so may yet attach a link that holds messages.
-func (p *Peer) Connecting() bool { return p.connecting != nil }
+func (p *Peer) Connecting() bool { return p.dial != nil }
 
 // Writable reports whether the peer has a link that has not been told to end.
 func (p *Peer) Writable() bool { return len(p.Links) > 0 && !p.shut }
@@ -122,4 +126,5 @@ func (p *Peer) changed() {
 	if failed {
 		p.bml.onFailure(p)
 	}
+	p.forgetIfDropped()
 }

@@ -31,9 +31,17 @@ import (
 //	}
 type Name = core.Name
 
-// ErrGone marks an error from Connect as evidence that the peer has exited, as opposed to being
-// out of this transport's reach.
-var ErrGone = errors.New("the peer no longer listens")
+// An error from Open or Connect may wrap these, which tell the library what to do next.
+var (
+	// ErrInapplicable says that the transport is not meant for this host, or for this peer. The library passes over it
+	// without a warning, and does not try it again.
+	ErrInapplicable = errors.New("not applicable")
+	// ErrPassing says that the fault may soon be over, like an outage. The library then waits for up to Host.Timeout, and
+	// does not settle for a slower transport. Running out of descriptors counts as such by itself.
+	ErrPassing = errors.New("not reachable just now")
+	// ErrGone says that nothing listens where the peer did. With ErrPassing it says that a firewall could be the cause.
+	ErrGone = errors.New("nothing listens there")
+)
 
 // MaxRecord is the longest record that Open may return.
 const MaxRecord = 700
@@ -51,6 +59,9 @@ type Transport interface {
 	// has attached them. The peer attaches them too. If the peer has connected already, or does
 	// so at the same time, both end up with the same one set of links. Connect is called without
 	// the lock, at most once at a time for a peer, and returns soon after ctx ends.
+	//
+	// Connect is one attempt. The library repeats it for Host.Timeout, and has the peer try from its end too.
+	// So it should give up on a silent network after a second or so, but wait for a peer that is only stopped.
 	Connect(ctx context.Context, peer Name, record []byte) error
 
 	// Poll does a bounded amount of work for each link, and returns how much it did. Frames that
@@ -125,6 +136,8 @@ type Host struct {
 
 	// Timeout is how long to wait for a network that may have lost the peer.
 	Timeout time.Duration
+	// Heartbeats says that the parameter ft is on. Connect must then give up on a stopped peer too, after Timeout.
+	Heartbeats bool
 
 	// Secret returns the key that members of a job prove to each other. Between two jobs, both ends
 	// use the key of the one that was called. It waits until the job has formed, so Open must not call it.

@@ -93,3 +93,10 @@ type Getter interface {
 	// gets an error, the link may be sound still, and the data can go another way.
 	Get(dst, key []byte, done Completion) bool
 }
+
+// Staller is implemented by a Link that watches its network, and ends with an error that wraps [os.ErrDeadlineExceeded] once
+// that has acknowledged nothing for Host.Timeout.
+type Staller interface {
+	// Stalled reports that the link is waiting for the network now. Heartbeats do not hold that time against the peer.
+	Stalled() bool
+}

@@ -35,9 +35,10 @@ type Layer interface {
 	Fail(peer core.Name, cause error) core.Fate
 	// Blame counts a peer among the failures, unless it has closed, and leaves its links alone.
 	Blame(peer core.Name)
-	// Failures has every peer that an operation has reported as failed. The list only grows, and must
-	// not be changed.
-	Failures() []core.Name
+	// Failures returns the ranks of the members that count as failed, in order. It has every one that an operation has reported.
+	Failures(members core.Group) []int
+	// Delayed reports whether the wait for a peer is the doing of the network or of first contact, and so says nothing of the peer.
+	Delayed(peer core.Name) bool
 
 	// Widen has the transports listen for other hosts, and amends this process's records.
 	Widen() error
@@ -59,7 +60,7 @@ type Layer interface {
 	Inspect(visit func(core.Item)) core.Usage
 
 	// Close ends the layer in good order, and Abort as a crash would. Only one is called, once.
-	Close() error
+	Close(*core.Patience) error
 	Abort() error
 }
 
@@ -79,8 +80,8 @@ type Comm interface {
 	// Drain waits until no operation is pending.
 	Drain(ctx context.Context) error
 
-	// Acknowledge keeps the first count of the layer's Failures from ending receives from AnySource.
-	Acknowledge(count int)
+	// Acknowledge keeps these failures from ending receives from AnySource.
+	Acknowledge(failed core.Group)
 
 	// Fail ends every pending and later operation with err, except transfers that have matched, and
 	// discards messages. Free does so with ErrClosed, and forgets the context.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
@@ -80,21 +81,29 @@ func Open(ctx context.Context, b *bml.BML, params param.Values) (Layer, error) {
 
 func open(ctx context.Context, b *bml.BML, params param.Values) (Layer, error) {
 	ranked, asked, refusals := candidates(params)
+	var passedOver []string
+	warn := func(used string) {
+		if passedOver != nil {
+			b.Logger.Warn("volley: a matching transport cannot be used; the parameter mtl can leave it out", "using", used, "reason", strings.Join(passedOver, "; "))
+		}
+	}
 	for _, c := range ranked {
 		endpoint, err := cm.OpenEndpoint(c, mtl.Config{
 			Self: b.Directory.Self(), Peers: b.Directory.Size(), Distributed: b.Directory.Distributed(),
 			Params: params, Logger: b.Logger, Asked: asked,
 		})
 		if err == nil {
+			warn(c.Name)
 			layer, err := cm.Open(ctx, b, params, endpoint)
 			return cmLayer{layer}, err
 		}
-		b.Logger.Debug("volley: matching transport unavailable", "mtl", c.Name, "reason", err)
+		passedOver = append(passedOver, fmt.Sprintf("%s: %v", c.Name, err))
 		refusals = errors.Join(refusals, fmt.Errorf("mtl %s was asked for, but is unavailable: %w", c.Name, err))
 	}
 	if asked {
 		return nil, refusals
 	}
+	warn("ob1")
 	layer, err := ob1.Open(ctx, b, params)
 	return ob1Layer{layer}, err
 }

@@ -48,7 +48,7 @@ type chunkRead struct {
 
 func (c *chunkRead) Run() {
 	if c.mapped == nil {
-		c.errno = crossCopy(readPeer, c.link.pid, c.local, c.address)
+		c.errno = crossCopy(readPeer, c.link.peer.pid, c.local, c.address)
 		return
 	}
 	copy(c.local, c.mapped)
@@ -72,7 +72,7 @@ type chunkWrite struct {
 
 func (c *chunkWrite) Run() {
 	if c.mapped == nil {
-		c.errno = crossCopy(writePeer, c.link.pid, c.local, c.address)
+		c.errno = crossCopy(writePeer, c.link.peer.pid, c.local, c.address)
 	} else {
 		copy(c.mapped, c.local)
 	}

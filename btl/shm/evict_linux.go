@@ -15,9 +15,9 @@ func (l *link) Evict() {
 	host := &l.transport.host
 	time.AfterFunc(host.Timeout, func() {
 		host.Do(func() {
-			if stuck() && l.pid > 0 && l.peerLives() {
-				err := kill(l.pid)
-				host.Logger.Warn("volley: killing a failed rank that has stopped while it writes to this one", "pid", l.pid, "error", err)
+			if stuck() && l.peer.pid > 0 && l.peerLives() {
+				err := l.peer.kill()
+				host.Logger.Warn("volley: killing a failed rank that has stopped while it writes to this one", "pid", l.peer.pid, "error", err)
 			}
 		})
 	})

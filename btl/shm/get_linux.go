@@ -44,7 +44,6 @@ const (
 var le = binary.LittleEndian
 
 type singleCopy struct {
-	pid               int
 	canRead, canWrite bool
 	seenAlive         time.Time
 	exposed           core.Slots[[]byte]
@@ -217,14 +216,14 @@ func (l *link) refused(err error) bool {
 	return true
 }
 
-// peerLives reports whether pid still names the peer. It caches a yes briefly. That is safe because the kernel hands
+// peerLives reports whether the pid still names the peer. It caches a yes briefly. That is safe because the kernel hands
 // out every other pid before it reuses one, which takes far longer.
 func (l *link) peerLives() bool {
 	if time.Since(l.seenAlive) < 500*time.Microsecond {
 		return true
 	}
 	asked := time.Now()
-	if !connected(l.socket) {
+	if !l.peer.lives(l.socket) {
 		return false
 	}
 	l.seenAlive = asked

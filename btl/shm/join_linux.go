@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
@@ -22,15 +23,22 @@ import (
 //	dialer:   attaches
 func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dialed bool) (err error) {
 	socket := conn.(*net.UnixConn)
-	l := &link{transport: t, socket: -1, dialed: dialed}
+	l := &link{transport: t, socket: -1, peer: process{fd: -1}, dialed: dialed}
+	defer conn.Close()
 	defer func() {
 		if err != nil {
 			l.abandonJoin(errors.Join(context.Cause(ctx), err))
-			conn.Close()
 		}
 	}()
 	if id.Rail != 0 {
 		return fmt.Errorf("no rail %d", id.Rail)
+	}
+	l.socket, err = sys.DupSocket(conn)
+	if err == nil && t.config.singleCopy {
+		l.peer, err = openPeer(l.socket)
+	}
+	if err != nil {
+		return err
 	}
 	if dialed {
 		err = l.offerSegment(socket)
@@ -40,14 +48,8 @@ func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dial
 	if err != nil {
 		return err
 	}
-	l.socket, err = sys.Detach(conn)
-	if err != nil {
-		return err
-	}
-	if t.config.singleCopy {
-		l.pid = peerPID(l.socket)
-	}
-	l.canRead, l.canWrite = l.pid != 0, l.pid != 0
+	conn.Close()
+	l.canRead, l.canWrite = l.peer.pid != 0, l.peer.pid != 0
 	t.host.Do(func() { err = t.attach(l, id) })
 	return err
 }
@@ -123,15 +125,18 @@ func (l *link) abandonJoin(reason error) {
 
 // receiveFDs lends the next count descriptors to use.
 func receiveFDs(conn *net.UnixConn, count int, use func(fds []int) error) error {
-	_, fds, err := sys.ReadFDs(conn, make([]byte, 1), count)
+	n, fds, err := sys.ReadFDs(conn, make([]byte, 1), count)
 	if err != nil {
 		return err
 	}
 	for _, fd := range fds {
 		defer sys.Close(fd)
 	}
-	if len(fds) != count {
-		return errors.New("the peer's shared memory did not arrive: it has gone, or this process is out of descriptors")
+	switch {
+	case n == 0:
+		return errors.New("the peer hung up before it had sent its shared memory")
+	case len(fds) != count: // the kernel drops those for which there is no room
+		return fmt.Errorf("receiving the peer's shared memory: %w", syscall.EMFILE)
 	}
 	return use(fds)
 }

@@ -53,6 +53,7 @@ type link struct {
 	doorbell  *doorbell // the peer's
 	bit       uint32
 	socket    int
+	peer      process
 	dialed    bool
 	limits    btl.Limits
 	singleCopy
@@ -221,6 +222,7 @@ func (l *link) release() {
 	}
 	l.memory, l.doorbell, l.mine, l.theirs = nil, nil, nil, nil
 	l.Ending, l.In, l.Out, l.Peer, l.Bounce = true, ring.Reader{}, ring.Writer{}, nil, ring.BounceBuffers{}
-	l.singleCopy = singleCopy{}
+	l.peer.close()
+	l.singleCopy, l.peer = singleCopy{}, process{fd: -1}
 	l.unmapFiles()
 }

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -18,16 +19,48 @@ const doorbellSize = int(unsafe.Sizeof(doorbell{}))
 
 func (b *doorbell) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(b)), doorbellSize) }
 
-// peerPID returns the peer's id in this process's PID namespace, or 0 if it has none there.
-func peerPID(socket int) int {
-	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
-	if err != nil {
-		return 0
-	}
-	return int(peer.Pid)
+// A process is the peer's.
+type process struct {
+	pid int // in this process's PID namespace, or 0 if it has none there
+	fd  int // a pidfd, or -1 if the kernel has none
 }
 
-func kill(pid int) error { return unix.Kill(pid, unix.SIGKILL) }
+// openPeer is called while the peer is in the handshake. So if that succeeds, the pid was still the peer's.
+func openPeer(socket int) (process, error) {
+	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil || peer.Pid == 0 {
+		return process{fd: -1}, nil
+	}
+	fd, err := unix.PidfdOpen(int(peer.Pid), 0)
+	if sys.OutOfDescriptors(err) {
+		return process{fd: -1}, os.NewSyscallError("pidfd_open", err)
+	}
+	return process{int(peer.Pid), max(fd, -1)}, nil
+}
+
+// lives reports whether the pid still names the peer. The socket says so less surely than a pidfd: it closes before
+// the pid is free, unless a child of the peer holds it too.
+func (p process) lives(socket int) bool {
+	fd, events := p.fd, int16(unix.POLLIN)
+	if fd < 0 {
+		fd, events = socket, unix.POLLRDHUP
+	}
+	ended, errno := sys.HasEvents(fd, events)
+	return errno == 0 && !ended
+}
+
+func (p process) kill() error {
+	if p.fd < 0 {
+		return unix.Kill(p.pid, unix.SIGKILL)
+	}
+	return unix.PidfdSendSignal(p.fd, unix.SIGKILL, nil, 0)
+}
+
+func (p process) close() {
+	if p.fd >= 0 {
+		sys.Close(p.fd)
+	}
+}
 
 // sendFile passes a descriptor, attached to a fileByte.
 func sendFile(socket, fd int) error {
@@ -62,13 +95,6 @@ func receiveBytes(socket int) (last byte, fd int, errno unix.Errno) {
 		return data[n-1], -1, 0
 	}
 	return data[n-1], int(control.fd), 0
-}
-
-// connected reports whether the peer still holds its end. A process's descriptors close before its
-// pid is free, so until then the pid is the peer's.
-func connected(socket int) bool {
-	hungUp, errno := sys.HasEvents(socket, unix.POLLRDHUP)
-	return errno == 0 && !hungUp
 }
 
 // The directions of crossCopy.

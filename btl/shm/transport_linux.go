@@ -60,7 +60,10 @@ func (t *transport) Open(host btl.Host) (record []byte, err error) {
 		t.releaseDoorbell()
 		return nil, errors.Join(err, t.sockets.Close())
 	}
-	t.connector = oob.NewConnector(oob.Config{Self: host.Self, Service: "shm", Logger: host.Logger, Secret: host.Secret, Join: t.join})
+	t.connector = oob.NewConnector(oob.Config{
+		Self: host.Self, Service: "shm", Logger: host.Logger, Secret: host.Secret, Join: t.join,
+		Timeout: host.Timeout, Heartbeats: host.Heartbeats,
+	})
 	t.connector.Serve(listener)
 	return []byte(address + " " + t.stack), nil
 }
@@ -82,11 +85,11 @@ func (t *transport) Connect(ctx context.Context, peer btl.Name, record []byte) e
 	}
 	stacksKnown := stack != "" && t.stack != ""
 	if stacksKnown && stack != t.stack {
-		return errors.New("the peer is on another host, or in another network namespace")
+		return oob.Mark(errors.New("the peer is on another host, or in another network namespace"), btl.ErrInapplicable)
 	}
 	err := t.connector.Connect(ctx, oob.ConnID{Peer: peer}, []oob.Candidate{{Network: "unix", Address: address}})
 	if !stacksKnown && errors.Is(err, btl.ErrGone) { // it may just be elsewhere
-		return errors.New(err.Error())
+		return oob.Mark(errors.New(err.Error()), btl.ErrInapplicable)
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/oob"
 )
 
 // A transport that never opens needs no other method.
@@ -14,4 +15,6 @@ type transport struct {
 	config config
 }
 
-func (*transport) Open(btl.Host) ([]byte, error) { return nil, errors.New("it needs Linux") }
+func (*transport) Open(btl.Host) ([]byte, error) {
+	return nil, oob.Mark(errors.New("it needs Linux"), btl.ErrInapplicable)
+}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
-	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -24,25 +23,25 @@ func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dial
 	if id.Rail >= t.rails {
 		return fmt.Errorf("the peer wants link %d, but tcp_links is %d", id.Rail+1, t.rails)
 	}
-	var fd int
-	probes := startProbes(conn, t.host.Timeout)
-	err := t.awaitPeer(conn, dialed)
-	if err == nil {
-		fd, err = sys.Detach(conn)
-	}
+	fd, err := sys.DupSocket(conn)
 	if err != nil {
+		return err
+	}
+	hostWatch := oob.NewHostWatch(conn, t.host.Timeout)
+	if err := awaitPeer(conn, dialed); err != nil {
 		if dialed && oob.OwesGoodbye(context.Cause(ctx)) {
 			_, _ = conn.Write(goodbye) // in case the peer has attached
 		}
+		sys.Close(fd)
 		return err
 	}
-	t.host.Do(func() { err = t.attach(fd, id.Peer, dialed, probes) })
+	conn.Close()
+	t.host.Do(func() { err = t.attach(fd, id.Peer, dialed, hostWatch) })
 	return err
 }
 
 // awaitPeer has the dialer send its ready byte, and each end read the other's.
-func (t *transport) awaitPeer(conn net.Conn, dialed bool) error {
-	defer inet.LimitJoin(conn, t.host.Timeout)()
+func awaitPeer(conn net.Conn, dialed bool) error {
 	want := byte(dialerReady)
 	if dialed {
 		want = acceptorReady
@@ -61,10 +60,10 @@ func (t *transport) awaitPeer(conn net.Conn, dialed bool) error {
 }
 
 // attach runs under the lock, and owns fd.
-func (t *transport) attach(fd int, peer btl.Name, dialed bool, probes probeConfig) error {
+func (t *transport) attach(fd int, peer btl.Name, dialed bool, hostWatch *oob.HostWatch) error {
 	// The link starts held, so nothing is sent unless Attach succeeds. The ready byte is queued before any frame that
 	// Attach sends.
-	l := &link{poller: &t.poller, fd: fd, held: true}
+	l := &link{poller: &t.poller, fd: fd, held: true, hostWatch: hostWatch}
 	if !dialed {
 		l.out.borrow(&t.buffers)
 		l.out.write([]byte{acceptorReady})
@@ -86,6 +85,8 @@ func (t *transport) attach(fd int, peer btl.Name, dialed bool, probes probeConfi
 		return err
 	}
 	l.Flush()
-	l.watchHost(&t.host, probes)
+	if hostWatch != nil {
+		t.watchHosts()
+	}
 	return nil
 }

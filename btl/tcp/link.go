@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/fdset"
 )
@@ -37,18 +38,18 @@ type link struct {
 	state  state
 	err    error // why it broke or closed
 
-	keepAlive keepAlive
+	hostWatch *oob.HostWatch // nil on loopback
 
 	in      buffer // the start of an item whose rest has not arrived
 	placed  []byte // what is missing of a stream's payload
 	readAll bool   // frames are large or many, so read as much as fits
 
-	out     buffer
-	streams streamQueue
-	held    bool // between Hold and Flush
-	blocked bool // the socket has refused output, and only Poll tries again
-	unsent  int  // bytes in the kernel's send queue at the last check, while draining
-	used    bool // Send or Stream has taken something
+	out       buffer
+	streams   streamQueue
+	held      bool // between Hold and Flush
+	blocked   bool // the socket has refused output, and only Poll tries again
+	delivered bool // it was broken after the peer had all of a Shutdown
+	used      bool // Send or Stream has taken something
 
 	activeAt  uint64 // the poll at which it last moved data
 	streak    int    // how often Poll has found data since it joined the set or the process slept
@@ -84,23 +85,28 @@ func (l *link) hangUp() {
 	if !l.used || sys.CloseWrite(l.fd) != nil {
 		l.discardInput()
 		l.close(nil)
-		return
 	}
-	l.unsent, l.poller.draining = unsent(l.fd), append(l.poller.draining, l)
 }
 
 func (l *link) Abort() {
-	if l.state == closed && l.err == nil {
+	if l.state == closed && l.err == nil && !l.delivered {
 		l.err = errAborted
 	}
-	switch l.state {
-	case open: // the peer may have died with whole frames waiting here
+	l.breakWith(errAborted)
+}
+
+func (l *link) breakWith(err error) {
+	switch {
+	case l.state == open: // the peer may have died with whole frames waiting here
 		_ = sys.CloseWrite(l.fd) // fails only if it is gone
-		l.state, l.err = broken, errAborted
+		l.state, l.err = broken, err
 		l.setBlocked(false)
 		l.poller.schedule(l)
-	case leaving, draining:
-		l.abort(errAborted)
+	case l.state == draining && l.out.len() == 0 && unsent(l.fd) == 0: // the peer's kernel holds all, with the goodbye
+		l.delivered = true
+		l.close(nil)
+	case l.state == leaving || l.state == draining:
+		l.abort(err)
 	}
 }
 
@@ -122,7 +128,6 @@ func (l *link) close(err error) {
 }
 
 func (l *link) release() {
-	l.keepAlive.stop()
 	l.poller.remove(l)
 	sys.Close(l.fd)
 	l.in.consume(l.in.len(), &l.poller.buffers)

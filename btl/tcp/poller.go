@@ -29,7 +29,6 @@ type poller struct {
 	hot        [2]*link
 	sweepUntil uint64  // polls before this one all sweep
 	pending    []*link // those that owe a call to a sink or a Completion
-	draining   []*link // those that wait for the peer to take their last bytes
 	armed      bool
 }
 
@@ -59,7 +58,6 @@ func (p *poller) Poll(sweep bool) (work int) {
 				work += p.serve(l, event.Readable, event.Writable)
 			}
 		}
-		work += p.drained()
 	}
 	if len(p.pending) > 0 {
 		work += p.runPending()
@@ -80,19 +78,6 @@ func (p *poller) serve(l *link, read, write bool) (work int) {
 		if l.streak >= unwatchAfter && !l.unwatched && p.polls >= p.sweepUntil {
 			l.unwatched = true
 			p.set.Forget(l.fd)
-		}
-	}
-	return work
-}
-
-// drained counts as work the kernel's progress in sending for links that are shutting down, so that a slow network is
-// not taken for a stuck one.
-func (p *poller) drained() (work int) {
-	p.draining = slices.DeleteFunc(p.draining, func(l *link) bool { return l.state != draining })
-	for _, l := range p.draining {
-		if left := unsent(l.fd); left < l.unsent {
-			l.unsent = left
-			work++
 		}
 	}
 	return work

@@ -29,6 +29,3 @@ func unsent(fd int) int {
 	n, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NWRITE)
 	return n
 }
-
-// segmentsIn has no count on macOS, so only the kernel's own timeouts detect a silent host.
-func segmentsIn(int) (n uint32, counted bool) { return 0, false }

@@ -71,12 +71,3 @@ func unsent(fd int) int {
 	n, _ := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
 	return n
 }
-
-// segmentsIn returns how many segments have arrived, probes and acknowledgements included.
-func segmentsIn(fd int) (n uint32, counted bool) {
-	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
-	if err != nil {
-		return 0, false
-	}
-	return info.Segs_in, info.Segs_in != 0 // a sandbox's kernel may leave it out
-}

@@ -7,6 +7,7 @@ package tcp
 
 import (
 	"context"
+	"time"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
@@ -24,6 +25,7 @@ type transport struct {
 
 	host      btl.Host
 	connector *inet.Connector
+	checking  *time.Timer // nil unless a link leads to another host; the lock guards it
 	poller
 }
 
@@ -40,7 +42,7 @@ func (t *transport) Open(host btl.Host) ([]byte, error) {
 		return nil, err
 	}
 	t.host, t.poller = host, poller{set: set, wake: host.Wake, links: map[int]*link{}}
-	t.connector = inet.NewConnector(host, "tcp", t.join)
+	t.connector = inet.NewConnector(host, "tcp", t.join, 0)
 	record, err := t.connector.Listen(t.params, t.rails)
 	if err != nil {
 		_ = t.Close() // err is the cause

@@ -17,7 +17,6 @@ import (
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/oob"
-	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -49,7 +48,6 @@ type handshake struct {
 func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dialed bool) error {
 	defer conn.Close()
 	_, allTries := plan.AckTimeout(t.host.Timeout)
-	defer inet.LimitJoin(conn, t.host.Timeout+2*allTries)()
 
 	h := &handshake{transport: t, conn: conn, id: id, dialed: dialed}
 	err := h.choosePath()
@@ -193,23 +191,24 @@ func (h *handshake) probe(ctx context.Context, limit time.Duration) (err error) 
 }
 
 func (h *handshake) finish(ctx context.Context) error {
-	var err error
+	fd, err := sys.DupSocket(h.conn)
+	if err != nil {
+		return err
+	}
 	if h.dialed {
 		err = h.send(wire.Ready, nil)
 	}
 	if err == nil {
 		_, err = wire.Ready.Read(h.conn)
 	}
-	var fd int
-	if err == nil {
-		fd, err = sys.Detach(h.conn)
-	}
 	if err != nil {
+		sys.Close(fd)
 		if h.dialed && oob.OwesGoodbye(context.Cause(ctx)) {
 			_, _ = h.conn.Write(wire.Goodbye(0)) // in case the peer has attached
 		}
 		return err
 	}
+	h.conn.Close()
 	h.host.Do(func() { err = h.attach(fd) })
 	return err
 }

@@ -40,7 +40,8 @@ func (t *transport) Open(host btl.Host) (record []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	t.connector = inet.NewConnector(host, "verbs", t.join)
+	_, allTries := plan.AckTimeout(host.Timeout)
+	t.connector = inet.NewConnector(host, "verbs", t.join, 2*allTries)
 	err = t.openDevices()
 	if err == nil {
 		record, err = t.connector.Listen(t.config.params, len(t.ports))
@@ -55,11 +56,11 @@ func (t *transport) Open(host btl.Host) (record []byte, err error) {
 func (t *transport) openDevices() error {
 	found, release, err := ibverbs.Devices()
 	if err != nil {
-		return fmt.Errorf("no RDMA device found: %w", err)
+		return oob.Mark(fmt.Errorf("no RDMA device found: %w", err), btl.ErrInapplicable)
 	}
 	defer release()
 	if len(found) == 0 {
-		return errors.New("no RDMA device found")
+		return oob.Mark(errors.New("no RDMA device found"), btl.ErrInapplicable)
 	}
 	slices.SortFunc(found, func(a, b ibverbs.Device) int { return strings.Compare(a.Name, b.Name) })
 

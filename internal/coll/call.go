@@ -124,12 +124,23 @@ func (c *call) failWith(rank, length int, status core.Status, err error) {
 	default:
 		err = fmt.Errorf("%w: %w", core.ErrAbandoned, core.Invalidf("it sent %d bytes where %d were expected", status.Len, length))
 	}
+	err = c.comm.rootCause(err)
 	c.err = c.comm.describe(c.kind, rank, err)
 	if errors.Is(err, core.ErrClosed) || errors.Is(err, core.ErrRevoked) { // the other members find these out for themselves
 		c.messages.Fail(err)
 	} else {
 		c.comm.abandon(c, err)
 	}
+}
+
+// rootCause puts a member's failure in the place of another's leaving, which is most likely its result.
+func (c *Comm) rootCause(err error) error {
+	if errors.Is(err, core.ErrAbandoned) && !errors.Is(err, core.ErrInvalid) {
+		if failed := c.Failures(); failed != nil {
+			return &brokenError{core.ErrProcFailed, failed[0]}
+		}
+	}
+	return err
 }
 
 var errDisagreement = core.Invalidf("the members disagree about the operation, its root or its counts")

@@ -25,6 +25,7 @@ type Config struct {
 	Rank, Size      int
 	Inter           bool                  // the members are two groups, which allows only some calls
 	Blame           func(rank int)        // records that the rank has failed
+	Failures        func() []int          // the ranks that are known to have failed, once the notices that have come are handled
 	RecentlyStalled func() bool           // reports that this process's view of failures must not be passed on; it may block
 	HostOf          func(rank int) string // empty where it is not known, but never for Rank
 }
@@ -215,7 +216,7 @@ func (c *Comm) begin(ctx context.Context, kind Kind, arguments uint64, invalid e
 	case invalid != nil:
 		t.fail(invalid)
 	case cause != nil:
-		t.err = c.describe(kind, core.ProcNull, cause)
+		t.err = c.describe(kind, core.ProcNull, c.rootCause(cause))
 	case ctx.Err() != nil:
 		t.fail(ctx.Err())
 	}

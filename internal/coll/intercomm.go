@@ -27,7 +27,7 @@ type Bridge struct {
 	Comm      *Comm
 	Rank, Tag int
 
-	sending        request.Handle
+	sending        request.Handle // zero once it is collected
 	sent, received bool
 }
 
@@ -55,6 +55,7 @@ func (c *Comm) ExchangeGroups(ctx context.Context, m InterArgs, expect func(nonc
 	if b != nil {
 		b.send(t, slices.Concat(sys.Bytes(nonce), m.Group))
 		b.receive(t, &theirs)
+		b.finishSend(t)
 		b.cleanUp(t)
 	}
 	theirs = t.bcastAny(m.Leader, theirs)
@@ -72,16 +73,41 @@ func (b *Bridge) receive(t *team, group *[]byte) (nonce []byte) {
 	if t.err != nil || b.received {
 		return nil
 	}
+	var message []byte
+	b.await(t, func(ctx context.Context) error {
+		status, claim, err := b.Comm.Bridged.Mprobe(ctx, b.Rank, b.Tag)
+		message, b.received = make([]byte, status.Len), err == nil
+		if b.received {
+			_, err = claim.Take(message, false).Block(ctx)
+		}
+		return err
+	})
+	if len(message) < nonceSize {
+		t.fail(fmt.Errorf("%w, in the other group", core.ErrAbandoned))
+	}
+	if t.err == nil {
+		nonce, *group = message[:nonceSize], message[nonceSize:]
+	}
+	return nonce
+}
+
+// finishSend waits until the other leader has this one's message, which freeing the bridge would otherwise withdraw.
+func (b *Bridge) finishSend(t *team) {
+	if t.err == nil {
+		b.await(t, func(ctx context.Context) error {
+			_, err := b.sending.Block(ctx)
+			b.sending, b.sent = request.Handle{}, err == nil
+			return err
+		})
+	}
+}
+
+// await runs a transfer on the bridge, and fails the call with its error.
+func (b *Bridge) await(t *team, transfer func(context.Context) error) {
 	defer b.Comm.watchUnnumbered(b.Comm.Bridged)()
 	ctx, cancel := t.comm.UntilBroken(t.ctx)
 	defer cancel()
-	status, claim, err := b.Comm.Bridged.Mprobe(ctx, b.Rank, b.Tag)
-	message := make([]byte, status.Len)
-	b.received = err == nil
-	if b.received {
-		_, err = claim.Take(message, false).Block(ctx)
-	}
-	switch {
+	switch err := transfer(ctx); {
 	case err != nil && ctx.Err() != nil:
 		t.fail(cmp.Or(t.ctx.Err(), t.comm.Failure()))
 	case errors.Is(err, core.ErrCanceled):
@@ -92,12 +118,7 @@ func (b *Bridge) receive(t *team, group *[]byte) (nonce []byte) {
 		t.fail(core.Invalidf("the bridge is closed"))
 	case err != nil:
 		t.fail(err)
-	case len(message) < nonceSize:
-		t.fail(fmt.Errorf("%w, in the other group", core.ErrAbandoned))
-	default:
-		nonce, *group = message[:nonceSize], message[nonceSize:]
 	}
-	return nonce
 }
 
 // cleanUp makes a failed call still send one message and receive one, so that the other leader does not hang and a

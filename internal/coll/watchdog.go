@@ -38,8 +38,11 @@ type brokenError struct {
 
 func (d *brokenError) Unwrap() error { return d.error }
 
-// abandon ends a call for all members, because this one cannot go on.
+// abandon ends a call for all members, because this one cannot go on. A member that is alone is out of step with nobody.
 func (c *Comm) abandon(call *call, reason error) {
+	if c.Size == 1 {
+		return
+	}
 	failure, named := errors.AsType[*core.OpError](call.err)
 	reportsFailure := named && errors.Is(reason, core.ErrProcFailed) && failure.Rank >= 0 && !c.RecentlyStalled()
 	c.mu.Lock()
@@ -57,6 +60,9 @@ func (c *Comm) abandon(call *call, reason error) {
 
 // Abandon fails the next call at all members, without making it.
 func (c *Comm) Abandon() {
+	if c.Size == 1 {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.breakFrom(callNotice{noticeAbandoned, c.started + 1, uint64(c.Rank)})

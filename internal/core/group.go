@@ -93,3 +93,53 @@ func (g Group) All() iter.Seq[Name] {
 		}
 	}
 }
+
+// Among yields the members that are keys of m, with their ranks, in no particular order. It walks the smaller of the two.
+func Among[V any](g Group, m map[Name]V) iter.Seq2[int, V] {
+	return func(yield func(int, V) bool) {
+		if g.size < len(m) {
+			for rank := range g.size {
+				if value, found := m[g.Name(rank)]; found && !yield(rank, value) {
+					return
+				}
+			}
+			return
+		}
+		for name, value := range m {
+			if rank, member := g.Rank(name); member && !yield(rank, value) {
+				return
+			}
+		}
+	}
+}
+
+// ByJob files values under the jobs of their groups' members. So an event of one job costs nothing for all the others.
+type ByJob[T comparable] map[uint64]map[T]bool
+
+// Add files value under each job of g.
+func (x ByJob[T]) Add(g Group, value T) {
+	for name := range g.sample() {
+		if x[name.Job] == nil {
+			x[name.Job] = map[T]bool{}
+		}
+		x[name.Job][value] = true
+	}
+}
+
+// Remove undoes Add.
+func (x ByJob[T]) Remove(g Group, value T) {
+	for name := range g.sample() {
+		delete(x[name.Job], value)
+		if len(x[name.Job]) == 0 {
+			delete(x, name.Job)
+		}
+	}
+}
+
+// sample yields at least one member of each job.
+func (g Group) sample() iter.Seq[Name] {
+	if g.list == nil {
+		return Range(g.first, min(g.size, 1)).All()
+	}
+	return g.All()
+}

@@ -13,13 +13,21 @@ type Card struct {
 	Name    core.Name
 	Secret  []byte
 	Records map[string][]byte
+
+	via []core.Name // the leaders of the meeting at which this process learned it: its own, and the other side's
+}
+
+// A foreignJob is what the cards of one job have in common.
+type foreignJob struct {
+	secret []byte
+	cards  int
 }
 
 // Card returns this process's own, once the job has formed.
 func (d *Directory) Card() Card {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return Card{d.self, d.secret, maps.Clone(d.own)}
+	return Card{Name: d.self, Secret: d.secret, Records: maps.Clone(d.own)}
 }
 
 // Amend changes a record on this process's card. Its own job goes on reading the one that was published.
@@ -29,15 +37,23 @@ func (d *Directory) Amend(key string, record []byte) {
 	d.own[key] = record
 }
 
-// Learn takes over the cards of other jobs' processes, and passes over the rest.
-func (d *Directory) Learn(cards []Card) {
+// Learn takes over the cards of other jobs' processes, and passes over the rest. They came through two leaders.
+func (d *Directory) Learn(cards []Card, ourLeader, theirLeader core.Name) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	via := []core.Name{ourLeader, theirLeader}
 	for _, card := range cards {
 		if card.Name.Job != d.self.Job {
+			d.admit(card.Name).secret, card.via = card.Secret, via
 			d.cards[card.Name], d.hosts[card.Name] = card, string(card.Records[hostKey])
 		}
 	}
+}
+
+// PathTo returns the processes through which this one met a peer of another job, with itself first and that peer last.
+func (d *Directory) PathTo(peer core.Name) []core.Name {
+	card, _ := d.card(peer)
+	return slices.Compact(slices.Concat([]core.Name{d.self}, card.via, []core.Name{peer}))
 }
 
 // Admit lets processes of other jobs connect before their cards are known.
@@ -45,17 +61,26 @@ func (d *Directory) Admit(names []core.Name) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range names {
-		if _, known := d.cards[name]; !known {
-			d.cards[name] = Card{Name: name}
-		}
+		d.admit(name)
 	}
 }
 
-// Foreigners returns the processes of other jobs that it knows.
-func (d *Directory) Foreigners() []core.Name {
+func (d *Directory) admit(name core.Name) *foreignJob {
+	if d.jobs[name.Job] == nil {
+		d.jobs[name.Job] = &foreignJob{}
+	}
+	if _, known := d.cards[name]; !known {
+		d.cards[name] = Card{Name: name}
+		d.jobs[name.Job].cards++
+	}
+	return d.jobs[name.Job]
+}
+
+// KnowsJob reports whether it knows any process of another job.
+func (d *Directory) KnowsJob(job uint64) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return slices.Collect(maps.Keys(d.cards))
+	return d.jobs[job] != nil
 }
 
 // Forget undoes Learn.
@@ -63,6 +88,13 @@ func (d *Directory) Forget(names []core.Name) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range names {
+		if _, known := d.cards[name]; !known {
+			continue
+		}
+		d.jobs[name.Job].cards--
+		if d.jobs[name.Job].cards == 0 {
+			delete(d.jobs, name.Job)
+		}
 		delete(d.cards, name)
 		delete(d.hosts, name)
 	}
@@ -78,10 +110,8 @@ func (d *Directory) card(name core.Name) (card Card, found bool) {
 func (d *Directory) foreignSecret(job uint64) ([]byte, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for name, card := range d.cards {
-		if name.Job == job && card.Secret != nil {
-			return card.Secret, nil
-		}
+	if known := d.jobs[job]; known != nil && known.secret != nil {
+		return known.secret, nil
 	}
 	return nil, fmt.Errorf("job %016x is unknown here", job)
 }

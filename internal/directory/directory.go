@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/volley/volley/internal/core"
@@ -38,13 +39,14 @@ type Directory struct {
 	hosts map[core.Name]string
 	own   map[string][]byte  // what this process has published
 	cards map[core.Name]Card // of other jobs' processes
+	jobs  map[uint64]*foreignJob
 }
 
 // New returns the directory of m's job.
 func New(m modex.Modex) *Directory {
 	return &Directory{
 		modex: m, self: m.Self(), size: m.Size(), formed: make(chan struct{}), hosts: map[core.Name]string{},
-		own: map[string][]byte{}, cards: map[core.Name]Card{},
+		own: map[string][]byte{}, cards: map[core.Name]Card{}, jobs: map[uint64]*foreignJob{},
 	}
 }
 
@@ -74,6 +76,34 @@ func (d *Directory) NoteGone(peer core.Name) {
 	if launcher, ok := d.modex.(modex.PeerObserver); ok && peer.Job == d.self.Job && peer != d.self {
 		launcher.PeerGone(peer.Rank)
 	}
+}
+
+// Listen is [modex.Relay.Listen], if the launcher has that.
+func (d *Directory) Listen(hear func(modex.News)) {
+	if relay, ok := d.modex.(modex.Relay); ok {
+		relay.Listen(hear)
+	}
+}
+
+// Call is [modex.Relay.Call] for a rank of this job. It returns false if the launcher has no such thing.
+func (d *Directory) Call(rank int, text string) bool {
+	relay, ok := d.modex.(modex.Relay)
+	return ok && relay.Call(rank, text[:min(len(text), modex.MaxValue)])
+}
+
+// Describe names peers for an error.
+func (d *Directory) Describe(peers ...core.Name) string {
+	words := make([]string, len(peers))
+	for i, peer := range peers {
+		words[i] = fmt.Sprint("rank ", peer.Rank)
+		if peer.Job != d.self.Job {
+			words[i] += fmt.Sprintf(" of job %016x", peer.Job)
+		}
+		if host := d.KnownHost(peer); host != "" {
+			words[i] += " on " + host
+		}
+	}
+	return strings.Join(words, ", ")
 }
 
 // Publish offers a record to the other processes. It comes before Form.

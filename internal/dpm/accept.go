@@ -1,22 +1,50 @@
 package dpm
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"time"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/ft"
 )
 
-// Connect connects to the group that accepts at address. Only the leader needs the address.
+// Connect connects to the group that accepts at address. Only the leader needs the address. If the other side hangs up half-way,
+// as it does on a client that keeps others waiting, this one calls again.
 func (s *Service) Connect(ctx context.Context, p Side, address string) error {
-	link := &socket{open: func(ctx context.Context) (net.Conn, error) { return s.dial(ctx, address) }}
-	defer link.close()
-	return s.Handshake(ctx, p, link)
+	graceCtx, cancel := after(ctx, grace)
+	defer cancel()
+	for calls := 0; ; calls++ {
+		link := &socket{}
+		err := awaitSocket(ctx, graceCtx, p, link, func(ctx context.Context) (net.Conn, error) { return s.call(ctx, address, calls) })
+		if err == nil {
+			err = s.handshakeInGrace(ctx, graceCtx, p, link)
+		}
+		link.close()
+		if err == nil && p.Members.Rank == p.Leader {
+			warmCtx, cancel := context.WithTimeout(ctx, warmTime)
+			p.Warm(warmCtx)
+			cancel()
+		}
+		if !errors.Is(err, errHungUp) {
+			return err
+		}
+	}
+}
+
+// The leader that has called also makes the first link, since that direction is known to work. The link tells each leader how the
+// other has left, and carries their members' requests to dial back. After warmTime it goes on being made in the background.
+const warmTime = time.Second
+
+func (s *Service) handshakeInGrace(ctx, graceCtx context.Context, p Side, link *socket) error {
+	halfGraceCtx, cancel := after(ctx, grace/2)
+	defer cancel()
+	defer context.AfterFunc(halfGraceCtx, link.close)()
+	err := s.Handshake(graceCtx, p, link)
+	if errors.Is(err, context.Canceled) {
+		return ctx.Err()
+	}
+	return err
 }
 
 // grace is how long a handshake that has begun may go on after its context has ended. The leader closes the socket
@@ -38,106 +66,27 @@ func after(ctx context.Context, delay time.Duration) (context.Context, context.C
 func (s *Service) Accept(ctx context.Context, p Side, port *Port) error {
 	graceCtx, cancel := after(ctx, grace)
 	defer cancel()
-	halfGraceCtx, cancel := after(ctx, grace/2)
-	defer cancel()
 	for {
-		conn, err := s.awaitClient(ctx, graceCtx, p, port)
+		var c client
+		err := awaitStart(ctx, graceCtx, p, func(ctx context.Context) (err error) {
+			if port == nil || port.service != s {
+				return core.Invalidf("the root needs a port of its own process")
+			}
+			c, err = port.next(ctx)
+			return err
+		})
 		if err != nil {
+			if c.conn != nil {
+				port.queue(c.conn)
+			}
 			return err
 		}
-		link := &socket{conn: conn, timeout: s.Timeout}
-		stop := context.AfterFunc(halfGraceCtx, link.close)
-		err = s.Handshake(graceCtx, p, link)
-		stop()
+		link := &socket{conn: c.conn, server: true, patience: c.patience, impatient: func() bool { return port.hasClients() }}
+		err = s.handshakeInGrace(ctx, graceCtx, p, link)
 		link.close()
-		if errors.Is(err, context.Canceled) {
-			return ctx.Err()
-		} else if _, shared := errors.AsType[sharedError](err); !shared {
+		if _, shared := errors.AsType[sharedError](err); !shared {
 			return err
 		}
 		s.Logger.Debug("volley: passed over a caller at a port", "reason", err)
 	}
-}
-
-// The flags of the agreement in awaitClient. A member that cannot go on clears one.
-const (
-	noneGaveUp = 1 << iota
-	validArguments
-	portOpen
-	ready = noneGaveUp | validArguments | portOpen
-)
-
-// awaitClient returns once all members have agreed to accept a client. The leader gets its connection. This is an
-// agreement and not a collective, so that giving up leaves the communicator usable.
-func (s *Service) awaitClient(ctx, graceCtx context.Context, p Side, port *Port) (conn net.Conn, err error) {
-	agreement, err := p.Recovery.LazyAgree()
-	if err != nil {
-		return nil, err
-	}
-	flags, leads := uint64(ready), p.Members.Rank == p.Leader
-	var clients chan net.Conn
-	switch {
-	case p.Leader < 0 || p.Leader >= p.Members.Size:
-		flags, err = ready&^validArguments, core.Invalidf("root %d is not from 0 to %d", p.Leader, p.Members.Size-1)
-	case leads && (port == nil || port.service != s):
-		flags, err = ready&^validArguments, core.Invalidf("the root needs a port of its own process")
-	case ctx.Err() != nil || p.Members.Failure() != nil:
-		flags, err = ready&^noneGaveUp, cmp.Or(ctx.Err(), p.Members.Failure())
-	default:
-		if leads {
-			clients = port.clients
-		}
-		select {
-		case conn = <-clients:
-			if conn == nil {
-				flags, err = ready&^portOpen, errPortClosed
-			}
-		case <-agreement.Triggered():
-			if leads { // only the leader sees clients, so another member must have given up
-				flags &^= noneGaveUp
-			}
-		case <-p.Members.Broken():
-			flags, err = ready&^noneGaveUp, p.Members.Failure()
-		case <-ctx.Done():
-			flags, err = ready&^noneGaveUp, ctx.Err()
-		}
-	}
-	pending := agreement.Vote(flags)
-	if err != nil {
-		return nil, err
-	}
-
-	graceCtx, cancel := p.Members.UntilBroken(graceCtx)
-	defer cancel()
-	outcome, err := pending.Wait(graceCtx)
-	if errors.Is(err, core.ErrPending) {
-		err = cmp.Or(p.Members.Failure(), ctx.Err())
-		go func() { // the others may yet decide to go on
-			if outcome, late := pending.Wait(context.Background()); late == nil && outcomeError(outcome) == nil {
-				p.Members.Abandon()
-			}
-		}()
-	}
-	if err == nil && outcomeError(outcome) != nil {
-		err = cmp.Or(ctx.Err(), p.Members.Failure(), outcomeError(outcome))
-	}
-	if err != nil && conn != nil {
-		port.queue(conn)
-		conn = nil
-	}
-	return conn, err
-}
-
-var errPortClosed = fmt.Errorf("%w: the root's port", core.ErrClosed)
-
-func outcomeError(o ft.Outcome) error {
-	switch {
-	case len(o.Unacknowledged) > 0:
-		return fmt.Errorf("%w: rank %d", core.ErrProcFailed, o.Unacknowledged[0])
-	case o.Flags&portOpen == 0:
-		return errPortClosed
-	case o.Flags != ready || len(o.Gone) > 0:
-		return fmt.Errorf("%w: it gave up waiting for a caller", core.ErrAbandoned)
-	}
-	return nil
 }

@@ -24,7 +24,9 @@ type Side struct {
 
 	// Expect keeps early notices for the communicator that nonce identifies, until done is called. Make creates it.
 	Expect func(nonce uint64) (done func())
-	Make   func(nonce uint64, remote core.Group)
+	Make   func(nonce uint64, remote core.Group, remoteLeader int)
+	// Warm connects to the other leader, once Make has been called.
+	Warm func(context.Context)
 }
 
 // A LeaderLink joins the leaders of the two groups. The other members never use theirs.
@@ -37,9 +39,10 @@ type LeaderLink interface {
 
 // A hello is the first message of a handshake.
 type hello struct {
-	Nonce uint64
-	Wide  bool // some member listens for other hosts, so all must
-	Group []byte
+	Nonce  uint64
+	Wide   bool // some member listens for other hosts, so all must
+	Group  []byte
+	Leader int
 }
 
 // Handshake connects two groups in three rounds. In each, the leaders swap what their members have given them:
@@ -49,30 +52,28 @@ type hello struct {
 //  3. Nothing. This round confirms that all members are ready.
 func (s *Service) Handshake(ctx context.Context, p Side, link LeaderLink) (err error) {
 	joint, err := round(ctx, p, s.isWide(), func(ctx context.Context, wide []bool) (hello, error) {
-		ours := hello{rand.Uint64(), slices.Contains(wide, true), core.AppendGroup(nil, p.Group)}
+		ours := hello{rand.Uint64(), slices.Contains(wide, true), core.AppendGroup(nil, p.Group), p.Leader}
 		theirs, err := swap(ctx, link, ours)
-		return hello{ours.Nonce + theirs.Nonce, ours.Wide || theirs.Wide || err == nil && link.Remote(), theirs.Group}, err
+		return hello{ours.Nonce + theirs.Nonce, ours.Wide || theirs.Wide || err == nil && link.Remote(), theirs.Group, theirs.Leader}, err
 	})
 	if err != nil {
 		return err
 	}
 	remote, err := core.ParseGroup(joint.Group)
-	if err != nil {
-		return sharedError{fmt.Errorf("%w: %w", core.ErrProcFailed, err)}
+	if err != nil || joint.Leader < 0 || joint.Leader >= remote.Size() {
+		return sharedError{errDamaged}
 	}
-	var foreign []core.Name
 	for name := range remote.All() {
 		if p.Group.Has(name) {
 			return sharedError{core.Invalidf("%v is on both sides", name)}
-		} else if name.Job != s.Directory.Self().Job {
-			foreign = append(foreign, name)
 		}
 	}
+	foreign := s.foreigners(remote)
 	release := s.Hold(remote)
 	defer p.Expect(joint.Nonce)()
-	err = s.exchangeAddresses(ctx, p, link, foreign, joint.Wide)
+	err = s.exchangeAddresses(ctx, p, link, foreign, remote.Name(joint.Leader), joint.Wide)
 	if err == nil {
-		p.Make(joint.Nonce, remote)
+		p.Make(joint.Nonce, remote, joint.Leader)
 	}
 	release()
 	if err != nil {
@@ -81,7 +82,7 @@ func (s *Service) Handshake(ctx context.Context, p Side, link LeaderLink) (err e
 	return err
 }
 
-func (s *Service) exchangeAddresses(ctx context.Context, p Side, link LeaderLink, foreign []core.Name, wide bool) error {
+func (s *Service) exchangeAddresses(ctx context.Context, p Side, link LeaderLink, foreign []core.Name, theirLeader core.Name, wide bool) error {
 	err := s.Layer.Forget(ctx, foreign)
 	s.Directory.Admit(foreign) // a process that holds an older communicator may connect at any time
 	if err == nil && wide {
@@ -101,11 +102,13 @@ func (s *Service) exchangeAddresses(ctx context.Context, p Side, link LeaderLink
 		p.Members.Abandon()
 		return err
 	}
-	s.Directory.Learn(cards)
+	s.Directory.Learn(cards, p.Group.Name(p.Leader), theirLeader)
 	s.Notices.Flush() // so that no change of fate from an earlier connection is still queued
 	_, err = round(ctx, p, struct{}{}, func(ctx context.Context, _ []struct{}) (struct{}, error) { return swap(ctx, link, struct{}{}) })
 	return err
 }
+
+var errDamaged = fmt.Errorf("%w: the other side's leader sent a damaged message", core.ErrProcFailed)
 
 func swap[T any](ctx context.Context, link LeaderLink, ours T) (theirs T, err error) {
 	message, _ := json.Marshal(ours) // plain data cannot fail
@@ -114,7 +117,7 @@ func swap[T any](ctx context.Context, link LeaderLink, ours T) (theirs T, err er
 		return theirs, err
 	}
 	if json.Unmarshal(message, &theirs) != nil { // its error is dropped, since it could quote a secret
-		err = fmt.Errorf("%w: the other side's leader sent a damaged message", core.ErrProcFailed)
+		err = errDamaged
 	}
 	return theirs, err
 }
@@ -131,7 +134,7 @@ type reply[T any] struct {
 	Cause int // in causes
 }
 
-var causes = [...]error{core.ErrAbandoned, core.ErrInvalid, core.ErrUnreachable, core.ErrProcFailed, core.ErrClosed}
+var causes = [...]error{core.ErrAbandoned, core.ErrInvalid, core.ErrUnreachable, errHungUp, core.ErrProcFailed, core.ErrClosed}
 
 func causeOf(err error) int {
 	return slices.IndexFunc(causes[:], func(cause error) bool { return errors.Is(err, cause) })

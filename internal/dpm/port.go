@@ -62,18 +62,20 @@ const backlog = 1024
 
 // A Port accepts clients that prove they know its secret, and queues them for Accept.
 type Port struct {
-	Address   string
-	service   *Service
-	connector *inet.Connector
+	Address    string
+	service    *Service
+	connector  *inet.Connector
+	open       context.Context // ends with Close
+	markClosed context.CancelFunc
 
 	mu      sync.Mutex
 	clients chan net.Conn // closed with the port
-	closed  bool
 }
 
 // OpenPort listens on loopback, and for other hosts too if remote is set.
 func (s *Service) OpenPort(remote bool) (*Port, error) {
 	p, a := &Port{service: s, clients: make(chan net.Conn, backlog)}, address{id: mathrand.Uint64()}
+	p.open, p.markClosed = context.WithCancel(context.Background())
 	rand.Read(a.secret[:])
 	p.connector = s.connector(a.id, a.secret[:], remote, func(conn net.Conn, id oob.ConnID) {
 		p.connector.Forget(id.Peer)
@@ -99,7 +101,7 @@ func (s *Service) OpenPort(remote bool) (*Port, error) {
 func (p *Port) queue(conn net.Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || len(p.clients) == backlog {
+	if p.open.Err() != nil || len(p.clients) == backlog {
 		conn.Close()
 	} else {
 		p.clients <- conn
@@ -111,10 +113,10 @@ func (p *Port) Close() {
 	p.connector.Close()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
+	if p.open.Err() != nil {
 		return
 	}
-	p.closed = true
+	p.markClosed()
 	close(p.clients)
 	for conn := range p.clients {
 		conn.Close()
@@ -131,7 +133,7 @@ func (s *Service) dial(ctx context.Context, text string) (conn net.Conn, err err
 	}
 	connector := s.connector(mathrand.Uint64(), a.secret[:], false, func(joined net.Conn, _ oob.ConnID) { conn = joined })
 	defer connector.Close()
-	if err := connector.Connect(ctx, oob.ConnID{Peer: core.Name{Job: a.id}}, record); err != nil {
+	if err := connector.Dial(ctx, core.Name{Job: a.id}, record); err != nil {
 		return nil, fmt.Errorf("%w: the port: %v", core.ErrUnreachable, err) //nolint:errorlint // a socket's errors are no part of the API
 	}
 	return conn, nil

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/oob/inet"
+	"github.com/volley/volley/internal/oob"
 )
 
 // longestMessage has room for the addresses of about 200,000 processes.
@@ -18,42 +18,61 @@ const longestMessage = 256 << 20
 
 // A socket is a LeaderLink through a port. Each message follows its little-endian uint32 length.
 type socket struct {
-	open func(context.Context) (net.Conn, error) // called by the first Swap, unless there is a conn
-	// timeout bounds the server's wait for a message, so that a stopped client does not hold up others. It is 0 at the
-	// client, which sends first.
-	timeout time.Duration
-	conn    net.Conn
+	conn net.Conn
+	err  error // why there is none
+
+	// The server calls the client in, and then reads before it writes. So a client that it hangs up on has not finished.
+	server, calledIn bool
+	// Each time that a Swap has waited for patience, it hangs up if impatient says so. With 0 it waits.
+	patience  time.Duration
+	impatient func() bool
 }
 
+var errHungUp = fmt.Errorf("%w: the other side of the port has gone", core.ErrProcFailed)
+
 func (s *socket) Swap(ctx context.Context, ours []byte) (theirs []byte, err error) {
-	cause := core.ErrProcFailed
-	if s.conn == nil {
-		s.conn, err = s.open(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if s.timeout == 0 {
-			cause = core.ErrUnreachable
-		}
+	if s.err != nil {
+		return nil, s.err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	defer context.AfterFunc(ctx, s.close)()
-	if s.timeout > 0 {
-		_ = s.conn.SetDeadline(time.Now().Add(s.timeout)) // if that fails, so does the read
+	if s.patience > 0 {
+		go s.limitWait(ctx, cancel)
+	}
+	if s.server && !s.calledIn {
+		s.calledIn = true
+		_, err = s.conn.Write([]byte{comeIn})
+	}
+	if err == nil && s.server {
 		theirs, err = readMessage(s.conn)
 	}
 	if err == nil {
 		err = writeMessage(s.conn, ours)
 	}
-	if err == nil && s.timeout <= 0 {
+	if err == nil && !s.server {
 		theirs, err = readMessage(s.conn)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: the other side of the port has gone: %v", cause, err) //nolint:errorlint // a socket's errors are no part of the API
+		return nil, fmt.Errorf("%w: %v", errHungUp, err) //nolint:errorlint // a socket's errors are no part of the API
 	}
 	return theirs, nil
 }
 
-func (s *socket) Remote() bool { return !inet.IsLocal(s.conn) }
+func (s *socket) limitWait(ctx context.Context, hangUp func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(s.patience):
+		}
+		if s.impatient() {
+			hangUp()
+		}
+	}
+}
+
+func (s *socket) Remote() bool { return !oob.IsLocal(s.conn) }
 
 func (s *socket) close() {
 	if s.conn != nil {

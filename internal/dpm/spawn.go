@@ -35,18 +35,26 @@ type ChildJob struct {
 // frees what p.Make has created.
 func (s *Service) Spawn(ctx context.Context, p Side, b ChildJob, undo func()) error {
 	var job spawn.Job
-	link := &socket{timeout: s.Timeout, open: func(ctx context.Context) (conn net.Conn, err error) {
-		job, conn, err = s.start(ctx, b)
-		return conn, err
-	}}
+	link := &socket{server: true}
+	if s.Heartbeats {
+		link.patience, link.impatient = s.Timeout+max(s.Timeout/2, grace), func() bool { return true }
+	}
 	defer link.close()
 	var children core.Group
 	made := p.Make
-	p.Make = func(nonce uint64, remote core.Group) {
+	p.Make = func(nonce uint64, remote core.Group, remoteLeader int) {
 		children = remote
-		made(nonce, remote)
+		made(nonce, remote, remoteLeader)
 	}
-	err := s.Handshake(ctx, p, link)
+	graceCtx, cancel := after(ctx, grace)
+	defer cancel()
+	err := awaitSocket(ctx, graceCtx, p, link, func(ctx context.Context) (conn net.Conn, err error) {
+		job, conn, err = s.start(ctx, b)
+		return conn, err
+	})
+	if err == nil {
+		err = s.Handshake(ctx, p, link)
+	}
 	if err != nil {
 		_, _ = p.Recovery.Agree(0, nil, nil) // err is the cause
 	} else if confirmErr := confirm(ctx, p); confirmErr != nil {

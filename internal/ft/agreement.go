@@ -3,7 +3,6 @@ package ft
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -38,6 +37,7 @@ type agreement struct {
 	triggered, done chan struct{}
 	triggerOnce     sync.Once
 	err             error
+	failed          []core.Name // once it is decided
 }
 
 func (a *agreement) trigger() { a.triggerOnce.Do(func() { close(a.triggered) }) }
@@ -78,6 +78,11 @@ func (p Pending) Wait(ctx context.Context) (Outcome, error) {
 	if p.err != nil {
 		return Outcome{}, p.err
 	}
+	if err := p.service.awaitArbiter(ctx, p.failed); err != nil && ctx.Err() != nil {
+		return Outcome{}, fmt.Errorf("%w: %w", core.ErrPending, ctx.Err())
+	} else if err != nil {
+		return Outcome{}, err
+	}
 	v, _ := p.Decision()
 	return Outcome{v.Flags, v.Gone, v.Unacknowledged()}, nil
 }
@@ -86,11 +91,9 @@ func (c *Comm) next(sequence uint64) (*agreement, error) {
 	s := c.service
 	// The caller may know of a failure that this service has not been told of yet. Handle that peer's last notices
 	// first, since they may say that this process has been excluded.
-	if slices.ContainsFunc(s.Layer.Failures(), func(name core.Name) bool { return s.fates[name] < core.Blamed }) {
-		s.mu.Unlock()
-		c.channel.Flush()
-		s.mu.Lock()
-	}
+	s.mu.Unlock()
+	c.channel.Flush()
+	s.mu.Lock()
 	if s.err != nil {
 		return nil, s.err
 	} else if c.freed {
@@ -104,7 +107,11 @@ func (c *Comm) next(sequence uint64) (*agreement, error) {
 func (c *Comm) begin(a *agreement, flags uint64, acked []int) Pending {
 	a.begun = true
 	if a.err == nil {
-		a.Begin(agree.Value{Flags: flags, Acked: acked})
+		timeout := c.service.ownTimeout()
+		for range core.Among(c.channel.Group, c.service.hasty) {
+			timeout = 0
+		}
+		a.Begin(agree.Value{Flags: flags, Acked: acked, Timeout: timeout})
 		c.finishIfDecided(a)
 		c.updateActive()
 	}
@@ -160,7 +167,7 @@ func (c *Comm) handleAgreement(source int, n notice.Notice) {
 // it has died or closed, its link soon says so. Otherwise it is declared failed after the timeout.
 func (c *Comm) declareIfBlamed(rank int) {
 	s, name := c.service, c.channel.Group.Name(rank)
-	if s.fates[name] != core.Blamed || s.deferred[name] {
+	if s.fates[name] != core.Blamed || s.defers(name) {
 		return
 	}
 	time.AfterFunc(s.Timeout, func() {
@@ -186,7 +193,13 @@ func (c *Comm) finishIfDecided(a *agreement) {
 	delete(c.agreements, a.number)
 	s := c.service
 	for _, rank := range v.Failed() {
-		s.declareAndReport(c.channel.Group.Name(rank), "the members have agreed that it is gone")
+		name := c.channel.Group.Name(rank)
+		a.failed = append(a.failed, name)
+		if s.accepts(name, v.Timeout, c.watchGroup != nil) {
+			s.declareAndReport(name, "the members have agreed that it is gone")
+		} else {
+			s.Channel.Send(name.Rank, notice.Notice{Kind: ping}) // a link to it will show whether that is so
+		}
 	}
 	s.flush()
 	a.err = s.err
@@ -224,12 +237,14 @@ func (c *Comm) LazyAgree() (LazyAgreement, error) {
 	}
 	// A member that has already left triggers it, and the next rank is asked to say if it leaves.
 	c.eachGone(func(int, core.Fate) { a.trigger() })
-	if next := (c.rank + 1) % c.channel.Group.Size(); next != c.rank {
+	if next := c.nextRank(); next != c.rank {
 		c.channel.Send(next, notice.Notice{Kind: subscribeNotice, Number: a.number, WantsAnswer: true})
 	}
 	c.updateActive()
 	return LazyAgreement{c, a}, nil
 }
+
+func (c *Comm) nextRank() int { return (c.rank + 1) % c.channel.Group.Size() }
 
 // Triggered is closed once another member has voted or left.
 func (m LazyAgreement) Triggered() <-chan struct{} { return m.triggered }

@@ -46,7 +46,7 @@ func (c *Comm) Watch(channel *notice.Channel) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c.watchGroup = s.newWatchGroup(channel)
-	c.watchGroup.outdated = true // sending connects this member to its watcher before it can close
+	s.outdated[c.watchGroup] = true // sending connects this member to its watcher before it can close
 	s.flush()
 }
 
@@ -99,22 +99,45 @@ func (c *Comm) updateActive() {
 }
 
 func (c *Comm) eachGone(f func(rank int, fate core.Fate)) {
-	for name, fate := range c.service.fates {
-		if rank, member := c.channel.Group.Rank(name); member && !c.service.deferred[name] {
+	for rank, fate := range core.Among(c.channel.Group, c.service.fates) {
+		if !c.service.defers(c.channel.Group.Name(rank)) {
 			f(rank, fate)
 		}
 	}
 }
 
-func (c *Comm) lose(rank int, fate core.Fate) {
+func (s *Service) defers(name core.Name) bool { return s.deferred[name] != core.Present }
+
+// regain sends a member that has come within reach what it has missed.
+func (c *Comm) regain(rank int) {
 	if c.revocation != nil {
+		c.revocation.Include(rank)
+	}
+	for _, a := range c.agreements {
+		a.Retell(rank)
+	}
+}
+
+// lose passes over a member that has gone. One that is only out of reach matters to those who were trying to reach it.
+func (c *Comm) lose(rank int, fate core.Fate) {
+	switch {
+	case c.revocation == nil:
+	case fate.OutOfReach():
+		c.revocation.Skip(rank)
+	default:
 		c.revocation.Lose(rank)
 		if fate == core.Failed { // it may have died before forwarding the revocation
 			c.revocation.Spread()
 		}
-		c.service.signalProgress()
 	}
+	c.service.signalProgress()
 	for _, a := range c.agreements {
+		if fate.OutOfReach() && !a.HasTold(rank) {
+			if rank == c.nextRank() { // which could not take a lazy agreement's subscription
+				a.trigger()
+			}
+			continue
+		}
 		if slices.Contains(a.Waiting(), rank) {
 			c.declareIfBlamed(rank)
 		}

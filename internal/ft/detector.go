@@ -1,8 +1,12 @@
 package ft
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/volley/volley/internal/core"
@@ -12,18 +16,49 @@ import (
 
 // A detector is the state with which a Service finds and announces failures.
 type detector struct {
-	watchGroups map[*watchGroup]bool
-	suspects    []core.Name // named by the rings, and not yet declared failed
-	lastTick    time.Time
+	watchGroups     core.ByJob[*watchGroup] // all are under this process's job, among others
+	outdated        map[*watchGroup]bool    // those whose gossip needs a new round
+	suspects        []failureReport         // named by the rings, and not yet declared failed
+	hasty           map[core.Name]bool      // peers whose verdict on this process it has rejected; that they break with it proves nothing
+	started, barred bool                    // Start has returned; the way to a peer was barred before that
+	lastTick        time.Time
 	// After this process has stalled, the others may have declared it failed, so its broken links prove nothing. It
 	// passes on no failure for this many more ticks. Ticks are counted, not time, which a second stall could use up.
 	stallTicks int
-	deferred   map[core.Name]bool // losses kept from the communicators until then, since an agreement would pass them on
+	deferred   map[core.Name]core.Fate // losses kept from the communicators until then, since an agreement would pass them on
 
 	reports []failureReport // not yet sent to the launcher
 	// The failures that the launcher has not confirmed, and when each became known. They are reported again, because
 	// the first reporter may fail before the launcher hears it, and the job would then never end.
 	unconfirmed map[core.Name]time.Time
+	confirmed   map[core.Name]bool
+}
+
+func newDetector() detector {
+	return detector{
+		watchGroups: core.ByJob[*watchGroup]{}, outdated: map[*watchGroup]bool{}, hasty: map[core.Name]bool{},
+		deferred: map[core.Name]core.Fate{}, unconfirmed: map[core.Name]time.Time{}, confirmed: map[core.Name]bool{},
+	}
+}
+
+// ownTimeout is the silence after which this process declares another failed. Without ft none is long enough.
+func (s *Service) ownTimeout() uint64 {
+	if !s.watching {
+		return math.MaxUint64
+	}
+	return uint64(s.Timeout)
+}
+
+// accepts reports whether to take a verdict that others have reached by some timeout. No peer may make this process give
+// itself up by a shorter one than its own, and no other job may make it give up a rank of this one.
+func (s *Service) accepts(failed core.Name, timeout uint64, fromOtherJob bool) bool {
+	switch {
+	case failed == s.self:
+		return s.watching && timeout >= s.ownTimeout()
+	case failed.Job == s.self.Job && fromOtherJob:
+		return timeout >= s.ownTimeout()
+	}
+	return true
 }
 
 // ticksAfterStall take at least half a timeout, even if the first tick comes at once.
@@ -51,13 +86,9 @@ func (s *Service) declareAndReport(name core.Name, reason string) {
 // flush declares the suspects failed, and sends the queued reports and announcements. Every event ends with it.
 func (s *Service) flush() {
 	for len(s.suspects) > 0 {
-		name := s.suspects[0]
+		suspect := s.suspects[0]
 		s.suspects = s.suspects[1:]
-		reason := fmt.Sprintf("it did not answer %s for %v (failure_timeout)", s.describe(s.self), s.Timeout)
-		if s.fates[name] == core.Vanished {
-			reason = fmt.Sprintf("it was gone when %s came to watch it", s.describe(s.self))
-		}
-		s.declareAndReport(name, reason)
+		s.declareAndReport(suspect.name, suspect.reason)
 	}
 	if !s.watching || s.err != nil || s.stalled(time.Now()) {
 		return
@@ -68,11 +99,10 @@ func (s *Service) flush() {
 		}
 	}
 	s.reports = nil
-	for c := range s.watchGroups {
-		if c.outdated {
-			c.announced, c.outdated = len(c.failed), false
-			c.gossip.Spread()
-		}
+	for c := range s.outdated {
+		delete(s.outdated, c)
+		c.announced = len(c.failed)
+		c.gossip.Spread()
 	}
 }
 
@@ -114,15 +144,15 @@ func (s *Service) tick() {
 		s.stallTicks = ticksAfterStall
 	}
 	if s.stallTicks == 0 {
-		for name := range s.deferred {
-			s.tellComms(name)
+		for name, fate := range s.deferred {
+			s.tellComms(name, fate)
 		}
 	}
 	s.lastTick = now
 	for _, name := range s.takeUnconfirmed(now.Add(-s.Timeout / 4)) {
 		s.queueReport(name, reasonFromPeers)
 	}
-	for c := range s.watchGroups {
+	for c := range s.watchGroups[s.self.Job] {
 		c.ring.Tick()
 	}
 	s.flush()
@@ -172,9 +202,28 @@ func (s *Service) followLauncher(launcher modex.Failures) {
 			if rank >= 0 && rank < s.Channel.Group.Size() {
 				s.declare(s.Channel.Group.Name(rank), "the launcher says so")
 				delete(s.unconfirmed, s.Channel.Group.Name(rank))
+				s.confirmed[s.Channel.Group.Name(rank)] = true
 			}
 		}
 		s.flush()
 		s.mu.Unlock()
 	}
+}
+
+// awaitArbiter keeps a rank that has lost its launcher from going on without the ranks on the launcher's side.
+func (s *Service) awaitArbiter(ctx context.Context, failed []core.Name) error {
+	s.mu.Lock()
+	settled := !slices.ContainsFunc(failed, func(name core.Name) bool { return !s.confirmed[name] })
+	s.mu.Unlock()
+	arbiter, ok := s.Launcher.(modex.Arbiter)
+	if !ok || settled {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.ctx, cancel)()
+	err := arbiter.Confirm(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or(s.err, err)
 }

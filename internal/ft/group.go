@@ -1,6 +1,7 @@
 package ft
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -8,14 +9,13 @@ import (
 	"github.com/volley/volley/internal/ft/internal/flood"
 	"github.com/volley/volley/internal/ft/internal/ring"
 	"github.com/volley/volley/internal/notice"
-	"github.com/volley/volley/modex"
 )
 
 // The notices within a watchGroup.
 const (
 	ping          = notice.FirstKind + iota
 	pong          // Number is the sender's successor
-	failureNotice // Body is a group of failed members, and Number is the flood's round
+	failureNotice // Body is the sender's ownTimeout in 8 bytes, and a group of failed members. Number is the flood's round.
 	failureAck    // acknowledges a failureNotice
 )
 
@@ -27,8 +27,7 @@ type watchGroup struct {
 	ring      *ring.Ring
 	gossip    *flood.Flood
 	failed    []core.Name
-	announced int  // how many of failed may be announced
-	outdated  bool // the gossip needs a new round
+	announced int // how many of failed may be announced
 }
 
 func (s *Service) newWatchGroup(channel *notice.Channel) *watchGroup {
@@ -36,45 +35,82 @@ func (s *Service) newWatchGroup(channel *notice.Channel) *watchGroup {
 	me, _ := channel.Group.Rank(s.self)
 	c.ring = ring.New(channel.Group.Size(), me,
 		func(rank int) { channel.Send(rank, notice.Notice{Kind: ping, WantsAnswer: true}) },
-		func(rank int) { s.suspects = append(s.suspects, channel.Group.Name(rank)) })
+		c.suspect,
+		func(rank int) bool { return s.Layer.Delayed(channel.Group.Name(rank)) })
 	c.gossip = flood.New(channel.Group.Size(), me, func(rank int, round uint64) { c.sendFailures(rank, round, c.failed[:c.announced]) })
-	for name, fate := range s.fates {
-		c.setFate(name, fate)
+	for rank, fate := range core.Among(channel.Group, s.fates) {
+		c.setFate(channel.Group.Name(rank), fate)
 	}
-	s.watchGroups[c] = true
+	s.watchGroups.Add(channel.Group, c)
 	channel.Open(c.handleNotice)
 	return c
 }
 
 func (c *watchGroup) close() {
 	c.channel.Close()
-	delete(c.service.watchGroups, c)
+	c.service.watchGroups.Remove(c.channel.Group, c)
+	delete(c.service.outdated, c)
+}
+
+func (c *watchGroup) suspect(rank int) {
+	s := c.service
+	reason := fmt.Sprintf("it did not answer %s for %v (failure_timeout)", s.describe(s.self), s.Timeout)
+	s.suspects = append(s.suspects, failureReport{c.channel.Group.Name(rank), reason})
 }
 
 func (c *watchGroup) setFate(name core.Name, fate core.Fate) {
+	s := c.service
 	rank, member := c.channel.Group.Rank(name)
-	if !member {
-		return
-	}
-	if fate == core.Failed {
-		c.failed, c.outdated = append(c.failed, name), true
-	}
-	c.gossip.Lose(rank)
-	_, launcherTells := c.service.Launcher.(modex.Enforcer)
-	launcherTells = launcherTells && name.Job == c.service.self.Job
-	switch { // an unreachable member is left to time out
+	switch {
+	case !member:
+	case fate == core.Present:
+		c.gossip.Include(rank)
+	case fate.OutOfReach():
+		c.gossip.Skip(rank)
+		if (fate != core.Unreachable || s.started) && c.ring.Missed(rank, fate == core.Vanished) {
+			s.suspects = append(s.suspects, failureReport{name, fmt.Sprintf("%s came to watch it, and could not reach it", s.describe(s.self))})
+		}
 	case fate == core.Closed:
+		c.gossip.Lose(rank)
 		c.ring.Closed(rank)
-	case fate == core.Failed || fate == core.Vanished && launcherTells:
+	case fate == core.Failed:
+		if !s.hasty[name] {
+			c.failed, s.outdated[c] = append(c.failed, name), true
+		}
+		c.gossip.Lose(rank)
 		c.ring.Failed(rank)
-	case fate == core.Vanished:
-		c.ring.Vanished(rank)
+	default: // a blamed member is left to time out
+		c.gossip.Lose(rank)
 	}
 }
 
 func (c *watchGroup) sendFailures(rank int, round uint64, names []core.Name) {
 	failed, _ := core.GroupOf(slices.Clone(names))
-	c.channel.Send(rank, notice.Notice{Kind: failureNotice, Number: round, Body: core.AppendGroup(nil, failed), WantsAnswer: true})
+	body := core.AppendGroup(binary.LittleEndian.AppendUint64(nil, c.service.ownTimeout()), failed)
+	c.channel.Send(rank, notice.Notice{Kind: failureNotice, Number: round, Body: body, WantsAnswer: true})
+}
+
+// takeFailures acts on the body of a failureNotice, unless that is damaged.
+func (s *Service) takeFailures(from core.Name, body []byte) {
+	var timeout uint64
+	length, err := binary.Decode(body, binary.LittleEndian, &timeout)
+	if err != nil {
+		return
+	}
+	failed, _ := core.ParseGroup(body[length:])
+	reason := fmt.Sprintf("%s says so", s.describe(from))
+	switch {
+	case !failed.Has(s.self):
+	case s.accepts(s.self, timeout, false): // first, so that the other failures in the notice are not passed on
+		s.exclude(reason)
+	default:
+		s.hasty[from] = true
+	}
+	for name := range failed.All() {
+		if s.accepts(name, timeout, from.Job != s.self.Job) {
+			s.declare(name, reason)
+		}
+	}
 }
 
 func (c *watchGroup) handleNotice(source int, n notice.Notice) {
@@ -91,14 +127,7 @@ func (c *watchGroup) handleNotice(source int, n notice.Notice) {
 	case pong:
 		c.ring.Answer(source, int(n.Number%uint64(c.channel.Group.Size())))
 	case failureNotice:
-		failed, _ := core.ParseGroup(n.Body)
-		reason := fmt.Sprintf("%s says so", s.describe(from))
-		if failed.Has(s.self) { // first, so that the other failures in the notice are not passed on
-			s.exclude(reason)
-		}
-		for name := range failed.All() {
-			s.declare(name, reason)
-		}
+		s.takeFailures(from, n.Body)
 		c.channel.Send(source, notice.Notice{Kind: failureAck, Number: n.Number})
 	case failureAck:
 		c.gossip.Answer(source, n.Number)

@@ -7,15 +7,19 @@ package ft
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
-	"os"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/ft/internal/flood"
 	"github.com/volley/volley/internal/notice"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/request"
 	"github.com/volley/volley/modex"
 	"github.com/volley/volley/pml"
 )
@@ -24,6 +28,9 @@ var onParam = param.New("ft", "off",
 	"Watch for failures with heartbeats, and tell every rank of each. \"volley run --ft\" sets it.",
 	param.Bool)
 
+// On reports whether the parameter ft is on.
+func On(params param.Values) bool { return onParam.Get(params) }
+
 // Config is what a Service needs.
 type Config struct {
 	Layer    pml.Layer
@@ -31,6 +38,7 @@ type Config struct {
 	Launcher modex.Modex
 	Logger   *slog.Logger
 	Timeout  time.Duration
+	Describe func(...core.Name) string // for errors
 }
 
 // A Service is one process's fault tolerance.
@@ -44,10 +52,10 @@ type Service struct {
 	workers  sync.WaitGroup
 
 	mu         sync.Mutex
-	err        error // returned by every call, once this process has stopped or been excluded
-	fates      map[core.Name]core.Fate
-	active     map[*Comm]bool // those that are revoked or have an agreement
-	progressed chan struct{}  // tells Close that a flood has advanced
+	err        error                   // returned by every call, once this process has stopped or been excluded
+	fates      map[core.Name]core.Fate // only those that last
+	active     map[*Comm]bool          // those that are revoked or have an agreement
+	progressed chan struct{}           // tells Close that a flood has advanced
 	detector
 }
 
@@ -57,30 +65,40 @@ func New(config Config, params param.Values) *Service {
 		Config: config, self: config.Launcher.Self(), watching: onParam.Get(params),
 		fates: map[core.Name]core.Fate{}, active: map[*Comm]bool{}, progressed: make(chan struct{}, 1),
 	}
-	s.unconfirmed, s.deferred = map[core.Name]time.Time{}, map[core.Name]bool{}
+	s.detector = newDetector()
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if launcher, ok := s.Launcher.(modex.Tolerant); ok && s.watching {
 		launcher.ExpectFailures()
 	}
-	s.watchGroups = map[*watchGroup]bool{}
 	s.newWatchGroup(s.Channel)
 	return s
 }
 
 // Start is called once the job has formed. With ft on, it waits for links to both neighbours in the ring, so that they
-// can tell this rank's Close from a crash however soon it comes.
+// can tell this rank's Close from a crash however soon it comes. A neighbour that is silent has failed, but one to which the
+// way is barred, by a firewall for example, fails Start.
 func (s *Service) Start(ctx context.Context, world pml.Comm) error {
 	if launcher, ok := s.Launcher.(modex.Failures); ok {
 		s.workers.Go(func() { s.followLauncher(launcher) })
 	}
-	size := s.Channel.Group.Size()
 	if !s.watching {
 		return nil
 	}
 	s.tick()
 	s.workers.Go(s.heartbeat)
-	for _, distance := range [...]int{1, size - 1} {
-		_, _ = world.Warm((s.self.Rank + distance) % size).Block(ctx) // one that cannot be reached has failed
+	size := s.Channel.Group.Size()
+	var unreachable error
+	for _, h := range [...]request.Handle{world.Warm((s.self.Rank + 1) % size), world.Warm((s.self.Rank + size - 1) % size)} {
+		if _, err := h.Block(ctx); errors.Is(err, core.ErrUnreachable) {
+			unreachable = err
+		}
+	}
+	s.Channel.Flush()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.started = true
+	if s.barred && unreachable != nil {
+		return unreachable
 	}
 	return ctx.Err()
 }
@@ -89,7 +107,7 @@ func (s *Service) Start(ctx context.Context, world pml.Comm) error {
 func (s *Service) Changed(name core.Name, fate core.Fate) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if isNew := s.setFate(name, fate); isNew && fate == core.Failed {
+	if isNew := s.setFate(name, fate); isNew && fate == core.Failed && !s.hasty[name] {
 		s.queueReport(name, "the connection to it broke")
 	}
 	s.flush()
@@ -98,38 +116,44 @@ func (s *Service) Changed(name core.Name, fate core.Fate) {
 // setFate passes a fate to the protocols, and reports whether it was new.
 func (s *Service) setFate(name core.Name, fate core.Fate) bool {
 	old := s.fates[name]
-	if s.err != nil || old == fate || old == core.Failed || old == core.Closed && fate != core.Present {
+	switch {
+	case s.err != nil || fate != core.Present && (old == fate || old >= core.Failed):
 		return false
-	}
-	if fate == core.Present {
+	case fate == core.Present:
 		delete(s.fates, name)
-		delete(s.deferred, name)
-		return true
+		delete(s.hasty, name)
+	case !fate.OutOfReach():
+		s.fates[name] = fate
 	}
-	s.fates[name] = fate
 	if fate == core.Blamed || fate == core.Failed && old != core.Blamed {
 		s.handlers.call(name)
 	}
-	if fate == core.Failed && s.watching && name.Job == s.self.Job {
+	if fate == core.Failed && s.watching && name.Job == s.self.Job && !s.hasty[name] {
 		s.unconfirmed[name] = time.Now()
 	}
-	for c := range s.watchGroups {
+	s.barred = s.barred || fate == core.Unreachable && !s.started
+	for c := range s.watchGroups[name.Job] {
 		c.setFate(name, fate)
 	}
 	s.signalProgress()
-	if fate != core.Closed && s.stalled(time.Now()) {
-		s.deferred[name] = true
+	if fate != core.Closed && fate != core.Present && s.stalled(time.Now()) {
+		s.deferred[name] = fate
 	} else {
-		s.tellComms(name)
+		s.tellComms(name, fate)
 	}
 	return true
 }
 
-func (s *Service) tellComms(gone core.Name) {
-	delete(s.deferred, gone)
+func (s *Service) tellComms(name core.Name, fate core.Fate) {
+	delete(s.deferred, name)
 	for c := range s.active {
-		if rank, member := c.channel.Group.Rank(gone); member {
-			c.lose(rank, s.fates[gone])
+		rank, member := c.channel.Group.Rank(name)
+		switch {
+		case !member:
+		case fate == core.Present:
+			c.regain(rank)
+		default:
+			c.lose(rank, fate)
 		}
 	}
 }
@@ -144,13 +168,13 @@ func (s *Service) declare(name core.Name, reason string) bool {
 		s.exclude(reason)
 		return false
 	}
-	for c := range s.watchGroups {
+	for c := range s.watchGroups[name.Job] {
 		if rank, member := c.channel.Group.Rank(name); member && len(s.Layer.Transports(name)) > 0 {
 			c.sendFailures(rank, 0, []core.Name{name})
 		}
 	}
 	fate := s.Layer.Fail(name, fmt.Errorf("%w: %s", core.ErrProcFailed, reason))
-	return s.setFate(name, fate) && fate == core.Failed
+	return fate != core.Present && s.setFate(name, fate) && fate == core.Failed
 }
 
 // exclude stops this process's part in the job, because the others have declared it failed.
@@ -181,38 +205,53 @@ func (s *Service) signalProgress() {
 
 // Close stops the service once the revocations and failures that it announced have been acknowledged. Announcing a
 // failure also connects it to its new watcher, which could otherwise take its Close for a crash.
-func (s *Service) Close() error {
+func (s *Service) Close(patience *core.Patience) error {
 	defer s.Stop()
 	defer s.reportUnconfirmed()
-	if revoking, announcing := s.unacknowledged(); !revoking && !announcing {
+	if len(s.unacknowledged(true)) == 0 {
 		return nil
 	}
 	defer s.Layer.Attend()()
-	for timedOut := false; ; {
-		switch revoking, announcing := s.unacknowledged(); {
-		case revoking && timedOut:
-			return fmt.Errorf("%w: a member has not taken a revocation in %v (failure_timeout)", os.ErrDeadlineExceeded, s.Timeout)
-		case !revoking && !announcing, timedOut:
-			return nil
-		}
+	patience.Await(func() core.Late { return s.unacknowledged(true) }, func(ctx context.Context) {
 		select {
 		case <-s.progressed:
-		case <-time.After(s.Timeout):
-			timedOut = true
+		case <-ctx.Done():
 		}
+	})
+	if late := s.unacknowledged(false); len(late) > 0 {
+		names := slices.SortedFunc(maps.Keys(late), core.CompareNames)
+		return fmt.Errorf("a revocation has not reached %s: %w", s.Describe(names...), patience.Err())
 	}
+	return nil
 }
 
-func (s *Service) unacknowledged() (revocation, failure bool) {
+// unacknowledged returns the peers that have yet to take a revocation, and if asked those that have yet to take news of a failure.
+func (s *Service) unacknowledged(failures bool) core.Late {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.err != nil {
+		return nil
+	}
+	late := core.Late{}
+	add := func(f *flood.Flood, g core.Group) {
+		for _, rank := range f.Unanswered() {
+			late[g.Name(rank)] = s.Layer.Delayed(g.Name(rank))
+		}
+	}
 	for c := range s.active {
-		revocation = revocation || c.revocation != nil && !c.revocation.Settled()
+		if c.revocation != nil {
+			add(c.revocation, c.channel.Group)
+		}
 	}
-	for c := range s.watchGroups {
-		failure = failure || !c.gossip.Settled() || s.watching && c.outdated
+	if failures && s.watching {
+		for c := range s.watchGroups[s.self.Job] {
+			add(c.gossip, c.channel.Group)
+		}
+		if len(s.outdated) > 0 { // it waits out a stall
+			late[s.self] = false
+		}
 	}
-	return s.err == nil && revocation, s.err == nil && failure
+	return late
 }
 
 // Stop fails the agreements in progress with ErrClosed, and takes no further part.

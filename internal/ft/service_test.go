@@ -13,6 +13,7 @@ import (
 	"github.com/volley/volley/internal/ft/internal/ring"
 	"github.com/volley/volley/internal/notice"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/modex"
 	"github.com/volley/volley/pml"
 )
@@ -44,7 +45,7 @@ type layer struct {
 }
 
 func (layer) Fail(core.Name, error) core.Fate { return core.Failed }
-func (layer) Failures() []core.Name           { return nil }
+func (layer) Delayed(core.Name) bool          { return false }
 func (layer) Attend() func()                  { return func() {} }
 
 func (l layer) Transports(peer core.Name) []string {
@@ -156,7 +157,7 @@ func TestAStalledWatcherTakesNoClosedMemberForFailed(t *testing.T) {
 		time.Sleep(timeout / 8)
 		watcher.sees(members[2], core.Vanished)
 		time.Sleep(3 * timeout)
-		require.Equal(t, core.Vanished, watcher.fateOf(members[2]))
+		require.Equal(t, core.Present, watcher.fateOf(members[2]))
 	})
 }
 
@@ -164,7 +165,7 @@ func TestAStallIsStillReportedAfterClose(t *testing.T) {
 	withMembers(t, 2, func(t *testing.T, members []*member) {
 		m := members[0]
 		m.stall()
-		require.NoError(t, m.service.Close())
+		require.NoError(t, m.service.Close(testenv.Closing(timeout)))
 		require.True(t, m.service.RecentlyStalled())
 	})
 }

@@ -56,6 +56,12 @@ func (d *Dispatcher) Changed(peer core.Name, fate core.Fate) {
 
 // Flush returns once the handlers have had all that has come so far.
 func (d *Dispatcher) Flush() {
+	d.mu.Lock()
+	idle := !d.running
+	d.mu.Unlock()
+	if idle {
+		return
+	}
 	done := make(chan struct{})
 	d.later(func() { close(done) })
 	<-done

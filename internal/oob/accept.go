@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net"
 	"time"
+
+	"github.com/volley/volley/internal/sys"
 )
 
 // acceptPause is the wait after a failure such as running out of descriptors.
@@ -14,6 +16,9 @@ const acceptPause = 20 * time.Millisecond
 func (c *Connector) accept(listener net.Listener) {
 	for {
 		conn, err := listener.Accept()
+		if sys.OutOfDescriptors(err) {
+			conn, err = c.acceptInShortage(listener, err)
+		}
 		if err != nil {
 			if errors.Is(err, net.ErrClosed) || !pause(c.ctx, acceptPause) {
 				return
@@ -41,6 +46,11 @@ func (c *Connector) answer(conn net.Conn, p *pendingConn) error {
 		conn.Close()
 		return err
 	}
+	if err := checkHeadroom(conn); err != nil {
+		c.warnOfShortage(err)
+		_ = send(conn, exhausted)
+		return errors.Join(err, conn.Close())
+	}
 	s := c.slotFor(id)
 	s.update((*slotState).hold)
 	// The answer is one byte, so writing it cannot block. If the dialer has left, Join finds that out.
@@ -60,7 +70,7 @@ func (c *Connector) receiveClaim(conn net.Conn, p *pendingConn) (ConnID, error) 
 	id, err := c.config.acceptHandshake(conn, func() ([]byte, error) {
 		p.stopClock()
 		defer p.startClock(helloGrace)
-		return c.config.Secret(p.ctx, c.config.Self.Job)
+		return c.awaitSecret(p.ctx, conn)
 	})
 	if err == nil {
 		var claim byte
@@ -73,4 +83,21 @@ func (c *Connector) receiveClaim(conn net.Conn, p *pendingConn) (ConnID, error) 
 		return ConnID{}, cmp.Or(context.Cause(p.ctx), err)
 	}
 	return id, nil
+}
+
+// laterEvery is how often a dialer hears that this process is running, though its job has yet to form.
+const laterEvery = 20 * time.Millisecond
+
+func (c *Connector) awaitSecret(ctx context.Context, conn net.Conn) ([]byte, error) {
+	for {
+		brief, cancel := context.WithTimeout(ctx, laterEvery)
+		secret, err := c.config.Secret(brief, c.config.Self.Job)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return secret, err
+		}
+		if err := send(conn, reply{Answer: later}); err != nil {
+			return nil, err
+		}
+	}
 }

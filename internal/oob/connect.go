@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
-
-	"github.com/volley/volley/btl"
 )
 
 var errUsed = errors.New("the peer has used this line already")
 
 // Connect returns nil once Join has succeeded for id, whichever side dialled. It tries the candidates in order, without
-// waiting long for each. Its error says what happened at each, and wraps [btl.ErrGone] if the peer is at none of them.
+// waiting long for each. Its error says what happened at each. It wraps [btl.ErrGone] if the peer is at none of them, and
+// [btl.ErrPassing] if the network may be to blame.
 func (c *Connector) Connect(ctx context.Context, id ConnID, candidates []Candidate) error {
 	if id.Peer == c.config.Self {
 		return errors.New("a process cannot dial itself")
@@ -52,37 +51,23 @@ func (c *Connector) dial(ctx context.Context, s *slot, candidates []Candidate) e
 		if err != nil {
 			return err
 		}
-		err = claim(dialing, conn, at, s)
-		if err != nil {
-			conn.Close()
-			if isCutOff(err) && attempt < redials {
-				continue
-			}
+		err = c.claim(dialing, conn, s)
+		if err == nil {
+			return at.failed(c.join(ctx, conn, s, true))
+		}
+		conn.Close()
+		if !isCutOff(err) || attempt == redials {
 			return at.failed(err)
 		}
-		err = c.join(ctx, conn, s, true)
-		if err == nil {
-			return nil
-		}
-		// A peer that hung up may have refused the link, or may have died. Dial again to tell which.
-		if isCutOff(err) {
-			probe, _, probeErr := c.race(dialing, s.id, secret, candidates)
-			if probeErr == nil {
-				probe.Close()
-			} else if errors.Is(probeErr, btl.ErrGone) {
-				return probeErr
-			}
-		}
-		return at.failed(err)
 	}
 }
 
 // claim returns nil if conn has won the slot, and must join.
-func claim(ctx context.Context, conn net.Conn, at Candidate, s *slot) error {
+func (c *Connector) claim(ctx context.Context, conn net.Conn, s *slot) error {
 	if s.await(ctx, (*slotState).claim) != proceed {
 		return context.Canceled
 	}
-	err := sendClaim(ctx, conn, at)
+	err := c.config.sendClaim(ctx, conn)
 	if err == nil && s.await(ctx, (*slotState).granted) != proceed {
 		err = context.Canceled
 	}
@@ -92,18 +77,20 @@ func claim(ctx context.Context, conn net.Conn, at Candidate, s *slot) error {
 	return err
 }
 
-func sendClaim(ctx context.Context, conn net.Conn, at Candidate) error {
-	ctx, cancel := at.bound(ctx)
-	defer cancel()
-	return withContext(ctx, conn, func() error {
+func (c *Config) sendClaim(ctx context.Context, conn net.Conn) error {
+	w := c.watch(ctx, conn, 0)
+	defer w.stop()
+	return withContext(w.ctx, conn, func() error {
 		if err := send(conn, yes); err != nil {
 			return err
 		}
-		answer, err := receive[byte](conn)
-		if err == nil && answer != yes {
-			return errUsed
+		switch answer, err := receive[byte](conn); {
+		case err != nil || answer == yes:
+			return err
+		case answer == exhausted:
+			return errExhausted
 		}
-		return err
+		return errUsed
 	})
 }
 
@@ -117,11 +104,9 @@ func withContext(ctx context.Context, conn net.Conn, exchange func() error) erro
 	return err
 }
 
-func (at Candidate) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	if at.Timeout == 0 {
-		return context.WithCancel(ctx)
+func (at Candidate) failed(err error) error {
+	if err == nil {
+		return nil
 	}
-	return context.WithTimeoutCause(ctx, at.Timeout, fmt.Errorf("no answer in %v", at.Timeout))
+	return fmt.Errorf("%s: %w", at.Address, err)
 }
-
-func (at Candidate) failed(err error) error { return fmt.Errorf("%s: %w", at.Address, err) }

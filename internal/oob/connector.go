@@ -7,8 +7,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -23,18 +23,18 @@ type ConnID struct {
 }
 
 // A Candidate is an address at which the peer may be listening.
-type Candidate struct {
-	Network, Address string
-	// Timeout bounds the dial and the handshake. Use zero for local sockets, where silence only means that the peer is
-	// stopped.
-	Timeout time.Duration
-}
+type Candidate struct{ Network, Address string }
 
 // Config describes one process's end of one service.
 type Config struct {
 	Self    core.Name
 	Service string
 	Logger  *slog.Logger
+
+	// Timeout is how long another host may be silent; 0 leaves that to the kernel. A process that is stopped is waited
+	// for, unless Heartbeats is set. JoinTime is how long the other end's Join may work without a word.
+	Timeout, JoinTime time.Duration
+	Heartbeats        bool
 
 	// Secret returns a job's key, and may wait until the job has formed. Both ends prove the key
 	// of the listener's job.
@@ -46,13 +46,16 @@ type Config struct {
 	//
 	// By convention the dialer speaks first. The acceptor attaches its link and answers "ready",
 	// and then the dialer attaches. A dialer that gives up after speaking, and an acceptor whose
-	// link is refused, say goodbye, so that they are not taken for crashed.
+	// link is refused, say goodbye, so that they are not taken for crashed. For the same reason
+	// the dialer takes all the descriptors that it needs before it speaks.
 	Join func(ctx context.Context, conn net.Conn, id ConnID, dialed bool) error
 }
 
 // OwesGoodbye reports whether a Join that failed for this reason should tell the peer that all is
 // in order. reason is the error from Attach, or the cause of the context's end.
-func OwesGoodbye(reason error) bool { return reason != nil && !errors.Is(reason, btl.ErrGone) }
+func OwesGoodbye(reason error) bool {
+	return reason != nil && !isAny(reason, btl.ErrGone, os.ErrDeadlineExceeded)
+}
 
 // goodbyeTimeout is how long a Join may still write after its context has ended.
 const goodbyeTimeout = 250 * time.Millisecond
@@ -66,9 +69,10 @@ type Connector struct {
 	cancel  context.CancelCauseFunc
 	tasks   sync.WaitGroup
 	pending *pendingSet
+	reserve reserve
 
-	mu        sync.Mutex // also orders the start of a task against Close
-	slots     map[ConnID]*slot
+	mu        sync.Mutex                  // also orders the start of a task against Close
+	slots     map[core.Name]map[int]*slot // by peer and rail
 	listeners []net.Listener
 }
 
@@ -77,7 +81,7 @@ func NewConnector(config Config) *Connector {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
-	c := &Connector{config: config, pending: newPendingSet(), slots: map[ConnID]*slot{}}
+	c := &Connector{config: config, pending: newPendingSet(), slots: map[core.Name]map[int]*slot{}}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	return c
 }
@@ -91,6 +95,7 @@ func (c *Connector) Serve(listener net.Listener) {
 		return
 	}
 	c.listeners = append(c.listeners, listener)
+	c.reserve.fill()
 	c.tasks.Go(func() { c.accept(listener) })
 }
 
@@ -105,6 +110,7 @@ func (c *Connector) Close() {
 	c.cancel(errClosed)
 	c.mu.Unlock()
 	c.tasks.Wait()
+	c.reserve.release()
 }
 
 // enter counts the calling goroutine among the tasks, unless the connector is closed.
@@ -121,25 +127,34 @@ func (c *Connector) enter() bool {
 func (c *Connector) slotFor(id ConnID) *slot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.slots[id] == nil {
-		c.slots[id] = newSlot(id, core.CompareNames(c.config.Self, id.Peer) < 0)
+	if c.slots[id.Peer] == nil {
+		c.slots[id.Peer] = map[int]*slot{}
 	}
-	return c.slots[id]
+	rails := c.slots[id.Peer]
+	if rails[id.Rail] == nil {
+		rails[id.Rail] = newSlot(id, core.CompareNames(c.config.Self, id.Peer) < 0)
+	}
+	return rails[id.Rail]
 }
 
 // Forget lets every ConnID of a peer be used again.
 func (c *Connector) Forget(peer core.Name) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.slots, func(id ConnID, _ *slot) bool { return id.Peer == peer })
+	delete(c.slots, peer)
 }
 
 // join hands over the connection that has won the slot.
 func (c *Connector) join(ctx context.Context, conn net.Conn, s *slot, dialed bool) error {
-	release := interruptOn(ctx, conn, goodbyeTimeout)
-	err := c.config.Join(ctx, conn, s.id, dialed)
+	w := c.config.watch(ctx, conn, c.config.JoinTime)
+	defer w.stop()
+	release := interruptOn(w.ctx, conn, goodbyeTimeout)
+	err := c.config.Join(w.ctx, conn, s.id, dialed)
 	release()
 	s.update(func(state *slotState) { state.finish(err == nil) })
+	if err != nil && errors.Is(context.Cause(w.ctx), os.ErrDeadlineExceeded) {
+		return context.Cause(w.ctx)
+	}
 	return err
 }
 

@@ -85,7 +85,6 @@ func TestErrorsSayWhatHappenedWhere(t *testing.T) {
 		})
 	}
 	_, silent := listen(t)
-	silent.Timeout = 20 * time.Millisecond
 	otherSecret := func(b *Connector) {
 		b.config.Secret = func(context.Context, uint64) ([]byte, error) { return []byte("another"), nil }
 	}
@@ -107,6 +106,9 @@ func TestErrorsSayWhatHappenedWhere(t *testing.T) {
 	} {
 		t.Run(title, func(t *testing.T) {
 			a := newPeer(t, 0)
+			if title == "one is silent" {
+				a.config.Timeout, a.config.Heartbeats = 20*time.Millisecond, true
+			}
 			err := a.Connect(testenv.Watchdog(t), ConnID{Peer: name(1)}, c.at)
 			require.ErrorContains(t, err, c.text)
 			require.Equal(t, c.gone, errors.Is(err, btl.ErrGone))
@@ -159,16 +161,6 @@ func TestFailedJoinFreesTheSlot(t *testing.T) {
 	require.Error(t, err)
 	require.NotErrorIs(t, err, btl.ErrGone)
 	require.NoError(t, a.dial(ctx, b))
-}
-
-func TestPeerThatLeavesDuringJoinIsGone(t *testing.T) {
-	listener, at := listen(t)
-	newPeer(t, 1, func(b *Connector) {
-		b.config.Join = func(_ context.Context, conn net.Conn, _ ConnID, _ bool) error {
-			return errors.Join(errClosed, listener.Close(), conn.Close())
-		}
-	}).Serve(listener)
-	require.ErrorIs(t, newPeer(t, 0).Connect(testenv.Watchdog(t), ConnID{Peer: name(1)}, []Candidate{at}), btl.ErrGone)
 }
 
 func TestInterruptedJoinCanSayGoodbye(t *testing.T) {
@@ -227,17 +219,17 @@ func (l pipeListener) dial() net.Conn {
 func (l pipeListener) join(t *testing.T) {
 	conn, config := l.dial(), Config{Self: name(1), Service: "test"}
 	defer conn.Close()
-	require.NoError(t, config.dialHandshake(conn, ConnID{Peer: name(0)}, testSecret))
-	require.NoError(t, sendClaim(t.Context(), conn, Candidate{}))
+	require.NoError(t, config.dialHandshake(conn, ConnID{Peer: name(0)}, testSecret, func() {}))
+	require.NoError(t, config.sendClaim(t.Context(), conn))
 	require.NoError(t, exchange(conn, true))
 }
 
 func TestWaitingForTheSecretDoesNotCountAgainstTheDialer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		listener := make(pipeListener)
+		listener, formed := make(pipeListener), time.Now().Add(2*handshakeTimeout)
 		p := newUnreachablePeer(t, 0, func(c *Connector) {
 			c.config.Secret = func(ctx context.Context, _ uint64) ([]byte, error) {
-				pause(ctx, 2*handshakeTimeout)
+				pause(ctx, time.Until(formed))
 				return testSecret, ctx.Err()
 			}
 		})

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -18,67 +19,75 @@ const (
 	headStart   = 100 * time.Millisecond // of each candidate over the next
 	redials     = 2                      // after being cut off, as by a listener with too many pending handshakes
 	redialPause = 5 * time.Millisecond
+	// leastDialTime outlasts the second after which a kernel repeats its first packet, or its question for the host's address.
+	leastDialTime = 1100 * time.Millisecond
 )
 
-// race returns the first connection to authenticate, having closed all others.
+// race returns the first connection to authenticate, having closed all others. It ends when all candidates have failed.
+// One that has accepted may stay silent for ever, as a stopped peer does but a stranger can too. So meanwhile the others
+// are tried again.
 func (c *Connector) race(ctx context.Context, id ConnID, secret []byte, candidates []Candidate) (net.Conn, Candidate, error) {
 	if len(candidates) == 0 {
 		return nil, Candidate{}, errors.New("the peer has no address to try")
 	}
+	var runners sync.WaitGroup
+	defer runners.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	conns, errs := make([]net.Conn, len(candidates)), make([]error, len(candidates))
-	finished := make(chan int)
-	winner := -1
-	for started, running := 0, 0; ; {
-		var next <-chan time.Time
-		if winner < 0 && started < len(candidates) {
-			go func(i int) {
-				conns[i], errs[i] = c.reach(ctx, id, secret, candidates[i])
-				finished <- i
-			}(started)
-			started++
-			running++
-			next = time.After(headStart)
-		}
-		if running == 0 {
-			break
-		}
-		select {
-		case <-next:
-		case i := <-finished:
-			running--
-			if errs[i] == nil && winner < 0 {
-				winner = i
-				cancel()
-			} else if errs[i] == nil {
-				conns[i].Close()
+	type result struct {
+		index int
+		conn  net.Conn
+		err   error
+	}
+	results := make(chan result)
+	run := func(i int) {
+		for again := true; again; again = pause(ctx, c.config.dialTime()) {
+			conn, err := c.reach(ctx, id, secret, candidates[i])
+			select {
+			case results <- result{i, conn, err}:
+			case <-ctx.Done():
+				if err == nil {
+					conn.Close()
+				}
 			}
 		}
 	}
-	if winner < 0 {
-		return nil, Candidate{}, explain(candidates, errs)
+	errs := make([]error, len(candidates))
+	for started := 0; slices.Contains(errs, nil); {
+		var next <-chan time.Time
+		if i := started; i < len(candidates) {
+			runners.Go(func() { run(i) })
+			started, next = i+1, time.After(headStart)
+		}
+		select {
+		case <-next:
+		case <-ctx.Done():
+			return nil, Candidate{}, context.Cause(ctx)
+		case r := <-results:
+			if r.err == nil {
+				return r.conn, candidates[r.index], nil
+			}
+			errs[r.index] = r.err
+		}
 	}
-	return conns[winner], candidates[winner], nil
+	return nil, Candidate{}, explain(candidates, errs)
 }
 
 // reach returns an authenticated connection to one candidate.
 func (c *Connector) reach(ctx context.Context, id ConnID, secret []byte, at Candidate) (net.Conn, error) {
-	ctx, cancel := at.bound(ctx)
-	defer cancel()
-	for cutOffs := 0; ; {
-		conn, err := new(net.Dialer).DialContext(ctx, at.Network, at.Address)
+	for cutOffs, began := 0, time.Now(); ; {
+		conn, err := c.config.open(ctx, at)
 		if err == nil {
-			err = withContext(ctx, conn, func() error { return c.config.dialHandshake(conn, id, secret) })
+			w := c.config.watch(ctx, conn, 0)
+			err = withContext(w.ctx, conn, func() error { return c.config.dialHandshake(conn, id, secret, w.heard) })
+			w.stop()
 			if err == nil {
 				return conn, nil
 			}
 			conn.Close()
 		}
 		switch {
-		case errors.Is(err, syscall.EAGAIN): // a Unix listener's queue is full
-		case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
-			<-ctx.Done() // a dial can see the deadline a moment before its context does
+		case errors.Is(err, syscall.EAGAIN) && (!c.config.Heartbeats || time.Since(began) < c.config.Timeout): // a Unix listener's queue is full
 		case isCutOff(err) && cutOffs < redials:
 			cutOffs++
 		default:
@@ -90,13 +99,41 @@ func (c *Connector) reach(ctx context.Context, id ConnID, secret []byte, at Cand
 	}
 }
 
+// dialTime is how long to wait for a host to accept. A new attempt is better than the kernel's, whose pauses double.
+func (c *Config) dialTime() time.Duration { return max(c.Timeout/10, leastDialTime) }
+
+func (c *Config) open(ctx context.Context, at Candidate) (net.Conn, error) {
+	var dialer net.Dialer
+	if c.Timeout > 0 {
+		dialer.Timeout = c.dialTime()
+	}
+	conn, err := dialer.DialContext(ctx, at.Network, at.Address)
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err // without the addresses
+	}
+	switch {
+	case err == nil || at.Network == "unix":
+		return conn, err
+	case ctx.Err() == nil && isAny(err, context.DeadlineExceeded, os.ErrDeadlineExceeded):
+		err = fmt.Errorf("no answer in %v", dialer.Timeout)
+	}
+	return nil, Mark(err, btl.ErrPassing)
+}
+
+// Mark returns an error that reads like err, and also matches class.
+func Mark(err, class error) error { return marked{err, class} }
+
+type marked struct {
+	error
+	class error
+}
+
+func (m marked) Unwrap() []error { return []error{m.error, m.class} }
+
 // explain joins the failures of all candidates. The peer counts as gone only if it is absent from all of them, since
 // one address alone may lead to some other host.
 func explain(candidates []Candidate, errs []error) (all error) {
 	for i, err := range errs {
-		if op, ok := errors.AsType[*net.OpError](err); ok {
-			err = op.Err // without the addresses
-		}
 		err = candidates[i].failed(err)
 		if all != nil {
 			err = fmt.Errorf("%w; %w", all, err)
@@ -106,7 +143,7 @@ func explain(candidates []Candidate, errs []error) (all error) {
 	if slices.ContainsFunc(errs, func(err error) bool { return !isAbsent(err) }) {
 		return all
 	}
-	return fmt.Errorf("%w: %w", btl.ErrGone, all)
+	return Mark(all, btl.ErrGone)
 }
 
 func isCutOff(err error) bool {

@@ -6,8 +6,9 @@ import (
 	"github.com/volley/volley/internal/core"
 )
 
-// dialHandshake is the dialer's side of the handshake, up to the claim.
-func (c *Config) dialHandshake(conn io.ReadWriter, id ConnID, secret []byte) error {
+// dialHandshake is the dialer's side of the handshake, up to the claim. It calls heard when the listener shows
+// that it is running.
+func (c *Config) dialHandshake(conn io.ReadWriter, id ConnID, secret []byte, heard func()) error {
 	h := hello{serviceToken(c.Service), toWire(c.Self), toWire(id.Peer), uint32(id.Rail), newNonce()}
 	if err := send(conn, ourPreamble, h); err != nil {
 		return err
@@ -19,11 +20,16 @@ func (c *Config) dialHandshake(conn io.ReadWriter, id ConnID, secret []byte) err
 	if err := theirs.check(); err != nil {
 		return err
 	}
-	challenge, err := receive[reply](conn)
-	if err != nil {
-		return err
+	challenge := reply{Answer: later}
+	for ; challenge.Answer == later && err == nil; heard() {
+		challenge, err = receive[reply](conn)
 	}
-	if challenge.Answer != yes {
+	switch {
+	case err != nil:
+		return err
+	case challenge.Answer == exhausted:
+		return errExhausted
+	case challenge.Answer != yes:
 		return errOtherName
 	}
 	if err := send(conn, prove(secret, dialerRole, h, challenge.Token)); err != nil {
@@ -57,12 +63,15 @@ func (c *Config) acceptHandshake(conn io.ReadWriter, getSecret func() ([]byte, e
 		_ = send(conn, ourPreamble, reply{Answer: no})
 		return ConnID{}, errOtherName
 	}
+	if err := send(conn, ourPreamble); err != nil {
+		return ConnID{}, err
+	}
 	secret, err := getSecret()
 	if err != nil {
 		return ConnID{}, err
 	}
 	nonce := newNonce()
-	if err := send(conn, ourPreamble, reply{yes, nonce}); err != nil {
+	if err := send(conn, reply{yes, nonce}); err != nil {
 		return ConnID{}, err
 	}
 	proof, err := receive[reply](conn)

@@ -29,7 +29,7 @@ func FuzzHandshake(f *testing.F) {
 		require.LessOrEqual(t, len(input)-in.Len(), len(asDialer))
 
 		in.Reset(input)
-		require.Error(t, config.dialHandshake(conn, ConnID{Peer: name(1)}, testSecret))
+		require.Error(t, config.dialHandshake(conn, ConnID{Peer: name(1)}, testSecret, func() {}))
 		require.LessOrEqual(t, len(input)-in.Len(), len(asListener))
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 
 	"github.com/volley/volley/internal/core"
 )
@@ -16,11 +17,14 @@ import (
 //
 //	dialer                                 listener
 //	preamble, hello              ->
-//	                             <-        preamble, reply (a nonce, or "no": that is not me)
+//	                             <-        preamble, reply ("later")... while its job is forming
+//	                             <-        reply (a nonce, or "no": that is not me)
 //	reply (the dialer's proof)   ->
 //	                             <-        reply (the listener's proof, or "no": wrong secret)
 //	"yes", to claim the slot     ->
 //	                             <-        "yes" to grant it, or "no"
+//
+// A listener that is out of descriptors says "exhausted" in place of the nonce or the grant.
 //
 // A proof is an HMAC of the prover's role, the hello and the listener's nonce. The dialer goes first, so that one
 // without the secret learns nothing that depends on it.
@@ -55,6 +59,7 @@ type reply struct {
 // Answers, and the roles that keep one end's proof from serving as the other's.
 const (
 	yes, no                  byte = 'y', 'n'
+	later, exhausted         byte = 'w', 'x'
 	dialerRole, listenerRole byte = 'd', 'l'
 )
 
@@ -62,6 +67,7 @@ var (
 	errForeign     = errors.New("the other end is not volley")
 	errOtherName   = errors.New("the call reached another process or service than it was meant for")
 	errWrongSecret = errors.New("the two ends have different secrets")
+	errExhausted   = fmt.Errorf("the peer is out of descriptors (ulimit -n): %w", syscall.EMFILE)
 )
 
 // IsWrongSecret reports whether Connect failed because the two ends have different secrets.

@@ -202,9 +202,6 @@ func (e *Engine) poll() int {
 	return work
 }
 
-// Work counts all that polls have done, so that a caller can tell slow from stuck.
-func (e *Engine) Work() uint64 { return e.work }
-
 // Watch counts somebody who depends on progress without calling Wait, until Unwatch.
 func (e *Engine) Watch() {
 	e.dependents++

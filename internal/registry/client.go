@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
 	"sync"
-	"time"
 
 	"github.com/volley/volley/internal/core"
 )
@@ -148,12 +146,12 @@ func outcome(key string, answer Message) (Message, error) {
 	return Message{}, fmt.Errorf("%w: %s", core.ErrProcFailed, answer.Value)
 }
 
-// Close fails the calls that are waiting. If this client has requested any change, Close waits up to timeout for the
-// registry to confirm that the changes are made and the names removed. It must be called only once.
-func (c *Client) Close(timeout time.Duration) error {
+// Close fails the calls that are waiting. If this client has requested any change, Close waits for the registry, as
+// for the peer keeper, to confirm that the changes are made and the names removed. Without patience it does not. It is called once.
+func (c *Client) Close(patience *core.Patience, keeper core.Name) error {
 	c.sending.Lock()
 	var answers chan Message
-	if c.changed && timeout > 0 {
+	if c.changed && patience != nil {
 		_, answers = c.ask(Message{Kind: leave})
 	}
 	branch := c.branch
@@ -161,13 +159,9 @@ func (c *Client) Close(timeout time.Duration) error {
 	c.sending.Unlock()
 	close(c.closed)
 	defer branch.Close()
-	if answers == nil {
+	// If the registry is lost, the names are gone too.
+	if answers == nil || core.AwaitSignal(patience, keeper, answers, func(answered bool) bool { return answered }) {
 		return nil
 	}
-	select {
-	case <-answers: // if the registry is lost, the names are gone too
-		return nil
-	case <-time.After(timeout):
-		return fmt.Errorf("%w: the registry has not answered in %v (failure_timeout)", os.ErrDeadlineExceeded, timeout)
-	}
+	return fmt.Errorf("the registry has not answered: %w", patience.Err())
 }

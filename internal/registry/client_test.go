@@ -55,7 +55,7 @@ func TestCallsThatAreGivenUp(t *testing.T) {
 	s.mu.Lock()
 	assert.Empty(t, s.queues)
 	s.mu.Unlock()
-	require.NoError(t, c.Close(testenv.Patience))
+	require.NoError(t, c.Close(testenv.Closing(testenv.Patience), core.Name{}))
 	requireNoTrace(t, s)
 	require.NoError(t, hub.Close())
 	assert.Empty(t, c.calls)
@@ -89,7 +89,7 @@ func TestAnUnusedRegistrySendsNothing(t *testing.T) {
 		return true
 	}, nil)
 	for _, s := range ranks {
-		require.NoError(t, s.Close())
+		require.NoError(t, s.Close(testenv.Closing(testenv.Patience)))
 	}
 }
 
@@ -108,7 +108,7 @@ func TestAChangeWhoseAnswerDiedIsNotRepeated(t *testing.T) {
 		failure <- err
 	}()
 	<-unanswered
-	require.NoError(t, ranks[0].Close())
+	require.NoError(t, ranks[0].Close(testenv.Closing(testenv.Patience)))
 	ranks[2].Changed(core.Name{}, core.Failed)
 	require.ErrorIs(t, <-failure, core.ErrProcFailed)
 	n, err := ranks[2].Arith(ctx, "n", Add, 0)
@@ -119,8 +119,7 @@ func TestAChangeWhoseAnswerDiedIsNotRepeated(t *testing.T) {
 func TestASilentSuccessorDoesNotHoldClose(t *testing.T) {
 	holder := newJob(t, 2, func(_, to int) bool { return to == 1 }, nil)[0]
 	require.NoError(t, holder.Publish(testenv.Watchdog(t), "name", ""))
-	holder.member.timeout = time.Millisecond
-	require.ErrorContains(t, holder.Close(), "rank 1 has not taken over")
+	require.ErrorContains(t, holder.Close(testenv.Closing(time.Millisecond)), "rank 1 has not taken over")
 }
 
 func TestDescendantsShareTheRegistry(t *testing.T) {
@@ -137,16 +136,16 @@ func TestDescendantsShareTheRegistry(t *testing.T) {
 	grandchild := spawn(child)
 	require.NoError(t, child.Publish(ctx, "child", ""))
 	require.NoError(t, grandchild.Publish(ctx, "grandchild", "here"))
-	require.NoError(t, parents[0].Close())
-	require.NoError(t, child.Close())
+	require.NoError(t, parents[0].Close(testenv.Closing(testenv.Patience)))
+	require.NoError(t, child.Close(testenv.Closing(testenv.Patience)))
 	require.NoError(t, grandchild.Publish(ctx, "child", "free"))
 	value, err := parents[1].Lookup(ctx, "grandchild")
 	require.NoError(t, err)
 	assert.Equal(t, "here", value)
 
-	require.NoError(t, parents[1].Close())
+	require.NoError(t, parents[1].Close(testenv.Closing(testenv.Patience)))
 	require.ErrorIs(t, grandchild.Await(ctx, "n", 1), core.ErrProcFailed)
-	require.NoError(t, grandchild.Close())
+	require.NoError(t, grandchild.Close(testenv.Closing(testenv.Patience)))
 	_, err = parents[1].Environ(false)
 	require.ErrorIs(t, err, core.ErrClosed)
 }
@@ -180,6 +179,6 @@ func FuzzNotices(f *testing.F) {
 			s.member.handleNotice(i%2*2, notice.Notice{Kind: kind, Number: number, Body: body})
 		}
 		s.Changed(core.Name{Rank: 2}, core.Closed)
-		require.NoError(t, s.Close())
+		require.NoError(t, s.Close(testenv.Closing(testenv.Patience)))
 	})
 }

@@ -2,8 +2,6 @@ package registry
 
 import (
 	"fmt"
-	"os"
-	"time"
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/notice"
@@ -37,7 +35,7 @@ func (m *member) serve(source int, r request) {
 		m.notify(source, moved, 0, Message{})
 	case h == nil:
 		m.notify(source, missing, 0, Message{})
-	case m.gone[source] > core.Unreachable: // the sender is gone, so nothing would ever remove its names
+	case m.hasLeft(source): // the sender is gone, so nothing would ever remove its names
 	case m.closing:
 		h.served[source] = true // it will be told to ask the successor
 	case r.Kind.changes() && r.number <= h.lastServed[source]:
@@ -66,8 +64,11 @@ func (h *holder) drop(rank int) {
 	}
 }
 
-// Close hands the registry over, if this rank holds it and another is open.
-func (m *member) Close() error {
+// Close implements Uplink. What it would do is done by retire.
+func (*member) Close() error { return nil }
+
+// retire hands the registry over, if this rank holds it and another is open.
+func (m *member) retire(patience *core.Patience) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.closing = true
@@ -75,7 +76,7 @@ func (m *member) Close() error {
 		return nil
 	}
 	m.holder.drop(m.self)
-	err := m.findSuccessor()
+	err := m.findSuccessor(patience)
 	for rank := range m.holder.served {
 		m.notify(rank, moved, 0, Message{})
 	}
@@ -85,30 +86,26 @@ func (m *member) Close() error {
 
 // findSuccessor offers the registry to each later rank until one accepts. It does not skip a rank that fails to reply,
 // since there would be two holders if that rank resumed.
-func (m *member) findSuccessor() error {
-	for successor := m.self + 1; successor < m.channel.Group.Size(); successor++ {
-		if m.gone[successor] != core.Present {
+func (m *member) findSuccessor(patience *core.Patience) error {
+	for successor := m.self + 1; successor < m.channel.Group.Size() && !m.replies[successor-1]; successor++ {
+		if m.hasLeft(successor) {
 			continue
 		}
+		delete(m.gone, successor)
 		m.handOver(successor)
-		for expired := time.After(m.timeout); !m.hasRepliedOrLeft(successor); {
-			m.mu.Unlock()
-			select {
-			case <-m.wake:
-				m.mu.Lock()
-			case <-expired:
-				m.mu.Lock()
-				return fmt.Errorf("%w: rank %d has not taken over the job's registry in %v (failure_timeout)", os.ErrDeadlineExceeded, successor, m.timeout)
-			}
-		}
-		if m.replies[successor] {
-			break
+		m.mu.Unlock()
+		inTime := core.AwaitSignal(patience, m.channel.Group.Name(successor), m.wake, func(bool) bool { return m.hasRepliedOrLeft(successor) })
+		m.mu.Lock()
+		if !inTime {
+			return fmt.Errorf("rank %d has not taken over the job's registry: %w", successor, patience.Err())
 		}
 	}
 	return nil
 }
 
 func (m *member) hasRepliedOrLeft(successor int) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	_, replied := m.replies[successor]
 	return replied || m.gone[successor] != core.Present
 }
@@ -146,7 +143,7 @@ func (m *member) receiveHandover(source int, n notice.Notice, body Message) {
 		m.holder = h
 		m.notify(source, accepted, 0, Message{})
 		for _, rank := range h.owners {
-			if m.gone[rank] > core.Unreachable {
+			if m.hasLeft(rank) {
 				h.drop(rank)
 			} else {
 				m.notify(rank, watch, 0, Message{})

@@ -20,7 +20,7 @@ type Hub struct {
 
 	mu     sync.Mutex
 	routes map[uint64]*Branch // by owner
-	loss   *Message           // once the uplink has failed
+	loss   *Message           // once the uplink is lost
 }
 
 // NewHub returns a hub whose uplink is made by open. The uplink must pass its answers to answer.
@@ -42,7 +42,9 @@ func (h *Hub) route(m Message) {
 			b.forget(m.Owner)
 		}
 	} else if m.Owner == 0 && m.Kind >= lost && h.loss == nil {
-		h.loss = &m
+		if m.Kind != unreachable { // which may pass
+			h.loss = &m
+		}
 		told := map[*Branch]bool{}
 		for _, b := range h.routes {
 			if !told[b] {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/notice"
@@ -37,11 +36,10 @@ const (
 type member struct {
 	channel *notice.Channel
 	self    int
-	timeout time.Duration
 	answer  func(Message)
 
 	mu      sync.Mutex
-	gone    map[int]core.Fate
+	gone    map[int]core.Fate // one that is OutOfReach counts only if it is Vanished, or during a handover
 	closing bool
 
 	asking  int // the rank that requests go to
@@ -59,9 +57,9 @@ type request struct {
 	Message
 }
 
-func newMember(channel *notice.Channel, self int, timeout time.Duration) *member {
+func newMember(channel *notice.Channel, self int) *member {
 	m := &member{
-		channel: channel, self: self, timeout: timeout, answer: func(Message) {},
+		channel: channel, self: self, answer: func(Message) {},
 		gone: map[int]core.Fate{}, pending: map[requestID]request{},
 		incoming: map[int]*holder{}, replies: map[int]bool{}, wake: make(chan struct{}, 1),
 	}
@@ -89,28 +87,23 @@ func (m *member) Send(r Message) {
 		delete(m.pending, r.requestID())
 	}
 	m.notify(m.asking, asked, m.sent, r)
-	m.checkReach()
 }
 
 // askNextRank resends every unanswered request, in order, to the next rank that may hold the registry.
 func (m *member) askNextRank() {
 	for m.asking < m.self {
 		m.asking++
-		if m.gone[m.asking] <= core.Unreachable {
+		if !m.hasLeft(m.asking) {
 			break
 		}
 	}
 	for _, r := range slices.SortedFunc(maps.Values(m.pending), func(a, b request) int { return cmp.Compare(a.number, b.number) }) {
 		m.notify(m.asking, asked, r.number, r.Message)
 	}
-	m.checkReach()
 }
 
-func (m *member) checkReach() {
-	if len(m.pending) > 0 && m.gone[m.asking] == core.Unreachable {
-		m.lose(unreachable, fmt.Sprintf("rank %d, which may hold the job's registry", m.asking))
-	}
-}
+// hasLeft reports whether a rank has closed or failed, or probably has.
+func (m *member) hasLeft(rank int) bool { return m.gone[rank] >= core.Vanished }
 
 func (m *member) lose(kind Kind, why string) {
 	clear(m.pending)
@@ -128,8 +121,10 @@ func (m *member) changed(name core.Name, fate core.Fate) {
 	m.gone[rank] = fate
 	signal(m.wake)
 	switch {
-	case fate <= core.Unreachable:
-		m.checkReach()
+	case !m.hasLeft(rank):
+		if fate != core.Present && rank == m.asking && len(m.pending) > 0 {
+			m.lose(unreachable, fmt.Sprintf("rank %d, which may hold the job's registry", rank))
+		}
 	case rank == m.self:
 		m.lose(lost, "this rank has been declared failed")
 	default:

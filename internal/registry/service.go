@@ -51,7 +51,7 @@ func Start(c Config) (*Service, error) {
 	if c.Getenv(EnvParent) == "" {
 		variable, where, s.launched = EnvServer, "the registry server at ", c.Launcher != nil
 	}
-	s.member = newMember(c.Channel, c.Rank, c.Timeout)
+	s.member = newMember(c.Channel, c.Rank)
 	switch text := strings.TrimSpace(c.Getenv(variable)); {
 	case s.launched:
 		s.hub = newRemoteHub("the launcher's registry", func(context.Context) (io.ReadWriteCloser, error) { return c.Launcher() })
@@ -110,16 +110,17 @@ func (s *Service) closeRelays() {
 
 // Close removes this process's names, and hands the registry over if it is the holder. The message layer must still be
 // running. Call either Close or Abort, once.
-func (s *Service) Close() error {
+func (s *Service) Close(patience *core.Patience) error {
 	s.closeRelays()
-	return errors.Join(s.Client.Close(s.network.Timeout), s.hub.Close(), s.member.Close())
+	var keeper core.Name // of no job, unless the registry is in this one
+	if !s.launched && s.uri == nil {
+		keeper = s.member.channel.Group.Name(s.member.self)
+	}
+	return errors.Join(s.Client.Close(patience, keeper), s.hub.Close(), s.member.retire(patience))
 }
 
 // Abort closes the service without waiting or handing anything over.
 func (s *Service) Abort() {
 	s.closeRelays()
-	_ = s.Client.Close(0) // it cannot fail without a timeout
-	if s.launched || s.uri != nil {
-		_ = s.hub.Close() // closing a remote hub cannot fail
-	}
+	_, _ = s.Client.Close(nil, core.Name{}), s.hub.Close() // neither can fail
 }

@@ -42,6 +42,13 @@ func (o *outbox) add(m Message) {
 	}
 }
 
+func (o *outbox) take() (batch []Message) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	batch, o.queue = o.queue, nil
+	return batch
+}
+
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -74,11 +81,7 @@ func (o *outbox) write(w *bufio.Writer) {
 		case <-o.ctx.Done():
 			return
 		}
-		o.mu.Lock()
-		batch := o.queue
-		o.queue = nil
-		o.mu.Unlock()
-		for _, m := range batch {
+		for _, m := range o.take() {
 			_, _ = w.Write(m.appendTo(w.AvailableBuffer()))
 		}
 		_ = w.Flush()
@@ -88,14 +91,17 @@ func (o *outbox) write(w *bufio.Writer) {
 // A dialer makes the connection to a hub in another process.
 type dialer func(context.Context) (io.ReadWriteCloser, error)
 
-// A remote is an uplink that dials at its first request. It never redials, since its names end with the connection.
+// A remote is an uplink that dials at its first request, and again at the next if that fails. Once it has had a connection it never
+// redials, since its names end with that.
 type remote struct {
 	where  string
 	dial   dialer
 	answer func(Message)
 	out    *outbox
-	start  sync.Once
 	worker sync.WaitGroup
+
+	mu    sync.Mutex
+	begun bool
 }
 
 func newRemoteHub(where string, dial dialer) *Hub {
@@ -105,16 +111,27 @@ func newRemoteHub(where string, dial dialer) *Hub {
 }
 
 func (r *remote) Send(m Message) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.out.add(m)
 	r.begin()
 }
 
-func (r *remote) begin() { r.start.Do(func() { r.worker.Go(r.run) }) }
+// begin needs mu, unless r is new.
+func (r *remote) begin() {
+	if !r.begun && r.out.ctx.Err() == nil {
+		r.begun = true
+		r.worker.Go(r.run)
+	}
+}
 
 func (r *remote) run() {
 	conn, err := r.dial(r.out.ctx)
 	if err != nil {
-		r.out.end(err)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.begun = false
+		r.out.take()
 		r.answer(Message{Kind: unreachable, Value: fmt.Sprintf("cannot reach %s: %v", r.where, err)})
 		return
 	}
@@ -126,8 +143,9 @@ func (r *remote) run() {
 }
 
 func (r *remote) Close() error {
+	r.mu.Lock()
 	r.out.end(errors.New("this process has closed"))
-	r.start.Do(func() {})
+	r.mu.Unlock()
 	r.worker.Wait()
 	return nil
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/sys"
 )
 
 // listenerName is every listener's name in the handshake. Listeners differ only in their secrets.
@@ -30,29 +29,16 @@ type Network struct {
 }
 
 func (n Network) connector(self core.Name, secret []byte, remote bool, join func(net.Conn, oob.ConnID)) *inet.Connector {
-	host := btl.Host{Self: self, Logger: n.Logger, Timeout: n.Timeout, Distributed: remote}
-	return inet.NewConnectorWithSecret(host, "registry", secret, func(conn net.Conn, id oob.ConnID) {
-		watchHost(conn.(*net.TCPConn), n.Timeout)
-		join(conn, id)
-	})
-}
-
-// watchHost makes conn fail if the peer's host is lost. A peer that is only stopped keeps its connection, and so its
-// names. Errors are ignored, since the connection works without these options.
-func watchHost(conn *net.TCPConn, timeout time.Duration) {
-	const probes = 4
-	pause := max(timeout/(probes+1), time.Second)
-	_ = conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: pause, Interval: pause, Count: probes})
-	sys.LimitRetransmission(conn, max(timeout, time.Second))
+	// A server that is stopped is not waited for. A connection to it that exists is kept, and so are its names.
+	host := btl.Host{Self: self, Logger: n.Logger, Timeout: n.Timeout, Heartbeats: true, Distributed: remote}
+	return inet.NewConnectorWithSecret(host, "registry", secret, join)
 }
 
 func (n Network) dial(ctx context.Context, u URI) (conn io.ReadWriteCloser, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, n.Timeout, fmt.Errorf("no answer in %v (failure_timeout)", n.Timeout))
-	defer cancel()
 	self := core.Name{Job: mathrand.Uint64(), Rank: 1}
 	connector := n.connector(self, u.secret, false, func(joined net.Conn, _ oob.ConnID) { conn = joined })
 	defer connector.Close()
-	err = connector.Connect(ctx, oob.ConnID{Peer: listenerName}, u.record)
+	err = connector.Dial(ctx, listenerName, u.record)
 	return conn, err
 }
 

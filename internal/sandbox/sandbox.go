@@ -4,6 +4,7 @@ package sandbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"runtime"
@@ -33,7 +34,10 @@ type Exchange struct {
 	missing int // ranks that have yet to reach the fence
 	records map[recordKey][]byte
 	killed  []int
-	news    chan struct{} // closed and replaced when killed grows
+	hearers map[int]func(modex.News)
+	left    map[int]modex.Event // Closed or Failed
+	telling sync.Mutex          // held for each call of a hearer
+	news    chan struct{}       // closed and replaced when killed grows
 }
 
 type recordKey struct {
@@ -46,6 +50,7 @@ func NewExchange(size int, onAbort func(rank, code int, reason string)) *Exchang
 	return &Exchange{
 		Job: rand.Uint64(), onAbort: onAbort, kills: make([]func() bool, size),
 		fenced: make(chan struct{}), news: make(chan struct{}), missing: size, records: map[recordKey][]byte{},
+		hearers: map[int]func(modex.News){}, left: map[int]modex.Event{},
 	}
 }
 
@@ -54,8 +59,16 @@ func (e *Exchange) Member(rank int, host string) modex.Modex {
 	return &member{Exchange: e, rank: rank, host: host}
 }
 
-// Kill makes a rank fail as a crash would, and tells nobody. It returns false if the rank had ended.
-func (e *Exchange) Kill(rank int) bool { return e.kills[rank]() }
+// Kill makes a rank fail as a crash would, and tells only those who ask. It returns false if the rank had ended.
+func (e *Exchange) Kill(rank int) bool {
+	if !e.kills[rank]() {
+		return false
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.left[rank] = modex.Failed
+	return true
+}
 
 // Announce tells every rank of a failure, as "volley run --ft" does.
 func (e *Exchange) Announce(rank int) {
@@ -135,7 +148,33 @@ func (m *member) Abort(code int, reason string) {
 	runtime.Goexit()
 }
 
-func (m *member) Close() error { return nil }
+func (m *member) Listen(hear func(modex.News)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.hearers[m.rank] = hear
+}
+
+func (m *member) Call(rank int, text string) bool {
+	m.mu.Lock()
+	hear, news := m.hearers[rank], modex.News{Rank: m.rank, Event: modex.Called, Text: text}
+	if event, left := m.left[rank]; left {
+		hear, news = m.hearers[m.rank], modex.News{Rank: rank, Event: event}
+	}
+	m.mu.Unlock()
+	m.telling.Lock()
+	defer m.telling.Unlock()
+	if hear != nil {
+		hear(news)
+	}
+	return true
+}
+
+func (m *member) Close() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.left[m.rank] = cmp.Or(m.left[m.rank], modex.Closed)
+	return nil
+}
 
 func (m *member) OnKill(kill func() bool) { m.kills[m.rank] = kill }
 

@@ -2,6 +2,7 @@ package sys
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"os"
 	"syscall"
@@ -94,4 +95,9 @@ func TerminalWidth() (columns int, ok bool) {
 		return 0, false
 	}
 	return int(size.Col), true
+}
+
+// OutOfDescriptors reports whether err comes from the limit on open files, this process's or the system's.
+func OutOfDescriptors(err error) bool {
+	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
 }

@@ -31,10 +31,9 @@ func IsStreamSocket(fd int) bool {
 	return err == nil && kind == unix.SOCK_STREAM
 }
 
-// Detach takes a socket away from Go's poller, whose threads would otherwise wake for all that
-// arrives. It returns a non-blocking, close-on-exec duplicate, and closes conn. On failure conn
-// stays open.
-func Detach(conn net.Conn) (fd int, err error) {
+// DupSocket returns a non-blocking, close-on-exec duplicate. Closing conn then takes the socket away from Go's poller, whose
+// threads would otherwise wake for all that arrives.
+func DupSocket(conn net.Conn) (fd int, err error) {
 	socket, ok := conn.(syscall.Conn)
 	if !ok {
 		return -1, fmt.Errorf("a %T has no descriptor", conn)
@@ -46,7 +45,6 @@ func Detach(conn net.Conn) (fd int, err error) {
 	if err != nil {
 		return -1, err
 	}
-	conn.Close()
 	return fd, nil
 }
 
@@ -82,4 +80,14 @@ func ReadFDs(conn *net.UnixConn, b []byte, most int) (n int, fds []int, err erro
 		fds, _ = unix.ParseUnixRights(&messages[0])
 	}
 	return max(n, 0), fds, err
+}
+
+// HasCaller reports whether a connection waits at a listener of package net.
+func HasCaller(listener net.Listener) (has bool) {
+	_ = WithFD(listener.(syscall.Conn), func(fd int) error { // fails only if it is closed
+		events, err := poll(fd, unix.POLLIN, 0)
+		has = events&unix.POLLIN != 0
+		return err
+	})
+	return has
 }

@@ -60,6 +60,7 @@ func (l *Layer) AddComm(c *Comm, protocol CommProtocol, context uint64, group co
 		layer: l, self: self, rank: rank, peers: NewByRank[Peer](group.Size()),
 	}
 	l.Comms[context] = c
+	l.byJob.Add(group, c)
 	c.findFailure()
 	e := l.expected[context]
 	if e == nil {
@@ -117,9 +118,6 @@ func (c *Comm) Describe(op string, rank, tag int, err error) error {
 	e := &core.OpError{Op: op, Rank: rank, Tag: tag, Err: err}
 	if rank == core.AnySource && c.failed != nil && errors.Is(err, core.ErrProcFailed) {
 		e.Rank, _ = c.Group.Rank(c.failed.Name)
-	}
-	if e.Rank >= 0 && errors.Is(err, core.ErrProcFailed) {
-		c.Peer(e.Rank).Reported()
 	}
 	if e.Rank >= 0 {
 		e.Host = c.layer.Directory.KnownHost(c.Group.Name(e.Rank))

@@ -49,6 +49,7 @@ type Layer struct {
 	protocol Protocol
 	choice   string
 	notices  *bml.Datagrams
+	byJob    core.ByJob[*Comm]
 	expected map[uint64]*expectation // by context: communicators that are being made
 	moving   match.List[*Recv]       // receives that have matched, and wait for their payload
 
@@ -65,7 +66,7 @@ const NoticeTrailer = 8
 func (l *Layer) Init(ctx context.Context, b *bml.BML, params param.Values, protocol Protocol, choice string) error {
 	*l = Layer{
 		BML: b, Engine: b.Engine, Budget: budgetParam.Get(params), protocol: protocol, choice: choice,
-		Peers: map[core.Name]*Peer{}, Comms: map[uint64]*Comm{}, expected: map[uint64]*expectation{},
+		Peers: map[core.Name]*Peer{}, Comms: map[uint64]*Comm{}, expected: map[uint64]*expectation{}, byJob: core.ByJob[*Comm]{},
 	}
 	l.messages.limit = 2 * l.Budget
 	l.notices = bml.NewDatagrams(b, bml.Notices, core.MaxNotice+NoticeTrailer, func(from *bml.Peer, notice []byte) error {

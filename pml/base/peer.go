@@ -2,7 +2,9 @@ package base
 
 import (
 	"cmp"
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
@@ -53,6 +55,7 @@ type Peer struct {
 	layer     *Layer
 	unmatched map[uint64]*Message // by the id of its send: what the peer may withdraw
 	warming   []*warmOp
+	poller    poller
 }
 
 // AddPeer sets up p, for the session of a new peer of the BML's.
@@ -80,7 +83,34 @@ func (p *Peer) FailQueued() {
 		}
 	}
 	p.FinishWarming()
+	if err := p.SendErr(); errors.Is(err, core.ErrUnreachable) && p.poller.waits {
+		p.poller = poller{missed: err, at: time.Now()}
+	}
 }
+
+// A poller is a caller of TrySend or Iprobe that waits for first contact. It has no operation that could fail, so its next call
+// gets the error.
+type poller struct {
+	waits  bool
+	missed error
+	at     time.Time
+}
+
+// pollContact is for such a call. It returns the error of an earlier one's first contact, once and only while that is recent.
+func (p *Peer) pollContact() error {
+	if p.Eager >= 0 {
+		return nil
+	}
+	old := p.poller
+	p.poller = poller{waits: true}
+	if old.missed != nil && p.layer.isRecent(old.at) {
+		return old.missed
+	}
+	return nil
+}
+
+// isRecent reports whether what was learned of a peer's reach at some time is still worth telling.
+func (l *Layer) isRecent(t time.Time) bool { return time.Since(t) < max(l.Timeout, time.Second) }
 
 // FailAnnounced fails every send that the peer knows of, and drops its messages whose payload never came. No
 // buffer may be lent to it any longer.

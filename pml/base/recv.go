@@ -95,7 +95,9 @@ func (c *Comm) Iprobe(source, tag int) (status core.Status, found bool, err erro
 	if m != nil {
 		return m.Status(), true, nil
 	}
-	c.probedAny = c.probedAny || source == core.AnySource
+	if err == nil {
+		err = c.noteProbe(source)
+	}
 	if err != nil {
 		err = c.Describe("probe", source, tag, err)
 	}

@@ -47,6 +47,7 @@ func (c *Comm) Free() {
 	c.Freed = true
 	c.setErr(core.ErrClosed)
 	delete(c.layer.Comms, c.Context)
+	c.layer.byJob.Remove(c.Group, c)
 }
 
 // unmatchedReceives yields the receives and probes that wait for a message. The loop may finish them.

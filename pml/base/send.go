@@ -84,7 +84,7 @@ func (c *Comm) CanTrySend(rank, tag, length int) (bool, error) {
 	p := c.Peer(rank)
 	// Credit comes back a quarter of the budget at a time, so up to a quarter may stay away for good.
 	longest := p.Granted / 2
-	err := cmp.Or(c.Err, p.SendErr())
+	err := cmp.Or(c.Err, p.SendErr(), p.pollContact())
 	if err == nil && p.Eager >= 0 && length > longest {
 		err = core.Invalidf("TrySend takes at most %d bytes, half of the peer's eager_budget, not %d", longest, length)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/volley/volley/bml"
@@ -14,19 +13,25 @@ import (
 // A receive must not wait for a sender that is gone, and only a link tells that one is. A receive
 // from one rank therefore connects to it. A receive from any source needs just one witness: a
 // member that is still there. It prefers one that has a link anyway, and looks among the
-// others only after searchAfter, so that a job which gets its messages makes no extra connection.
+// others only after searchAfter, so that a job which gets its messages makes no extra connection. A member that is
+// out of reach may still send, so it is tried again for as long as a receive waits.
 const searchAfter = 500 * time.Millisecond
 
 // senders is what a receive from any source needs to know of a communicator's members.
 type senders struct {
-	failed       *bml.Peer // the first member among the failures that are not acknowledged
-	acknowledged int
-	witness      *bml.Peer
-	search       *time.Timer
-	searched     int
-	searching    bool
-	probedAny    bool // Iprobe may be waiting for any source, though nothing is posted
-	sentToSelf   bool
+	failed       *bml.Peer // a member whose failure is not acknowledged
+	acknowledged map[core.Name]bool
+
+	witness   *bml.Peer
+	search    *time.Timer
+	searched  int // members that have left, counting from this one's neighbour
+	searching bool
+	// A member that has vanished has probably left. The search passes over it, but only for a while.
+	vanished   error
+	vanishedAt time.Time
+
+	probedAny  bool // Iprobe may be waiting for any source, though nothing is posted
+	sentToSelf bool
 }
 
 var errNoSender = fmt.Errorf("%w: no other member is left", core.ErrPeerClosed)
@@ -36,6 +41,18 @@ func (c *Comm) NoteSend(rank int) {
 	if rank == c.self {
 		c.sentToSelf = true
 	}
+}
+
+// noteProbe records an Iprobe that has found nothing, and returns the error that an earlier one has left.
+func (c *Comm) noteProbe(source int) error {
+	if source == core.AnySource {
+		c.probedAny = true
+		return nil
+	}
+	if p := c.Peer(source); !p.Receivable {
+		return p.pollContact()
+	}
+	return nil
 }
 
 // isExpected is the quick form of Expect, and may say false where that would succeed.
@@ -79,19 +96,21 @@ func (c *Comm) expectAny() error {
 	case c.witness != nil || c.search != nil || c.sentToSelf || c.others() == 0:
 		return nil
 	}
-	for _, p := range c.layer.Peers {
-		if rank, member := c.Group.Rank(p.Name); member && rank != c.self && len(p.Links) > 0 {
+	for rank, p := range core.Among(c.Group, c.layer.Peers) {
+		if rank != c.self && len(p.Links) > 0 {
 			c.witness = p.Peer
 			return nil
 		}
 	}
+	if c.searched == c.others() && c.vanished != nil && !c.layer.isRecent(c.vanishedAt) {
+		c.searched, c.searching, c.vanished = 0, false, nil
+	}
 	// Each rank starts with its neighbour, so that no one rank is everybody's witness.
 	for ; c.searched < c.others(); c.searched++ {
-		p := c.Peer((c.rank + 1 + c.searched) % c.Group.Size())
-		switch {
-		case !p.maySend():
+		switch p := c.Peer((c.rank + 1 + c.searched) % c.Group.Size()); {
+		case p.Unroutable == nil && !p.maySend():
 			continue
-		case c.searching:
+		case c.searching && p.Unroutable == nil:
 			c.witness = p.Peer
 			p.Connect()
 		default:
@@ -99,7 +118,7 @@ func (c *Comm) expectAny() error {
 		}
 		return nil
 	}
-	return errNoSender
+	return cmp.Or(c.vanished, errNoSender)
 }
 
 func (c *Comm) others() int {
@@ -122,29 +141,41 @@ func (c *Comm) startSearch() {
 }
 
 // Acknowledge implements pml.Comm.
-func (c *Comm) Acknowledge(count int) {
+func (c *Comm) Acknowledge(failed core.Group) {
 	c.Engine.Lock()
 	defer c.Engine.Unlock()
-	c.acknowledged = max(c.acknowledged, count)
+	if c.acknowledged == nil {
+		c.acknowledged = map[core.Name]bool{}
+	}
+	for name := range failed.All() {
+		c.acknowledged[name] = true
+	}
 	c.findFailure()
 }
 
+// findFailure picks the lowest rank.
 func (c *Comm) findFailure() {
 	c.failed = nil
-	rest := c.layer.Failed[c.acknowledged:]
-	if i := slices.IndexFunc(rest, c.Group.Has); i >= 0 {
-		c.failed = c.layer.BML.Peer(rest[i])
+	lowest := c.Group.Size()
+	for rank, p := range core.Among(c.Group, c.layer.Failed) {
+		if rank < lowest && !c.acknowledged[p.Name] {
+			lowest, c.failed = rank, p
+		}
 	}
 }
 
 // PeerLost acts on a peer that has failed, is gone or is out of reach, in each of its communicators.
 func (l *Layer) PeerLost(p *bml.Peer) {
-	for _, c := range l.Comms {
+	for c := range l.byJob[p.Name.Job] {
 		if !c.Group.Has(p.Name) {
 			continue
 		}
-		if c.failed == nil {
-			c.findFailure()
+		if c.failed == nil && !c.acknowledged[p.Name] {
+			c.failed = l.Failed[p.Name]
+		}
+		if c.witness == p && p.Vanished {
+			c.searched++
+			c.vanished, c.vanishedAt = fmt.Errorf("no other member answers, such as %s: %w", l.Directory.Describe(p.Name), p.Unroutable), time.Now()
 		}
 		if c.witness == p {
 			c.witness = nil

@@ -101,39 +101,27 @@ func (p *peer) Forget() {
 }
 
 // Close implements pml.Layer.
-func (l *Layer) Close() error {
-	if err := l.flushAll(); err != nil { // a goodbye would say that nothing is missing
-		return errors.Join(err, l.Abort())
-	}
-	return errors.Join(l.halt(core.ErrClosed), l.BML.Close())
+func (l *Layer) Close(patience *core.Patience) error {
+	l.flushAll(patience)
+	return errors.Join(l.halt(core.ErrClosed), l.BML.Close(patience))
 }
 
 // Abort implements pml.Layer.
 func (l *Layer) Abort() error { return errors.Join(l.halt(core.ErrClosed), l.BML.Abort()) }
 
 // flushAll stops the layer, and waits until live peers hold every send that has completed. It takes the lock.
-func (l *Layer) flushAll() error {
+func (l *Layer) flushAll(patience *core.Patience) {
 	l.Engine.Lock()
 	defer l.Engine.Unlock()
 	l.Stop(core.ErrClosed)
 	for p := range l.peers {
 		p.startFlush()
 	}
-	survey := func() (late int, sent uint64) {
-		for p := range l.peers {
-			if p.flushPhase != noFlush {
-				late, sent = late+1, sent+uint64(p.sent)
-			}
-		}
-		return late, sent
-	}
 	l.closing = true
-	flushed := l.Await(l.Timeout, func() bool { late, _ := survey(); return late == 0 }, func() uint64 { _, sent := survey(); return sent })
-	l.closing = false
-	if !flushed {
-		return l.StallError(func(p *bml.Peer) bool { return l.known(p.Name).flushPhase != noFlush })
+	for _, p := range l.Await(patience, func(p *bml.Peer) bool { return l.known(p.Name).flushPhase != noFlush }) {
+		p.Abandon() // a goodbye would say that nothing is missing
 	}
-	return nil
+	l.closing = false
 }
 
 // Stop implements bml.Client. The copies that TrySend has made go on, in both directions.

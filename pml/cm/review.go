@@ -1,6 +1,8 @@
 package cm
 
 import (
+	"cmp"
+
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/pml/base"
 )
@@ -21,6 +23,21 @@ func (p *peer) Changed() {
 		p.wakeUps = core.Queue[int]{}
 		p.layer.PeerLost(p.Peer.Peer)
 	}
+	if p.Unroutable != nil { // its Hello was dropped
+		p.introduced = false
+		p.failWaiting()
+	}
+}
+
+// failWaiting fails what waits for first contact, while SendErr says why.
+func (p *peer) failWaiting() {
+	p.FailQueued()
+	p.endFlush()
+	for _, c := range p.layer.Comms {
+		if c.Group.Has(p.Name) {
+			c.FailHopeless()
+		}
+	}
 }
 
 // Recheck implements base.Protocol. The transport may still hold messages from a peer whose link has ended.
@@ -37,15 +54,8 @@ func (l *Layer) review() {
 	l.pump(drainBatch * drainBatch)
 	l.disarm()
 	for p := range l.peers {
-		switch {
-		case p.dropped:
-		case p.Ended != nil || p.Failure != nil || p.Unusable != nil:
+		if !p.dropped && cmp.Or(p.Ended, p.Failure, p.Unusable) != nil {
 			p.drop()
-		case p.Unroutable != nil && p.hello == nil: // it may yet connect by itself, and will then need a Hello
-			delete(l.numbered, p.number)
-			p.number = 0
-			p.FailQueued()
-			p.endFlush()
 		}
 	}
 	for _, c := range l.Comms {

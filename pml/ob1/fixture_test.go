@@ -46,7 +46,7 @@ func newFixture(t testing.TB) *fixture {
 		Loopback: self.New(), Transports: []btl.Transport{(*fakeTransport)(s)},
 	}), params)
 	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, s.layer.Close()) })
+	t.Cleanup(func() { require.NoError(t, s.layer.Close(testenv.Closing(testenv.Patience))) })
 	s.layer.Listen(s)
 	require.NoError(t, records.Form(s.ctx, params))
 	s.world = s.layer.NewComm(0, records.World(), 0)

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"time"
 
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
 )
 
@@ -31,12 +31,16 @@ func (c *Connector) candidates(r Record) (candidates []oob.Candidate, err error)
 		}
 	}
 	for _, a := range rank(r.Addresses, own, r.stack == c.stack) {
-		candidates = append(candidates, oob.Candidate{Network: "tcp", Address: a.String(), Timeout: c.timeoutFor(a.Addr())})
+		candidates = append(candidates, oob.Candidate{Network: "tcp", Address: a.String()})
 	}
-	if candidates == nil {
-		return nil, fmt.Errorf("it is on another host or network namespace, out of reach at %v; set tcp_if", r.Addresses)
+	if candidates != nil {
+		return candidates, nil
 	}
-	return candidates, nil
+	err = fmt.Errorf("it is on another host or network namespace, out of reach at %v; set tcp_if", r.Addresses)
+	if !c.exposed.Load() { // so it cannot dial back either
+		err = oob.Mark(err, btl.ErrInapplicable)
+	}
+	return nil, err
 }
 
 func rank(addresses []netip.AddrPort, own []localAddress, sameStack bool) []netip.AddrPort {
@@ -57,13 +61,4 @@ func rank(addresses []netip.AddrPort, own []localAddress, sameStack bool) []neti
 	ranked := slices.DeleteFunc(slices.Clone(addresses), func(a netip.AddrPort) bool { return measure(a) == elsewhere })
 	slices.SortStableFunc(ranked, func(a, b netip.AddrPort) int { return cmp.Compare(measure(a), measure(b)) })
 	return ranked
-}
-
-// timeoutFor sets no limit on loopback, which loses nothing: a peer that is silent there has
-// only been stopped.
-func (c *Connector) timeoutFor(ip netip.Addr) time.Duration {
-	if ip.IsLoopback() {
-		return 0
-	}
-	return c.timeout
 }

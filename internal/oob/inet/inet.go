@@ -5,9 +5,11 @@ package inet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/volley/volley/btl"
@@ -26,6 +28,7 @@ type Connector struct {
 	inner       *oob.Connector
 	stack       stackID
 	timeout     time.Duration
+	exposed     atomic.Bool // it listens beyond loopback
 	distributed bool
 	logger      *slog.Logger
 
@@ -35,21 +38,26 @@ type Connector struct {
 	record []byte
 }
 
-// NewConnector returns a connector that listens nowhere yet. join is as in [oob.Config].
-func NewConnector(host btl.Host, service string, join func(context.Context, net.Conn, oob.ConnID, bool) error) *Connector {
+// NewConnector returns a connector that listens nowhere yet. join and joinTime are as in [oob.Config].
+func NewConnector(host btl.Host, service string, join func(context.Context, net.Conn, oob.ConnID, bool) error, joinTime time.Duration) *Connector {
 	return &Connector{
-		inner: oob.NewConnector(oob.Config{Self: host.Self, Service: service, Secret: host.Secret, Logger: host.Logger, Join: join}),
+		inner: oob.NewConnector(oob.Config{
+			Self: host.Self, Service: service, Secret: host.Secret, Logger: host.Logger, Join: join,
+			Timeout: host.Timeout, JoinTime: joinTime, Heartbeats: host.Heartbeats,
+		}),
 		stack: ownStackID(), timeout: host.Timeout, distributed: host.Distributed, logger: host.Logger,
 	}
 }
 
-// NewConnectorWithSecret is NewConnector for a service with a secret of its own, which every peer shares.
+// NewConnectorWithSecret is NewConnector for a service with a secret of its own, which every peer shares. Its
+// connections are closed if the other host is lost.
 func NewConnectorWithSecret(host btl.Host, service string, secret []byte, join func(net.Conn, oob.ConnID)) *Connector {
 	host.Secret = func(context.Context, uint64) ([]byte, error) { return secret, nil }
 	return NewConnector(host, service, func(_ context.Context, conn net.Conn, id oob.ConnID, _ bool) error {
+		oob.CloseIfHostLost(conn, host.Timeout)
 		join(conn, id)
 		return nil
-	})
+	}, 0)
 }
 
 // Listen starts to accept connections, and returns the record to publish.
@@ -77,7 +85,11 @@ func (c *Connector) listen() ([]byte, error) {
 	}
 	published := Record{Rails: c.rails, stack: c.stack}
 	for _, listener := range listeners {
-		published.Addresses = append(published.Addresses, addressOf(listener.Addr()))
+		address := addressOf(listener.Addr())
+		published.Addresses = append(published.Addresses, address)
+		if !address.Addr().IsLoopback() {
+			c.exposed.Store(true)
+		}
 		c.inner.Serve(listener)
 	}
 	c.record = published.Encode()
@@ -95,17 +107,12 @@ func (c *Connector) Connect(ctx context.Context, id oob.ConnID, r Record) error 
 	return err
 }
 
-// IsLocal reports whether conn is over loopback.
-func IsLocal(conn net.Conn) bool { return addressOf(conn.RemoteAddr()).Addr().IsLoopback() }
-
-// LimitJoin makes reads on conn fail after a time, unless conn is over loopback or stop is called first.
-func LimitJoin(conn net.Conn, after time.Duration) (stop func()) {
-	if after <= 0 || IsLocal(conn) {
-		return func() {}
-	}
-	// A timer is used because setting a deadline now could overwrite the one that interrupts a Join.
-	timer := time.AfterFunc(after, func() { _ = conn.SetReadDeadline(time.Now()) })
-	return func() { timer.Stop() }
+// Dial is Connect for a client of a server, which rides out a fault of less than the timeout. A server that has gone is not
+// waited for.
+func (c *Connector) Dial(ctx context.Context, server btl.Name, r Record) error {
+	return oob.Persist(ctx, c.timeout, func() error { return c.Connect(ctx, oob.ConnID{Peer: server}, r) }, func(err error) bool {
+		return errors.Is(err, btl.ErrGone) || errors.Is(err, btl.ErrInapplicable) || oob.IsWrongSecret(err)
+	})
 }
 
 // Close is [oob.Connector.Close].

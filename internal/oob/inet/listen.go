@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/volley/volley/internal/param"
 )
@@ -85,7 +86,6 @@ func listen(filter param.Filter, distributed bool, logger *slog.Logger) (listene
 	for _, ip := range wanted {
 		listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(ip, 0).String())
 		if err != nil {
-			logger.Debug("cannot listen on an address", "error", err)
 			failures = append(failures, err)
 			continue
 		}
@@ -96,6 +96,13 @@ func listen(filter param.Filter, distributed bool, logger *slog.Logger) (listene
 	}
 	if listeners == nil {
 		return nil, errors.Join(failures...)
+	}
+	for _, err := range failures {
+		level := slog.LevelWarn
+		if errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.EAFNOSUPPORT) { // an address that is not in use yet, or no IPv6
+			level = slog.LevelDebug
+		}
+		logger.Log(context.Background(), level, "volley: cannot listen on an address", "error", err)
 	}
 	return listeners, nil
 }

@@ -106,7 +106,8 @@ func TestDetach(t *testing.T) {
 	require.NoError(t, err)
 	defer far.Close()
 
-	fd, err := sys.Detach(near)
+	fd, err := sys.DupSocket(near)
+	near.Close()
 	require.NoError(t, err)
 	defer unix.Close(fd)
 	require.True(t, hasFlag(t, fd, unix.F_GETFD, unix.FD_CLOEXEC))
@@ -115,6 +116,6 @@ func TestDetach(t *testing.T) {
 	_, err = far.Read(make([]byte, 1))
 	require.NoError(t, err)
 
-	_, err = sys.Detach(near)
+	_, err = sys.DupSocket(near)
 	require.ErrorIs(t, err, net.ErrClosed)
 }

@@ -11,6 +11,8 @@ import (
 	"runtime/debug"
 	"testing"
 	"time"
+
+	"github.com/volley/volley/internal/core"
 )
 
 // Patience tells a hang from a slow machine. No test asserts on a shorter time.
@@ -67,4 +69,9 @@ func LiveHeap() int {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int(stats.HeapAlloc)
+}
+
+// Closing returns what a layer's Close takes. It gives up on every peer after timeout.
+func Closing(timeout time.Duration) *core.Patience {
+	return &core.Patience{GiveUp: context.Background(), Timeout: timeout, Unlimited: func(core.Name) bool { return false }}
 }

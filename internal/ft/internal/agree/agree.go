@@ -59,7 +59,7 @@ const none = -1
 // New returns an agreement over a tree in which each member has radix children. send must not call it.
 func New(size, me, radix int, send func(to int, m Message)) *Agreement {
 	return &Agreement{
-		size: size, me: me, radix: radix, send: send, value: Value{Flags: ^uint64(0), allAcked: true}, root: none,
+		size: size, me: me, radix: radix, send: send, value: Value{Flags: ^uint64(0), Timeout: ^uint64(0), allAcked: true}, root: none,
 		gone: map[int]bool{}, sent: map[int]stamp{}, seen: map[int]stamp{},
 	}
 }
@@ -77,6 +77,15 @@ func (a *Agreement) Lose(member int, closed bool) {
 	if a.root == none {
 		a.value.lose(member, closed)
 	}
+	a.advance()
+}
+
+// HasTold reports whether a member has been sent anything, and so whether it matters if that is out of reach.
+func (a *Agreement) HasTold(member int) bool { return a.sent[member] != stamp{} }
+
+// Retell sends a member its last message again, if that is still needed.
+func (a *Agreement) Retell(member int) {
+	delete(a.sent, member)
 	a.advance()
 }
 

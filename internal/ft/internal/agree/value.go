@@ -8,10 +8,11 @@ import (
 
 // A Value is what members contribute and decide. Its lists are sorted, and never changed in place.
 type Value struct {
-	Flags  uint64 // ANDed
-	Gone   []int  // the members that any member knows to be gone, including all that did not contribute
-	Closed []int  // those of Gone that any member knows to have left without failing
-	Acked  []int  // the failures that every member has acknowledged
+	Flags   uint64 // ANDed
+	Timeout uint64 // the shortest by which any member judges others, in nanoseconds
+	Gone    []int  // the members that any member knows to be gone, including all that did not contribute
+	Closed  []int  // those of Gone that any member knows to have left without failing
+	Acked   []int  // the failures that every member has acknowledged
 
 	allAcked bool // no value has been merged yet, so Acked stands for all members
 }
@@ -23,7 +24,7 @@ func (v Value) Failed() []int { return without(v.Gone, v.Closed) }
 func (v Value) Unacknowledged() []int { return without(v.Failed(), v.Acked) }
 
 func (v *Value) merge(w Value) {
-	v.Flags &= w.Flags
+	v.Flags, v.Timeout = v.Flags&w.Flags, min(v.Timeout, w.Timeout)
 	v.Gone, v.Closed = union(v.Gone, w.Gone), union(v.Closed, w.Closed)
 	if v.allAcked {
 		v.Acked, v.allAcked = w.Acked, false
@@ -52,10 +53,10 @@ func without(x, y []int) []int {
 	})
 }
 
-// Append encodes m as unsigned varints: the step, the root, the flags, and then each list as its length
+// Append encodes m as unsigned varints: the step, the root, the flags, the timeout, and then each list as its length
 // and its members.
 func (m Message) Append(b []byte) []byte {
-	for _, number := range [...]uint64{uint64(m.Step), uint64(m.Root), m.Value.Flags} {
+	for _, number := range [...]uint64{uint64(m.Step), uint64(m.Root), m.Value.Flags, m.Value.Timeout} {
 		b = binary.AppendUvarint(b, number)
 	}
 	for _, list := range [...][]int{m.Value.Gone, m.Value.Closed, m.Value.Acked} {
@@ -81,6 +82,7 @@ func Parse(b []byte, size int) (m Message, err error) {
 		return number
 	}
 	m.Step, m.Root, m.Value.Flags = Step(next(uint64(Ask), uint64(Decide))), int(next(0, uint64(size))), next(0, ^uint64(0))
+	m.Value.Timeout = next(0, ^uint64(0))
 	for _, list := range [...]*[]int{&m.Value.Gone, &m.Value.Closed, &m.Value.Acked} {
 		for count, least := next(0, uint64(size)), uint64(0); count > 0 && err == nil; count-- {
 			member := next(least, uint64(size-1))

@@ -12,6 +12,7 @@ type Flood struct {
 
 	round    uint64 // 0 until there is news
 	gone     map[int]bool
+	skipped  map[int]bool // those that were out of reach in this round
 	answered map[int]bool // has an entry for each member that was told in this round
 }
 
@@ -23,16 +24,32 @@ func New(size, me int, tell func(member int, round uint64)) *Flood {
 // Spread starts a round.
 func (f *Flood) Spread() {
 	f.round++
-	f.answered = map[int]bool{}
+	f.answered, f.skipped = map[int]bool{}, map[int]bool{}
 	f.tellNeighbours()
 	for distance := 1; distance < f.size; distance *= 2 {
-		f.Include((f.me + distance) % f.size)
-		f.Include((f.me + f.size - distance) % f.size)
+		f.include((f.me + distance) % f.size)
+		f.include((f.me + f.size - distance) % f.size)
 	}
 }
 
-// Include tells a member, if there is news and it has not been told in this round.
+// Include tells a member, if there is news that has not reached it in this round.
 func (f *Flood) Include(member int) {
+	if f.skipped[member] {
+		delete(f.skipped, member)
+		delete(f.answered, member)
+	}
+	f.include(member)
+}
+
+// Skip records that a member is out of reach, so that what it was told is lost. The next round tells it again.
+func (f *Flood) Skip(member int) {
+	if answered, told := f.answered[member]; told && !answered {
+		f.skipped[member] = true
+		f.tellNeighbours()
+	}
+}
+
+func (f *Flood) include(member int) {
 	if _, told := f.answered[member]; f.round > 0 && !told && !f.gone[member] {
 		f.answered[member] = false
 		f.tell(member, f.round)
@@ -52,23 +69,28 @@ func (f *Flood) Lose(member int) {
 	f.tellNeighbours()
 }
 
-// Settled reports whether all that were told have answered or are gone.
-func (f *Flood) Settled() bool {
+// Unanswered returns the members that were told, and have neither answered nor been passed over.
+func (f *Flood) Unanswered() (members []int) {
 	for member, answered := range f.answered {
-		if !answered && !f.gone[member] {
-			return false
+		if !answered && !f.passesOver(member) {
+			members = append(members, member)
 		}
 	}
-	return true
+	return members
 }
+
+// Settled reports whether none is Unanswered.
+func (f *Flood) Settled() bool { return f.Unanswered() == nil }
+
+func (f *Flood) passesOver(member int) bool { return f.gone[member] || f.skipped[member] }
 
 // tellNeighbours tells the nearest remaining member in each direction. It does not look past one that answered before
 // it left, or the last members of an ending job would each contact all the others.
 func (f *Flood) tellNeighbours() {
 	for _, step := range [...]int{1, f.size - 1} {
 		for member := (f.me + step) % f.size; member != f.me; member = (member + step) % f.size {
-			if f.answered[member] || !f.gone[member] {
-				f.Include(member)
+			if f.answered[member] || !f.passesOver(member) {
+				f.include(member)
 				break
 			}
 		}

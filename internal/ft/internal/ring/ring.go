@@ -21,24 +21,30 @@ type Ring struct {
 	size, me int
 	ping     func(member int)
 	suspect  func(member int)
+	delayed  func(member int) bool // by the network or by first contact, which is no silence of its own
 
-	gone, vanished map[int]bool // a vanished member counts as gone once its watcher has judged it
-	watched        []watch      // in ring order
-	beyond         int          // the distance at which the search for the next member to watch starts
-	ending         bool         // the last watched member to leave closed, so its successors may have closed too
+	gone    map[int]bool
+	watched []watch // in ring order
+	beyond  int     // the distance at which the search for the next member to watch starts
+	ending  bool    // the last watched member to leave closed, so its successors may have closed too
 }
 
-type watch struct{ member, silence int }
+// A watch counts the ticks since a member last answered, and those of them that are held against it.
+type watch struct{ member, unanswered, silence int }
 
-// New returns a ring that starts at the first Tick. Neither function may call it.
-func New(size, me int, ping, suspect func(member int)) *Ring {
-	return &Ring{size: size, me: me, ping: ping, suspect: suspect, gone: map[int]bool{}, vanished: map[int]bool{}, beyond: 1}
+// New returns a ring that starts at the first Tick. None of the functions may call it.
+func New(size, me int, ping, suspect func(member int), delayed func(member int) bool) *Ring {
+	return &Ring{size: size, me: me, ping: ping, suspect: suspect, delayed: delayed, gone: map[int]bool{}, beyond: 1}
 }
 
 // Tick pings those that are watched, and suspects any that has been silent for too long.
 func (r *Ring) Tick() {
 	for i := range r.watched {
 		w := &r.watched[i]
+		if w.silence > 0 && r.delayed(w.member) {
+			w.silence = 0
+		}
+		w.unanswered++
 		w.silence++
 		if w.silence >= fatalSilence {
 			r.suspect(w.member)
@@ -46,7 +52,7 @@ func (r *Ring) Tick() {
 			r.ping(w.member)
 		}
 	}
-	if n := len(r.watched); n == 0 || r.watched[n-1].silence >= widenAfter {
+	if n := len(r.watched); n == 0 || r.watched[n-1].unanswered >= widenAfter {
 		r.widen(max(n, 1))
 	}
 }
@@ -63,7 +69,7 @@ func (r *Ring) Successor() int {
 func (r *Ring) Answer(member, successor int) {
 	if i := r.index(member); i >= 0 {
 		r.watched, r.ending = r.watched[:i+1], false
-		r.watched[i].silence = 0
+		r.watched[i] = watch{member: member}
 		r.beyond = r.distance(successor)
 		if r.beyond <= r.distance(member) {
 			r.beyond = r.size
@@ -79,20 +85,14 @@ func (r *Ring) Closed(member int) {
 	}
 }
 
-// Vanished records that a member was gone at first contact. Only its watcher can judge whether it failed.
-func (r *Ring) Vanished(member int) {
-	r.vanished[member] = true
-	if r.index(member) >= 0 {
-		r.judge(member)
-		r.Failed(member)
+// Missed records that first contact with a member has failed, and reports whether to suspect it. Only its watcher does. One
+// that has vanished behind a member that closed has probably closed too.
+func (r *Ring) Missed(member int, vanished bool) (suspect bool) {
+	if r.index(member) < 0 {
+		return false
 	}
-}
-
-func (r *Ring) judge(member int) {
-	r.gone[member] = true
-	if !r.ending {
-		r.suspect(member)
-	}
+	r.Failed(member)
+	return !vanished || !r.ending
 }
 
 // Failed records that a member has failed, or is gone and will be judged by others.
@@ -119,10 +119,6 @@ func (r *Ring) widen(count int) {
 		}
 		member := r.at(r.beyond)
 		r.beyond++
-		if r.vanished[member] {
-			r.judge(member)
-			continue
-		}
 		r.watched, count = append(r.watched, watch{member: member}), count-1
 		r.ping(member)
 	}

@@ -16,6 +16,7 @@ type world struct {
 	now       int
 	wakesAt   []int // a member makes no step before this tick
 	closed    []bool
+	delayed   map[int]bool
 	inbox     [][]int // the pings that wait for each member
 	pings     int
 	suspected map[int]int // when
@@ -30,7 +31,7 @@ func newWorld(size int) *world {
 		w.rings = append(w.rings, New(size, me, func(member int) {
 			w.pings++
 			w.inbox[member] = append(w.inbox[member], me)
-		}, func(member int) { w.news = append(w.news, member) }))
+		}, func(member int) { w.news = append(w.news, member) }, func(member int) bool { return w.delayed[member] }))
 	}
 	w.run(2)
 	return w
@@ -70,8 +71,8 @@ func (w *world) deliver() (busy bool) {
 		for _, from := range waiting {
 			if !w.closed[me] {
 				w.rings[from].Answer(me, r.Successor())
-			} else if !w.closed[from] {
-				w.rings[from].Vanished(me)
+			} else if !w.closed[from] && w.rings[from].Missed(me, true) {
+				w.news = append(w.news, me)
 			}
 		}
 	}

@@ -1,0 +1,62 @@
+package bml
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/core"
+)
+
+// chooseRoute returns the links of the tier, widest first. If only the peer could connect, any
+// link will do.
+func chooseRoute(links []*Link, tier []*transport) []*Link {
+	route := slices.DeleteFunc(slices.Clone(links), func(l *Link) bool { return !slices.Contains(tier, l.transport) })
+	if len(route) == 0 {
+		route = slices.Clone(links)
+	}
+	slices.SortStableFunc(route, func(x, y *Link) int { return cmp.Compare(y.Limits.Bandwidth, x.Limits.Bandwidth) })
+	return route
+}
+
+func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, error) {
+	limits := raw.Limits()
+	switch {
+	case b.stopped != nil:
+		return nil, context.Cause(b.ctx)
+	case !b.Directory.Knows(name):
+		return nil, fmt.Errorf("%v is not a member of this job", name)
+	case limits.MaxFrame < btl.MinFrame:
+		return nil, fmt.Errorf("the link takes frames of %d bytes; the least is %d", limits.MaxFrame, btl.MinFrame)
+	}
+	p := b.Peer(name)
+	if p.Ended != nil || p.Failure != nil && p.met {
+		return nil, p.Err()
+	} else if p.Failure != nil { // see connectGrace
+		b.workers.Go(func() { b.Engine.Do(p.abort) })
+	}
+	if !p.met && p.dial == nil && name != b.Directory.Self() {
+		b.workers.Go(func() { _, _ = b.Directory.Host(b.ctx, name) }) // so that errors can name the host
+	}
+	if !t.linked {
+		t.linked, b.linked = true, append(b.linked, t.Transport)
+	}
+	l := &Link{Link: raw, Limits: limits, Peer: p, transport: t, bml: b}
+	p.Links, p.met = append(p.Links, l), true
+	if p.dial != nil {
+		p.dial.hurry()
+	}
+	if p.missed && p.fate == core.Present {
+		p.missed = false
+		b.onFate(name, core.Present)
+	}
+	if !slices.Contains(p.transports, t.info.Name) {
+		p.transports = append(p.transports, t.info.Name)
+	}
+	b.links++
+	b.Engine.Connected()
+	l.openSinks()
+	return l, nil
+}

@@ -1,0 +1,31 @@
+package tcp
+
+import (
+	"time"
+
+	"github.com/volley/volley/internal/oob"
+)
+
+// watchHosts sees that the links to other hosts are checked, all by one timer. The caller holds the lock.
+func (t *transport) watchHosts() {
+	if t.checking == nil {
+		t.checking = time.AfterFunc(oob.CheckPeriod(t.host.Timeout), func() { t.host.Do(t.checkHosts) })
+	}
+}
+
+func (t *transport) checkHosts() {
+	t.checking = nil
+	for _, l := range t.links {
+		if l.hostWatch == nil {
+			continue
+		}
+		if err := l.hostWatch.Check(l.fd); err != nil {
+			l.breakWith(err)
+		} else {
+			t.watchHosts()
+		}
+	}
+}
+
+// Stalled implements btl.Staller.
+func (l *link) Stalled() bool { return l.hostWatch != nil && l.hostWatch.Stalled() }
