@@ -27,6 +27,9 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const limit = 4000
 
+// callsMark is that of the requests to dial back.
+const callsMark = byte(bml.Windows) + byte(bml.Notices)
+
 // A loop is a BML whose only peer is its own process, with two clients.
 type loop struct {
 	*bml.BML
@@ -119,6 +122,7 @@ func TestPartingWaitsForWhatClientsOwe(t *testing.T) {
 func FuzzFrames(f *testing.F) {
 	f.Add([]byte{byte(bml.Notices), 'a'}, []byte{byte(bml.Notices) | 1, 'b'})
 	f.Add([]byte{}, []byte{1})
+	f.Add(append([]byte{callsMark}, `{"Path":[{"Rank":0},`...), append([]byte{callsMark | 1}, `{"Rank":1}],"Text":"?"}`...))
 	f.Add([]byte{0xff}, []byte{byte(bml.Hellos) | 2})
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		l := newLoop(t)

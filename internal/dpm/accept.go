@@ -81,7 +81,7 @@ func (s *Service) Accept(ctx context.Context, p Side, port *Port) error {
 			}
 			return err
 		}
-		link := &socket{conn: c.conn, server: true, patience: c.patience, impatient: func() bool { return port.hasClients() }}
+		link := &socket{conn: c.conn, server: true, patience: c.patience, impatient: port.hasClients}
 		err = s.handshakeInGrace(ctx, graceCtx, p, link)
 		link.close()
 		if _, shared := errors.AsType[sharedError](err); !shared {

@@ -88,16 +88,20 @@ func (s *Service) call(ctx context.Context, address string, calls int) (net.Conn
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if err := awaitTurn(conn, calls); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("%w: the port has closed, is full or is lost: %v", core.ErrUnreachable, err) //nolint:errorlint // a socket's errors are no part of the API
+	}
+	return conn, nil
+}
+
+func awaitTurn(conn net.Conn, calls int) error {
 	for word := make([]byte, 1); ; {
-		_, err := io.ReadFull(conn, word)
-		if err == nil && word[0] == comeIn {
-			return conn, nil
-		} else if err == nil {
-			_, err = conn.Write([]byte{byte(min(calls, mostDoublings))})
+		if _, err := io.ReadFull(conn, word); err != nil || word[0] == comeIn {
+			return err
 		}
-		if err != nil {
-			conn.Close()
-			return nil, fmt.Errorf("%w: the port has closed, is full or is lost: %v", core.ErrUnreachable, err) //nolint:errorlint // a socket's errors are no part of the API
+		if _, err := conn.Write([]byte{byte(min(calls, mostDoublings))}); err != nil {
+			return err
 		}
 	}
 }

@@ -25,12 +25,7 @@ var (
 // TestChaos names each round by its seed, which fixes its faults but not their exact moments.
 func TestChaos(t *testing.T) {
 	t.Parallel()
-	setups, counts := everySetup(), &tally{of: map[string]int{}}
-	t.Cleanup(func() {
-		for _, key := range slices.Sorted(maps.Keys(counts.of)) {
-			t.Logf("%s: %d", key, counts.of[key])
-		}
-	})
+	setups, counts := everySetup(), newTally(t)
 	for seed := *firstSeed; seed < *firstSeed+*rounds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
@@ -110,6 +105,17 @@ func failureLines(ranks []int) []string {
 type tally struct {
 	mu sync.Mutex
 	of map[string]int
+}
+
+// newTally returns one that is logged when the test ends.
+func newTally(t *testing.T) *tally {
+	counts := &tally{of: map[string]int{}}
+	t.Cleanup(func() {
+		for _, key := range slices.Sorted(maps.Keys(counts.of)) {
+			t.Logf("%s: %d", key, counts.of[key])
+		}
+	})
+	return counts
 }
 
 func (t *tally) add(s setup, what string) {

@@ -28,7 +28,7 @@ var scripts = map[string]func(*rank){
 
 func TestMain(m *testing.M) {
 	testbed.Parallel(8)
-	programs := harness.Programs{}
+	programs := harness.Programs{"endure": endure}
 	for name, script := range scripts {
 		programs[name] = func(args []string) error { return runScript(script, args) }
 	}

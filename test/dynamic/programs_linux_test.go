@@ -26,6 +26,7 @@ func TestMain(m *testing.M) {
 	for name, work := range map[string]func(*volley.Process, []string) error{
 		"grow": grow, "join": join, "describe": describe, "several": several, "misspawn": misspawn, "many": many, "echo": echo,
 		"serve": serve, "call": call, "recover": recoverTwice, "leave": leave, "outlive": outlive, "watch": watch, "hang": hang,
+		"keep": keep, "stay": stay, "revoke": revoke, "greet": greet,
 	} {
 		programs[name] = func(args []string) error {
 			return ranks.InJob(func(p *volley.Process) error { return work(p, args) })
@@ -210,13 +211,10 @@ func many(p *volley.Process, _ []string) error {
 }
 
 // serve prints its port's address, and serves callers until one of the given size has come.
-func serve(p *volley.Process, args []string) (err error) {
-	var port *volley.Port
-	if p.World().Rank() == 0 {
-		if port, err = p.OpenPort(); err != nil {
-			return err
-		}
-		fmt.Println(port.Address())
+func serve(p *volley.Process, args []string) error {
+	port, err := openPort(p)
+	if err != nil {
+		return err
 	}
 	for {
 		inter, err := p.World().Accept(forever, 0, port)
@@ -227,6 +225,18 @@ func serve(p *volley.Process, args []string) (err error) {
 			return err
 		}
 	}
+}
+
+// openPort has rank 0 open one, and print its address.
+func openPort(p *volley.Process) (*volley.Port, error) {
+	if p.World().Rank() != 0 {
+		return nil, nil
+	}
+	port, err := p.OpenPort()
+	if err == nil {
+		fmt.Println(port.Address())
+	}
+	return port, err
 }
 
 func visit(inter *volley.Comm, high bool) error {

@@ -23,7 +23,7 @@ import (
 func TestMain(m *testing.M) {
 	testbed.Parallel(6)
 	harness.Main(m, ranks.With(harness.Programs{
-		"mesh": mesh, "allAtOnce": allAtOnce, "relay": relay, "misled": misled, "measure": measure,
+		"mesh": mesh, "allAtOnce": allAtOnce, "relay": relay, "misled": misled, "measure": measure, "shout": shout,
 	}))
 }
 

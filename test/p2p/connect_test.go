@@ -143,9 +143,11 @@ func TestEverybodyConnectsAtOnce(t *testing.T) {
 func TestUnreachableSaysWhatWasTried(t *testing.T) {
 	t.Parallel()
 	broken := newMockNetwork(0)
-	broken.refusal = errors.New("refused on purpose")
+	broken.refusal = always(errors.New("refused on purpose"))
 	settings := []string{"btl=tcp,mock", "btl=mock", "btl=tcp"}
-	j := newMockLauncher(3).start(t, func(rank int) []volley.Option { return append(params(settings[rank]), broken.option()) }, nil)
+	j := newMockLauncher(3).start(t, func(rank int) []volley.Option {
+		return append(params(settings[rank]+" failure_timeout=20ms"), broken.option())
+	}, nil)
 	a := j.end(0, 1)
 	err := a.send(3, 0, small)
 	checkOpError(t, err, volley.ErrUnreachable, 1, 3)
@@ -169,11 +171,11 @@ func TestChoiceOfTransport(t *testing.T) {
 		"above tcp":    {btl.ExclusivityTCP + 1, nil, []string{"mock"}},
 		"below tcp":    {btl.ExclusivityTCP - 1, nil, []string{"tcp"}},
 		"equal to tcp": {btl.ExclusivityTCP, nil, []string{"mock", "tcp"}},
-		"out of reach": {btl.ExclusivityTCP + 1, errAborted, []string{"tcp"}},
+		"out of reach": {btl.ExclusivityTCP + 1, btl.ErrInapplicable, []string{"tcp"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			added := newMockNetwork(0)
-			added.exclusivity, added.refusal = c.exclusivity, c.refusal
+			added.exclusivity, added.refusal = c.exclusivity, always(c.refusal)
 			j := newMockLauncher(2).start(t, func(int) []volley.Option { return append(params("btl=^shm"), added.option()) }, nil)
 			a, b := j.ends(0, 1)
 			sizes := []int{small, 8 << 20, small}

@@ -71,8 +71,12 @@ func refusesEverything(e end, causes ...error) {
 		errs[name] = call(e.ctx)
 	}
 	errs["small Send"], errs["Warm"] = e.send(1, 0, small), e.Warm(e.ctx, e.peer)
-	_, errs["TrySend"] = e.TrySend(e.peer, 1, nil)
-	_, _, errs["Iprobe"] = e.Iprobe(e.peer, 1)
+	for errs["TrySend"] == nil && e.ctx.Err() == nil { // these two learn of first contact by polling
+		_, errs["TrySend"] = e.TrySend(e.peer, 1, nil)
+	}
+	for errs["Iprobe"] == nil && e.ctx.Err() == nil {
+		_, _, errs["Iprobe"] = e.Iprobe(e.peer, 1)
+	}
 	_, errs["Isend"] = e.isend(1, 0, small).Wait(e.ctx)
 	_, errs["Irecv"] = e.Irecv(e.peer, 1, nil).Wait(e.ctx)
 	for name, err := range errs {
@@ -121,7 +125,7 @@ func TestPeerThatLeftBeforeFirstContact(t *testing.T) {
 	onDepartures(t, 2, func(_ *testing.T, j *job, leave func(int), cause error) {
 		j.neverMet = true
 		leave(1)
-		refusesEverything(j.end(0, 1), cause, volley.ErrProcFailed)
+		refusesEverything(j.end(0, 1), cause)
 	})
 }
 

@@ -17,8 +17,9 @@ import (
 type mockNetwork struct {
 	delays      []time.Duration
 	exclusivity int
-	refusal     error          // for every Connect
-	carried     []atomic.Int64 // bytes, by link
+	unopened    func(rank int) error     // may be nil
+	refusal     func(from, to int) error // may be nil; it is asked at every Connect, and may wait
+	carried     []atomic.Int64           // bytes, by link
 
 	mu         sync.Mutex
 	transports map[btl.Name]*mockTransport
@@ -36,6 +37,8 @@ func newMockNetwork(delays ...time.Duration) *mockNetwork {
 	}
 }
 
+func always(refusal error) func(from, to int) error { return func(int, int) error { return refusal } }
+
 func (c *mockNetwork) option() volley.Option {
 	return volley.WithBTL(func() btl.Transport { return &mockTransport{mockNetwork: c} })
 }
@@ -49,6 +52,9 @@ type mockTransport struct {
 func (p *mockTransport) Info() btl.Info { return btl.Info{Name: "mock", Exclusivity: p.exclusivity} }
 
 func (p *mockTransport) Open(host btl.Host) ([]byte, error) {
+	if p.unopened != nil && p.unopened(host.Self.Rank) != nil {
+		return nil, p.unopened(host.Self.Rank)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.host, p.transports[host.Self] = host, p
@@ -56,10 +62,16 @@ func (p *mockTransport) Open(host btl.Host) ([]byte, error) {
 }
 
 func (p *mockTransport) Connect(_ context.Context, peer btl.Name, _ []byte) error {
+	var refusal error
+	if p.refusal != nil {
+		refusal = p.refusal(p.host.Self.Rank, peer.Rank)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.refusal != nil || p.connected[[2]btl.Name{peer, p.host.Self}] {
-		return p.refusal
+	if p.connected[[2]btl.Name{peer, p.host.Self}] {
+		return nil
+	} else if refusal != nil {
+		return refusal
 	}
 	other := p.transports[peer]
 	if other == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -47,7 +48,7 @@ func (b *mockLauncher) start(t *testing.T, options func(rank int) []volley.Optio
 	j := newJob(t, setup{}, len(b.members))
 	t.Cleanup(j.close)
 	j.together(len(b.members), func(rank int) (err error) {
-		j.processes[rank], err = volley.Init(j.ctx, append(options(rank), noWarnings(t), volley.WithModex(b.members[rank]))...)
+		j.processes[rank], err = volley.Init(j.ctx, slices.Concat([]volley.Option{noWarnings(t), volley.WithModex(b.members[rank])}, options(rank))...)
 		if err != nil || f == nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/modex"
 )
 
@@ -18,6 +19,10 @@ func (p *worker) executeSpecial(verb, text string, n [3]int) (err error) {
 	switch verb {
 	case "sh":
 		p.answer, err = shell(text)
+	case "use-up-descriptors":
+		p.releaseDescriptors, err = testenv.UseUpDescriptors(n[0])
+	case "release-descriptors":
+		p.releaseDescriptors()
 	case "hostname":
 		err = syscall.Sethostname([]byte(text))
 	case "refuse":

@@ -17,6 +17,14 @@ import (
 
 const patient = "VOLLEY_FAILURE_TIMEOUT=1h"
 
+// hasty returns a short timeout, except where that also limits a library's own first contact.
+func hasty(p path) string {
+	if p.transport != "shm" && p.transport != "tcp" {
+		return patient
+	}
+	return "VOLLEY_FAILURE_TIMEOUT=20ms"
+}
+
 // longTransfer lasts long enough for a signal to land in it.
 func longTransfer() int {
 	if race.Enabled || testing.Short() || !testenv.Long() {
@@ -27,7 +35,14 @@ func longTransfer() int {
 
 // startThree returns three ranks, of which the first has met the others.
 func startThree(t *testing.T, p path) (survivor, victim, bystander *rank) {
-	ranks := p.start(t, 3, patient)
+	l, timeouts := newLauncher(t, 3), [...]string{patient, patient, patient}
+	if p.transport == "tcp" { // which dials a rank that has gone for the whole of it
+		timeouts[2] = "VOLLEY_FAILURE_TIMEOUT=100ms"
+	}
+	for _, timeout := range timeouts {
+		l.add(harness.Env(p.env...), harness.Env(timeout))
+	}
+	ranks := l.init()
 	for _, other := range ranks[1:] {
 		other.post("swap", 0, 8)
 		ranks[0].do("swap", other.number, 8)
@@ -36,12 +51,13 @@ func startThree(t *testing.T, p path) (survivor, victim, bystander *rank) {
 	return ranks[0], ranks[1], ranks[2]
 }
 
-// checkSurvivors checks that the victim is known to be dead, and that the others can still talk.
+// checkSurvivors checks that the victim is known to be dead, and that the others can still talk. The launcher says nothing, so
+// one that never met it cannot tell whether it has closed.
 func checkSurvivors(p path, survivor, victim, bystander *rank) {
 	survivor.t.Helper()
-	for _, r := range []*rank{survivor, bystander} {
-		r.cannot(volley.ErrProcFailed, "recv", victim.number, 8)
-		r.cannot(volley.ErrProcFailed, "send", victim.number, 8)
+	for r, cause := range map[*rank]error{survivor: volley.ErrProcFailed, bystander: volley.ErrUnreachable} {
+		r.cannot(cause, "recv", victim.number, 8)
+		r.cannot(cause, "send", victim.number, 8)
 	}
 	talk(survivor, bystander, p.transport)
 }
@@ -187,13 +203,9 @@ func TestCloseWithAStoppedPeer(t *testing.T) {
 	onPaths(t, func(t *testing.T, p path) {
 		for _, fate := range []string{"resumes", "dies", "stays stopped"} {
 			t.Run(fate, func(t *testing.T) {
-				timeout := patient
-				if fate == "stays stopped" {
-					timeout = "VOLLEY_FAILURE_TIMEOUT=300ms"
-				}
-				// The patient rank makes first contact, which may take longer than the short time-out.
+				// The timeout is far shorter than the wait, and is not for ranks of the same job.
 				l, env := newLauncher(t, 2), harness.Env(append([]string{"VOLLEY_EAGER_BUDGET=64MiB"}, p.env...)...)
-				a, stopped := l.add(env, harness.Env(timeout)), l.add(env, harness.Env(patient))
+				a, stopped := l.add(env, harness.Env(hasty(p))), l.add(env, harness.Env(patient))
 				l.init()
 				stopped.do("send", 0, 8)
 				a.do("recv", 1, 8)
@@ -202,8 +214,12 @@ func TestCloseWithAStoppedPeer(t *testing.T) {
 				stopped.stop()
 				taken := a.count("fill", 1, size)
 				require.Positive(t, taken)
-				a.post("close")
-				time.Sleep(100 * time.Millisecond) // so that Close is usually waiting; either order must work
+				if fate == "stays stopped" {
+					a.post("shutdown", 100)
+				} else {
+					a.post("close")
+					time.Sleep(300 * time.Millisecond) // so that Close has usually waited past the timeout; either order must work
+				}
 				switch fate {
 				case "resumes":
 					stopped.resume()
@@ -216,9 +232,7 @@ func TestCloseWithAStoppedPeer(t *testing.T) {
 					a.succeeds()
 				default:
 					host, _ := os.Hostname()
-					text := a.fails(os.ErrDeadlineExceeded)
-					require.Contains(t, text, "failure_timeout")
-					require.Contains(t, text, "rank 1 on "+host)
+					require.Contains(t, a.fails(context.DeadlineExceeded), "messages to rank 1 on "+host+" are lost")
 					stopped.resume()
 					stopped.cannot(volley.ErrProcFailed, "drain", 0, size)
 				}

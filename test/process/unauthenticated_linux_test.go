@@ -108,7 +108,7 @@ func TestAnotherJobWithThisOnesAddress(t *testing.T) {
 					}
 					l := newNamedLauncher(t, 2, name)
 					for range 2 {
-						l.add(harness.Env("VOLLEY_BTL=" + transport))
+						l.add(harness.Env("VOLLEY_BTL="+transport, "VOLLEY_FAILURE_TIMEOUT=100ms"))
 					}
 					jobs[i] = l.init()
 				}
@@ -117,7 +117,7 @@ func TestAnotherJobWithThisOnesAddress(t *testing.T) {
 				misled.post("send", 1, 1000)
 				text, ok := misled.reply()
 				require.False(t, ok)
-				require.Regexp(t, "no transport reaches the peer|peer failed", text)
+				require.Contains(t, text, "no transport reaches the peer")
 				require.Empty(t, target.do("transports", 0))
 				talk(jobs[0][0], target, transport)
 			})

@@ -25,13 +25,14 @@ var forever = context.Background()
 // A worker is a rank that executes commands, one a line, and makes no call between them. Its messages
 // to each peer are numbered, and their bytes follow from the number.
 type worker struct {
-	process        *volley.Process
-	world          *volley.Comm
-	modex          *recordingModex
-	sent, received map[int]int // by peer
-	pending        []func(context.Context) error
-	latest         []byte // the buffer of the last receive
-	answer         any    // to the current command
+	process            *volley.Process
+	world              *volley.Comm
+	modex              *recordingModex
+	sent, received     map[int]int // by peer
+	pending            []func(context.Context) error
+	latest             []byte // the buffer of the last receive
+	answer             any    // to the current command
+	releaseDescriptors func()
 }
 
 // runWorker takes its commands from its arguments, and then stops at the first that fails. Without
@@ -73,6 +74,10 @@ func (p *worker) execute(command string) (err error) {
 		err = p.init()
 	case "close":
 		err, p.process = p.process.Close(), nil
+	case "shutdown":
+		ctx, cancel := context.WithTimeout(forever, time.Duration(n[0])*time.Millisecond)
+		defer cancel()
+		err, p.process = p.process.Shutdown(ctx), nil
 	case "host", "transports":
 		var about volley.Peer
 		about, err = p.world.Peer(peer)

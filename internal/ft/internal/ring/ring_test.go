@@ -163,3 +163,14 @@ func TestMembersThatCloseAreNotSuspected(t *testing.T) {
 		require.Equal(t, order[:1], w.suspects())
 	}
 }
+
+func TestAWaitForTheNetworkIsNoSilence(t *testing.T) {
+	w := newWorld(4)
+	w.wakesAt[1], w.delayed = never, map[int]bool{1: true}
+	w.run(3 * TicksPerTimeout)
+	w.delayed = nil
+	w.run(TicksPerTimeout)
+	require.Empty(t, w.suspects())
+	w.run(fatalSilence - TicksPerTimeout)
+	require.Equal(t, []int{1}, w.suspects())
+}

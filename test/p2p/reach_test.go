@@ -1,0 +1,210 @@
+package p2p_test
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/volley/volley"
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/testing/testenv"
+)
+
+// An outage is a mock network that refuses to connect until it is over.
+type outage struct {
+	*mockNetwork
+	over     atomic.Bool
+	attempts chan struct{}
+}
+
+var errNoRoute = errors.New("no route")
+
+func newOutage(cause error) *outage {
+	o := &outage{mockNetwork: newMockNetwork(0), attempts: make(chan struct{})}
+	o.refusal = func(from, _ int) error {
+		if o.over.Load() {
+			return nil
+		}
+		select {
+		case o.attempts <- struct{}{}:
+		default:
+		}
+		return fmt.Errorf("%w from rank %d", cause, from)
+	}
+	return o
+}
+
+// endAfter lets some more attempts fail first.
+func (o *outage) endAfter(attempts int) {
+	for range attempts {
+		<-o.attempts
+	}
+	o.over.Store(true)
+}
+
+func (c *mockNetwork) start(t *testing.T, n int, settings string, opts ...volley.Option) *job {
+	return setup{transport: "mock"}.start(t, n, slices.Concat(params("btl=mock "+settings), opts, []volley.Option{c.option()})...)
+}
+
+func TestFirstContactRidesOutAnOutage(t *testing.T) {
+	t.Parallel()
+	for _, settings := range []string{"ft=off", "ft=on"} {
+		o := newOutage(errNoRoute)
+		go o.endAfter(10)
+		j := o.start(t, 3, settings)
+		flush(j.ends(0, 1))
+		require.Zero(t, j.end(0, 1).Failed().Size())
+	}
+}
+
+func TestAPassingFaultIsNoReasonForASlowerTransport(t *testing.T) {
+	t.Parallel()
+	for _, cause := range []error{btl.ErrPassing, syscall.EMFILE} {
+		o := newOutage(cause)
+		go o.endAfter(5)
+		flush(o.start(t, 2, "btl=mock,tcp").ends(0, 1))
+	}
+}
+
+func TestOutOfReachIsNotRememberedAndSaysWhatBothEndsTried(t *testing.T) {
+	t.Parallel()
+	o := newOutage(errNoRoute)
+	j := o.start(t, 2, "failure_timeout=200ms")
+	a, b := j.ends(0, 1)
+	err := a.send(1, 0, small)
+	checkOpError(t, err, volley.ErrUnreachable, 1, 1)
+	require.ErrorContains(t, err, `mock: no route from rank 0; and from its end: "mock: no route from rank 1"`)
+	require.Zero(t, a.Failed().Size())
+
+	o.endAfter(0)
+	nothingSent(a, b)
+	require.NoError(t, testenv.AllOrNone(2, j.cancel, func(rank int) error {
+		_, err := j.processes[rank].World().Agree(j.ctx, 1)
+		return err
+	}))
+}
+
+func TestEitherEndMaySpeakFirstWhereOnlyOneCanDial(t *testing.T) {
+	t.Parallel()
+	for barred := range 2 {
+		network := newMockNetwork(0)
+		network.refusal = func(from, _ int) error { return map[int]error{barred: errNoRoute}[from] }
+		a, b := network.start(t, 2, "").ends(0, 1)
+		require.NoError(t, a.send(1, 0, small))
+		b.expect(1, 0, small)
+	}
+}
+
+func TestAnySourceWaitsForMembersThatAreOutOfReach(t *testing.T) {
+	t.Parallel()
+	o := newOutage(errNoRoute)
+	j := o.start(t, 3, "failure_timeout=1ms")
+	require.NoError(t, j.processes[1].Close())
+	r := j.end(0, 2).Irecv(volley.AnySource, 1, make([]byte, small))
+	o.endAfter(10) // which takes several timeouts
+	j.stillPending(r)
+	require.NoError(t, j.end(2, 0).send(1, 0, small))
+	require.Equal(t, 2, j.wait(r).Source)
+
+	require.NoError(t, j.processes[2].Close())
+	_, err := j.end(0, 2).Recv(j.ctx, volley.AnySource, 1, nil)
+	require.ErrorIs(t, err, volley.ErrPeerClosed)
+	require.Zero(t, j.end(0, 2).Failed().Size())
+}
+
+func TestWithoutALaunchersWordARankThatLeftEarlyIsOnlyUnreachable(t *testing.T) {
+	t.Parallel()
+	j := startWith(t, "", "")
+	require.NoError(t, j.processes[1].Close())
+	a := j.end(0, 1)
+	refusesEverything(a, volley.ErrUnreachable)
+	_, err := a.Recv(j.ctx, volley.AnySource, 1, nil)
+	require.ErrorIs(t, err, volley.ErrUnreachable)
+	require.Zero(t, a.Failed().Size())
+}
+
+func TestASlowStartFailsNobody(t *testing.T) {
+	t.Parallel()
+	const timeout = 500 * time.Millisecond
+	slow := newMockNetwork(0)
+	slow.refusal = func(int, int) error {
+		time.Sleep(2 * timeout)
+		return nil
+	}
+	for name, options := range map[string][]volley.Option{
+		"a slow transport": append(params("btl=mock"), slow.option()),
+		"a late fence":     nil,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			launcher := newMockLauncher(3)
+			if options == nil {
+				launcher.members[1].lag = 2 * timeout
+			}
+			launcher.start(t, func(int) []volley.Option {
+				return append(params("ft=on failure_timeout="+timeout.String()), options...)
+			}, func(j *job, rank int) error {
+				_, err := j.processes[rank].World().Agree(j.ctx, 1)
+				return err
+			})
+		})
+	}
+}
+
+// A transcript is a log that can be read while it is written.
+type transcript struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *transcript) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *transcript) option() volley.Option {
+	return volley.WithLogger(slog.New(slog.NewTextHandler(l, nil)))
+}
+
+func (l *transcript) count(text string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Count(l.text.String(), text)
+}
+
+func TestFallingBackIsWarnedOfOnce(t *testing.T) {
+	t.Parallel()
+	broken, logs := newMockNetwork(0), make([]transcript, 3)
+	broken.refusal = always(errNoRoute)
+	j := newMockLauncher(3).start(t, func(rank int) []volley.Option {
+		return append(params("btl=^shm"), broken.option(), logs[rank].option())
+	}, nil)
+	require.NoError(t, j.end(0, 1).Warm(j.ctx, 1, 2))
+	require.Equal(t, 1, logs[0].count("WARN"))
+	require.Equal(t, 1, logs[0].count(`from=mock to=tcp reason="no route"`))
+}
+
+func TestATransportThatCannotOpenIsNamedAtBothEnds(t *testing.T) {
+	t.Parallel()
+	hardened, logs := newMockNetwork(0), make([]transcript, 2)
+	hardened.unopened = func(rank int) error { return map[int]error{1: syscall.EPERM}[rank] }
+	j := newMockLauncher(2).start(t, func(rank int) []volley.Option {
+		return append(params([]string{"btl=mock", "btl=^shm"}[rank]), hardened.option(), logs[rank].option())
+	}, nil)
+	require.Equal(t, 1, logs[1].count(syscall.EPERM.Error()))
+	for rank := range 2 {
+		err := j.end(rank, 1-rank).send(1, 0, small)
+		require.ErrorIs(t, err, volley.ErrUnreachable)
+		require.ErrorContains(t, err, syscall.EPERM.Error())
+	}
+}
