@@ -10,10 +10,17 @@ import (
 	"github.com/volley/volley/internal/sys/proc"
 )
 
+// childModex is the modex of a rank with a parentClient.
+type childModex struct {
+	*pmiModex
+	*noteRelay
+}
+
 // parentClient is the connection of a spawned rank whose launcher is the process that spawned it. That process may exit
 // at any time after the barrier, so it sends all the records first.
 type parentClient struct {
 	*pmi.Client
+	relay *noteRelay
 
 	mu      sync.Mutex
 	records map[string]string // nil until they have come
@@ -21,6 +28,7 @@ type parentClient struct {
 
 func (c *parentClient) handleNote(note pmi.Note) {
 	if note.Verb != pmi.VerbRecords {
+		c.relay.handleNote(note)
 		return
 	}
 	c.mu.Lock()

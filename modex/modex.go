@@ -5,6 +5,7 @@ package modex
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/volley/volley/internal/core"
 )
@@ -73,6 +74,12 @@ type Enforcer interface {
 type Tolerant interface {
 	// ExpectFailures is called once, before the Fence, if the parameter ft is on.
 	ExpectFailures()
+}
+
+// Timed is implemented by a Modex that waits for other processes, or whose launcher judges this one.
+type Timed interface {
+	// SetFailureTimeout is called once, before the Fence, with the parameter failure_timeout.
+	SetFailureTimeout(timeout time.Duration)
 }
 
 // PeerObserver is implemented by a Modex that wants to know which ranks this one has seen go.

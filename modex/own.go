@@ -13,6 +13,7 @@ import (
 // ownModex is the modex under volley's launcher.
 type ownModex struct {
 	*pmiModex
+	*noteRelay
 	launcher *pmi.Client
 }
 
@@ -23,18 +24,18 @@ func (m ownModex) Launcher() *pmi.Client { return m.launcher }
 func (m *pmiModex) extend() (Modex, error) {
 	client, isVersion1 := m.client.(*pmi.Client)
 	if isVersion1 && strings.HasPrefix(client.Store(), pmi.ParentStore) {
-		parent := &parentClient{Client: client}
+		parent := &parentClient{Client: client, relay: newNoteRelay(client.Post, client.Lost())}
 		m.stopWatch() // the parent decides whether the job outlives it
 		m.client = parent
-		return m, client.Listen(parent.handleNote)
+		return childModex{m, parent.relay}, client.Listen(parent.handleNote)
 	}
 	if !isVersion1 || !strings.HasPrefix(client.Store(), pmi.OwnStore) {
 		return m, nil
 	}
 	m.exitPipe, _ = client.SendExitPipe() // the job runs as well without one
-	own := ownModex{m, client}
+	own := ownModex{m, newNoteRelay(client.Post, client.Lost()), client}
 	if !strings.HasPrefix(client.Store(), pmi.TolerantStore) {
-		return own, nil
+		return own, client.Listen(own.handleNote)
 	}
 	tolerant := &tolerantModex{ownModex: own, known: map[int]bool{}, news: make(chan struct{}, 1)}
 	return tolerant, client.Listen(tolerant.handleNote)
@@ -51,7 +52,10 @@ type tolerantModex struct {
 	fresh []int
 }
 
+var errLauncherLost = errors.New("the connection to the launcher has ended")
+
 func (m *tolerantModex) handleNote(note pmi.Note) {
+	m.noteRelay.handleNote(note)
 	if note.Verb != pmi.VerbFailed {
 		return
 	}
@@ -79,7 +83,7 @@ func (m *tolerantModex) AwaitFailures(ctx context.Context) (ranks []int, err err
 		select {
 		case <-m.news:
 		case <-m.launcher.Lost():
-			return nil, errors.New("the connection to the launcher has ended")
+			return nil, errLauncherLost
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -92,4 +96,25 @@ func (m *tolerantModex) ReportFailure(ctx context.Context, failed Name, reason s
 	}
 	words := []string{strconv.FormatUint(failed.Job, 10), strconv.Itoa(failed.Rank), reason}
 	return m.launcher.Tell(pmi.Note{Verb: pmi.VerbAccuse, Words: words})
+}
+
+func (m *tolerantModex) Confirm(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	confirmed := make(chan struct{})
+	go func() { // the write waits if the daemon is stopped, and Lost tells if it fails
+		_, _ = m.launcher.OpenTopic(pmi.VerbConfirm, nil, func(pmi.Note) (more bool) {
+			close(confirmed)
+			return false
+		})
+	}()
+	select {
+	case <-confirmed:
+		return nil
+	case <-m.launcher.Lost():
+		return errLauncherLost
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -3,6 +3,7 @@ package modex
 import (
 	"context"
 	"os"
+	"time"
 
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/modex/internal/rendezvous"
@@ -12,6 +13,7 @@ import (
 type rendezvousModex struct {
 	identity
 	ownRecords
+	*noteRelay
 	member *rendezvous.Member
 }
 
@@ -31,11 +33,17 @@ func joinByRendezvous(ctx context.Context) (Modex, error) {
 		return nil, err
 	}
 	at := identity{Name{Job: member.Job(), Rank: config.Rank}, config.Size, config.Size > 1 && member.Distributed()}
-	return &rendezvousModex{identity: at, member: member}, nil
+	relay := newNoteRelay(member.Post, member.Lost())
+	member.Listen(relay.handleNote)
+	return &rendezvousModex{identity: at, noteRelay: relay, member: member}, nil
 }
 
 // ExpectFailures comes before the Fence. The rank that keeps the records may be one that fails.
 func (m *rendezvousModex) ExpectFailures() { m.member.KeepCopy() }
+
+func (m *rendezvousModex) SetFailureTimeout(timeout time.Duration) {
+	m.member.SetFailureTimeout(timeout)
+}
 
 func (m *rendezvousModex) PeerGone(rank int) { m.member.PeerGone(rank) }
 

@@ -96,6 +96,9 @@ func (l *launcher) loseHost(h *host, cause error) {
 	h.stage = finished
 	h.disconnect(cause)
 	h.branch.Close()
+	for _, number := range h.Ranks {
+		l.relay.Leave(number, pmi.VerbFailed)
+	}
 	if l.FT && l.unready == 0 && !l.ending() {
 		l.dropHost(h, cause)
 	} else {

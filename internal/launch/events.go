@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/registry"
 )
 
@@ -77,6 +78,7 @@ func (l *launcher) handle(h *host, message control.Message) {
 		}
 	case control.Closed:
 		r.closed = true
+		l.relay.Leave(r.number, pmi.VerbClosed)
 	case control.Note:
 		l.handleNote(r, m.Note)
 	case control.Exited:
@@ -95,6 +97,7 @@ func (l *launcher) noteExit(r *rank) {
 	}
 	r.exited = true
 	r.host.exited++
+	l.relay.Leave(r.number, pmi.VerbFailed) // unless it has closed
 	l.reportExit(r)
 	l.exited++
 	if l.exited == len(l.ranks) {

@@ -70,6 +70,7 @@ type launcher struct {
 	hosts     []*host
 	ranks     []rank
 	exchange  *pmi.Exchange
+	relay     *pmi.Relay
 	multiHost bool // some host is not this one
 
 	connected       int  // hosts that have not ended
@@ -131,8 +132,11 @@ func newLauncher(planner *planner, places []placement.Host) (l *launcher, err er
 	}
 	l.ranks[0].host.connectInput(l.Stdin)
 	l.exchange = pmi.NewExchange(hostOf, func(fault pmi.Fault) { l.record(fault, nil) })
+	l.relay = pmi.NewRelay(func(number int, note pmi.Note) { l.ranks[number].tell(note) })
 	return l, nil
 }
+
+func (r *rank) tell(note pmi.Note) { r.host.send(control.Note{Rank: r.number, Note: note}) }
 
 // launch starts the job's daemons.
 func (l *launcher) launch() {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/spawn"
 	"github.com/volley/volley/internal/observe/stuck"
 	"github.com/volley/volley/internal/pmi"
@@ -34,6 +33,8 @@ func (l *launcher) handleNote(r *rank, note pmi.Note) {
 	switch {
 	case note.Verb == pmi.VerbAccuse:
 		l.handleAccusation(r, note.Words)
+	case note.Verb == pmi.VerbConfirm && !r.evicted && !r.lost:
+		r.tell(note)
 	case note.Verb == stuck.VerbOffer:
 		r.reportTopic = note.Topic
 	case note.Verb == stuck.VerbReport:
@@ -44,6 +45,8 @@ func (l *launcher) handleNote(r *rank, note pmi.Note) {
 		s.cancel("the spawned job was killed", syscall.SIGKILL)
 	case note.Verb == spawn.VerbRelease && s != nil:
 		s.released = true
+	default:
+		l.relay.HandleNote(r.number, note)
 	}
 }
 
@@ -102,7 +105,7 @@ func (l *launcher) cancelSpawns(requester *rank, aborted bool) {
 }
 
 func (s *spawnRequest) reply(verb string, words ...string) {
-	s.requester.host.send(control.Note{Rank: s.requester.number, Note: pmi.Note{Topic: s.topic, Verb: verb, Words: words}})
+	s.requester.tell(pmi.Note{Topic: s.topic, Verb: verb, Words: words})
 }
 
 func (s *spawnRequest) close(why string) {

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/observe/stuck"
 	"github.com/volley/volley/internal/pmi"
 )
@@ -38,7 +37,7 @@ func (s *supervisor) queryRanks(then func()) {
 		asked := len(q.awaited)
 		for i := range l.ranks {
 			if r := &l.ranks[i]; !l.ending() && r.reportTopic != 0 && r.canAnswer() {
-				r.host.send(control.Note{Rank: r.number, Note: pmi.Note{Topic: r.reportTopic, Verb: stuck.VerbAsk}})
+				r.tell(pmi.Note{Topic: r.reportTopic, Verb: stuck.VerbAsk})
 				q.awaited = append(q.awaited, r)
 			}
 		}

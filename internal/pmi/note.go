@@ -54,15 +54,26 @@ const (
 	VerbListen  = "listen"  // from a rank, which takes notes from now on
 	VerbAccuse  = "accuse"  // from a rank: a job's number, a rank that has failed, and the reason
 	VerbFailed  = "failed"  // to a rank: ranks that have failed
+	VerbClosed  = "closed"  // to a rank: ranks that have closed
+	VerbCall    = "call"    // either way: the other rank, and a text
+	VerbTaken   = "taken"   // either way: answers a call, so that the next may be sent
 	VerbRecords = "records" // to a rank of a ParentStore: each key and its value
 )
 
-func (n Note) write(to io.Writer) error {
+// VerbConfirm opens a topic. The launcher answers with the same verb, unless it has given the rank up.
+const VerbConfirm = "confirm"
+
+// String returns the note in printable ASCII, as ParseNote reads it.
+func (n Note) String() string {
 	words := []string{strconv.Itoa(n.Topic), url.QueryEscape(n.Verb)}
 	for _, word := range n.Words {
 		words = append(words, url.QueryEscape(word))
 	}
-	text := strings.Join(words, ",")
+	return strings.Join(words, ",")
+}
+
+func (n Note) write(to io.Writer) error {
+	text := n.String()
 	if len(text) > MaxNote {
 		return fmt.Errorf("a request to the launcher takes %d bytes, and the limit is %d", len(text), MaxNote)
 	}
@@ -87,7 +98,7 @@ func (r reader) nextSkippingNotes(handleNote func(Note)) (message, error) {
 			return nil, fmt.Errorf("%w: a note longer than %d bytes", errMalformed, MaxNote)
 		}
 		if m["cmd"] == noteCommand {
-			note, ok := parseNote(string(text))
+			note, ok := ParseNote(string(text))
 			if !ok {
 				return nil, fmt.Errorf("%w: a note that cannot be read", errMalformed)
 			}
@@ -97,7 +108,8 @@ func (r reader) nextSkippingNotes(handleNote func(Note)) (message, error) {
 	}
 }
 
-func parseNote(text string) (note Note, ok bool) {
+// ParseNote is the inverse of [Note.String].
+func ParseNote(text string) (note Note, ok bool) {
 	words := strings.Split(text, ",")
 	topic, err := strconv.Atoi(words[0])
 	for i := 1; i < len(words) && err == nil; i++ {
@@ -157,6 +169,11 @@ func (c *Client) OpenTopic(verb string, words []string, handleNote func(Note) (m
 // Tell sends a note to a launcher that is volley's own.
 func (c *Client) Tell(note Note) error { return note.write(c.conn) }
 
+// Post is Tell for a caller that must not block. Posted notes may overtake each other.
+func (c *Client) Post(note Note) {
+	go func() { _ = c.Tell(note) }() // Lost tells of a connection that has ended
+}
+
 // Flush returns once the server has taken the notes told so far, or has had long enough to.
 func (c *Client) Flush() {
 	ctx, cancel := context.WithTimeout(context.Background(), finalizeTimeout)
@@ -164,8 +181,8 @@ func (c *Client) Flush() {
 	_, _ = c.ask(ctx, "cmd=get_maxes", "maxes") // any request will do, and any answer
 }
 
-// A Listener is an Uplink that takes more than PMI's own requests. Its methods must not block or call
-// the server.
+// A Listener is an Uplink that takes more than PMI's own requests. Its methods must not block, and may call
+// only the server's Post.
 type Listener interface {
 	// HandleNote takes a rank's note.
 	HandleNote(rank int, note Note)
@@ -182,7 +199,7 @@ func (s *Server) handleNote(rank int, conn io.Writer, note Note) {
 		return
 	}
 	m.notes = conn
-	if listener, ok := s.uplink.(Listener); ok && note.Verb != VerbListen {
+	if listener, ok := s.uplink.(Listener); ok {
 		listener.HandleNote(rank, note)
 	}
 }
@@ -198,6 +215,23 @@ func (s *Server) Tell(rank int, note Note) {
 	if conn != nil {
 		_ = note.write(conn) // its own Serve sees a connection end
 	}
+}
+
+// Post sends a note to a rank after those posted before it. It does not wait, since a rank need not be reading.
+func (s *Server) Post(rank int, note Note) {
+	m := s.members[rank]
+	if m == nil {
+		return
+	}
+	sent := make(chan struct{})
+	earlier := m.posted.Swap(&sent)
+	go func() {
+		defer close(sent)
+		if earlier != nil {
+			<-*earlier
+		}
+		s.Tell(rank, note)
+	}()
 }
 
 // Closed reports whether a rank has finished in good order.

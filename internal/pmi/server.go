@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 )
 
 // The server's limits. Lengths count C's terminating zero.
@@ -56,6 +57,8 @@ type member struct {
 	joined, finalized, inBarrier bool
 	gone                         bool
 	notes                        io.Writer // nil unless the rank takes them
+
+	posted atomic.Pointer[chan struct{}] // closed when the last note from Post has been written
 }
 
 // NewServer returns a server for a whole job on one host, whose rank i runs program programs[i].

@@ -22,7 +22,7 @@ import (
 )
 
 // version changes whenever a message does.
-const version = 3
+const version = 4
 
 // A Message is one of the types that are registered below.
 type Message any

@@ -160,7 +160,7 @@ func (d *daemon) handle(order control.Message) error {
 	case control.Lost:
 		d.handleLost(order.Ranks)
 	case control.Note:
-		d.sendNote(d.running(order.Rank), order.Note)
+		d.server.Post(order.Rank, order.Note)
 	case registry.Message:
 		d.relay.answer(order)
 	case control.Value:

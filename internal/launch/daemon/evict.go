@@ -49,6 +49,6 @@ func (d *daemon) handleLost(lost []int) {
 		}
 	}
 	for i := range d.started {
-		d.sendNote(&d.ranks[i], note)
+		d.server.Post(d.ranks[i].number, note)
 	}
 }

@@ -23,7 +23,6 @@ type rank struct {
 	number, program int
 	pid             int
 	socket          *net.UnixConn // stays open, so that it stays in the HangUpLog
-	noteSent        chan struct{} // closed when its last note has been written
 	evictFault      *pmi.Fault    // why the daemon killed it, if it did
 	exited          bool
 	groupGone       bool // its id may have been reused
@@ -170,22 +169,6 @@ func (r *rank) signal(sig syscall.Signal) {
 	if !r.groupGone {
 		proc.Kill(-r.pid, sig)
 	}
-}
-
-// sendNote sends a rank a note after those before it. It does not wait, since a rank need not be reading.
-func (d *daemon) sendNote(r *rank, note pmi.Note) {
-	if r == nil || r.exited {
-		return
-	}
-	earlier, noteSent := r.noteSent, make(chan struct{})
-	r.noteSent = noteSent
-	go func() {
-		defer close(noteSent)
-		if earlier != nil {
-			<-earlier
-		}
-		d.server.Tell(r.number, note)
-	}()
 }
 
 // running returns a rank that was started here, or nil.

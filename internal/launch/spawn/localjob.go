@@ -36,6 +36,7 @@ type localJob struct {
 
 	mu       sync.Mutex // taken after the server's lock
 	killPipe killPipe
+	relay    *pmi.Relay
 	records  []string // keys and values, for the next barrier's end
 	reaped   int
 	formed   bool
@@ -60,6 +61,7 @@ func newLocalJob(r Request) *localJob {
 	share.Size = len(j.programs)
 	j.Exchange = pmi.NewExchange(make([]int, share.Size), j.report)
 	j.server = share.NewServer(j, j.report)
+	j.relay = pmi.NewRelay(j.server.Post)
 	return j
 }
 
@@ -105,6 +107,20 @@ func (j *localJob) Enter(rank int, puts map[string]string) (complete bool) {
 	return false
 }
 
+// HandleNote implements [pmi.Listener].
+func (j *localJob) HandleNote(rank int, note pmi.Note) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.relay.HandleNote(rank, note)
+}
+
+// Closed implements [pmi.Listener].
+func (j *localJob) Closed(rank int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.relay.Leave(rank, pmi.VerbClosed)
+}
+
 func (j *localJob) reap(rank int, c *child) {
 	_ = c.cmd.Wait()              // the status tells
 	var status syscall.WaitStatus // stays 0 if this program reaps its children by itself
@@ -117,6 +133,7 @@ func (j *localJob) reap(rank int, c *child) {
 	defer j.mu.Unlock()
 	c.reaped = true
 	j.reaped++
+	j.relay.Leave(rank, pmi.VerbFailed) // unless it has closed
 	if c.missed || failed && !j.tolerant {
 		j.fail(fault)
 	}

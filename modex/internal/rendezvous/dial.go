@@ -1,11 +1,14 @@
 package rendezvous
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/volley/volley/internal/core"
@@ -16,7 +19,7 @@ import (
 const serverRole, rankRole = 0, 1
 
 const (
-	firstPause, longestPause = 5 * time.Millisecond, time.Second // between calls to rank 0
+	firstPause, longestPause = 5 * time.Millisecond, time.Second // between attempts
 	dialTimeout              = 3 * stepTimeout
 )
 
@@ -52,29 +55,64 @@ func (c *Config) dial(ctx context.Context, address string, job uint64) (l *link,
 	return l, reply, connector.Connect(ctx, id, []oob.Candidate{{Network: "tcp", Address: address}})
 }
 
-// dialUntilAnswered calls rank 0, whose name may not resolve yet and which may not have started.
-func (c *Config) dialUntilAnswered(ctx context.Context, address string) (*link, message, error) {
+// attempts yields at once, and then after ever longer pauses, until ctx ends.
+func attempts(ctx context.Context) func(yield func() bool) {
+	return func(yield func() bool) {
+		for pause := firstPause; yield(); pause = min(2*pause, longestPause) {
+			select {
+			case <-time.After(pause/2 + rand.N(pause/2)):
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
+
+// listenUntilFree starts rank 0's server. An earlier job may still hold the port, and descriptors may be short.
+func (c *Config) listenUntilFree(ctx context.Context, address string, distributed bool) (s *server, err error) {
 	limited, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	var last error
-	for pause := firstPause; limited.Err() == nil; pause = min(2*pause, longestPause) {
-		l, reply, err := c.dial(limited, address, 0)
-		switch {
-		case err == nil || errors.Is(err, errRefused):
-			return l, reply, err
-		case oob.IsWrongSecret(err):
-			return nil, message{}, fmt.Errorf("%w; is another job using this address?", err)
-		case last == nil || limited.Err() == nil:
-			last = err
-		}
-		select {
-		case <-time.After(pause/2 + rand.N(pause/2)):
-		case <-limited.Done():
+	for range attempts(limited) {
+		s, err = c.listen(address, 1+rand.Uint64N(math.MaxUint64), distributed, nil)
+		if !errors.Is(err, syscall.EADDRINUSE) && !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
+			return s, err
 		}
 	}
 	if ctx.Err() != nil {
-		return nil, message{}, fmt.Errorf("waiting for rank 0 at %s: %w", address, ctx.Err())
+		return nil, fmt.Errorf("%w; the last attempt gave: %w", ctx.Err(), err)
 	}
-	// The last error is quoted and not wrapped, since it may be btl.ErrGone although no peer has gone.
-	return nil, message{}, fmt.Errorf("rank 0 did not answer within %v (%s); the last attempt gave %q", c.Timeout, envTimeout, fmt.Sprint(last))
+	return nil, fmt.Errorf("it could not within %v (%s): %w", c.Timeout, envTimeout, err)
+}
+
+// dialUntilAdmitted calls rank 0, whose name may not resolve yet and which may not have started. No refusal is final,
+// since it may come from the rank 0 of an earlier job.
+func (c *Config) dialUntilAdmitted(ctx context.Context, address string) (*link, message, error) {
+	limited, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	var refusal, last error
+	for range attempts(limited) {
+		l, reply, err := c.dial(limited, address, 0)
+		switch {
+		case err == nil:
+			return l, reply, nil
+		case errors.Is(err, errRefused):
+			refusal, last = err, nil
+		case oob.IsWrongSecret(err):
+			refusal, last = fmt.Errorf("%w; is another job using this address?", err), nil
+		case limited.Err() == nil || cmp.Or(refusal, last) == nil:
+			last = err
+		}
+	}
+	// The errors are quoted and not wrapped, since one may be btl.ErrGone although no peer has gone.
+	what, why := "answer", ""
+	if refusal != nil {
+		what, why = "admit this rank", "; the last refusal was: "+refusal.Error()
+	}
+	if last != nil {
+		why += fmt.Sprintf("; the last attempt gave %q", last.Error())
+	}
+	if ctx.Err() != nil {
+		return nil, message{}, fmt.Errorf("waiting for rank 0 at %s: %w%s", address, ctx.Err(), why)
+	}
+	return nil, message{}, fmt.Errorf("rank 0 did not %s within %v (%s)%s", what, c.Timeout, envTimeout, why)
 }

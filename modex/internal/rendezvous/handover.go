@@ -2,19 +2,21 @@ package rendezvous
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
+
+	"github.com/volley/volley/internal/pmi"
 )
 
 // A handover loses no rank and no abort, because its connections overlap:
 //
-//  1. The server sends the records to a successor, which starts to listen and is then bound to serve.
+//  1. The server sends the records to a successor, which starts to listen and is then bound to serve. From then on it
+//     also tells the successor of every rank that has left.
 //  2. It tells every rank. Each says that it has followed once the successor has admitted it.
 //  3. It leaves all records in the connection of a rank that does not. That one cannot reach the
 //     successor, or is stopped, and the successor may be gone when it wakes.
@@ -22,76 +24,127 @@ import (
 //
 // Until then, the successor passes aborts on in both directions.
 
-// searchTimeout bounds the search for a successor among ranks that do not answer.
-const searchTimeout = 3 * stepTimeout
+const (
+	// goneTimeout bounds the wait for ranks that are known to be gone. One that is still in Close says so within it.
+	goneTimeout = stepTimeout / 10
+
+	offerPause   = 50 * time.Millisecond // before a rank that could not listen is asked again
+	transitPause = 2 * time.Millisecond  // between looks at what is unacknowledged
+)
 
 var errNoSuccessor = errors.New("no other rank took over the job's records, so ranks that have not talked yet may not find each other")
 
-// retire closes the server of rank self, after a handover if any other rank remains.
-func (s *server) retire(self int, gone map[int]bool) (err error) {
+// An offerAnswer ends a takeOver. The port is 0 if the client cannot listen, or its link has ended.
+type offerAnswer struct {
+	from *client
+	port uint16
+}
+
+// retire closes the server of rank self, after a handover if any other rank remains. It waits until deadline for ranks
+// that are out of reach.
+func (s *server) retire(self int, gone map[int]bool, deadline time.Time) error {
 	defer s.close()
-	s.leave(self)
-	others := slices.DeleteFunc(s.othersThan(self), func(c *client) bool { return gone[c.rank] })
-	searchEnd := time.Now().Add(searchTimeout)
-	for _, successor := range others {
-		port, silent := s.handOver(successor)
-		if port != 0 {
-			s.redirect(others, successor, port)
-			s.leaveCopies(slices.DeleteFunc(others, func(c *client) bool { return c == successor }))
-			return nil
-		}
-		if silent {
-			err = errNoSuccessor
-		}
-		if time.Now().After(searchEnd) {
-			err = errNoSuccessor
+	others := s.resign(self)
+	live := slices.DeleteFunc(slices.Clone(others), func(c *client) bool { return gone[c.rank] })
+	successor, port := s.findSuccessor(live, deadline)
+	if successor != nil {
+		s.redirect(others, gone, successor, port)
+	}
+	s.mu.Lock()
+	s.sendCopies(func(c *client) bool {
+		return !c.copies && !c.hasEnded() && c != successor && c.rank != self && !gone[c.rank] && s.failure == nil
+	})
+	s.mu.Unlock()
+	// What is unacknowledged when a socket is closed is lost as soon as the other end sends anything.
+	for slices.ContainsFunc(live, (*client).inTransit) {
+		if time.Now().After(deadline) && successor == nil {
+			return errNoSuccessor
+		} else if time.Now().After(deadline) {
 			break
 		}
+		time.Sleep(transitPause)
 	}
-	s.leaveCopies(others)
-	return err
+	return nil
 }
 
-// leaveCopies gives the records to those of clients that are still connected and lack them.
-func (s *server) leaveCopies(clients []*client) {
+// resign records that rank self has closed. It returns the other ranks of a job that goes on, the highest first: ranks
+// that close in order thus need one handover.
+func (s *server) resign(self int) []*client {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sendCopies(func(c *client) bool { return !c.copies && !c.hasEnded() && slices.Contains(clients, c) })
-}
-
-// othersThan returns the ranks of a job that goes on, the highest first: ranks that close in order
-// thus need one handover.
-func (s *server) othersThan(self int) []*client {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.recordLeft(self, pmi.VerbClosed)
+	s.failIfForming(self)
 	if s.failure != nil {
 		return nil
 	}
-	clients := slices.SortedFunc(maps.Values(s.clients), func(a, b *client) int { return cmp.Compare(b.rank, a.rank) })
-	return slices.DeleteFunc(clients, func(c *client) bool { return c.rank == self })
+	s.answers = make(chan offerAnswer, len(s.clients))
+	return slices.DeleteFunc(s.clientsDescending(), func(c *client) bool { return c.rank == self || c.dropped })
 }
 
-// handOver sends successor the records, and returns the port at which it now listens. If there is none, remains says
-// whether it is still connected.
-func (s *server) handOver(successor *client) (port uint16, remains bool) {
-	for key, value := range s.records { // they have not changed since the fence
-		if successor.hasEnded() {
-			return 0, false
+// findSuccessor returns the first candidate to accept, and the port at which it now listens, or nil. It asks the next
+// whenever one has declined or has been silent for a step.
+func (s *server) findSuccessor(candidates []*client, deadline time.Time) (successor *client, port uint16) {
+	candidates = slices.Clone(candidates)
+	var asked []*client // they have yet to answer
+	for len(candidates)+len(asked) > 0 && time.Now().Before(deadline) {
+		if len(candidates) > 0 {
+			s.offer(candidates[0])
+			asked, candidates = append(asked, candidates[0]), candidates[1:]
 		}
-		successor.send(message{Kind: record, Rank: key.rank, Key: key.key, Value: value})
+		select {
+		case answer := <-s.answers:
+			if answer.port != 0 {
+				return answer.from, answer.port
+			}
+			asked = slices.DeleteFunc(asked, func(c *client) bool { return c == answer.from })
+			if s.isConnected(answer.from) { // it may be short of descriptors just now
+				candidates = append(candidates, answer.from)
+				time.Sleep(offerPause)
+			}
+		case <-s.after(stepTimeout):
+			if len(candidates) == 0 && !slices.ContainsFunc(asked, (*client).inTransit) {
+				return nil, 0 // those that remain are stopped
+			}
+		}
 	}
-	successor.send(message{Kind: takeOver})
-	select {
-	case port = <-successor.accepted:
-	case <-successor.ended:
-		return 0, false
-	case <-s.after(stepTimeout):
+	return nil, 0
+}
+
+// offer asks a client to take over. One answer follows.
+func (s *server) offer(c *client) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.dropped {
+		s.answerOffer(c, 0)
+		return
 	}
-	return port, true
+	if !c.wasOffered {
+		c.write(s.recordLines())
+	}
+	c.offered, c.wasOffered = true, true
+	c.send(message{Kind: takeOver})
+}
+
+// answerOffer needs mu.
+func (s *server) answerOffer(c *client, port uint16) {
+	c.offered = false
+	s.answers <- offerAnswer{c, port}
+}
+
+func (s *server) isConnected(c *client) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !c.dropped
 }
 
 // redirect sends the clients to successor, and waits until they have followed or time is up.
-func (s *server) redirect(clients []*client, successor *client, port uint16) {
+func (s *server) redirect(clients []*client, gone map[int]bool, successor *client, port uint16) {
+	s.mu.Lock()
+	s.successor = successor
+	for rank, verb := range s.relay.Left() {
+		s.recordLeft(rank, verb)
+	}
+	s.mu.Unlock()
 	notice := message{Kind: moved, Rank: successor.rank, Port: port}
 	if at := successor.conn.RemoteAddr().(*net.TCPAddr); !at.IP.IsLoopback() {
 		notice.Host = hostOf(at)
@@ -99,15 +152,16 @@ func (s *server) redirect(clients []*client, successor *client, port uint16) {
 	for _, c := range clients {
 		c.send(notice)
 	}
-	timeout := s.after(stepTimeout)
+	timeout, goneDeadline := s.after(stepTimeout), time.Now().Add(goneTimeout)
 	for _, c := range clients {
-		if c == successor {
-			continue
-		}
-		select {
-		case <-c.ended:
-		case <-timeout:
-			return
+		if gone[c.rank] {
+			await(c.ended, goneDeadline)
+		} else if c != successor {
+			select {
+			case <-c.ended:
+			case <-timeout:
+				return
+			}
 		}
 	}
 }
@@ -122,7 +176,7 @@ func (m *Member) acceptHandover(l *link, records map[recordKey][]byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.ctx.Err() != nil {
-		l.conn.Close() // so that the server tries the next rank
+		l.sayClosing() // so that the server tries the next rank
 		return
 	}
 	address := ":0"
@@ -139,23 +193,31 @@ func (m *Member) acceptHandover(l *link, records map[recordKey][]byte) {
 	l.send(reply)
 }
 
-// follow connects to the successor that a notice over old names.
-func (m *Member) follow(old *link, notice message) error {
-	host := cmp.Or(notice.Host, hostOf(old.conn.RemoteAddr()))
-	l, _, err := m.config.dial(m.ctx, net.JoinHostPort(host, strconv.Itoa(int(notice.Port))), m.job)
+// follow connects to the successor that a notice over old names, and tries until that has gone or an outage has lasted
+// too long.
+func (m *Member) follow(old *link, notice message) (err error) {
+	address := net.JoinHostPort(cmp.Or(notice.Host, hostOf(old.conn.RemoteAddr())), strconv.Itoa(int(notice.Port)))
+	deadline := time.Now().Add(m.patience())
+	for range attempts(m.ctx) {
+		isLast := time.Now().After(deadline) // looked at first, since this process may be stopped during an attempt
+		var l *link
+		l, _, err = m.config.dial(m.ctx, address, m.job)
+		if err == nil {
+			m.attach(l, notice.Rank)
+		}
+		if err == nil || isLast || errors.Is(err, syscall.ECONNREFUSED) {
+			break
+		}
+	}
+	switch {
+	case notice.Rank == m.config.Rank: // the server hangs up on its successor
+	case m.ctx.Err() != nil:
+		old.sayClosing()
+	case err == nil || m.wantsCopy:
+		old.send(message{Kind: followed})
+	}
 	if err != nil {
 		return fmt.Errorf("cannot reach its successor, rank %d: %w", notice.Rank, err)
 	}
-	m.attach(l, notice.Rank)
 	return nil
-}
-
-// finish reads what a retiring server has left to say.
-func (m *Member) finish(old *link, admitted bool) {
-	defer context.AfterFunc(m.ctx, func() { old.conn.Close() })()
-	if admitted || m.wantsCopy {
-		old.send(message{Kind: followed})
-	}
-	_ = old.conn.SetReadDeadline(time.Now().Add(2 * stepTimeout)) // fails only if the read will
-	_ = m.read(old)                                               // ends when the server hangs up
 }

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
-	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/pmi"
 )
 
 // AbortFunc hears that some other rank has aborted the job.
@@ -34,15 +34,18 @@ type Member struct {
 	markFormed context.CancelFunc
 	aborted    sync.Once
 
-	mu          sync.Mutex
-	current     *link
-	replaced    chan struct{} // closed when current changes
-	lastID      uint64
-	waiting     map[uint64]chan<- []byte
-	server      *server // or nil
-	predecessor *link   // over which the records came, or nil
-	gone        map[int]bool
-	copied      map[recordKey][]byte // every record, or nil
+	mu             sync.Mutex
+	current        *link
+	links          map[*link]struct{} // those open: current, and any to a server that is retiring
+	changed        chan struct{}      // closed when current or copied changes
+	onNote         func(pmi.Note)     // or nil
+	failureTimeout time.Duration
+	lastID         uint64
+	waiting        map[uint64]chan<- []byte
+	server         *server // or nil
+	predecessor    *link   // over which the records came, or nil
+	gone           map[int]bool
+	copied         map[recordKey][]byte // every record, or nil
 
 	wantsCopy bool
 }
@@ -51,7 +54,8 @@ type Member struct {
 func Join(ctx context.Context, c Config, onAbort AbortFunc) (*Member, error) {
 	m := &Member{
 		config: c, onAbort: onAbort,
-		replaced: make(chan struct{}), waiting: map[uint64]chan<- []byte{}, gone: map[int]bool{},
+		failureTimeout: defaultFailureTimeout, links: map[*link]struct{}{},
+		changed: make(chan struct{}), waiting: map[uint64]chan<- []byte{}, gone: map[int]bool{},
 	}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.formed, m.markFormed = context.WithCancel(context.Background())
@@ -68,12 +72,12 @@ func (m *Member) enter(ctx context.Context) (err error) {
 	if m.config.Rank == 0 {
 		var distributed bool
 		address, distributed = m.config.listenAddress()
-		m.server, err = m.config.listen(address, 1+rand.Uint64N(math.MaxUint64), distributed, nil)
+		m.server, err = m.config.listenUntilFree(ctx, address, distributed)
 		if err != nil {
 			return fmt.Errorf("rank 0 must listen at %s: %w", envAddress, err)
 		}
 	}
-	l, reply, err := m.config.dialUntilAnswered(ctx, address)
+	l, reply, err := m.config.dialUntilAdmitted(ctx, address)
 	if err != nil {
 		return err
 	}
@@ -91,6 +95,40 @@ func (m *Member) Distributed() bool { return m.distributed }
 
 // KeepCopy has the Fence bring every record, so that Get outlives the server.
 func (m *Member) KeepCopy() { m.wantsCopy = true }
+
+// defaultFailureTimeout is that of the parameter failure_timeout.
+const defaultFailureTimeout = 10 * time.Second
+
+// SetFailureTimeout gives the length of the outages to ride out.
+func (m *Member) SetFailureTimeout(timeout time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.failureTimeout = timeout
+}
+
+// patience bounds a wait for a rank that is out of reach.
+func (m *Member) patience() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return max(pmi.LongestSilence(m.failureTimeout), 3*stepTimeout)
+}
+
+// Listen sets the handler for the notes of the server's [pmi.Relay]. During a handover two may come at once.
+func (m *Member) Listen(handleNote func(pmi.Note)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.onNote = handleNote
+	m.current.send(noteMessage(pmi.Note{Verb: pmi.VerbListen}))
+}
+
+// Post sends that relay a note, and does not wait.
+func (m *Member) Post(n pmi.Note) {
+	l, _ := m.link()
+	l.send(noteMessage(n))
+}
+
+// Lost returns a channel that is closed when no server will answer any more.
+func (m *Member) Lost() <-chan struct{} { return m.ctx.Done() }
 
 // PeerGone says that a rank has closed or failed, so Close need not wait for it.
 func (m *Member) PeerGone(rank int) {
@@ -124,7 +162,7 @@ func (m *Member) Fence(ctx context.Context, records map[string][]byte) error {
 
 // bound limits a wait for the server. A running server reaches its own timeout first, and gives a better error.
 func (m *Member) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, m.config.Timeout+2*stepTimeout, errSilent)
+	return context.WithTimeoutCause(ctx, m.config.Timeout+m.patience(), errSilent)
 }
 
 var errSilent = errors.New("the rank that keeps the job's records does not answer")
@@ -143,30 +181,28 @@ func (m *Member) Get(ctx context.Context, rank int, key string) (value []byte, f
 }
 
 func (m *Member) fetch(ctx context.Context, key recordKey) (sealed []byte, err error) {
-	if sealed, ok := m.readCopy(key); ok {
-		return sealed, nil
-	}
 	answers := make(chan []byte, 1)
 	id := m.expect(answers)
 	defer m.forget(id)
 	ctx, cancel := m.bound(ctx)
 	defer cancel()
 	for {
-		l, replaced := m.link()
+		lost := context.Cause(m.ctx) // a copy comes before the loss
+		l, changed := m.link()
+		if sealed, ok := m.readCopy(key); ok {
+			return sealed, nil
+		}
+		if lost != nil {
+			return nil, lost
+		}
 		l.send(message{Kind: get, ID: id, Rank: key.rank, Key: key.key})
 		select {
 		case sealed := <-answers:
 			return sealed, nil
-		case <-replaced:
+		case <-changed:
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		case <-m.ctx.Done():
-		}
-		if sealed, ok := m.readCopy(key); ok {
-			return sealed, nil
-		}
-		if m.ctx.Err() != nil {
-			return nil, context.Cause(m.ctx)
 		}
 	}
 }
@@ -175,10 +211,10 @@ func (m *Member) fetch(ctx context.Context, key recordKey) (sealed []byte, err e
 func (m *Member) Abort(status int, reason string) {
 	deadline := time.After(stepTimeout)
 	for {
-		l, replaced := m.link()
+		l, changed := m.link()
 		l.send(message{Kind: abort, Rank: m.config.Rank, Status: status, Text: fmt.Sprintf("%.1000s", reason)})
 		select {
-		case <-replaced:
+		case <-changed:
 		case <-m.ctx.Done():
 			return
 		case <-deadline:
@@ -193,17 +229,18 @@ func (m *Member) Close() error { return m.close() }
 func (m *Member) leave() (err error) {
 	m.mu.Lock()
 	m.stop(core.ErrClosed)
-	current, server, predecessor, gone := m.current, m.server, m.predecessor, maps.Clone(m.gone)
+	server, predecessor, gone := m.server, m.predecessor, maps.Clone(m.gone)
+	links := slices.Collect(maps.Keys(m.links))
 	m.mu.Unlock()
+	deadline := time.Now().Add(m.patience())
 	if predecessor != nil {
-		predecessor.awaitEnd(time.Now().Add(2 * stepTimeout))
-		predecessor.conn.Close()
+		await(predecessor.ended, time.Now().Add(2*stepTimeout))
 	}
-	if current != nil {
-		current.conn.Close()
+	for _, l := range links {
+		l.sayClosing()
 	}
 	if server != nil {
-		err = server.retire(m.config.Rank, gone)
+		err = server.retire(m.config.Rank, gone, deadline)
 		if m.wantsCopy { // then every rank has the records anyway
 			err = nil
 		}

@@ -3,7 +3,10 @@ package rendezvous
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"time"
+
+	"github.com/volley/volley/internal/pmi"
 )
 
 // attach makes l, which leads to the server at a rank, the link that requests take.
@@ -15,16 +18,22 @@ func (m *Member) attach(l *link, serverRank int) {
 		return
 	}
 	previous := m.current
-	m.current = l
-	close(m.replaced)
-	m.replaced = make(chan struct{})
+	m.current, m.links[l] = l, struct{}{}
+	m.notifyChange()
+	l.send(message{Kind: attached})
+	if m.onNote != nil {
+		l.send(noteMessage(pmi.Note{Verb: pmi.VerbListen}))
+	}
 	m.tasks.Go(func() {
-		defer l.end()
+		m.handleNote(pmi.Note{Verb: pmi.VerbTaken}) // the last server may never answer
 		err := m.read(l)
 		if previous != nil {
-			previous.awaitEnd(time.Now().Add(stepTimeout)) // it may still bring a copy
+			await(previous.ended, time.Now().Add(stepTimeout)) // it may still bring a copy
 		}
-		if current, _ := m.link(); current == l {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.links, l)
+		if m.current == l {
 			// The error is quoted and not wrapped, since btl.ErrGone would be taken to mean the peer that was looked
 			// up.
 			m.stop(fmt.Errorf("lost rank %d, which kept the job's records: %s", serverRank, fmt.Sprint(err)))
@@ -32,20 +41,25 @@ func (m *Member) attach(l *link, serverRank int) {
 	})
 }
 
-func (m *Member) link() (l *link, replaced <-chan struct{}) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.current, m.replaced
+// notifyChange needs mu.
+func (m *Member) notifyChange() {
+	close(m.changed)
+	m.changed = make(chan struct{})
 }
 
-// read acts on what a server sends, until the link is of no more use.
+func (m *Member) link() (l *link, changed <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.current, m.changed
+}
+
+// read acts on what a server sends, and ends the link. If the server has named a successor, read returns once this rank
+// has followed, or with the reason why it could not.
 func (m *Member) read(l *link) error {
 	records := map[recordKey][]byte{}
-	for {
-		in, err := l.receive()
-		if err != nil {
-			return err
-		}
+	var following chan error
+	in, err := l.receive()
+	for ; err == nil; in, err = l.receive() {
 		switch in.Kind {
 		case formed:
 			m.markFormed()
@@ -55,22 +69,54 @@ func (m *Member) read(l *link) error {
 			m.deliver(in)
 		case abort:
 			m.handleAbort(in)
+		case note:
+			if n, ok := pmi.ParseNote(in.Text); ok {
+				m.handleNote(n)
+			}
 		case record:
 			records[recordKey{in.Rank, in.Key}] = in.Value
 		case copied:
 			m.keepCopy(records)
 			records = map[recordKey][]byte{}
 		case takeOver:
-			m.acceptHandover(l, records)
-			records = map[recordKey][]byte{}
+			m.acceptHandover(l, maps.Clone(records))
+		case left:
+			m.inherit(in)
 		case moved:
-			if err := m.follow(l, in); in.Rank != m.config.Rank {
-				m.finish(l, err == nil)
-				return err
-			}
+			result := make(chan error, 1)
+			following = result
+			notice := in
+			m.tasks.Go(func() { result <- m.follow(l, notice) })
 		default:
+			l.end()
 			return errMalformed
 		}
+	}
+	l.end()
+	if following != nil {
+		return <-following
+	}
+	return err
+}
+
+func (m *Member) handleNote(n pmi.Note) {
+	m.mu.Lock()
+	onNote := m.onNote
+	m.mu.Unlock()
+	if onNote != nil {
+		onNote(n)
+	}
+}
+
+// inherit takes a predecessor's word that a rank has left.
+func (m *Member) inherit(in message) {
+	m.mu.Lock()
+	s := m.server
+	m.mu.Unlock()
+	if s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.recordLeft(in.Rank, in.Text)
 	}
 }
 
@@ -97,6 +143,7 @@ func (m *Member) keepCopy(records map[recordKey][]byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.copied = records
+	m.notifyChange()
 }
 
 func (m *Member) readCopy(key recordKey) (sealed []byte, hasCopy bool) {

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -51,6 +52,18 @@ func (j *job) join(rank int) *Member {
 	m, err := j.try(rank)
 	require.NoError(j.t, err)
 	return m
+}
+
+// requireRefusal has a rank try until its timeout, which is made longer if the machine is too slow for one attempt.
+func (j *job) requireRefusal(want string, rank int, adjust ...func(*Config)) {
+	for timeout := 50 * time.Millisecond; ; timeout *= 4 {
+		_, err := j.try(rank, append(adjust, func(c *Config) { c.Timeout = timeout })...)
+		require.ErrorContains(j.t, err, fmt.Sprintf("within %v (VOLLEY_RENDEZVOUS_TIMEOUT)", timeout))
+		if !strings.Contains(err.Error(), "did not answer") {
+			require.ErrorContains(j.t, err, want)
+			return
+		}
+	}
 }
 
 func valueOf(rank int) []byte { return fmt.Append(nil, "record of ", rank) }
@@ -164,8 +177,7 @@ func TestRanksThatNeverComeAreNamed(t *testing.T) {
 	for _, m := range []*Member{first, second} {
 		require.ErrorContains(t, j.fence(m), "of 1073741824 ranks did not arrive within 1m0s (VOLLEY_RENDEZVOUS_TIMEOUT): 0, 1, 2, 3,")
 	}
-	_, err := j.try(1)
-	require.ErrorContains(t, err, "did not arrive")
+	j.requireRefusal("did not arrive", 1)
 }
 
 func TestRankZeroNeverComes(t *testing.T) {
@@ -198,8 +210,7 @@ func TestRefusedProcessesAreToldWhyAndCostNothing(t *testing.T) {
 		"another process has taken rank 1":        func(c *Config) { c.Rank = 1 },
 		"rank 0 must listen at VOLLEY_RENDEZVOUS": func(c *Config) { c.Rank = 0 },
 	} {
-		_, err := j.try(2, adjust)
-		require.ErrorContains(t, err, want)
+		j.requireRefusal(want, 2, adjust)
 	}
 	for i := range 200 {
 		stranger, err := net.Dial("tcp", j.config.Address)
@@ -215,10 +226,15 @@ func TestRefusedProcessesAreToldWhyAndCostNothing(t *testing.T) {
 	}
 	members := j.form(first, second)
 	require.NoError(t, members[2].Close())
-	_, err := j.try(2)
-	require.ErrorContains(t, err, "restart them all")
+	j.requireRefusal("restart them all", 2)
 	j.reads(second, 2)
 	assert.Empty(t, j.aborts)
+}
+
+func (s *server) client(rank int) *client {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.clients[rank]
 }
 
 // expire makes the nth wait of a server's handover time out at once.
@@ -256,7 +272,7 @@ func TestRankThatSleepsThroughEveryHandoverHasTheRecords(t *testing.T) {
 	sleeper := members[1]
 	expire(t, members[0].server, 2) // the wait for the sleeper to follow
 	sleeper.mu.Lock()               // its reader waits for this at the next answer
-	members[0].server.othersThan(2)[0].send(message{Kind: answer})
+	members[0].server.client(1).send(message{Kind: answer})
 	assert.NoError(t, members[0].Close())
 	assert.NoError(t, members[2].Close())
 	sleeper.mu.Unlock()
@@ -268,11 +284,13 @@ func TestRankThatSleepsThroughEveryHandoverHasTheRecords(t *testing.T) {
 // FuzzServer has an admitted rank send anything. It can publish only as itself, and cannot form the
 // job alone.
 func FuzzServer(f *testing.F) {
-	f.Add(`{"Kind":"hello","Size":2}` + "\n" + `{"Kind":"record","Rank":0,"Key":"k","Value":"AA=="}` + "\n" +
+	f.Add(`{"Kind":"hello","Size":2}` + "\n" + `{"Kind":"attached"}` + "\n" + `{"Kind":"note","Text":"0,listen"}` + "\n" +
+		`{"Kind":"note","Text":"0,call,1,x"}` + "\n" + `{"Kind":"record","Rank":0,"Key":"k","Value":"AA=="}` + "\n" +
 		`{"Kind":"fence"}` + "\n" + `{"Kind":"get","Rank":-1}` + "\n" + `{"Kind":"accepted"}` + "\n" + `{"Kind":"fence"}`)
 	f.Add(strings.Repeat("[", 2*maxLine))
 	f.Fuzz(func(t *testing.T, stream string) {
 		k := &server{size: 2, missing: 2, clients: map[int]*client{}, records: map[recordKey][]byte{}}
+		k.relay = pmi.NewRelay(k.tell)
 		ours, theirs := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, theirs) }()
 		l := newLink(ours)

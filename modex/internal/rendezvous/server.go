@@ -1,8 +1,11 @@
 package rendezvous
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -10,6 +13,7 @@ import (
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/pmi"
 )
 
 // A server holds a job's records, and serves its ranks.
@@ -22,7 +26,6 @@ type server struct {
 	tasks       sync.WaitGroup
 	after       func(time.Duration) <-chan time.Time // the clock of a handover
 
-	// Messages to all ranks are sent with mu held, so whoever takes it knows that they are out.
 	mu      sync.Mutex
 	links   map[*link]struct{} // those open, admitted or not
 	clients map[int]*client    // by rank, and kept after it has left
@@ -30,16 +33,23 @@ type server struct {
 	missing int         // ranks that have yet to reach the fence
 	overdue *time.Timer // nil at a successor
 	failure *message    // the failure or abort that ended the job
+	relay   *pmi.Relay
+
+	answers   chan offerAnswer // nil until it retires
+	successor *client          // nil until one has accepted
 }
 
 // A client is a rank that the server has admitted.
 type client struct {
 	*link
-	rank     int
-	records  int
-	fenced   bool
-	copies   bool        // it wants every record
-	accepted chan uint16 // the port at which it will keep the records
+	rank       int
+	records    int
+	fenced     bool
+	copies     bool // it wants every record
+	attached   bool // it has heard the welcome
+	dropped    bool // its link has ended
+	wasOffered bool // it has been sent the records for a takeOver
+	offered    bool // it has yet to answer a takeOver
 }
 
 // listen starts a server. With records, it is the successor in a job that has formed.
@@ -52,6 +62,7 @@ func (cfg *Config) listen(address string, job uint64, distributed bool, records 
 		job: job, size: cfg.Size, distributed: distributed, address: listener.Addr().(*net.TCPAddr),
 		links: map[*link]struct{}{}, clients: map[int]*client{}, records: records, after: time.After,
 	}
+	s.relay = pmi.NewRelay(s.tell)
 	if records == nil {
 		s.records, s.missing = map[recordKey][]byte{}, cfg.Size
 		s.overdue = time.AfterFunc(cfg.Timeout, func() { s.giveUp(cfg.Timeout) })
@@ -75,7 +86,7 @@ func (s *server) serve(l *link, rank int) {
 	}
 	for c != nil {
 		if m, err := l.receive(); err != nil || !s.handle(c, m) {
-			s.leave(rank)
+			s.drop(c, l.hungUp(err))
 			break
 		}
 	}
@@ -102,7 +113,7 @@ func (s *server) admit(l *link, rank int, m message) *client {
 		if s.failure != nil {
 			l.send(*s.failure)
 		}
-		s.clients[rank] = &client{link: l, rank: rank, fenced: s.missing == 0, accepted: make(chan uint16, 1)}
+		s.clients[rank] = &client{link: l, rank: rank, fenced: s.missing == 0}
 		return s.clients[rank]
 	}
 	l.send(message{Kind: failed, Text: refusal})
@@ -118,6 +129,17 @@ func (s *server) handle(c *client, m message) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
+	case m.Kind == attached:
+		c.attached = true
+	case !c.attached:
+		return false
+	case m.Kind == note:
+		if n, ok := pmi.ParseNote(m.Text); ok {
+			s.relay.HandleNote(c.rank, n)
+		}
+	case m.Kind == closing:
+		s.recordLeft(c.rank, pmi.VerbClosed)
+		return false
 	case m.Kind == record && !c.fenced && c.records < recordsPerRank:
 		c.records++
 		s.records[recordKey{c.rank, m.Key}] = m.Value
@@ -130,8 +152,8 @@ func (s *server) handle(c *client, m message) bool {
 		}
 	case m.Kind == abort:
 		s.fail(m)
-	case m.Kind == accepted && len(c.accepted) == 0:
-		c.accepted <- m.Port
+	case m.Kind == accepted && c.offered:
+		s.answerOffer(c, m.Port)
 	default: // followed, or out of order
 		return false
 	}
@@ -140,20 +162,24 @@ func (s *server) handle(c *client, m message) bool {
 
 // sendCopies gives every record to the ranks that need them. The caller holds mu.
 func (s *server) sendCopies(needs func(*client) bool) {
-	lines := sync.OnceValue(func() (lines []byte) {
-		for key, value := range s.records {
-			lines = message{Kind: record, Rank: key.rank, Key: key.key, Value: value}.appendLine(lines)
-		}
-		return message{Kind: copied}.appendLine(lines)
-	})
-	var writes sync.WaitGroup // so that stopped ranks cost one wait between them
+	lines := sync.OnceValue(func() []byte { return message{Kind: copied}.appendLine(s.recordLines()) })
 	for _, c := range s.clients {
 		if needs(c) {
-			writes.Go(func() { c.write(lines()) })
+			c.write(lines())
 		}
 	}
-	writes.Wait()
 }
+
+// recordLines needs mu.
+func (s *server) recordLines() (lines []byte) {
+	for key, value := range s.records {
+		lines = message{Kind: record, Rank: key.rank, Key: key.key, Value: value}.appendLine(lines)
+	}
+	return lines
+}
+
+// tell sends a note of the relay. The caller holds mu.
+func (s *server) tell(rank int, n pmi.Note) { s.clients[rank].send(noteMessage(n)) }
 
 func (s *server) lookUp(key recordKey) []byte {
 	s.mu.Lock()
@@ -161,12 +187,36 @@ func (s *server) lookUp(key recordKey) []byte {
 	return s.records[key]
 }
 
-// leave fails a job that is still forming.
-func (s *server) leave(rank int) {
+// drop takes the end of a client's link.
+func (s *server) drop(c *client, hungUp bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	c.dropped = true
+	if c.offered {
+		s.answerOffer(c, 0)
+	}
+	if !c.attached {
+		delete(s.clients, c.rank)
+		return
+	}
+	if hungUp {
+		s.recordLeft(c.rank, pmi.VerbFailed)
+	}
+	s.failIfForming(c.rank)
+}
+
+// recordLeft keeps how a rank has left, and tells the successor. The caller holds mu.
+func (s *server) recordLeft(rank int, verb string) {
+	s.relay.Leave(rank, verb)
+	if s.successor != nil {
+		s.successor.send(message{Kind: left, Rank: rank, Text: verb})
+	}
+}
+
+// failIfForming needs mu.
+func (s *server) failIfForming(leaver int) {
 	if s.missing > 0 {
-		s.fail(message{Kind: failed, Text: fmt.Sprintf("rank %d left before the job had formed", rank)})
+		s.fail(message{Kind: failed, Text: fmt.Sprintf("rank %d left before the job had formed", leaver)})
 	}
 }
 
@@ -190,11 +240,16 @@ func (s *server) giveUp(timeout time.Duration) {
 		s.missing, s.size, timeout, envTimeout, strings.Join(named, ", "))})
 }
 
-// broadcastAbort returns once every rank has been told of an abort.
+// broadcastAbort returns once the abort is on its way to every rank that reads.
 func (s *server) broadcastAbort(m message) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.fail(m)
+	clients := slices.Collect(maps.Values(s.clients))
+	s.mu.Unlock()
+	deadline := time.Now().Add(stepTimeout)
+	for _, c := range clients {
+		await(c.flushed(), deadline)
+	}
 }
 
 // fail ends the job, unless it has ended. The caller holds mu.
@@ -205,11 +260,16 @@ func (s *server) fail(failure message) {
 	}
 }
 
-// broadcast needs mu.
+// broadcast needs mu. Rank 0 is told last, since it is the first server, and may exit as soon as it hears.
 func (s *server) broadcast(m message) {
-	for _, c := range s.clients {
+	for _, c := range s.clientsDescending() {
 		c.send(m)
 	}
+}
+
+// clientsDescending needs mu.
+func (s *server) clientsDescending() []*client {
+	return slices.SortedFunc(maps.Values(s.clients), func(a, b *client) int { return cmp.Compare(b.rank, a.rank) })
 }
 
 func (s *server) close() {

@@ -6,14 +6,11 @@
 package rendezvous
 
 import (
-	"bufio"
-	"cmp"
 	"encoding/json"
 	"errors"
-	"io"
-	"net"
-	"os"
 	"time"
+
+	"github.com/volley/volley/internal/pmi"
 )
 
 // After oob's handshake, each message is a line of JSON.
@@ -21,18 +18,22 @@ import (
 //	rank                                server
 //	hello{Size, Job}             ->
 //	                             <-     welcome{Job, Distributed}, or failed{Text}
+//	attached                     ->     until then the rank may hang up and try again
 //	record{Key, Value}...        ->
 //	fence{Copy}                  ->
 //	                             <-     record{Rank, Key, Value}..., copied       if Copy
 //	                             <-     formed, or failed{Text}
 //	get{ID, Rank, Key}           ->
 //	                             <-     answer{ID, Value}
+//	note{Text}                   <->    for the relay of calls, as in package pmi
 //	abort{Rank, Status, Text}    <->    passed on to every rank
 //	                             <-     record{Rank, Key, Value}..., takeOver     to the successor
 //	accepted{Port}               ->
+//	                             <-     left{Rank, Text}...                       to the successor
 //	                             <-     moved{Rank, Host, Port}                   to every rank
 //	followed                     ->
 //	                             <-     record{Rank, Key, Value}..., copied       to those that did not
+//	closing                      ->     an end of file without it means that the rank has failed
 type kind string
 
 const (
@@ -50,6 +51,10 @@ const (
 	moved    kind = "moved"
 	followed kind = "followed"
 	copied   kind = "copied"
+	attached kind = "attached"
+	note     kind = "note"
+	left     kind = "left"
+	closing  kind = "closing"
 )
 
 type message struct {
@@ -83,66 +88,9 @@ type recordKey struct {
 	key  string
 }
 
-// A link is one end of a connection between a rank and a server. Any goroutine may send.
-type link struct {
-	conn  net.Conn
-	lines *bufio.Scanner
-	ended chan struct{} // closed by its reader
-}
-
-func newLink(conn net.Conn) *link {
-	return &link{conn: conn, lines: newScanner(conn), ended: make(chan struct{})}
-}
-
-func newScanner(r io.Reader) *bufio.Scanner {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, maxLine)
-	return lines
-}
-
-// send leaves failures to the reader, which first gets what the other end said before it hung up.
-func (l *link) send(m message) { l.write(m.appendLine(nil)) }
-
 func (m message) appendLine(lines []byte) []byte {
 	line, _ := json.Marshal(m) // every message has a JSON form
 	return append(append(lines, line...), '\n')
 }
 
-func (l *link) write(lines []byte) {
-	_ = l.conn.SetWriteDeadline(time.Now().Add(stepTimeout)) // fails only if the write will
-	if _, err := l.conn.Write(lines); errors.Is(err, os.ErrDeadlineExceeded) {
-		l.conn.Close()
-	}
-}
-
-func (l *link) receive() (m message, err error) {
-	if !l.lines.Scan() {
-		return m, cmp.Or(l.lines.Err(), io.EOF)
-	}
-	if json.Unmarshal(l.lines.Bytes(), &m) != nil {
-		return m, errMalformed
-	}
-	return m, nil
-}
-
-func (l *link) end() {
-	l.conn.Close()
-	close(l.ended)
-}
-
-func (l *link) hasEnded() bool {
-	select {
-	case <-l.ended:
-		return true
-	default:
-		return false
-	}
-}
-
-// awaitEnd waits until the link has ended, or the deadline has passed.
-func (l *link) awaitEnd(deadline time.Time) {
-	select {
-	case <-l.ended:
-	case <-time.After(time.Until(deadline)):
-	}
-}
+func noteMessage(n pmi.Note) message { return message{Kind: note, Text: n.String()} }
