@@ -5,6 +5,7 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/sys/proc"
@@ -62,6 +63,9 @@ func (c *parentClient) Abort(status int) {
 	c.Client.Abort(status)
 	proc.Kill(0, syscall.SIGTERM)
 }
+
+// SetFailureTimeout does nothing: a parent that is stopped reads of the Close when it wakes.
+func (c *parentClient) SetFailureTimeout(time.Duration) {}
 
 func (c *parentClient) Close() error {
 	_ = c.Client.Close() // a parent that has gone need not know

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/volley/volley/internal/pmi"
 )
@@ -38,7 +39,7 @@ func (m *pmiModex) extend() (Modex, error) {
 		return own, client.Listen(own.handleNote)
 	}
 	tolerant := &tolerantModex{ownModex: own, known: map[int]bool{}, news: make(chan struct{}, 1)}
-	return tolerant, client.Listen(tolerant.handleNote)
+	return tolerant, errors.Join(client.Listen(tolerant.handleNote), client.Tell(pmi.Note{Verb: pmi.VerbAlive}))
 }
 
 // tolerantModex is the modex under "volley run --ft". A plain "volley run" announces no deaths, so its
@@ -56,6 +57,9 @@ var errLauncherLost = errors.New("the connection to the launcher has ended")
 
 func (m *tolerantModex) handleNote(note pmi.Note) {
 	m.noteRelay.handleNote(note)
+	if note.Verb == pmi.VerbPing {
+		m.launcher.Post(pmi.Note{Verb: pmi.VerbAlive})
+	}
 	if note.Verb != pmi.VerbFailed {
 		return
 	}
@@ -70,6 +74,11 @@ func (m *tolerantModex) handleNote(note pmi.Note) {
 	case m.news <- struct{}{}:
 	default:
 	}
+}
+
+// SetFailureTimeout keeps the launcher from judging this rank by a shorter one.
+func (m *tolerantModex) SetFailureTimeout(timeout time.Duration) {
+	_ = m.launcher.Tell(pmi.Note{Verb: pmi.VerbAlive, Words: []string{timeout.String()}}) // if this fails, so will the Fence
 }
 
 func (m *tolerantModex) AwaitFailures(ctx context.Context) (ranks []int, err error) {

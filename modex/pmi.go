@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/pmi/mapping"
@@ -74,6 +75,8 @@ func (m *pmiModex) Abort(code int, reason string) {
 	m.client.Abort(pmi.ExitStatus(code))
 	os.Exit(pmi.ExitStatus(code))
 }
+
+func (m *pmiModex) SetFailureTimeout(timeout time.Duration) { m.client.SetFailureTimeout(timeout) }
 
 // Leaving tells volley's launcher that this rank is going, before any peer can notice, so that a
 // peer which fails in consequence is not taken for the first.

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 	"unicode"
 
 	"github.com/volley/volley/internal/launch/daemon"
@@ -26,6 +28,16 @@ const (
 		`clean() { rm -rf "$d"; }; trap clean EXIT; trap exit HUP INT PIPE TERM; ` +
 		`head -c "$1" >"$d/volley" && test $(wc -c <"$d/volley") -eq "$1" && chmod 700 "$d/volley" && "$d/volley" ` + daemon.ReaperFlag
 )
+
+const (
+	sshFailed  = 255 // the status of ssh's own failures
+	loginPause = 250 * time.Millisecond
+)
+
+// noRoute matches what ssh says of a failure that an outage can cause. Its status is the same for a refused login, which
+// must not be repeated.
+var noRoute = regexp.MustCompile(
+	`No route to host|Network is unreachable|Host is down|(Connection|Operation) timed out|Temporary failure in name resolution`)
 
 // agentCommand returns the command that starts a daemon on another host. If preload is not nil,
 // it must be the first thing on the command's standard input.
@@ -60,6 +72,12 @@ func (t *tail) Write(b []byte) (int, error) {
 	t.text = append(t.text, b...)
 	t.text = t.text[max(len(t.text)-tailSize, 0):]
 	return len(b), nil
+}
+
+func (t *tail) reset() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = nil
 }
 
 // indented returns each line after a newline and a prefix, with control characters replaced.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/pmi"
@@ -38,7 +39,7 @@ func (l *launcher) handle(h *host, message control.Message) {
 			h.send(order)
 		}
 	case silent:
-		l.loseHost(h, fmt.Errorf("silent for %v (failure_timeout)", l.Silence))
+		l.judgeSilence(h, time.Duration(m))
 	case control.Ready:
 		h.stage = ready
 		l.unready--
@@ -79,6 +80,9 @@ func (l *launcher) handle(h *host, message control.Message) {
 	case control.Closed:
 		r.closed = true
 		l.relay.Leave(r.number, pmi.VerbClosed)
+		l.noteDeparture()
+	case control.Unresponsive:
+		l.evictUnresponsive(r, m)
 	case control.Note:
 		l.handleNote(r, m.Note)
 	case control.Exited:
@@ -98,6 +102,7 @@ func (l *launcher) noteExit(r *rank) {
 	r.exited = true
 	r.host.exited++
 	l.relay.Leave(r.number, pmi.VerbFailed) // unless it has closed
+	l.noteDeparture()
 	l.reportExit(r)
 	l.exited++
 	if l.exited == len(l.ranks) {
@@ -117,6 +122,8 @@ func subject(message control.Message) (rank int, named bool) {
 	case control.Left:
 		return m.Rank, true
 	case control.Closed:
+		return m.Rank, true
+	case control.Unresponsive:
 		return m.Rank, true
 	case control.Note:
 		return m.Rank, true
@@ -146,6 +153,7 @@ func (l *launcher) release() {
 			l.broadcast(control.Lost{Ranks: l.announced})
 		}
 		l.formed = true
+		l.orderPings()
 		l.broadcast(control.Release{})
 		return
 	}

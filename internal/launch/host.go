@@ -42,6 +42,7 @@ type host struct {
 	preload     []byte
 	input       control.Input
 	agentOutput tail // cmd's standard error, and its output before the greeting
+	hasGreeted  bool // only for connect
 
 	// disconnect ends the connection. With any cause but errFinished, the agent is not waited for.
 	disconnect context.CancelCauseFunc
@@ -64,8 +65,8 @@ type event struct {
 // greeted is a host's first event, unless it fails sooner.
 type greeted struct{ channel *control.Channel }
 
-// silent says that a daemon's heartbeats have stopped.
-type silent struct{}
+// silent says for how long a daemon's heartbeats have stopped. It is repeated, from a failure timeout on.
+type silent time.Duration
 
 // ended is a host's last event. Nothing of its connection is left.
 type ended struct{ cause error }
@@ -75,10 +76,39 @@ func (h *host) connect(ctx context.Context, silence time.Duration, events chan<-
 	runtime.LockOSThread() // Pdeathsig follows the thread
 	defer runtime.UnlockOSThread()
 	emit := func(m control.Message) { events <- event{h, m} }
+	// A login that meets an outage fails at once, so it is repeated until one has begun after the failure timeout.
+	deadline := time.Now().Add(silence)
+	for {
+		isLast := time.Now().After(deadline)
+		err := h.run(ctx, silence, emit)
+		if isLast || !h.foundNoRoute() || !pause(ctx, loginPause) {
+			emit(ended{err})
+			return
+		}
+		h.cmd = &exec.Cmd{Path: h.cmd.Path, Args: h.cmd.Args, SysProcAttr: h.cmd.SysProcAttr}
+		h.agentOutput.reset()
+	}
+}
+
+// pause waits for d, and reports whether ctx is still alive.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// foundNoRoute reports whether the agent has ended as ssh does when it cannot reach the host.
+func (h *host) foundNoRoute() bool {
+	return !h.hasGreeted && h.cmd.ProcessState.ExitCode() == sshFailed && noRoute.MatchString(h.agentOutput.indented(""))
+}
+
+// run returns why the host's process has ended.
+func (h *host) run(ctx context.Context, silence time.Duration, emit func(control.Message)) error {
 	orders, reports, err := h.start()
 	if err != nil {
-		emit(ended{err})
-		return
+		return err
 	}
 	result := make(chan error, 1)
 	var listener sync.WaitGroup
@@ -96,7 +126,7 @@ func (h *host) connect(ctx context.Context, silence time.Duration, events chan<-
 	if hungUp {
 		err = h.explainExit(cmp.Or(exitErr, errors.New("exit status 0")))
 	}
-	emit(ended{err})
+	return err
 }
 
 func (h *host) start() (orders, reports *os.File, err error) {
@@ -129,12 +159,18 @@ func (h *host) listen(orders, reports *os.File, silence time.Duration, emit func
 		return err
 	}
 	channel := control.Open(buffered, orders)
+	h.hasGreeted = true
 	emit(greeted{channel})
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		if !h.Local && channel.Watch(silence) {
-			emit(silent{})
+		if h.Local {
+			return
+		}
+		for length := range channel.Heartbeats(silence) {
+			if length >= silence {
+				emit(silent(length))
+			}
 		}
 	}()
 	for {

@@ -77,7 +77,7 @@ type Job struct {
 	Agent         []string      // runs a shell command on a host, given both as arguments
 	Preload       bool          // copy this binary and the programs to other hosts
 	LaunchTimeout time.Duration // for another host's daemon to be ready
-	Silence       time.Duration // after which another host, or the launcher, is lost
+	Silence       time.Duration // the parameter failure_timeout: a shorter outage loses no host
 
 	Registry *registry.Hub // nil for a new one
 	Watch    func(Process) // may be nil; it is called by one goroutine, and must not block
@@ -91,11 +91,10 @@ type Job struct {
 
 func (j Job) withDefaults() Job {
 	j.Grace = cmp.Or(j.Grace, DefaultGrace)
-	j.LaunchTimeout = cmp.Or(j.LaunchTimeout, DefaultLaunchTimeout)
 	j.Silence = cmp.Or(j.Silence, defaultSilence)
-	if !j.FT { // with FT there is no minimum, since a daemon must time out before its ranks do
-		j.Silence = max(j.Silence, time.Second) // a busy host is silent for moments
-	}
+	// A longer failure timeout lengthens the default by what an outage may then cost.
+	longer := max(control.LauncherLimit(j.Silence)-control.LauncherLimit(defaultSilence), 0)
+	j.LaunchTimeout = cmp.Or(j.LaunchTimeout, DefaultLaunchTimeout+longer)
 	if j.Registry == nil {
 		j.Registry = registry.NewStore()
 	}

@@ -98,7 +98,7 @@ type rank struct {
 	pid      int
 	innerPID int // behind a wrapper
 	closed   bool
-	evicted  bool // another rank has declared it failed
+	evicted  bool // another rank or its daemon has declared it failed
 	lost     bool
 	exited   bool   // or lost
 	how      string // describes its end, if that was a fault

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/pmi"
@@ -97,10 +98,28 @@ func (l *launcher) handleAccusation(accuser *rank, words []string) {
 	if jobErr != nil || rankErr != nil || i < 0 || l.jobs[i].ending() || int(number) >= len(l.jobs[i].ranks) {
 		return
 	}
-	if r := &l.jobs[i].ranks[number]; !r.exited && !r.closed && !r.evicted {
+	what := fmt.Sprintf("was killed, since rank %d%s declared it failed: %.200s", accuser.number, l.ofJob(), strings.Map(printable, words[2]))
+	l.jobs[i].ranks[number].evict(what)
+}
+
+// evict has a rank killed, unless it has left or is being killed.
+func (r *rank) evict(what string) {
+	if !r.exited && !r.closed && !r.evicted {
 		r.evicted = true
-		what := fmt.Sprintf("was killed, since rank %d%s declared it failed: %.200s", accuser.number, l.ofJob(), strings.Map(printable, words[2]))
 		r.host.send(control.Evict{Rank: r.number, What: what})
+	}
+}
+
+// judgeSilence takes a host that has been silent for a failure timeout or longer. That may be the end of a shorter
+// outage, which is waited out, unless every rank that remains there is to be killed anyway.
+func (l *launcher) judgeSilence(h *host, silence time.Duration) {
+	cause := fmt.Errorf("silent for %v (failure_timeout is %v)", silence, l.Silence)
+	isMember := func(number int) bool { return !l.ranks[number].exited && !l.ranks[number].evicted }
+	switch {
+	case silence >= control.LauncherLimit(l.Silence):
+		l.loseHost(h, cause)
+	case h.exited < len(h.Ranks) && !slices.ContainsFunc(h.Ranks, isMember):
+		l.loseHost(h, fmt.Errorf("%w, and declared failed", cause))
 	}
 }
 

@@ -109,6 +109,7 @@ func (p *planner) orders(host placement.Host, input control.Input) []control.Mes
 	plan := control.Plan{
 		Share:    pmi.Share{Store: p.store, Size: len(p.programOf), Programs: map[int]int{}},
 		Programs: p.programs, Env: p.job.Env, Bind: p.job.Bind.String(), Input: input,
+		Timeout: p.job.Silence, Remote: !host.Local,
 	}
 	if !host.Local || p.job.Dir != "" {
 		plan.Dir, plan.DirOptional = p.dir, p.job.Dir == ""
@@ -117,7 +118,7 @@ func (p *planner) orders(host placement.Host, input control.Input) []control.Mes
 		plan.Dir, plan.DirOptional = p.job.requesterDir, true
 	}
 	if !host.Local {
-		plan.Env, plan.Silence = append(inheritedParams(), plan.Env...), p.job.Silence
+		plan.Env = append(inheritedParams(), plan.Env...)
 	}
 	var files []control.Message
 	sent := map[int]bool{}

@@ -33,6 +33,8 @@ type supervisor struct {
 	childStatus int  // of the first spawned job that counts as failed
 	survived    bool // with FT: some rank has survived
 
+	departed bool // some rank has closed or exited
+
 	asked        bool // a signal has asked the jobs to end
 	forced       bool // and they have been killed
 	disconnected bool // leave without waiting for the output to be read

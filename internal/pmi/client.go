@@ -8,6 +8,7 @@ import (
 	"maps"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A Launcher is a rank's connection to its launcher, in either version of the protocol. It is safe
@@ -30,6 +31,9 @@ type Launcher interface {
 
 	// Abort asks the launcher to end the job, and gives it a moment to do so.
 	Abort(status int)
+
+	// SetFailureTimeout has Close ride out an outage of that length, which may hold up an earlier request.
+	SetFailureTimeout(timeout time.Duration)
 
 	// Lost returns a channel that is closed when the connection has ended.
 	Lost() <-chan struct{}
@@ -118,6 +122,9 @@ func (c *Client) greet(ctx context.Context) error {
 	if keyErr != nil || valueErr != nil || c.store == "" {
 		return fmt.Errorf("%w: the launcher gave no limits or no name for its store", errMalformed)
 	}
+	if strings.HasPrefix(c.store, OwnStore) {
+		c.patience.Store(int64(untilEnded))
+	}
 	return nil
 }
 
@@ -168,7 +175,7 @@ func (c *Client) Barrier(ctx context.Context) error {
 func (c *Client) Abort(status int) {
 	timeout := abortTimeout
 	if strings.HasPrefix(c.store, TolerantStore) {
-		timeout = tolerantAbortTimeout
+		timeout = untilEnded // it ignores the abort of a rank that it has declared lost, and kills that rank itself
 	}
 	c.abort("cmd=abort exitcode="+strconv.Itoa(status), timeout)
 }

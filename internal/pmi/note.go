@@ -1,7 +1,6 @@
 package pmi
 
 import (
-	"context"
 	"fmt"
 	"hash/fnv"
 	"io"
@@ -57,6 +56,8 @@ const (
 	VerbClosed  = "closed"  // to a rank: ranks that have closed
 	VerbCall    = "call"    // either way: the other rank, and a text
 	VerbTaken   = "taken"   // either way: answers a call, so that the next may be sent
+	VerbPing    = "ping"    // to a rank that has sent VerbAlive, which it must do again
+	VerbAlive   = "alive"   // from a rank of a TolerantStore: perhaps its own failure timeout
 	VerbRecords = "records" // to a rank of a ParentStore: each key and its value
 )
 
@@ -176,7 +177,7 @@ func (c *Client) Post(note Note) {
 
 // Flush returns once the server has taken the notes told so far, or has had long enough to.
 func (c *Client) Flush() {
-	ctx, cancel := context.WithTimeout(context.Background(), finalizeTimeout)
+	ctx, cancel := c.bound()
 	defer cancel()
 	_, _ = c.ask(ctx, "cmd=get_maxes", "maxes") // any request will do, and any answer
 }

@@ -17,10 +17,10 @@ import (
 const (
 	finalizeTimeout = 5 * time.Second
 	abortTimeout    = time.Second
-
-	// A launcher with FT ignores the abort of a rank that it has declared lost, and kills that rank itself.
-	tolerantAbortTimeout = time.Minute
 )
+
+// untilEnded is the wait for volley's own launcher, which ends the rank if it cannot answer.
+const untilEnded = 100 * 365 * 24 * time.Hour
 
 // A session pairs requests with replies, in either version of the protocol. It is safe for
 // concurrent use.
@@ -34,6 +34,8 @@ type session struct {
 	asked     chan chan<- message // where the reply to the open request goes
 	inBarrier atomic.Bool
 	finalized atomic.Bool // the last request has had its turn
+
+	patience atomic.Int64 // the time.Duration for which the last requests wait
 
 	broken chan struct{} // closed when receive returns
 	cause  error         // why it returned
@@ -53,6 +55,7 @@ func newSession(conn io.ReadWriteCloser, frame func(string) string, next func() 
 		broken: make(chan struct{}),
 	}
 	s.turn <- struct{}{}
+	s.patience.Store(int64(finalizeTimeout))
 	go func() {
 		s.cause = s.receive(next)
 		close(s.broken)
@@ -104,7 +107,7 @@ func (s *session) abort(request string, timeout time.Duration) {
 func (s *session) finalize(request, want string) error {
 	s.closing.Do(func() {
 		if !s.inBarrier.Load() {
-			ctx, cancel := context.WithTimeout(context.Background(), finalizeTimeout)
+			ctx, cancel := s.bound()
 			defer cancel()
 			s.closeErr = s.awaitTurn(ctx)
 			if s.closeErr == nil {
@@ -115,6 +118,16 @@ func (s *session) finalize(request, want string) error {
 		s.hangUp()
 	})
 	return s.closeErr
+}
+
+// SetFailureTimeout implements [Launcher].
+func (s *session) SetFailureTimeout(timeout time.Duration) {
+	s.patience.Store(max(s.patience.Load(), int64(LongestSilence(timeout))))
+}
+
+// bound limits the wait of a request whose caller has no context.
+func (s *session) bound() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), time.Duration(s.patience.Load()))
 }
 
 // Lost implements [Launcher].

@@ -73,11 +73,11 @@ func TestNobodyOutlivesAKilledPart(t *testing.T) {
 
 func TestSilenceEndsBothSides(t *testing.T) {
 	s := newCluster(t, 2)
-	launcher := s.startStaying("--param", "failure_timeout=3s")
+	launcher := s.startStaying("--param", "failure_timeout=1s")
 	s.Hosts[1].Unplug()
 	result := launcher.Wait()
 	assert.Equal(t, 1, result.Status)
-	assert.Equal(t, "volley run: host h2 was lost while running its ranks: silent for 3s (failure_timeout)\n", result.Stderr)
+	assert.Equal(t, "volley run: host h2 was lost while running its ranks: silent for 3.8s (failure_timeout is 1s)\n", result.Stderr)
 	s.RequireIdle()
 }
 
@@ -126,7 +126,7 @@ func TestDaemonThatNeverStarts(t *testing.T) {
 func TestUnknownHostAndMissingAgent(t *testing.T) {
 	s := newCluster(t, 1)
 	assert.Regexp(t, `host nonesuch failed while starting its daemon: ssh ended: exit status 255\n  nonesuch: ssh: Could not resolve`,
-		s.run("h1,nonesuch", 2, []string{"echo"}).Stderr)
+		s.run("h1,nonesuch", 2, []string{"echo"}, "--param", "failure_timeout=1s").Stderr)
 	assert.Regexp(t, `host h1 failed while starting its daemon: .*"nonesuch": executable file not found`,
 		s.run("h1", 1, []string{"echo"}, "--launch-agent", "nonesuch").Stderr)
 }

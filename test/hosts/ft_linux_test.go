@@ -31,7 +31,7 @@ func TestOnlyTheLaunchersSideOfAPartitionGoesOn(t *testing.T) {
 	s.Hosts[1].Unplug()
 	result := launcher.Wait().OK(t)
 	assert.Equal(t, []string{"2 survive", "2 survive", "waiting"}, result.Lines())
-	assert.Equal(t, "volley: host h2 was lost, and with it rank 1: silent for 3s (failure_timeout)\n", result.Stderr)
+	assert.Regexp(t, `^volley: host h2 was lost, and with it rank 1: silent for .*s \(failure_timeout is 3s\), and declared failed\n$`, result.Stderr)
 	s.RequireIdle()
 	assert.NoFileExists(t, wentOn)
 }
@@ -39,16 +39,9 @@ func TestOnlyTheLaunchersSideOfAPartitionGoesOn(t *testing.T) {
 func TestStalledLauncherAndDaemonJudgeNobody(t *testing.T) {
 	s := newCluster(t, 1)
 	input, stdin := pipe(t)
-	launcher := s.Head.Start(job("h1", 1, harness.Program("script", "pause"), "--ft", "--param", "failure_timeout=3s"), from(input))
+	launcher := s.Head.Start(job("h1", 1, harness.Program("script", "pause"), "--ft", "--param", "failure_timeout=1s"), from(input))
 	launcher.Await("paused", 1)
-	stalled := []int{find(t, s.Hosts[0], "volley-daemon"), launcher.PID()}
-	for _, pid := range stalled {
-		require.NoError(t, harness.Stop(pid))
-	}
-	time.Sleep(3500 * time.Millisecond)
-	for _, pid := range stalled {
-		require.NoError(t, unix.Kill(pid, unix.SIGCONT))
-	}
+	pauseFor(t, 4*time.Second, []int{find(t, s.Hosts[0], "volley-daemon"), launcher.PID()}) // past both limits
 	stdin.Close()
 	assert.Equal(t, harness.Result{Stdout: "paused\n"}, launcher.Wait())
 }

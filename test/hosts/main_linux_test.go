@@ -24,6 +24,7 @@ func TestMain(m *testing.M) {
 	testbed.Parallel(6)
 	harness.Main(m, ranks.With(harness.Programs{
 		"mesh": mesh, "allAtOnce": allAtOnce, "relay": relay, "misled": misled, "measure": measure,
+		"accuseAtGate": accuseAtGate, "outliveRankZero": outliveRankZero,
 	}))
 }
 

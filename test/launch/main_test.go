@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 	testbed.Parallel(4)
 	harness.Main(m, ranks.With(harness.Programs{
 		"exchange": exchange, "abort": abort, "delayAbort": delayAbort, "parent": parent, "greet": greet, "cpus": printCPUs, "printFT": printFT, "ftByOption": ftByOption,
-		"calls": calls, "confirms": confirms,
+		"calls": calls, "confirms": confirms, "finish": finish, "stopBeforeClose": stopBeforeClose,
 	}))
 }
 

@@ -6,24 +6,16 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
-	"time"
 )
 
 // window is how much Data of one stream may await Credit. It keeps a slow reader of one stream
 // from holding up anything else, and bounds what the receiver must keep.
 const window = 256 << 10
 
-// How many heartbeats in a row must be missed. A daemon gives up sooner than the launcher. So its ranks are dead before
-// the launcher announces that, and before they could decide to go on alone.
-const (
-	beats       = 10
-	daemonBeats = beats - 2
-)
-
 // A Channel is one end of the connection. All methods but Receive are safe for concurrent use.
 type Channel struct {
 	decoder     *gob.Decoder
-	heard       atomic.Bool // since Watch last looked
+	heard       atomic.Bool // since Heartbeats last looked
 	peerStopped atomic.Bool
 	closed      chan struct{}
 
@@ -42,7 +34,7 @@ func Open(r io.Reader, w io.WriteCloser) *Channel {
 	return c
 }
 
-// Send queues a message, and never waits. If it cannot be written, Receive or Watch will tell.
+// Send queues a message, and never waits. If it cannot be written, Receive or Heartbeats will tell.
 func (c *Channel) Send(m Message) { c.put(m) }
 
 // SendData waits for credit, and takes over d.Bytes. It reports whether the channel is open.
@@ -105,39 +97,6 @@ func (c *Channel) credit(m Credit) error {
 	c.changed.Broadcast()
 	return nil
 }
-
-// Watch sends heartbeats. It returns true when nothing has arrived for the length of silence, and false when the
-// channel is closed. It counts ticks, not time, so a pause of this process does not count as the peer's silence.
-func (c *Channel) Watch(silence time.Duration) (lost bool) { return c.watch(silence, beats) }
-
-// WatchLauncher is Watch for a daemon. It returns true before the length of silence has passed.
-func (c *Channel) WatchLauncher(silence time.Duration) (lost bool) {
-	return c.watch(silence, daemonBeats)
-}
-
-func (c *Channel) watch(silence time.Duration, limit int) (lost bool) {
-	ticker := time.NewTicker(silence / beats)
-	defer ticker.Stop()
-	for missed, last := 0, time.Now(); missed < limit; last = time.Now() {
-		select {
-		case <-c.closed:
-			return false
-		case <-ticker.C:
-		}
-		if c.Idle() {
-			c.Send(heartbeat{})
-		}
-		stalled := time.Since(last) > silence/2 // and what came meanwhile may be unread
-		missed++
-		if c.heard.Swap(false) || c.peerStopped.Load() || stalled {
-			missed = 0
-		}
-	}
-	return true
-}
-
-// SetPeerStopped says whether the other side is known to be stopped. Watch ignores its silence meanwhile.
-func (c *Channel) SetPeerStopped(stopped bool) { c.peerStopped.Store(stopped) }
 
 // Close hangs up once what is queued has been written. It does not wait for that.
 func (c *Channel) Close() {

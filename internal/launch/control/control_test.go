@@ -108,8 +108,8 @@ func TestFullStreamHoldsUpNothingElse(t *testing.T) {
 	})
 }
 
-func TestWatch(t *testing.T) {
-	const silence = 10 * time.Second
+func TestHeartbeats(t *testing.T) {
+	const timeout = 10 * time.Second
 	for name, c := range map[string]struct{ beating, peerStopped, lost bool }{
 		"beating": {beating: true}, "excused": {peerStopped: true}, "silent": {lost: true},
 	} {
@@ -118,27 +118,29 @@ func TestWatch(t *testing.T) {
 				a, b, _ := pair(t)
 				var lost atomic.Bool
 				a.SetPeerStopped(c.peerStopped)
-				go func() { lost.Store(a.Watch(silence)) }()
+				go func() { lost.Store(a.WatchLauncher(timeout)) }()
 				if c.beating {
-					go b.Watch(silence)
+					go b.WatchLauncher(timeout)
 				}
-				time.Sleep(silence - 1)
+				time.Sleep(23*time.Second - 1)
 				require.False(t, lost.Load())
-				time.Sleep(silence)
+				time.Sleep(time.Millisecond)
 				require.Equal(t, c.lost, lost.Load())
 			})
 		})
 	}
 }
 
-func TestDaemonGivesUpWithinTheSilence(t *testing.T) {
-	const silence = 10 * time.Second
-	synctest.Test(t, func(t *testing.T) {
-		daemon, launcher, _ := pair(t)
-		launcher.Send(heartbeat{}) // just after a tick, which is the worst time
-		begun := time.Now()
-		require.True(t, daemon.WatchLauncher(silence))
-		require.Less(t, time.Since(begun), silence)
-		require.Greater(t, time.Since(begun), silence/2)
-	})
+func TestDaemonOutlastsAnyShorterOutageAndGivesUpFirst(t *testing.T) {
+	for _, timeout := range []time.Duration{time.Millisecond, time.Second, 3 * time.Second, 7777 * time.Millisecond, time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			daemon, launcher, _ := pair(t)
+			launcher.Send(heartbeat{}) // just after a tick, which is the worst time
+			begun, interval := time.Now(), beatInterval(timeout)
+			require.True(t, daemon.WatchLauncher(timeout))
+			assert.GreaterOrEqual(t, DaemonLimit(timeout), interval+2*timeout+1200*time.Millisecond)
+			assert.GreaterOrEqual(t, time.Since(begun), DaemonLimit(timeout))
+			assert.LessOrEqual(t, time.Since(begun)+interval, LauncherLimit(timeout))
+		})
+	}
 }

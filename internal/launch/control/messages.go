@@ -30,7 +30,7 @@ type Message any
 func init() {
 	for name, m := range map[string]Message{
 		"plan": Plan{}, "file": File{}, "prepare": Prepare{}, "start": Start{}, "signal": Signal{}, "kill": Kill{},
-		"release": Release{}, "value": Value{}, "evict": Evict{}, "lost": Lost{},
+		"release": Release{}, "value": Value{}, "evict": Evict{}, "lost": Lost{}, "ping": PingAll{}, "unresponsive": Unresponsive{},
 		"ready": Ready{}, "refusal": Refusal{}, "started": Started{}, "wrapped": Wrapped{},
 		"entered": Entered{}, "left": Left{}, "fetch": Fetch{}, "failed": Failed{}, "exited": Exited{}, "done": Done{},
 		"closed": Closed{}, "note": Note{}, "data": Data{}, "credit": Credit{}, "heartbeat": heartbeat{},
@@ -59,7 +59,8 @@ type Plan struct {
 	DirOptional bool      // a host that lacks Dir does without
 	Bind        string
 	Input       Input
-	Silence     time.Duration // after which the other side is lost; zero for never
+	Timeout     time.Duration // the parameter failure_timeout
+	Remote      bool          // the channel crosses a network, and carries heartbeats
 }
 
 // A Program is a command line.
@@ -119,6 +120,9 @@ type (
 	// Lost is news of ranks that the job goes on without.
 	Lost struct{ Ranks []int }
 
+	// PingAll has the daemon ping every rank from now on, and not only those that are in Close.
+	PingAll struct{}
+
 	// A Value answers a Fetch.
 	Value struct {
 		Key, Text string
@@ -157,6 +161,12 @@ type (
 
 	// Closed says that a rank has finished in good order, though its process may go on.
 	Closed struct{ Rank int }
+
+	// Unresponsive says that a rank has left a ping unanswered for too long.
+	Unresponsive struct {
+		Rank             int
+		Silence, Timeout time.Duration
+	}
 
 	// Fetch asks for a value in the job's store.
 	Fetch struct{ Key string }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -47,6 +48,7 @@ type daemon struct {
 	begun     bool // by Start
 	stopped   bool // by SIGTSTP, which a rank that started now would miss
 	ending    bool // no more ranks start
+	pingAll   bool
 	childless bool
 	killed    bool
 	gaveUp    bool
@@ -59,7 +61,7 @@ func newDaemon(plan control.Plan, launcher *control.Channel) (*daemon, error) {
 		launcher:  launcher,
 		paths:     map[int]string{},
 		byPID:     map[int]*rank{},
-		uplink:    newUplink(launcher),
+		uplink:    newUplink(launcher, newPinger(plan.Timeout)),
 		relay:     newRelay(launcher),
 		output:    &output{launcher: launcher},
 		children:  make(chan os.Signal, 1),
@@ -80,8 +82,12 @@ func newDaemon(plan control.Plan, launcher *control.Channel) (*daemon, error) {
 // run returns when the launcher has gone, and so have the ranks and all that they started.
 func (d *daemon) run(orders <-chan control.Message) (err error) {
 	silent := make(chan bool, 1)
-	if d.Silence > 0 {
-		go func() { silent <- d.launcher.WatchLauncher(d.Silence) }()
+	if d.Remote {
+		go func() { silent <- d.launcher.WatchLauncher(d.Timeout) }()
+	}
+	var pingTicks <-chan time.Time
+	if strings.HasPrefix(d.Share.Store, pmi.TolerantStore) {
+		pingTicks = time.Tick(d.uplink.pinger.interval())
 	}
 	always := make(chan struct{})
 	close(always)
@@ -113,7 +119,9 @@ func (d *daemon) run(orders <-chan control.Message) (err error) {
 			}
 			disconnected = !connected || err != nil
 		case disconnected = <-silent:
-			err = fmt.Errorf("the launcher was silent for %v", d.Silence)
+			err = fmt.Errorf("the launcher was silent for %v (failure_timeout is %v)", control.DaemonLimit(d.Timeout), d.Timeout)
+		case <-pingTicks:
+			d.ping()
 		case <-d.killTimeout:
 			d.gaveUp = true
 			d.kill()
@@ -157,6 +165,8 @@ func (d *daemon) handle(order control.Message) error {
 		go d.server.Release() // a rank need not be reading
 	case control.Evict:
 		d.evict(order)
+	case control.PingAll:
+		d.pingAll = true
 	case control.Lost:
 		d.handleLost(order.Ranks)
 	case control.Note:

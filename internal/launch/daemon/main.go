@@ -25,8 +25,9 @@ const (
 	// the daemon, and kills what is left if the daemon is killed. On its own host the launcher does that itself.
 	ReaperFlag = "--keep-daemon"
 
-	// planTimeout bounds the wait for the launcher's first message.
-	planTimeout = time.Minute
+	// planTimeout bounds the wait for the launcher's first message, which brings failure_timeout. TCP itself gives up
+	// after about this long.
+	planTimeout = 15 * time.Minute
 )
 
 // RunIfAsked does the work of a daemon or its reaper and exits, if this process was started for that.

@@ -12,6 +12,7 @@ import (
 // it, and once for all the host's ranks.
 type uplink struct {
 	launcher *control.Channel
+	pinger   *pinger
 
 	mu      sync.Mutex
 	fetches map[string]*fetch
@@ -22,8 +23,8 @@ type fetch struct {
 	value    *control.Value // nil until then
 }
 
-func newUplink(launcher *control.Channel) *uplink {
-	return &uplink{launcher: launcher, fetches: map[string]*fetch{}}
+func newUplink(launcher *control.Channel, pinger *pinger) *uplink {
+	return &uplink{launcher: launcher, pinger: pinger, fetches: map[string]*fetch{}}
 }
 
 func (u *uplink) Enter(rank int, puts map[string]string) (complete bool) {
@@ -32,12 +33,18 @@ func (u *uplink) Enter(rank int, puts map[string]string) (complete bool) {
 }
 
 func (u *uplink) Leave(rank int, joined bool) {
+	u.pinger.forget(rank)
 	u.launcher.Send(control.Left{Rank: rank, Joined: joined})
 }
 
 func (u *uplink) HandleNote(rank int, note pmi.Note) {
-	u.launcher.Send(control.Note{Rank: rank, Note: note})
+	if note.Verb == pmi.VerbAlive {
+		u.pinger.answered(rank, note.Words)
+	} else {
+		u.launcher.Send(control.Note{Rank: rank, Note: note})
+	}
 }
+
 func (u *uplink) Closed(rank int) { u.launcher.Send(control.Closed{Rank: rank}) }
 
 func (u *uplink) Fetch(key string) (value string, found bool) {

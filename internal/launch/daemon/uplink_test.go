@@ -14,7 +14,7 @@ import (
 func TestValueIsFetchedOncePerBarrier(t *testing.T) {
 	testenv.Watchdog(t)
 	left, right := net.Pipe()
-	u, launcher := newUplink(control.Open(left, left)), control.Open(right, right)
+	u, launcher := newUplink(control.Open(left, left), nil), control.Open(right, right)
 	defer launcher.Close()
 	asked := make(chan []string)
 	go func() {

@@ -108,7 +108,7 @@ func (j *localJob) startChild(cmd *exec.Cmd) error {
 		ours.Close()
 		return err
 	}
-	j.children = append(j.children, &child{cmd: cmd, socket: ours})
+	j.children = append(j.children, &child{cmd: cmd, socket: ours, served: make(chan struct{})})
 	if j.group != 0 {
 		return nil
 	}

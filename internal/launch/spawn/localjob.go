@@ -47,6 +47,7 @@ type localJob struct {
 type child struct {
 	cmd    *exec.Cmd
 	socket *os.File
+	served chan struct{} // closed when all that it sent has been read
 	reaped bool
 	missed bool // others wait for it in Init
 }
@@ -74,6 +75,7 @@ func (j *localJob) supervise() {
 			j.workers.Go(func() {
 				j.server.Serve(rank, c.socket)
 				c.socket.Close()
+				close(c.served)
 			})
 			j.workers.Go(func() { j.reap(rank, c) })
 		}
@@ -126,6 +128,12 @@ func (j *localJob) reap(rank int, c *child) {
 	var status syscall.WaitStatus // stays 0 if this program reaps its children by itself
 	if c.cmd.ProcessState != nil {
 		status, _ = c.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	}
+	if status == 0 { // if this process was stopped, the rank's Close may still be unread
+		select {
+		case <-c.served:
+		case <-time.After(statusWait): // what it started holds the socket
+		}
 	}
 	fault, failed := j.server.Exited(rank, status)
 	c.socket.Close() // what it started may hold the other end
