@@ -5,15 +5,23 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/sys/proc"
 )
 
+// childModex is the modex of a rank with a parentClient.
+type childModex struct {
+	*pmiModex
+	*noteRelay
+}
+
 // parentClient is the connection of a spawned rank whose launcher is the process that spawned it. That process may exit
 // at any time after the barrier, so it sends all the records first.
 type parentClient struct {
 	*pmi.Client
+	relay *noteRelay
 
 	mu      sync.Mutex
 	records map[string]string // nil until they have come
@@ -21,6 +29,7 @@ type parentClient struct {
 
 func (c *parentClient) handleNote(note pmi.Note) {
 	if note.Verb != pmi.VerbRecords {
+		c.relay.handleNote(note)
 		return
 	}
 	c.mu.Lock()
@@ -54,6 +63,9 @@ func (c *parentClient) Abort(status int) {
 	c.Client.Abort(status)
 	proc.Kill(0, syscall.SIGTERM)
 }
+
+// SetFailureTimeout does nothing: a parent that is stopped reads of the Close when it wakes.
+func (c *parentClient) SetFailureTimeout(time.Duration) {}
 
 func (c *parentClient) Close() error {
 	_ = c.Client.Close() // a parent that has gone need not know

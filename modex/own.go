@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/volley/volley/internal/pmi"
 )
@@ -13,6 +14,7 @@ import (
 // ownModex is the modex under volley's launcher.
 type ownModex struct {
 	*pmiModex
+	*noteRelay
 	launcher *pmi.Client
 }
 
@@ -23,21 +25,21 @@ func (m ownModex) Launcher() *pmi.Client { return m.launcher }
 func (m *pmiModex) extend() (Modex, error) {
 	client, isVersion1 := m.client.(*pmi.Client)
 	if isVersion1 && strings.HasPrefix(client.Store(), pmi.ParentStore) {
-		parent := &parentClient{Client: client}
+		parent := &parentClient{Client: client, relay: newNoteRelay(client.Post, client.Lost())}
 		m.stopWatch() // the parent decides whether the job outlives it
 		m.client = parent
-		return m, client.Listen(parent.handleNote)
+		return childModex{m, parent.relay}, client.Listen(parent.handleNote)
 	}
 	if !isVersion1 || !strings.HasPrefix(client.Store(), pmi.OwnStore) {
 		return m, nil
 	}
 	m.exitPipe, _ = client.SendExitPipe() // the job runs as well without one
-	own := ownModex{m, client}
+	own := ownModex{m, newNoteRelay(client.Post, client.Lost()), client}
 	if !strings.HasPrefix(client.Store(), pmi.TolerantStore) {
-		return own, nil
+		return own, client.Listen(own.handleNote)
 	}
 	tolerant := &tolerantModex{ownModex: own, known: map[int]bool{}, news: make(chan struct{}, 1)}
-	return tolerant, client.Listen(tolerant.handleNote)
+	return tolerant, errors.Join(client.Listen(tolerant.handleNote), client.Tell(pmi.Note{Verb: pmi.VerbAlive}))
 }
 
 // tolerantModex is the modex under "volley run --ft". A plain "volley run" announces no deaths, so its
@@ -51,7 +53,13 @@ type tolerantModex struct {
 	fresh []int
 }
 
+var errLauncherLost = errors.New("the connection to the launcher has ended")
+
 func (m *tolerantModex) handleNote(note pmi.Note) {
+	m.noteRelay.handleNote(note)
+	if note.Verb == pmi.VerbPing {
+		m.launcher.Post(pmi.Note{Verb: pmi.VerbAlive})
+	}
 	if note.Verb != pmi.VerbFailed {
 		return
 	}
@@ -68,6 +76,11 @@ func (m *tolerantModex) handleNote(note pmi.Note) {
 	}
 }
 
+// SetFailureTimeout keeps the launcher from judging this rank by a shorter one.
+func (m *tolerantModex) SetFailureTimeout(timeout time.Duration) {
+	_ = m.launcher.Tell(pmi.Note{Verb: pmi.VerbAlive, Words: []string{timeout.String()}}) // if this fails, so will the Fence
+}
+
 func (m *tolerantModex) AwaitFailures(ctx context.Context) (ranks []int, err error) {
 	for {
 		m.mu.Lock()
@@ -79,7 +92,7 @@ func (m *tolerantModex) AwaitFailures(ctx context.Context) (ranks []int, err err
 		select {
 		case <-m.news:
 		case <-m.launcher.Lost():
-			return nil, errors.New("the connection to the launcher has ended")
+			return nil, errLauncherLost
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -92,4 +105,25 @@ func (m *tolerantModex) ReportFailure(ctx context.Context, failed Name, reason s
 	}
 	words := []string{strconv.FormatUint(failed.Job, 10), strconv.Itoa(failed.Rank), reason}
 	return m.launcher.Tell(pmi.Note{Verb: pmi.VerbAccuse, Words: words})
+}
+
+func (m *tolerantModex) Confirm(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	confirmed := make(chan struct{})
+	go func() { // the write waits if the daemon is stopped, and Lost tells if it fails
+		_, _ = m.launcher.OpenTopic(pmi.VerbConfirm, nil, func(pmi.Note) (more bool) {
+			close(confirmed)
+			return false
+		})
+	}()
+	select {
+	case <-confirmed:
+		return nil
+	case <-m.launcher.Lost():
+		return errLauncherLost
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -6,8 +6,10 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/registry"
 )
 
@@ -37,7 +39,7 @@ func (l *launcher) handle(h *host, message control.Message) {
 			h.send(order)
 		}
 	case silent:
-		l.loseHost(h, fmt.Errorf("silent for %v (failure_timeout)", l.Silence))
+		l.judgeSilence(h, time.Duration(m))
 	case control.Ready:
 		h.stage = ready
 		l.unready--
@@ -77,6 +79,10 @@ func (l *launcher) handle(h *host, message control.Message) {
 		}
 	case control.Closed:
 		r.closed = true
+		l.relay.Leave(r.number, pmi.VerbClosed)
+		l.noteDeparture()
+	case control.Unresponsive:
+		l.evictUnresponsive(r, m)
 	case control.Note:
 		l.handleNote(r, m.Note)
 	case control.Exited:
@@ -95,6 +101,8 @@ func (l *launcher) noteExit(r *rank) {
 	}
 	r.exited = true
 	r.host.exited++
+	l.relay.Leave(r.number, pmi.VerbFailed) // unless it has closed
+	l.noteDeparture()
 	l.reportExit(r)
 	l.exited++
 	if l.exited == len(l.ranks) {
@@ -114,6 +122,8 @@ func subject(message control.Message) (rank int, named bool) {
 	case control.Left:
 		return m.Rank, true
 	case control.Closed:
+		return m.Rank, true
+	case control.Unresponsive:
 		return m.Rank, true
 	case control.Note:
 		return m.Rank, true
@@ -143,6 +153,7 @@ func (l *launcher) release() {
 			l.broadcast(control.Lost{Ranks: l.announced})
 		}
 		l.formed = true
+		l.orderPings()
 		l.broadcast(control.Release{})
 		return
 	}

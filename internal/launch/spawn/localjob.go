@@ -36,6 +36,7 @@ type localJob struct {
 
 	mu       sync.Mutex // taken after the server's lock
 	killPipe killPipe
+	relay    *pmi.Relay
 	records  []string // keys and values, for the next barrier's end
 	reaped   int
 	formed   bool
@@ -46,6 +47,7 @@ type localJob struct {
 type child struct {
 	cmd    *exec.Cmd
 	socket *os.File
+	served chan struct{} // closed when all that it sent has been read
 	reaped bool
 	missed bool // others wait for it in Init
 }
@@ -60,6 +62,7 @@ func newLocalJob(r Request) *localJob {
 	share.Size = len(j.programs)
 	j.Exchange = pmi.NewExchange(make([]int, share.Size), j.report)
 	j.server = share.NewServer(j, j.report)
+	j.relay = pmi.NewRelay(j.server.Post)
 	return j
 }
 
@@ -72,6 +75,7 @@ func (j *localJob) supervise() {
 			j.workers.Go(func() {
 				j.server.Serve(rank, c.socket)
 				c.socket.Close()
+				close(c.served)
 			})
 			j.workers.Go(func() { j.reap(rank, c) })
 		}
@@ -105,11 +109,31 @@ func (j *localJob) Enter(rank int, puts map[string]string) (complete bool) {
 	return false
 }
 
+// HandleNote implements [pmi.Listener].
+func (j *localJob) HandleNote(rank int, note pmi.Note) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.relay.HandleNote(rank, note)
+}
+
+// Closed implements [pmi.Listener].
+func (j *localJob) Closed(rank int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.relay.Leave(rank, pmi.VerbClosed)
+}
+
 func (j *localJob) reap(rank int, c *child) {
 	_ = c.cmd.Wait()              // the status tells
 	var status syscall.WaitStatus // stays 0 if this program reaps its children by itself
 	if c.cmd.ProcessState != nil {
 		status, _ = c.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	}
+	if status == 0 { // if this process was stopped, the rank's Close may still be unread
+		select {
+		case <-c.served:
+		case <-time.After(statusWait): // what it started holds the socket
+		}
 	}
 	fault, failed := j.server.Exited(rank, status)
 	c.socket.Close() // what it started may hold the other end
@@ -117,6 +141,7 @@ func (j *localJob) reap(rank int, c *child) {
 	defer j.mu.Unlock()
 	c.reaped = true
 	j.reaped++
+	j.relay.Leave(rank, pmi.VerbFailed) // unless it has closed
 	if c.missed || failed && !j.tolerant {
 		j.fail(fault)
 	}
