@@ -3,7 +3,6 @@ package volley
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/volley/volley/internal/request"
 	"github.com/volley/volley/internal/sys"
@@ -26,18 +25,19 @@ func (c *Comm) Irecv(src, tag int, buf []byte) Request {
 }
 
 // RecvAppend receives a message of any length onto the end of buf. After an error buf's length is
-// as it was. A message longer than the machine's memory is dropped, with [ErrTruncated].
+// as it was. A message for which this process has too little memory left, on its machine or in its cgroup, is
+// dropped, with an error that is both [ErrTruncated] and syscall.ENOMEM.
 func (c *Comm) RecvAppend(ctx context.Context, src, tag int, buf []byte) ([]byte, Status, error) {
 	m, err := c.claim(ctx, "recv", src, tag)
 	if err != nil {
 		return buf, Status{}, err
 	}
-	if m.Len > 1<<30 && uint64(m.Len) > sys.Memory() { // running out of memory cannot be recovered from
+	grown, err := sys.Grow(buf, m.Len)
+	if err != nil {
 		m.Discard()
-		cause := fmt.Errorf("%w: %d bytes are more than this machine's memory", ErrTruncated, m.Len)
-		return buf, m.Status, &OpError{Op: "recv", Rank: m.Source, Tag: m.Tag, Err: cause}
+		return buf, m.Status, &OpError{Op: "recv", Rank: m.Source, Tag: m.Tag, Err: fmt.Errorf("%w: %w", ErrTruncated, err)}
 	}
-	grown := slices.Grow(buf, m.Len)[:len(buf)+m.Len]
+	grown = grown[:len(buf)+m.Len]
 	status, err := request.Handle(m.Irecv(grown[len(buf):])).Block(ctx)
 	if err != nil {
 		return buf, status, err

@@ -107,14 +107,17 @@ func (w *Window) Free(ctx context.Context) error {
 // windows are those of one communicator that have not been freed.
 type windows struct {
 	mu      sync.Mutex
-	live    []*Window
+	live    map[*Window]bool
 	revoked bool
 }
 
 func (s *windows) add(w *Window) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.live = append(s.live, w)
+	if s.live == nil {
+		s.live = map[*Window]bool{}
+	}
+	s.live[w] = true
 	if s.revoked {
 		w.revoke()
 	}
@@ -123,14 +126,14 @@ func (s *windows) add(w *Window) {
 func (s *windows) remove(w *Window) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.live = slices.DeleteFunc(s.live, func(other *Window) bool { return other == w })
+	delete(s.live, w)
 }
 
 func (s *windows) revoke() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.revoked = true
-	for _, w := range s.live {
+	for w := range s.live {
 		w.revoke()
 	}
 }

@@ -29,7 +29,7 @@ func (c *channel) attach(w *Window, rank int) *attachment {
 	a := c.attachments[w.id]
 	if a == nil {
 		a = &attachment{channel: c, window: w, rank: rank}
-		c.attachments[w.id] = a
+		c.attachments[w.id], w.attachments[a] = a, true
 		if _, worthAsking := c.link.Link.(btl.Granter); worthAsking {
 			c.tell(wire.Header{Kind: wire.Attach, Window: w.id})
 		}
@@ -116,5 +116,6 @@ func (a *attachment) review() {
 	if a.window.retired && a.ops == 0 {
 		a.unmap()
 		delete(c.attachments, id)
+		delete(a.window.attachments, a)
 	}
 }

@@ -23,11 +23,12 @@ type channel struct {
 
 	// As an origin.
 	attachments map[uint64]*attachment // by window
-	ops         core.Slots[*op]
+	ops         accesses
 	queue       core.Queue[uint64] // ops with something to send, and some that were withdrawn
 
 	// As a target.
 	reads core.Queue[read]
+	keys  map[*Window]bool // those whose holders it is among
 
 	arriving piece // the stream that is placed
 }
@@ -46,7 +47,7 @@ type piece struct {
 }
 
 func (s *Service) newChannel(link *bml.Link) *channel {
-	c := &channel{service: s, link: link, attachments: map[uint64]*attachment{}}
+	c := &channel{service: s, link: link, attachments: map[uint64]*attachment{}, keys: map[*Window]bool{}}
 	c.streamer, _ = link.Link.(btl.Streamer)
 	c.accessor, _ = link.Link.(btl.Accessor)
 	s.channels[link] = c
@@ -194,7 +195,10 @@ func (c *channel) Ended(err error) {
 	for c.reads.Len() > 0 {
 		c.reads.Pop().window.endUse()
 	}
-	for _, w := range s.windows {
+	for _, a := range c.attachments {
+		delete(a.window.attachments, a)
+	}
+	for w := range c.keys {
 		w.evicted(c)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"slices"
 
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
@@ -21,6 +20,8 @@ type op struct {
 	access
 }
 
+type accesses = core.Slots[*op]
+
 type access struct {
 	btl.Transfer
 	window *Window
@@ -29,7 +30,8 @@ type access struct {
 
 	peer       *bml.Peer
 	attachment *attachment // nil until there is a route
-	id         uint64      // in its channel
+	id         uint64      // in its channel, or among the unrouted
+	windowSlot uint64      // in its window's pending
 
 	withAdapter bool
 	sent        int   // bytes that the target has been given, or asked for
@@ -60,7 +62,8 @@ func (w *Window) start(rank int, t btl.Transfer) *op {
 		op.Buf = op.word[:]
 	}
 	op.Status = core.Status{Source: rank, Len: len(op.Buf)}
-	w.pending++
+	op.windowSlot = w.pending.Add(op)
+	s.buffers.Note(&op.Buf)
 	switch err := op.check(); {
 	case err != nil:
 		op.finish(err)
@@ -68,6 +71,8 @@ func (w *Window) start(rank int, t btl.Transfer) *op {
 		op.Status = core.Status{Source: core.ProcNull, Tag: core.AnyTag}
 		op.finish(nil)
 	default:
+		op.peer = s.BML.Peer(w.group.Name(rank))
+		op.peer.Connect()
 		op.route()
 		if op.attachment != nil {
 			op.peer.Flush()
@@ -102,16 +107,17 @@ func (op *op) check() error {
 	return w.err
 }
 
-// route queues the op on a channel, or for a route.
+// route queues the op on a channel, or for a route. An error fails only this op, since a peer that is out of reach may come back.
 func (op *op) route() {
 	s := op.window.service
-	op.peer = s.BML.Peer(op.window.group.Name(op.rank))
-	op.peer.Connect()
 	switch err := cmp.Or(s.stopped, op.peer.Err()); {
 	case err != nil || len(op.Buf) == 0:
 		op.finish(err)
 	case len(op.peer.Route) == 0:
-		s.unrouted[op.peer] = append(s.unrouted[op.peer], op)
+		if s.unrouted[op.peer] == nil {
+			s.unrouted[op.peer] = new(accesses)
+		}
+		op.id = s.unrouted[op.peer].Add(op)
 	default:
 		c := s.channels[op.peer.Route[0]]
 		op.attachment, op.id = c.attach(op.window, op.rank), c.ops.Add(op)
@@ -134,8 +140,8 @@ func (op *op) finish(err error) {
 		p.ops--
 		p.review()
 	}
-	w.pending--
-	if w.pending == 0 && w.drained != nil {
+	w.pending.Remove(op.windowSlot)
+	if w.pending.Len() == 0 && w.drained != nil {
 		w.service.Engine.Interrupt(w.drained)
 	}
 	if err != nil {
@@ -169,10 +175,8 @@ func (op *op) withdraw(err error) {
 	if op.sent > 0 {
 		return
 	}
-	if s := op.window.service; op.attachment == nil {
-		waiting := s.unrouted[op.peer]
-		i := slices.Index(waiting, op)
-		s.unrouted[op.peer] = slices.Delete(waiting, i, i+1)
+	if op.attachment == nil {
+		op.window.service.unrouted[op.peer].Remove(op.id)
 	}
 	op.finish(err)
 }

@@ -9,8 +9,6 @@
 package rma
 
 import (
-	"slices"
-
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/progress"
@@ -33,7 +31,8 @@ type Service struct {
 	Engine   *progress.Engine
 	windows  map[uint64]*Window // until their memory is released
 	channels map[*bml.Link]*channel
-	unrouted map[*bml.Peer][]*op // accesses that wait for a route
+	unrouted map[*bml.Peer]*accesses // those that wait for a route
+	buffers  sys.Buffers             // of the accesses
 	stopped  error
 
 	spare  []*op
@@ -44,7 +43,7 @@ type Service struct {
 func New(config Config) *Service {
 	s := &Service{
 		Config: config, Engine: config.BML.Engine,
-		windows: map[uint64]*Window{}, channels: map[*bml.Link]*channel{}, unrouted: map[*bml.Peer][]*op{},
+		windows: map[uint64]*Window{}, channels: map[*bml.Link]*channel{}, unrouted: map[*bml.Peer]*accesses{},
 	}
 	config.BML.Register(bml.Windows, s)
 	return s
@@ -67,8 +66,11 @@ func (s session) Changed() {
 		}
 	}
 	waiting := s.service.unrouted[s.peer]
+	if waiting == nil {
+		return
+	}
 	delete(s.service.unrouted, s.peer)
-	for _, op := range waiting {
+	for op := range waiting.All() {
 		op.route()
 	}
 }
@@ -96,20 +98,25 @@ func (s *Service) Stop(err error) {
 	}
 }
 
-// pending returns the accesses that have not completed.
-func (s *Service) pending() (ops []*op) {
-	for _, waiting := range s.unrouted {
-		ops = append(ops, waiting...)
-	}
-	for _, c := range s.channels {
-		ops = slices.AppendSeq(ops, c.ops.All())
-	}
-	return ops
-}
-
 // Uses reports whether any operation that has not completed has a buffer in memory.
 func (s *Service) Uses(memory []byte) bool {
 	s.Engine.Lock()
 	defer s.Engine.Unlock()
-	return s.MessagesUse(memory) || slices.ContainsFunc(s.pending(), func(op *op) bool { return sys.Overlap(op.Buf, memory) })
+	return s.MessagesUse(memory) || s.buffers.AnyIn(memory, s.survey)
+}
+
+// survey visits the buffer of each access that has not completed.
+func (s *Service) survey(visit func(*[]byte)) (places int) {
+	each := func(ops *accesses) {
+		for op := range ops.All() {
+			visit(&op.Buf)
+		}
+	}
+	for _, waiting := range s.unrouted {
+		each(waiting)
+	}
+	for _, c := range s.channels {
+		each(&c.ops)
+	}
+	return len(s.unrouted) + len(s.channels)
 }

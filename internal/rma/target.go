@@ -69,7 +69,7 @@ func (c *channel) grant(id uint64) {
 	}
 	if key := granter.Grant(w.own.File); key != nil {
 		if c.accessor != nil {
-			w.holders[c] = true
+			w.holders[c], c.keys[w] = true, true
 		}
 		c.controls.Push(control{wire.Header{Kind: wire.Granted, Window: id}, key})
 		c.schedule()
@@ -79,6 +79,7 @@ func (c *channel) grant(id uint64) {
 // evicted notes that c's peer can no longer reach the memory through an adapter.
 func (w *Window) evicted(c *channel) {
 	delete(w.holders, c)
+	delete(c.keys, w)
 	w.recalled(c)
 	w.review()
 }

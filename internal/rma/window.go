@@ -20,11 +20,12 @@ type Window struct {
 	group   core.Group
 
 	// As an origin. Changing a target takes both locks, the engine's first.
-	mapping sync.RWMutex
-	targets []target
-	err     error // of every new access
-	pending int
-	drained *progress.Waiter
+	mapping     sync.RWMutex
+	targets     []target
+	err         error // of every new access
+	pending     accesses
+	attachments map[*attachment]bool
+	drained     *progress.Waiter
 
 	// As a target.
 	own     heap.Window
@@ -40,7 +41,7 @@ func (s *Service) Open(id uint64, group core.Group, size int) (*Window, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Window{service: s, id: id, group: group, own: own, holders: map[*channel]bool{}}
+	w := &Window{service: s, id: id, group: group, own: own, attachments: map[*attachment]bool{}, holders: map[*channel]bool{}}
 	if !own.Registered {
 		w.mode().Swap(anyAccess)
 	}
@@ -87,10 +88,8 @@ func (w *Window) Fail(err error) {
 
 func (w *Window) fail(err error) {
 	w.refuse(err)
-	for _, op := range w.service.pending() {
-		if op.window == w {
-			op.withdraw(err)
-		}
+	for op := range w.pending.All() {
+		op.withdraw(err)
 	}
 }
 
@@ -111,7 +110,7 @@ func (w *Window) Drain(ctx context.Context) {
 	engine.Lock()
 	defer engine.Unlock()
 	w.refuse(ErrFreed)
-	if w.pending > 0 {
+	if w.pending.Len() > 0 {
 		w.drained = engine.NewWaiter()
 		w.drained.Expect()
 		engine.Wait(ctx, w.drained)
@@ -128,10 +127,8 @@ func (w *Window) Retire() {
 		w.fail(ErrFreed)
 		w.retired = true
 		w.mode().Swap(noAccess)
-		for _, c := range s.channels {
-			if p := c.attachments[w.id]; p != nil {
-				p.review()
-			}
+		for a := range w.attachments {
+			a.review()
 		}
 		for c := range w.holders {
 			c.tell(wire.Header{Kind: wire.Evict, Window: w.id})

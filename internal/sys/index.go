@@ -2,8 +2,7 @@ package sys
 
 import (
 	"iter"
-	"slices"
-	"sort"
+	"math/rand/v2"
 )
 
 // Overlap reports whether two slices have a byte in common.
@@ -11,50 +10,103 @@ func Overlap(a, b []byte) bool {
 	return max(Address(a), Address(b)) < min(Address(a)+uintptr(len(a)), Address(b)+uintptr(len(b)))
 }
 
-// An Index finds the stretch of memory in which a buffer lies. The zero Index is empty.
-type Index[T any] struct{ spans []span[T] } // by address
+// An Index finds the stretch of memory in which a buffer lies. It is a treap, so each call takes logarithmic time. The zero
+// Index is empty.
+type Index[T any] struct{ root *span[T] }
 
 type span[T any] struct {
-	start, end uintptr
-	value      T
+	start, end   uintptr
+	below, above *span[T]
+	priority     uint32 // no lower than those of its children
+	value        T
 }
 
-// after returns the position of the first span that ends past address.
-func (x *Index[T]) after(address uintptr) int {
-	return sort.Search(len(x.spans), func(i int) bool { return x.spans[i].end > address })
+// after returns the first span that ends past address, or nil.
+func (x *Index[T]) after(address uintptr) (first *span[T]) {
+	for s := x.root; s != nil; {
+		if s.end > address {
+			first, s = s, s.below
+		} else {
+			s = s.above
+		}
+	}
+	return first
 }
 
 // Add files value under memory, which is not empty and overlaps no other.
 func (x *Index[T]) Add(memory []byte, value T) {
-	start := Address(memory)
-	x.spans = slices.Insert(x.spans, x.after(start), span[T]{start, start + uintptr(len(memory)), value})
+	s := &span[T]{start: Address(memory), end: Address(memory) + uintptr(len(memory)), priority: rand.Uint32(), value: value}
+	place := x.placeOf(s)
+	s.below, s.above = (*place).split(s.start)
+	*place = s
 }
 
 // Remove undoes Add, if there was one.
 func (x *Index[T]) Remove(memory []byte) (value T, found bool) {
 	value, _, found = x.Find(memory)
 	if found {
-		i := x.after(Address(memory))
-		x.spans = slices.Delete(x.spans, i, i+1)
+		x.remove(x.after(Address(memory)))
 	}
 	return value, found
+}
+
+func (x *Index[T]) remove(s *span[T]) { *x.placeOf(s) = s.below.join(s.above) }
+
+// placeOf returns the link that points to s, or that should.
+func (x *Index[T]) placeOf(s *span[T]) **span[T] {
+	place := &x.root
+	for at := *place; at != nil && at != s && at.priority >= s.priority; at = *place {
+		place = &at.above
+		if s.start < at.start {
+			place = &at.below
+		}
+	}
+	return place
+}
+
+// split parts a tree, which may be nil, at an address.
+func (s *span[T]) split(address uintptr) (below, above *span[T]) {
+	switch {
+	case s == nil:
+		return nil, nil
+	case s.start < address:
+		s.above, above = s.above.split(address)
+		return s, above
+	}
+	below, s.below = s.below.split(address)
+	return below, s
+}
+
+// join undoes split.
+func (s *span[T]) join(above *span[T]) *span[T] {
+	switch {
+	case s == nil:
+		return above
+	case above == nil:
+		return s
+	case s.priority >= above.priority:
+		s.above = s.above.join(above)
+		return s
+	}
+	above.below = s.join(above.below)
+	return above
 }
 
 // Find returns the value of the memory that holds all of buf, and where in it buf starts.
 func (x *Index[T]) Find(buf []byte) (value T, offset int, found bool) {
 	start := Address(buf)
-	i := x.after(start)
-	if i == len(x.spans) || start < x.spans[i].start || uintptr(len(buf)) > x.spans[i].end-start {
+	s := x.after(start)
+	if s == nil || start < s.start || uintptr(len(buf)) > s.end-start {
 		return value, 0, false
 	}
-	return x.spans[i].value, int(start - x.spans[i].start), true
+	return s.value, int(start - s.start), true
 }
 
-// All yields every value.
+// All yields every value, by address.
 func (x *Index[T]) All() iter.Seq[T] {
 	return func(yield func(T) bool) {
-		for i := 0; i < len(x.spans) && yield(x.spans[i].value); i++ {
-			continue
+		for s := x.after(0); s != nil && yield(s.value); {
+			s = x.after(s.end)
 		}
 	}
 }

@@ -40,6 +40,7 @@ type Comm struct {
 	peers        ByRank[Peer]
 	onUnexpected func(core.Status) // nil unless somebody observes
 	senders
+	unfinished
 }
 
 // An expectation holds the messages that come before their communicator. A message for any other unknown

@@ -4,8 +4,6 @@ import (
 	"context"
 
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/sys"
-	"github.com/volley/volley/pml/base/match"
 )
 
 // Inspect implements pml.Layer.
@@ -20,32 +18,42 @@ func (l *Layer) Inspect(visit func(core.Item)) (usage core.Usage) {
 			usage.Endpoints++
 		}
 	}
-	survey := func(queue *match.Unexpected[*Message]) {
-		for m := range queue.All() {
-			if m.Payload != AtSender {
-				usage.UnexpectedBytes += m.Length
-			}
-			if visit != nil {
-				visit(m.item())
-			}
-		}
+	usage.UnexpectedBytes = l.unexpectedBytes
+	if visit == nil {
+		return usage
 	}
 	for _, c := range l.Comms {
-		survey(&c.Unexpected)
+		for m := range c.Unexpected.All() {
+			visit(m.item())
+		}
 	}
 	for _, e := range l.expected {
-		survey(&e.messages)
+		for m := range e.messages.All() {
+			visit(m.item())
+		}
 	}
-	if visit != nil {
-		l.eachPending(func(item core.Item, _ []byte) { visit(item) })
+	l.eachRecv(func(op *Recv) { visit(op.item()) })
+	for _, p := range l.Peers {
+		for _, op := range p.appendSends(nil) {
+			visit(op.item())
+		}
 	}
 	return usage
 }
 
-// Uses implements pml.Layer. It searches, so that sends and receives need keep no count.
-func (l *Layer) Uses(memory []byte) (used bool) {
-	l.eachPending(func(_ core.Item, buf []byte) { used = used || sys.Overlap(buf, memory) })
-	return used
+// Uses implements pml.Layer.
+func (l *Layer) Uses(memory []byte) bool {
+	return l.buffers.AnyIn(memory, func(visit func(*[]byte)) (places int) {
+		l.eachRecv(func(op *Recv) { visit(&op.Buf) })
+		for _, comms := range [...]map[uint64]*Comm{l.Comms, l.freed} {
+			for _, c := range comms {
+				for op := range c.sends.all() {
+					visit(&op.Buf)
+				}
+			}
+		}
+		return len(l.Comms)
+	})
 }
 
 // Drain implements pml.Comm.
@@ -53,26 +61,19 @@ func (c *Comm) Drain(ctx context.Context) error {
 	c.Engine.Lock()
 	defer c.Engine.Unlock()
 	return c.layer.Until(ctx, func() bool {
-		idle := true
-		c.layer.eachPending(func(item core.Item, _ []byte) { idle = idle && item.Context != c.Context })
-		return idle
+		return c.Posted.Empty() && c.Probes.Empty() && c.Offloaded.Empty() && c.moving == 0 && c.sends.empty()
 	})
 }
 
-// eachPending visits the operations that have not finished.
-func (l *Layer) eachPending(visit func(item core.Item, buf []byte)) {
+// eachRecv visits the receives and probes that have not finished.
+func (l *Layer) eachRecv(visit func(*Recv)) {
 	for _, c := range l.Comms {
 		for op := range c.unmatchedReceives() {
-			visit(op.item(), op.Buf)
+			visit(op)
 		}
 	}
 	for op := range l.moving.All() {
-		visit(op.item(), op.Buf)
-	}
-	for _, p := range l.Peers {
-		for _, op := range p.appendSends(nil) {
-			visit(op.item(), op.Buf)
-		}
+		visit(op)
 	}
 }
 

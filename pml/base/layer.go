@@ -55,6 +55,7 @@ type Layer struct {
 	sends    freeList[Send]
 	receives freeList[Recv]
 	messages messagePool
+	inventory
 }
 
 // NoticeTrailer is how much a layer may add to the longest notice.

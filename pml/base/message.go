@@ -105,6 +105,9 @@ func (m *Message) Arrive(op *Recv) {
 }
 
 func (m *Message) enqueue(queue *match.Unexpected[*Message]) {
+	if !m.Kept() && m.Payload != AtSender { // one that came before its communicator only changes queues
+		m.From.layer.unexpectedBytes += m.Length
+	}
 	m.queue, m.node.Key = queue, m.Key()
 	queue.Add(&m.node)
 	if p := m.From; m.Send != 0 {
@@ -119,6 +122,9 @@ func (m *Message) enqueue(queue *match.Unexpected[*Message]) {
 func (m *Message) dequeue() {
 	m.queue.Remove(&m.node)
 	m.queue = nil
+	if m.Payload != AtSender {
+		m.From.layer.unexpectedBytes -= m.Length
+	}
 	if m.Send != 0 {
 		delete(m.From.unmatched, m.Send)
 	}

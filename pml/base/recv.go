@@ -59,6 +59,7 @@ func (c *Comm) Irecv(source, tag int, buf []byte) request.Handle {
 		op = c.layer.newRecv()
 	}
 	op.init(c, Receiving, source, tag, buf)
+	c.layer.buffers.Note(&op.Buf)
 	if c.Unexpected.Empty() && c.isExpected(source) { // all that Post would do
 		op.Waiting = true
 		c.Posted.Add(&op.node)
@@ -123,6 +124,7 @@ func (c *Comm) PostNew(purpose Purpose, source, tag int, buf []byte) *Recv {
 		op = c.layer.newRecv()
 	}
 	op.init(c, purpose, source, tag, buf)
+	c.layer.buffers.Note(&op.Buf)
 	c.Protocol.Post(op)
 	return op
 }
@@ -215,6 +217,7 @@ func (op *Recv) match(m *Message) {
 func (op *Recv) Take(buf []byte, discard bool) {
 	m, from := op.claimed, op.claimed.From
 	op.claimed, op.Buf, op.Purpose = nil, buf, Receiving
+	op.Comm.layer.buffers.Note(&op.Buf)
 	if discard {
 		op.Purpose = discarding
 	}
@@ -243,6 +246,7 @@ func (op *Recv) Await(m *Message) {
 	op.Waiting, op.Status, op.message, m.Receive = false, m.Status(), m, op
 	op.Source, op.Tag = m.Source, m.Tag
 	op.Comm.layer.moving.Add(&op.node)
+	op.Comm.moving++
 	op.NoteMatch()
 }
 
@@ -288,6 +292,7 @@ func (op *Recv) fail(err error) { op.end(op.Describe(err)) }
 func (op *Recv) end(err error) {
 	if m := op.message; m != nil {
 		op.Comm.layer.moving.Remove(&op.node)
+		op.Comm.moving--
 		op.message, m.Receive = nil, nil
 		m.Protocol.Release(false)
 	}

@@ -21,7 +21,7 @@ func (c *Comm) fail(err error) {
 	}
 	c.setErr(err)
 	c.failReceives(err)
-	for _, op := range c.unmatchedSends() {
+	for op := range c.unmatchedSends() {
 		op.withdraw()
 	}
 	c.layer.protocol.SendAllQueued()
@@ -46,7 +46,7 @@ func (c *Comm) Free() {
 	c.fail(core.ErrClosed)
 	c.Freed = true
 	c.setErr(core.ErrClosed)
-	delete(c.layer.Comms, c.Context)
+	c.layer.forget(c)
 }
 
 // unmatchedReceives yields the receives and probes that wait for a message. The loop may finish them.
@@ -62,12 +62,15 @@ func (c *Comm) unmatchedReceives() iter.Seq[*Recv] {
 	}
 }
 
-// unmatchedSends returns the sends that can still be withdrawn.
-func (c *Comm) unmatchedSends() (ops []*Send) {
-	for p := range c.peers.All() {
-		ops = p.appendSends(ops)
+// unmatchedSends yields the sends that can still be withdrawn. The loop may withdraw them.
+func (c *Comm) unmatchedSends() iter.Seq[*Send] {
+	return func(yield func(*Send) bool) {
+		for op := range c.sends.all() {
+			if op.Copy == nil && op.Phase != Moving && !yield(op) {
+				return
+			}
+		}
 	}
-	return slices.DeleteFunc(ops, func(op *Send) bool { return op.Comm != c || op.Copy != nil || op.Phase == Moving })
 }
 
 // Awaited implements pml.Comm.
@@ -79,7 +82,7 @@ func (c *Comm) Awaited() (ranks []int) {
 			ranks = append(ranks, op.Source)
 		}
 	}
-	for _, op := range c.unmatchedSends() {
+	for op := range c.unmatchedSends() {
 		ranks = append(ranks, op.rank)
 	}
 	slices.Sort(ranks)
@@ -95,7 +98,7 @@ func (c *Comm) WithdrawFrom(rank int) {
 			op.Withdraw()
 		}
 	}
-	for _, op := range c.unmatchedSends() {
+	for op := range c.unmatchedSends() {
 		if op.rank == rank && op.Phase == Announced {
 			op.withdraw()
 		}

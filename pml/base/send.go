@@ -44,11 +44,12 @@ type sendState struct {
 	Phase Phase
 	ID    uint64 // in Peer.Sends
 
-	rank        int
-	withdrawing bool
+	rank         int
+	withdrawing  bool
+	older, newer *Send // in Comm.sends
 }
 
-// NewSend returns a send that is in no queue.
+// NewSend returns a send that is in no queue. It is for Detach or Recycle.
 func (c *Comm) NewSend(rank, tag int, buf []byte) *Send {
 	op := c.layer.sends.get()
 	if op == nil {
@@ -65,6 +66,7 @@ func (c *Comm) NewSend(rank, tag int, buf []byte) *Send {
 func (c *Comm) QueueSend(rank, tag int, buf []byte, sync bool) *Send {
 	op := c.NewSend(rank, tag, buf)
 	op.Sync = sync
+	op.list()
 	if err := cmp.Or(c.Err, op.Peer.SendErr()); err != nil {
 		op.End(err)
 	} else {
@@ -97,6 +99,7 @@ func (c *Comm) CanTrySend(rank, tag, length int) (bool, error) {
 // Detach has a TrySend's send go on from held, a copy of its buffer, with nobody to collect it.
 func (op *Send) Detach(held *Message) {
 	op.Copy, op.Buf = held, held.Data
+	op.list()
 	op.Abandon()
 }
 
@@ -135,6 +138,7 @@ func (op *Send) End(err error) {
 	if op.ID != 0 {
 		op.Peer.Sends.Remove(op.ID)
 	}
+	op.unlist()
 	op.Protocol.Release(err)
 	if op.Copy != nil {
 		op.Comm.layer.Recycle(op.Copy)

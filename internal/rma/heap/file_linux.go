@@ -10,7 +10,7 @@ import (
 func newFile(size int) (*btl.File, error) {
 	fd, err := sys.NewSealedFile("volley-heap", size, func(done int) error {
 		if left := sys.Available(); uint64(size-done) > left {
-			return tooMuch(size, left+uint64(done))
+			return sys.NoMemory(size, left+uint64(done))
 		}
 		return nil
 	})

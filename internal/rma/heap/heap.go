@@ -6,9 +6,7 @@
 package heap
 
 import (
-	"fmt"
 	"sync"
-	"syscall"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
@@ -49,13 +47,9 @@ func checkSize(size int) error {
 		return core.Invalidf("a size of %d bytes", size)
 	}
 	if uint64(size) > machineMemory() {
-		return tooMuch(size, machineMemory())
+		return sys.NoMemory(size, machineMemory())
 	}
 	return nil
-}
-
-func tooMuch(size int, left uint64) error {
-	return fmt.Errorf("%w: %d bytes were asked for, and the machine has no more than %d MiB for this process", syscall.ENOMEM, size, left>>20)
 }
 
 // Alloc returns size bytes of zeros.
