@@ -171,3 +171,28 @@ func (p *Peer) WithdrawMessage(send uint64) {
 		m.Protocol.Release(false)
 	}
 }
+
+// Supply takes the payload of an announced message, which the peer has found credit for since. The message goes on as if it had
+// come whole, and its send completes. If it has matched or been dropped meanwhile, its answer is on the way, and the payload
+// is not needed.
+func (p *Peer) Supply(send uint64, payload []byte) error {
+	if err := p.Charge(len(payload)); err != nil {
+		return err
+	}
+	m := p.unmatched[send]
+	if m == nil {
+		p.Refund(len(payload))
+		return nil
+	}
+	if m.Payload != AtSender || m.Length != len(payload) {
+		return errors.New("a payload that does not fit its announcement")
+	}
+	spare := p.layer.CopyOf(payload)
+	m.Data, spare.Data = spare.Data, m.Data
+	p.layer.Recycle(spare)
+	m.answer(Finish)
+	delete(p.unmatched, send)
+	m.Payload, m.Send = Here, 0
+	p.layer.unexpectedBytes += m.Length
+	return nil
+}

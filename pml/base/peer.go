@@ -49,6 +49,8 @@ type Peer struct {
 	// Backlog has the sends of which the peer knows nothing. Sends has those that it knows of by their id.
 	Backlog match.List[*Send]
 	Sends   core.Slots[*Send]
+	// Unpaid has those of Sends that were announced only for want of credit, oldest first.
+	Unpaid match.List[*Send]
 
 	layer     *Layer
 	unmatched map[uint64]*Message // by the id of its send: what the peer may withdraw

@@ -46,6 +46,7 @@ type sendState struct {
 
 	rank         int
 	withdrawing  bool
+	unpaid       bool
 	older, newer *Send // in Comm.sends
 }
 
@@ -80,6 +81,20 @@ func (op *Send) Enqueue() { op.Peer.Backlog.Add(&op.node) }
 
 // Dequeue undoes Enqueue.
 func (op *Send) Dequeue() { op.Peer.Backlog.Remove(&op.node) }
+
+// JoinUnpaid puts a send that has left the backlog at the end of Peer.Unpaid.
+func (op *Send) JoinUnpaid() {
+	op.unpaid = true
+	op.Peer.Unpaid.Add(&op.node)
+}
+
+// LeaveUnpaid undoes JoinUnpaid, if there was one.
+func (op *Send) LeaveUnpaid() {
+	if op.unpaid {
+		op.unpaid = false
+		op.Peer.Unpaid.Remove(&op.node)
+	}
+}
 
 // CanTrySend reports whether the peer could take a message now, or why it never will.
 func (c *Comm) CanTrySend(rank, tag, length int) (bool, error) {
@@ -139,6 +154,7 @@ func (op *Send) End(err error) {
 		op.Peer.Sends.Remove(op.ID)
 	}
 	op.unlist()
+	op.LeaveUnpaid()
 	op.Protocol.Release(err)
 	if op.Copy != nil {
 		op.Comm.layer.Recycle(op.Copy)

@@ -125,8 +125,9 @@ func (l *link) dispatch(frame []byte) error {
 	case wire.Finish, wire.Withdrawn, wire.Revoked:
 		return p.Answered(base.Control(slices.Index(kindOf[:], h.Kind)), h.Send)
 	case wire.Credit:
-		p.reclaim()
-		return p.Deposit(h.Length)
+		return p.deposit(h.Length)
+	case wire.Supply:
+		return p.Supply(h.Send, rest)
 	default:
 		return l.begin(&h, rest)
 	}

@@ -93,6 +93,7 @@ func (p *peer) accept(h *wire.Header) error {
 		return base.ErrStrayAnswer
 	}
 	op.conceal()
+	op.LeaveUnpaid()
 	op.Phase, op.receive, op.Buf = base.Moving, h.Receive, op.Buf[:h.Length]
 	p.accepted.Push(op)
 	p.Schedule(bml.OB1)

@@ -142,7 +142,7 @@ func (p *peer) sendPaid(context uint64, tag int, buf []byte) bool {
 // queueSend puts a send behind those that wait already.
 func (c *Comm) queueSend(p *peer, dst, tag int, buf []byte, sync bool) *base.Send {
 	if len(buf) <= p.Eager && !p.Affords(len(buf)) {
-		c.Engine.Poll() // a rank that only sends has not yet seen the credit that came back
+		p.lookForCredit()
 	}
 	op := c.QueueSend(dst, tag, buf, sync)
 	switch {
@@ -155,9 +155,9 @@ func (c *Comm) queueSend(p *peer, dst, tag int, buf []byte, sync bool) *base.Sen
 	return op
 }
 
-// sendBacklog starts queued sends in order, until the link is full.
+// sendBacklog starts queued sends in order, until the link is full. Those that were announced get credit first.
 func (p *peer) sendBacklog() (work int) {
-	for ; !p.Backlog.Empty(); work++ {
+	for work = p.supply(); !p.Backlog.Empty(); work++ {
 		op := p.Backlog.First().Protocol.(*sendOp)
 		var taken bool
 		switch {
@@ -177,6 +177,8 @@ func (p *peer) sendBacklog() (work int) {
 		op.Dequeue()
 		if op.Phase == base.Queued {
 			op.End(nil)
+		} else if !op.Sync && len(op.Buf) <= min(p.Eager, longestSupplied) {
+			op.JoinUnpaid()
 		}
 	}
 	return work

@@ -16,6 +16,7 @@
 //	Bounce    | kind | length  | offset  |
 //	Accept    | kind | length  | send    | receive |
 //	Data      | kind | receive | offset  | payload...
+//	Supply    | kind | send    | payload...
 //	Finish    | kind | send    |                          (also Withdraw, Withdrawn and Revoked)
 //	Credit    | kind | length  |
 //
@@ -49,6 +50,7 @@ const (
 	Revoked                               // I have dropped it, because its communicator is revoked
 	Credit                                // you may send this much more unasked
 	Bounce                                // More, for a part that lies in a bounce buffer of the link
+	Supply                                // the whole payload of an announced message, paid for with credit; its sender waits for an answer as before
 	kinds
 )
 
@@ -100,6 +102,7 @@ var layouts = [kinds]field{
 	Withdrawn: send,
 	Revoked:   send,
 	Credit:    length,
+	Supply:    send | payload,
 }
 
 var le = binary.LittleEndian

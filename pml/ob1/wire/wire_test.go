@@ -22,6 +22,7 @@ var samples = map[Header]int{
 	{Kind: Withdrawn, Send: 1}:                     9,
 	{Kind: Revoked, Send: 1}:                       9,
 	{Kind: Bounce, Length: 1, Offset: 2}:           17,
+	{Kind: Supply, Send: 1}:                        9,
 	{Kind: Credit, Length: 1}:                      9,
 }
 
