@@ -25,6 +25,8 @@ type conn struct {
 	in     reader
 	out    writer
 
+	undrainedAt atomic.Int32 // its position in its peer's undrained, from 1, or else 0
+
 	mu        sync.Mutex
 	remote    port                    // 0 until a dial is accepted, and then fixed
 	answer    context.CancelCauseFunc // while Dial waits
@@ -90,6 +92,7 @@ func (c *conn) send(tag int, message []byte) {
 	defer c.mu.Unlock()
 	if !c.closeSent {
 		c.peer.post(tag, message)
+		c.peer.undrained.add(c)
 	}
 }
 

@@ -32,8 +32,16 @@ func (e *endpoint) dial(ctx context.Context, rank int) (*conn, error) {
 	}
 	// A synchronous send can be cancelled for as long as the rank has not called Listen.
 	dialSend := e.comm.Issend(rank, dialTag, frame{kind: kindDial, from: c.port}.encode())
+	after(dialSend, func(_ volley.Status, err error) {
+		if errors.Is(err, volley.ErrCanceled) || outOfReach(err) { // otherwise an answer will come, or the peer will fail
+			p.remove(c)
+			c.answered(0, err)
+		}
+	})
 	_, err = e.comm.Probe(dialing, rank, unusedTag) // drives progress until the answer has been handled
-	if err != nil && dialing.Err() == nil {
+	if outOfReach(err) {
+		answer(err)
+	} else if err != nil && dialing.Err() == nil {
 		p.failAfterFrames(err) // the peer is gone, but its answer may have come first
 		<-dialing.Done()
 	}
@@ -46,11 +54,6 @@ func (e *endpoint) dial(ctx context.Context, rank int) (*conn, error) {
 		return c, nil
 	}
 	dialSend.Cancel()
-	after(dialSend, func(_ volley.Status, err error) {
-		if errors.Is(err, volley.ErrCanceled) { // otherwise an answer will come, or the peer will fail
-			p.remove(c)
-		}
-	})
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()

@@ -10,7 +10,9 @@ func Ports(c *volley.Comm) (count int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, p := range e.peers {
-		count += len(p.all())
+		p.mu.Lock()
+		count += len(p.conns)
+		p.mu.Unlock()
 	}
 	return count
 }

@@ -37,7 +37,7 @@ func (a *acceptor) open() (*listener, error) {
 			return nil, err
 		}
 	}
-	if _, _, err := comm.Iprobe(volley.AnySource, unusedTag); err != nil && errorRank(err) < 0 {
+	if _, _, err := comm.Iprobe(volley.AnySource, unusedTag); err != nil && errorRank(err) < 0 && !outOfReach(err) {
 		return nil, err
 	}
 	a.mu.Lock()
@@ -77,6 +77,7 @@ func (a *acceptor) received(status volley.Status, err error) {
 		if f, err := parseFrame(a.buf[:status.Len]); err == nil && f.kind == kindDial {
 			a.answer(status.Source, f.from)
 		}
+	case outOfReach(err):
 	case errorRank(err) >= 0: // a member's failure does not end the listener
 		a.endpoint.comm.AckFailed()
 	default:

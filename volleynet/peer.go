@@ -1,13 +1,9 @@
 package volleynet
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/volley/volley"
@@ -23,43 +19,88 @@ var (
 // A peer holds the connections with one rank, and handles its frames one at a time. Messages match in order, so when a
 // frame is handled, the data sent before it has arrived.
 type peer struct {
-	comm          *volley.Comm
-	rank          int
-	drainRequests atomic.Uint64 // how many kindDrain frames have been sent
-	buf           [frameSize]byte
+	comm      *volley.Comm
+	rank      int
+	undrained undrained
+	buf       [maxFrameSize]byte
 
-	mu         sync.Mutex
-	conns      map[port]*conn
-	last       port
-	control    volley.Request              // the receive into buf
-	sends      map[volley.Request]struct{} // the pending ones, which fail cancels
-	pendingErr error                       // set by failAfterFrames
-	err        error
+	mu    sync.Mutex
+	conns map[port]*conn
+	last  port
+	// The receive into buf, and the send of sentinelTag. Each is zero from when it has found the rank out of reach until
+	// somebody wants the rank again.
+	control, sentinel volley.Request
+	sends             map[volley.Request]struct{} // the other pending ones, which fail cancels
+	pendingErr        error                       // set by failAfterFrames
+	err               error
 }
 
 func newPeer(comm *volley.Comm, rank int) *peer {
-	sentinel := comm.Issend(rank, sentinelTag, nil)
-	p := &peer{comm: comm, rank: rank, conns: map[port]*conn{}, sends: map[volley.Request]struct{}{sentinel: {}}}
-	p.postReceive()
-	after(sentinel, func(_ volley.Status, err error) {
-		if err == nil { // any error ends the control receive too
-			p.failAfterFrames(errFreed)
-		}
-	})
-	return p
+	return &peer{comm: comm, rank: rank, conns: map[port]*conn{}, sends: map[volley.Request]struct{}{}}
+}
+
+// outOfReach reports whether err says nothing lasting of a rank. There was no link then, so no frame was lost.
+func outOfReach(err error) bool { return errors.Is(err, volley.ErrUnreachable) }
+
+// watch starts the sentinel and the control receive, unless they are pending.
+func (p *peer) watch() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watchLocked()
+}
+
+func (p *peer) watchLocked() {
+	if p.pendingErr != nil || p.err != nil {
+		return
+	}
+	if p.sentinel == (volley.Request{}) {
+		p.sentinel = p.comm.Issend(p.rank, sentinelTag, nil)
+		after(p.sentinel, p.sentinelEnded)
+	}
+	if p.control == (volley.Request{}) {
+		p.postReceive()
+	}
+}
+
+func (p *peer) sentinelEnded(_ volley.Status, err error) {
+	switch {
+	case err == nil:
+		p.failAfterFrames(errFreed)
+	case outOfReach(err): // any other error ends the control receive too
+		p.giveUp(&p.sentinel)
+	}
+}
+
+// giveUp forgets the sentinel or the control receive, which has found the rank out of reach. Each dial learns of that from its own
+// send, and one that has begun since needs both again.
+func (p *peer) giveUp(r *volley.Request) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	*r = volley.Request{}
+	if len(p.conns) > 0 {
+		p.watchLocked()
+	}
+	if r == &p.control && p.pendingErr != nil {
+		go p.fail(p.pendingErr)
+	}
 }
 
 // failAfterFrames makes the peer fail once the frames that have arrived are handled.
 func (p *peer) failAfterFrames(cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.pendingErr = cmp.Or(p.pendingErr, cause)
+	if p.pendingErr != nil {
+		return
+	}
+	p.pendingErr = cause
 	p.control.Cancel()
+	if p.control == (volley.Request{}) {
+		go p.fail(cause)
+	}
 }
 
+// postReceive is called with mu held.
 func (p *peer) postReceive() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.control = p.comm.Irecv(p.rank, controlTag, p.buf[:])
 	if p.pendingErr != nil {
 		p.control.Cancel() // a frame that has already arrived is still received
@@ -71,6 +112,9 @@ func (p *peer) received(status volley.Status, err error) {
 	switch {
 	case err == nil:
 		err = p.handle(p.buf[:status.Len])
+	case outOfReach(err):
+		p.giveUp(&p.control)
+		return
 	case errors.Is(err, volley.ErrCanceled):
 		p.mu.Lock()
 		err = p.pendingErr
@@ -82,6 +126,8 @@ func (p *peer) received(status volley.Status, err error) {
 		p.fail(err)
 		return
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.postReceive()
 }
 
@@ -91,15 +137,10 @@ func (p *peer) handle(message []byte) error {
 		return err
 	}
 	if f.kind == kindDrain {
-		for _, c := range p.all() {
-			c.in.prefetch()
-			c.out.collectCredit()
-		}
+		p.drain(f.ports)
 		return nil
 	}
-	p.mu.Lock()
-	c := p.conns[f.to]
-	p.mu.Unlock()
+	c := p.conn(f.to)
 	if c == nil {
 		return errProtocol
 	}
@@ -109,22 +150,25 @@ func (p *peer) handle(message []byte) error {
 // fail ends every connection with the peer, and refuses new ones. It leaves no operation pending.
 func (p *peer) fail(err error) {
 	p.mu.Lock()
-	conns, sends := p.conns, p.sends
+	conns, sends, sentinel := p.conns, p.sends, p.sentinel
 	p.conns, p.sends, p.err = nil, nil, err
 	p.mu.Unlock()
 	for _, c := range conns {
 		c.fail(err)
+		p.undrained.remove(c)
 	}
+	sentinel.Cancel()
 	for send := range sends {
 		send.Cancel()
 	}
 	p.discard(sentinelTag) // so that the peer stops waiting for this side
 }
 
-func (p *peer) all() []*conn {
+// conn returns nil for a port that is free.
+func (p *peer) conn(at port) *conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Collect(maps.Values(p.conns))
+	return p.conns[at]
 }
 
 // add gives c a port.
@@ -141,11 +185,13 @@ func (p *peer) add(c *conn) error {
 		c.port = p.last
 	}
 	p.conns[c.port] = c
+	p.watchLocked()
 	return nil
 }
 
 // remove frees c's port. No message or receive may be pending on its tags, or still to come.
 func (p *peer) remove(c *conn) {
+	p.undrained.remove(c)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.conns, c.port)
@@ -176,13 +222,6 @@ func (p *peer) track(send volley.Request) {
 }
 
 func (p *peer) sendFrame(f frame) volley.Request { return p.post(controlTag, f.encode()) }
-
-// requestDrain sends kindDrain, unless one has been sent since the caller read seen from drainRequests.
-func (p *peer) requestDrain(seen uint64) {
-	if p.drainRequests.CompareAndSwap(seen, seen+1) {
-		p.sendFrame(frame{kind: kindDrain})
-	}
-}
 
 // discard drops the messages that have arrived with a tag.
 func (p *peer) discard(tag int) {

@@ -94,6 +94,7 @@ func (e *endpoint) peer(rank int) (*peer, error) {
 	}
 	if e.peers[rank] == nil {
 		e.peers[rank] = newPeer(e.comm, rank)
+		e.peers[rank].watch()
 	}
 	return e.peers[rank], nil
 }

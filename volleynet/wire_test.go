@@ -11,14 +11,23 @@ import (
 
 func FuzzParseFrame(f *testing.F) {
 	for _, sound := range []frame{
-		{kindDial, 0, 1, 0}, {kindAccept, 1, maxPort, 0}, {kindRefuse, 7, 0, 0}, {kindEOF, maxPort, 0, 5}, {kindClose, 1, 0, 1 << 31}, {kindDrain, 0, 0, 0},
+		{kind: kindDial, from: 1}, {kind: kindAccept, to: 1, from: maxPort}, {kind: kindRefuse, to: 7}, {kind: kindEOF, to: maxPort, chunks: 5},
+		{kind: kindClose, to: 1, chunks: 1 << 31}, {kind: kindDrain, ports: []port{1, maxPort}},
 	} {
 		parsed, err := parseFrame(sound.encode())
 		require.NoError(f, err)
 		require.Equal(f, sound, parsed)
 		f.Add(sound.encode())
 	}
-	for _, unsound := range [][]byte{nil, {1}, frame{kindDial, 0, maxPort + 1, 0}.encode(), frame{kindAccept, 1, 0, 0}.encode(), frame{9, 1, 0, 0}.encode()} {
+	sound := frame{kind: kindDrain, ports: []port{1}}.encode()
+	all := [][]byte{nil, {1}, sound[:len(sound)-1]}
+	for _, bad := range []frame{
+		{kind: kindDial, from: maxPort + 1}, {kind: kindAccept, to: 1}, {kind: 9, to: 1}, {kind: kindEOF, to: 1, ports: []port{1}},
+		{kind: kindDrain}, {kind: kindDrain, ports: []port{maxPort + 1}}, {kind: kindDrain, ports: make([]port, maxDrained+1)},
+	} {
+		all = append(all, bad.encode())
+	}
+	for _, unsound := range all {
 		_, err := parseFrame(unsound)
 		require.ErrorIs(f, err, errProtocol)
 		f.Add(unsound)
@@ -29,7 +38,7 @@ func FuzzParseFrame(f *testing.F) {
 			return
 		}
 		assert.Equal(t, b, parsed.encode())
-		for _, p := range []port{parsed.to, parsed.from} {
+		for _, p := range append(parsed.ports, parsed.to, parsed.from) {
 			assert.True(t, p == 0 || p.dataTag() >= sharedTags && p.creditTag() <= volley.MaxTag)
 		}
 	})

@@ -16,13 +16,14 @@ const drainAfter = time.Millisecond
 
 // A writer is a connection's outgoing half.
 type writer struct {
-	conn          *conn
-	deadline      deadline
-	drainRequests atomic.Uint64 // the peer's count when sending started
+	conn      *conn
+	deadline  deadline
+	creditDue atomic.Bool // collectCredit has been called, and has yet to get its turn
 
 	writing    sync.Mutex // held for a whole call
 	credit     int
-	chunks     uint32         // those that Write has counted as written
+	chunks     uint32 // those that Write has counted as written
+	stopped    bool
 	readClosed bool           // the remote end has called CloseRead
 	granting   volley.Request // a receive into notice
 	notice     [1]byte
@@ -32,6 +33,7 @@ type writer struct {
 }
 
 func (w *writer) write(b []byte) (n int, err error) {
+	defer w.collectDueCredit()
 	w.writing.Lock()
 	defer w.writing.Unlock()
 	ctx, p := w.deadline.context(), w.conn.peer
@@ -49,7 +51,9 @@ func (w *writer) write(b []byte) (n int, err error) {
 		}
 		w.credit -= cost(len(chunk))
 		// An error is ignored here: Isend then either reports it or succeeds.
-		if sent, _ := p.comm.TrySend(p.rank, w.conn.remote.dataTag(), chunk); !sent {
+		if sent, _ := p.comm.TrySend(p.rank, w.conn.remote.dataTag(), chunk); sent {
+			p.undrained.add(w.conn)
+		} else {
 			w.startSend(chunk)
 			err = w.awaitSend(ctx)
 		}
@@ -84,9 +88,9 @@ func (w *writer) startSend(chunk []byte) {
 	p := w.conn.peer
 	w.held = append(w.held[:0], chunk...)
 	w.sending = p.comm.Isend(p.rank, w.conn.remote.dataTag(), w.held)
-	w.drainRequests.Store(p.drainRequests.Load())
+	p.undrained.add(w.conn)
 	if w.drainTimer == nil {
-		w.drainTimer = time.AfterFunc(drainAfter, func() { p.requestDrain(w.drainRequests.Load()) })
+		w.drainTimer = time.AfterFunc(drainAfter, p.requestDrain)
 	} else {
 		w.drainTimer.Reset(drainAfter)
 	}
@@ -127,12 +131,26 @@ func (w *writer) granted(status volley.Status, err error) error {
 }
 
 // collectCredit receives the credit messages that an idle writer has left in the Comm, where they use up eager_budget.
-// Only the peer's frame handler calls it.
+// A Write that is under way does that as it returns.
 func (w *writer) collectCredit() {
-	if !w.writing.TryLock() {
+	w.creditDue.Store(true)
+	w.collectDueCredit()
+}
+
+func (w *writer) collectDueCredit() {
+	for w.creditDue.Load() && w.writing.TryLock() {
+		w.creditDue.Store(false)
+		w.receiveCredit()
+		w.writing.Unlock()
+	}
+}
+
+// receiveCredit never waits. The caller holds writing.
+func (w *writer) receiveCredit() {
+	if w.stopped { // no receive may be left pending
+		w.conn.peer.discard(w.conn.port.creditTag())
 		return
 	}
-	defer w.writing.Unlock()
 	for w.credit <= window-grant {
 		status, done, err := w.expectCredit().Test()
 		if done {
@@ -150,7 +168,7 @@ func (w *writer) stop(cause error) (chunks uint32) {
 	w.writing.Lock()
 	defer w.writing.Unlock()
 	w.granting.Cancel()
-	w.granting, w.held = volley.Request{}, nil
+	w.granting, w.held, w.stopped = volley.Request{}, nil, true
 	return w.chunks
 }
 
