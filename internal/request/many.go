@@ -110,6 +110,14 @@ func (op *Op) pollBriefly(ctx context.Context, times *int) bool {
 
 // WaitAny collects and zeroes one element. Its index is -1 if it collects none.
 func WaitAny[H handle](ctx context.Context, handles []H) (index int, status core.Status, err error) {
+	if len(handles) > longestSearched {
+		if i := findFinished(ctx, handles); i >= 0 {
+			h := Handle(handles[i])
+			handles[i] = H{}
+			status, err = h.Wait(ctx)
+			return i, status, err
+		}
+	}
 	engine, several := engineOf(handles)
 	if several {
 		return waitAcross(ctx, handles)

@@ -30,10 +30,12 @@ type Op struct {
 	generation  uint64
 	done        bool
 	abandoned   bool
+	position    uint32 // its place in the slice that hints is for, or 0 if it is not to be reported there
 	err         error
 	waiter      *progress.Waiter
 	signal      chan struct{}
 	after       func()
+	hints       *hints       // of the last long slice that it was in; it outlives the operation
 	observation *observation // nil unless an Observer follows it
 }
 
@@ -57,6 +59,9 @@ func (op *Op) Finish(err error) {
 			op.engine.Interrupt(w)
 		}
 	}
+	if op.position != 0 {
+		op.leaveHint()
+	}
 	if op.signal != nil {
 		close(op.signal)
 		op.signal = nil
@@ -75,7 +80,7 @@ func (op *Op) Finish(err error) {
 
 // Unwatched reports whether nobody has to be told when the operation finishes.
 func (op *Op) Unwatched() bool {
-	return op.observation == nil && op.waiter == nil && op.signal == nil && op.after == nil && !op.abandoned
+	return op.observation == nil && op.waiter == nil && op.signal == nil && op.after == nil && !op.abandoned && op.position == 0
 }
 
 // FinishUnwatched is the quick form of Finish(nil), for an operation that is Unwatched.

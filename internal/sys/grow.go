@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// uncheckedSize takes about ten times as long to fill as Available takes to answer.
-	uncheckedSize = 4 << 20
+	// uncheckedSize takes many times as long to fill as Available takes to answer.
+	uncheckedSize = 8 << 20
 	touchStep     = 16 << 20
 )
 
