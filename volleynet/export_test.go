@@ -1,6 +1,10 @@
 package volleynet
 
-import "github.com/volley/volley"
+import (
+	"net"
+
+	"github.com/volley/volley"
+)
 
 const Linger = linger
 
@@ -22,4 +26,19 @@ func Stall(c *volley.Comm, rank int) (resume func()) {
 	p, _ := endpointOf(c).peer(rank)
 	p.mu.Lock()
 	return p.mu.Unlock
+}
+
+// StallReader keeps anybody from looking for a connection's data until resume is called.
+func StallReader(c net.Conn) (resume func()) {
+	in := &c.(*conn).in
+	in.mu.Lock()
+	return in.mu.Unlock
+}
+
+// Undrained counts the connections that the next requests to drain would name.
+func Undrained(c *volley.Comm, rank int) int {
+	p, _ := endpointOf(c).peer(rank)
+	p.undrained.mu.Lock()
+	defer p.undrained.mu.Unlock()
+	return len(p.undrained.conns)
 }

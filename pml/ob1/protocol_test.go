@@ -71,6 +71,9 @@ var corruptions = map[string][][]byte{
 	"unasked withdrawn":                     {frame(wire.Header{Kind: wire.Withdrawn, Send: firstID}, "")},
 	"stale receive":                         {frame(wire.Header{Kind: wire.Data, Receive: 3 << 32}, "x")},
 	"past the buffer":                       {frame(wire.Header{Kind: wire.Data, Receive: firstID, Offset: 499}, "xx")},
+	"supplies another length":               {frame(wire.Header{Kind: wire.Announce, Length: 2, Send: 4}, ""), frame(wire.Header{Kind: wire.Supply, Send: 4}, "x")},
+	"supplies what has come":                {frame(wire.Header{Kind: wire.Sync, Send: 4}, "x"), frame(wire.Header{Kind: wire.Supply, Send: 4}, "x")},
+	"supplies over budget":                  {frame(wire.Header{Kind: wire.Supply, Send: 4}, strings.Repeat("x", testBudget))},
 	"invented credit":                       {frame(wire.Header{Kind: wire.Credit, Length: 1}, "")},
 }
 
@@ -139,9 +142,10 @@ func TestPastItsCreditASenderAnnounces(t *testing.T) {
 	for range affordable + 1 {
 		s.world.Isend(1, 0, nil, false)
 	}
-	frames := s.say(1, frame(wire.Header{Kind: wire.Credit, Length: base.Cost(0)}, ""))
+	frames := s.say(1, frame(wire.Header{Kind: wire.Credit, Length: 2 * base.Cost(0)}, ""))
 	assert.Equal(t, wire.Eager, frames[affordable-1].Kind)
 	assert.Equal(t, wire.Announce, frames[affordable].Kind)
+	assert.Equal(t, []wire.Header{{Kind: wire.Supply, Send: firstID}}, frames[affordable+1:])
 	s.world.Isend(1, 0, nil, false)
 	assert.Equal(t, []wire.Header{{Kind: wire.Eager}}, s.say(1))
 }
