@@ -39,7 +39,7 @@ func TestRecvAppendRefusesWhatTheCgroupCannotHold(t *testing.T) {
 
 		buf, _, err = world.RecvAppend(ctx, 0, 0, buf)
 		require.NoError(t, err)
-		assert.Equal(t, len("kept")+10<<20, len(buf))
+		assert.Len(t, buf[len("kept"):], 10<<20)
 		return volley.WaitAll(ctx, sends)
 	})
 }
