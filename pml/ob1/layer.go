@@ -25,9 +25,9 @@ import (
 // A Layer is one process's ob1.
 type Layer struct {
 	base.Layer
-	burstSize   int
-	unpaidSends uint                            // counts the calls of lookForCredit
-	header      [wire.MaxSize + btl.MaxKey]byte // scratch, so that headers do not escape to the heap
+	burstSize int
+	shortage  shortage
+	header    [wire.MaxSize + btl.MaxKey]byte // scratch, so that headers do not escape to the heap
 }
 
 // Open opens the BML, and starts the engine on it. The caller must Close or Abort the layer, even after an error.

@@ -43,7 +43,7 @@ func (c *Comm) isend(dst, tag int, buf []byte, sync bool) request.Handle {
 	c.Engine.Lock()
 	defer c.Engine.Unlock()
 	p := c.destination(dst)
-	gather := p.batches && p.countBurst(len(buf))
+	gather := p.batches && p.countBurst(p.frameLength(len(buf)))
 	if !sync && !gather && c.sendNow(p, dst, tag, buf) {
 		p.markBurst()
 		return c.Sent.Handle(tag, len(buf))
@@ -142,7 +142,7 @@ func (p *peer) sendPaid(context uint64, tag int, buf []byte) bool {
 // queueSend puts a send behind those that wait already.
 func (c *Comm) queueSend(p *peer, dst, tag int, buf []byte, sync bool) *base.Send {
 	if len(buf) <= p.Eager && !p.Affords(len(buf)) {
-		p.lookForCredit()
+		p.lookForCredit(len(buf))
 	}
 	op := c.QueueSend(dst, tag, buf, sync)
 	switch {

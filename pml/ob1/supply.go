@@ -16,14 +16,32 @@ const (
 	sendsPerPoll    = 256
 )
 
-// lookForCredit is for a send that finds none: a rank that only sends has not yet seen what came back. Once sends are unpaid
-// it seldom polls, since on a network each poll costs a system call and ends a burst.
-func (p *peer) lookForCredit() {
-	l := p.layer
-	l.unpaidSends++
-	if p.Unpaid.Empty() || l.unpaidSends%sendsPerPoll == 0 {
-		l.Engine.Poll()
+// A shortage is a run of sends that find no credit.
+type shortage struct {
+	poll  uint64 // BML.Polls after the last that brought too little
+	sends int    // since then
+}
+
+// lookForCredit is for a send that finds none: a rank that only sends has not yet seen what came back. After a poll in vain it
+// seldom polls, since on a network each poll costs a system call and ends a burst.
+func (p *peer) lookForCredit(length int) {
+	l, s := p.layer, &p.layer.shortage
+	s.sends++
+	if s.poll == l.Polls && s.sends < sendsPerPoll {
+		return
 	}
+	l.Engine.Poll()
+	if !p.Affords(length) {
+		*s = shortage{poll: l.Polls}
+	}
+}
+
+// frameLength is how much payload a send's first frame has, if the message is short enough to be eager.
+func (p *peer) frameLength(length int) int {
+	if length <= p.Eager && !p.Affords(length) {
+		return 0
+	}
+	return length
 }
 
 // deposit acts on a Credit frame.
