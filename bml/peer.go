@@ -34,7 +34,7 @@ type Peer struct {
 	sessions  [marks]Session
 	scheduled uint8       // a bit for each session that has frames to send
 	listed    bool        // it is in bml.busy
-	batcher   btl.Batcher // the link that was first in the route, if it batches
+	batcher   btl.Batcher // the link that SendControl uses, if it batches
 
 	dial       *dial // nil unless Connect is at work
 	missed     bool  // first contact has failed at some time

@@ -45,6 +45,9 @@ func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, erro
 	}
 	l := &Link{Link: raw, Limits: limits, Peer: p, transport: t, bml: b}
 	p.Links, p.met = append(p.Links, l), true
+	if len(p.Links) == 1 {
+		p.batcher, _ = raw.(btl.Batcher)
+	}
 	if p.dial != nil {
 		p.dial.hurry()
 	}

@@ -74,13 +74,26 @@ func (t *team) allgatherAny(mine []byte) [][]byte {
 		return all
 	}
 	b := t.countedBlocks(lengths, 1)
-	gathered := make([]byte, b.total)
+	gathered := t.allocate(b.total)
+	if t.err != nil {
+		return all
+	}
 	for rank := range all {
 		all[rank] = block(gathered, &b, rank)
 	}
 	copy(all[t.me], mine)
 	t.allgather(gathered, &b)
 	return all
+}
+
+// allocate makes room for a length that other members have chosen, or fails the call.
+func (c *call) allocate(length int) []byte {
+	buf, err := sys.Grow(nil, length)
+	if err != nil {
+		c.fail(err)
+		return nil
+	}
+	return buf[:length]
 }
 
 // UntilBroken returns a context that also ends when a member abandons a call.
@@ -103,9 +116,11 @@ func (t *team) bcastAny(root int, buf []byte) []byte {
 		return nil
 	}
 	if t.me != root {
-		buf = make([]byte, length[0])
+		buf = t.allocate(length[0])
 	}
-	t.bcast(root, buf)
+	if t.err == nil {
+		t.bcast(root, buf)
+	}
 	return buf
 }
 

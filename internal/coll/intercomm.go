@@ -76,7 +76,7 @@ func (b *Bridge) receive(t *team, group *[]byte) (nonce []byte) {
 	var message []byte
 	b.await(t, func(ctx context.Context) error {
 		status, claim, err := b.Comm.Bridged.Mprobe(ctx, b.Rank, b.Tag)
-		message, b.received = make([]byte, status.Len), err == nil
+		message, b.received = t.allocate(status.Len), err == nil
 		if b.received {
 			_, err = claim.Take(message, false).Block(ctx)
 		}

@@ -108,7 +108,7 @@ func (c *Comm) begin(a *agreement, flags uint64, acked []int) Pending {
 	a.begun = true
 	if a.err == nil {
 		timeout := c.service.ownTimeout()
-		for range core.Among(c.channel.Group, c.service.hasty) {
+		for range core.Among(c.channel.Group, c.service.unproven) {
 			timeout = 0
 		}
 		a.Begin(agree.Value{Flags: flags, Acked: acked, Timeout: timeout})
@@ -195,6 +195,9 @@ func (c *Comm) finishIfDecided(a *agreement) {
 	for _, rank := range v.Failed() {
 		name := c.channel.Group.Name(rank)
 		a.failed = append(a.failed, name)
+		if name.Job != s.self.Job && v.Timeout < s.ownTimeout() {
+			s.unproven[name] = true
+		}
 		if s.accepts(name, v.Timeout, c.watchGroup != nil) {
 			s.declareAndReport(name, "the members have agreed that it is gone")
 		} else {

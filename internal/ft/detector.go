@@ -16,11 +16,12 @@ import (
 
 // A detector is the state with which a Service finds and announces failures.
 type detector struct {
-	watchGroups     core.ByJob[*watchGroup] // all are under this process's job, among others
-	outdated        map[*watchGroup]bool    // those whose gossip needs a new round
-	suspects        []failureReport         // named by the rings, and not yet declared failed
-	hasty           map[core.Name]bool      // peers whose verdict on this process it has rejected; that they break with it proves nothing
-	started, barred bool                    // Start has returned; the way to a peer was barred before that
+	watchGroups core.ByJob[*watchGroup] // all are under this process's job, among others
+	outdated    map[*watchGroup]bool    // those whose gossip needs a new round
+	suspects    []failureReport         // named by the rings, and not yet declared failed
+	// Peers that have judged by a shorter timeout than this process would, or been judged so. Their failures are not passed on.
+	unproven        map[core.Name]bool
+	started, barred bool // Start has returned; the way to a peer was barred before that
 	lastTick        time.Time
 	// After this process has stalled, the others may have declared it failed, so its broken links prove nothing. It
 	// passes on no failure for this many more ticks. Ticks are counted, not time, which a second stall could use up.
@@ -36,7 +37,7 @@ type detector struct {
 
 func newDetector() detector {
 	return detector{
-		watchGroups: core.ByJob[*watchGroup]{}, outdated: map[*watchGroup]bool{}, hasty: map[core.Name]bool{},
+		watchGroups: core.ByJob[*watchGroup]{}, outdated: map[*watchGroup]bool{}, unproven: map[core.Name]bool{},
 		deferred: map[core.Name]core.Fate{}, unconfirmed: map[core.Name]time.Time{}, confirmed: map[core.Name]bool{},
 	}
 }
@@ -71,7 +72,7 @@ type failureReport struct {
 
 // queueReport queues a failure that this rank has detected, for the launcher.
 func (s *Service) queueReport(name core.Name, reason string) {
-	if s.watching {
+	if s.watching && !s.unproven[name] {
 		s.reports = append(s.reports, failureReport{name, reason})
 	}
 }

@@ -74,7 +74,7 @@ func (c *watchGroup) setFate(name core.Name, fate core.Fate) {
 		c.gossip.Lose(rank)
 		c.ring.Closed(rank)
 	case fate == core.Failed:
-		if !s.hasty[name] {
+		if !s.unproven[name] {
 			c.failed, s.outdated[c] = append(c.failed, name), true
 		}
 		c.gossip.Lose(rank)
@@ -99,16 +99,14 @@ func (s *Service) takeFailures(from core.Name, body []byte) {
 	}
 	failed, _ := core.ParseGroup(body[length:])
 	reason := fmt.Sprintf("%s says so", s.describe(from))
-	switch {
-	case !failed.Has(s.self):
-	case s.accepts(s.self, timeout, false): // first, so that the other failures in the notice are not passed on
+	if failed.Has(s.self) && s.accepts(s.self, timeout, false) { // first, so that the other failures in the notice are not passed on
 		s.exclude(reason)
-	default:
-		s.hasty[from] = true
 	}
 	for name := range failed.All() {
 		if s.accepts(name, timeout, from.Job != s.self.Job) {
 			s.declare(name, reason)
+		} else {
+			s.unproven[from] = true
 		}
 	}
 }

@@ -107,7 +107,7 @@ func (s *Service) Start(ctx context.Context, world pml.Comm) error {
 func (s *Service) Changed(name core.Name, fate core.Fate) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if isNew := s.setFate(name, fate); isNew && fate == core.Failed && !s.hasty[name] {
+	if isNew := s.setFate(name, fate); isNew && fate == core.Failed {
 		s.queueReport(name, "the connection to it broke")
 	}
 	s.flush()
@@ -121,14 +121,14 @@ func (s *Service) setFate(name core.Name, fate core.Fate) bool {
 		return false
 	case fate == core.Present:
 		delete(s.fates, name)
-		delete(s.hasty, name)
+		delete(s.unproven, name)
 	case !fate.OutOfReach():
 		s.fates[name] = fate
 	}
 	if fate == core.Blamed || fate == core.Failed && old != core.Blamed {
 		s.handlers.call(name)
 	}
-	if fate == core.Failed && s.watching && name.Job == s.self.Job && !s.hasty[name] {
+	if fate == core.Failed && s.watching && name.Job == s.self.Job && !s.unproven[name] {
 		s.unconfirmed[name] = time.Now()
 	}
 	s.barred = s.barred || fate == core.Unreachable && !s.started
@@ -169,7 +169,7 @@ func (s *Service) declare(name core.Name, reason string) bool {
 		return false
 	}
 	for c := range s.watchGroups[name.Job] {
-		if rank, member := c.channel.Group.Rank(name); member && len(s.Layer.Transports(name)) > 0 {
+		if rank, member := c.channel.Group.Rank(name); member && !s.unproven[name] && len(s.Layer.Transports(name)) > 0 {
 			c.sendFailures(rank, 0, []core.Name{name})
 		}
 	}

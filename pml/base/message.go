@@ -105,6 +105,9 @@ func (m *Message) Arrive(op *Recv) {
 }
 
 func (m *Message) enqueue(queue *match.Unexpected[*Message]) {
+	if !m.Kept() && m.Payload != AtSender { // one that came before its communicator only changes queues
+		m.From.layer.unexpectedBytes += m.Length
+	}
 	m.queue, m.node.Key = queue, m.Key()
 	queue.Add(&m.node)
 	if p := m.From; m.Send != 0 {
@@ -119,6 +122,9 @@ func (m *Message) enqueue(queue *match.Unexpected[*Message]) {
 func (m *Message) dequeue() {
 	m.queue.Remove(&m.node)
 	m.queue = nil
+	if m.Payload != AtSender {
+		m.From.layer.unexpectedBytes -= m.Length
+	}
 	if m.Send != 0 {
 		delete(m.From.unmatched, m.Send)
 	}
@@ -164,4 +170,29 @@ func (p *Peer) WithdrawMessage(send uint64) {
 		m.answer(Withdrawn)
 		m.Protocol.Release(false)
 	}
+}
+
+// Supply takes the payload of an announced message, which the peer has found credit for since. The message goes on as if it had
+// come whole, and its send completes. If it has matched or been dropped meanwhile, its answer is on the way, and the payload
+// is not needed.
+func (p *Peer) Supply(send uint64, payload []byte) error {
+	if err := p.Charge(len(payload)); err != nil {
+		return err
+	}
+	m := p.unmatched[send]
+	if m == nil {
+		p.Refund(len(payload))
+		return nil
+	}
+	if m.Payload != AtSender || m.Length != len(payload) {
+		return errors.New("a payload that does not fit its announcement")
+	}
+	spare := p.layer.CopyOf(payload)
+	m.Data, spare.Data = spare.Data, m.Data
+	p.layer.Recycle(spare)
+	m.answer(Finish)
+	delete(p.unmatched, send)
+	m.Payload, m.Send = Here, 0
+	p.layer.unexpectedBytes += m.Length
+	return nil
 }

@@ -26,6 +26,7 @@ import (
 type Layer struct {
 	base.Layer
 	burstSize int
+	shortage  shortage
 	header    [wire.MaxSize + btl.MaxKey]byte // scratch, so that headers do not escape to the heap
 }
 
