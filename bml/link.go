@@ -83,9 +83,24 @@ func (l *Link) Placed() {
 	l.placing.Placed()
 }
 
-// Ended implements btl.Sink. What a broken link carried is lost, so its peer has failed. The peer ends
-// only with its last link, because the others may still hold whole messages.
+// Ended implements btl.Sink. Silence may mean that it is this host which is cut off. Then a launcher that can tell ends this
+// process, before the program has acted on the failure.
 func (l *Link) Ended(err error) {
+	b := l.bml
+	arbiter := b.Directory.Arbiter()
+	if arbiter == nil || !errors.Is(err, os.ErrDeadlineExceeded) {
+		l.end(err)
+		return
+	}
+	b.workers.Go(func() {
+		_ = arbiter.Confirm(b.ctx) // the link has ended either way
+		b.Engine.Do(func() { l.end(err) })
+	})
+}
+
+// end takes the link from its peer. What a broken link carried is lost, so its peer has failed. The peer ends
+// only with its last link, because the others may still hold whole messages.
+func (l *Link) end(err error) {
 	b, p := l.bml, l.Peer
 	isThis := func(other *Link) bool { return other == l }
 	p.Links, p.Route = slices.DeleteFunc(slices.Clone(p.Links), isThis), slices.DeleteFunc(slices.Clone(p.Route), isThis)

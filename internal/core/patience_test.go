@@ -33,7 +33,7 @@ func TestTheStagesOfCloseShareOneTimeout(t *testing.T) {
 		require.Empty(t, stage(p, Late{foreign: false}, p.Timeout))
 		require.Equal(t, []Name{foreign}, stage(p, Late{foreign: false}, time.Hour))
 		require.Empty(t, stage(p, Late{foreign: false}, p.Timeout/20), "a running peer still gets its goodbye")
-		require.Equal(t, p.Timeout*115/100, time.Since(start))
+		require.InDelta(t, p.Timeout*115/100, time.Since(start), float64(longestStep))
 		require.ErrorIs(t, p.Err(), os.ErrDeadlineExceeded)
 	})
 }

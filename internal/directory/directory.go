@@ -91,6 +91,12 @@ func (d *Directory) Call(rank int, text string) bool {
 	return ok && relay.Call(rank, text[:min(len(text), modex.MaxValue)])
 }
 
+// Arbiter returns the launcher if it is one, and otherwise nil.
+func (d *Directory) Arbiter() modex.Arbiter {
+	arbiter, _ := d.modex.(modex.Arbiter)
+	return arbiter
+}
+
 // Describe names peers for an error.
 func (d *Directory) Describe(peers ...core.Name) string {
 	words := make([]string, len(peers))

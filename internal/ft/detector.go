@@ -87,9 +87,13 @@ func (s *Service) declareAndReport(name core.Name, reason string) {
 // flush declares the suspects failed, and sends the queued reports and announcements. Every event ends with it.
 func (s *Service) flush() {
 	for len(s.suspects) > 0 {
-		suspect := s.suspects[0]
-		s.suspects = s.suspects[1:]
-		s.declareAndReport(suspect.name, suspect.reason)
+		suspects := s.suspects
+		s.suspects = nil
+		if arbiter, ok := s.Launcher.(modex.Arbiter); ok && s.err == nil {
+			s.workers.Go(func() { s.declareOnceConfirmed(arbiter, suspects) })
+		} else {
+			s.declareAll(suspects)
+		}
 	}
 	if !s.watching || s.err != nil || s.stalled(time.Now()) {
 		return
@@ -105,6 +109,21 @@ func (s *Service) flush() {
 		c.announced = len(c.failed)
 		c.gossip.Spread()
 	}
+}
+
+func (s *Service) declareAll(suspects []failureReport) {
+	for _, suspect := range suspects {
+		s.declareAndReport(suspect.name, suspect.reason)
+	}
+}
+
+// declareOnceConfirmed first makes sure that it is not this rank which is cut off.
+func (s *Service) declareOnceConfirmed(arbiter modex.Arbiter, suspects []failureReport) {
+	_ = arbiter.Confirm(s.ctx) // an error means that this rank or the job is ending
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.declareAll(suspects)
+	s.flush()
 }
 
 func (s *Service) missedTicks(now time.Time) bool {
@@ -211,7 +230,8 @@ func (s *Service) followLauncher(launcher modex.Failures) {
 	}
 }
 
-// awaitArbiter keeps a rank that has lost its launcher from going on without the ranks on the launcher's side.
+// awaitArbiter keeps a rank that has lost its launcher from going on without the ranks on the launcher's side, however it
+// has come to take them for failed.
 func (s *Service) awaitArbiter(ctx context.Context, failed []core.Name) error {
 	s.mu.Lock()
 	settled := !slices.ContainsFunc(failed, func(name core.Name) bool { return !s.confirmed[name] })

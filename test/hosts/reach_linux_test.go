@@ -70,7 +70,7 @@ func TestClonedHostsUseTCP(t *testing.T) {
 func TestAPathThatDropsLongPacketsIsNamed(t *testing.T) {
 	s := newCluster(t, 2)
 	testenv.Command(t, "nft")
-	s.onEach(`nft 'table ip hole { chain in { type filter hook input priority 0; iifname eth0 tcp sport != 22 tcp dport != 22 meta length > 1000 drop; }; }'`)
+	s.onEach(`nft 'table ip hole { chain in { type filter hook input priority 0; iifname eth0 ip saddr != 10.77.0.254 meta length > 1000 drop; }; }'`)
 	result := s.run("h1,h2", 2, harness.Program("mesh", "8", "1048576"), "--param", "failure_timeout=1s")
 	assert.Equal(t, 1, result.Status)
 	assert.Regexp(t, `peer failed: .*\(failure_timeout\).*MTU`, result.Stderr)
