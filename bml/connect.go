@@ -25,6 +25,7 @@ type dial struct {
 	moot      bool   // the peer has closed or failed, so no further attempt is made
 	called    bool   // the peer has been asked to dial back
 	vouched   bool   // a launcher has taken that call, and so would tell if the peer had left
+	refused   bool   // the last attempt found nothing listening, and nobody vouches for the peer
 	shortened bool   // to verdictTime
 	ours      string // why the last attempt failed
 	theirs    string // why the peer's did
@@ -112,7 +113,9 @@ func (p *Peer) tryAndCall(ctx context.Context, d *dial, last bool) attempt {
 // isFinal reports whether there is no point in another attempt.
 func (p *Peer) isFinal(a attempt) bool {
 	b, d := p.bml, p.dial
-	if _, gone := a.refused(); gone && d.called && !d.vouched && !p.met {
+	refused, gone := a.refused()
+	d.refused = refused && d.called && !d.vouched && !p.met
+	if d.refused && gone {
 		if !b.Heartbeats {
 			return true
 		}
@@ -177,6 +180,14 @@ func (b *BML) Delayed(name core.Name) bool {
 	defer b.Engine.Unlock()
 	p := b.peers[name]
 	return p != nil && (p.Connecting() && !p.met || p.stalled())
+}
+
+// Refuses reports whether first contact finds nothing listening, and no launcher can say why. It takes the lock.
+func (b *BML) Refuses(name core.Name) bool {
+	b.Engine.Lock()
+	defer b.Engine.Unlock()
+	p := b.peers[name]
+	return p != nil && p.Connecting() && p.dial.refused
 }
 
 func (p *Peer) stalled() bool {

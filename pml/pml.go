@@ -39,6 +39,8 @@ type Layer interface {
 	Failures(members core.Group) []int
 	// Delayed reports whether the wait for a peer is the doing of the network or of first contact, and so says nothing of the peer.
 	Delayed(peer core.Name) bool
+	// Refuses reports whether first contact finds nothing listening, and no launcher can say why. The peer has probably left.
+	Refuses(peer core.Name) bool
 
 	// Widen has the transports listen for other hosts, and amends this process's records.
 	Widen() error

@@ -238,17 +238,19 @@ func (s *Service) unacknowledged(failures bool) core.Late {
 			late[g.Name(rank)] = s.Layer.Delayed(g.Name(rank))
 		}
 	}
-	for c := range s.active {
-		if c.revocation != nil {
-			add(c.revocation, c.channel.Group)
-		}
-	}
 	if failures && s.watching {
 		for c := range s.watchGroups[s.self.Job] {
 			add(c.gossip, c.channel.Group)
 		}
+		// One that has probably left is not worth a timeout. If it is there after all, the ranks that stay tell it.
+		maps.DeleteFunc(late, func(name core.Name, _ bool) bool { return s.Layer.Refuses(name) })
 		if len(s.outdated) > 0 { // it waits out a stall
 			late[s.self] = false
+		}
+	}
+	for c := range s.active {
+		if c.revocation != nil {
+			add(c.revocation, c.channel.Group)
 		}
 	}
 	return late

@@ -46,6 +46,7 @@ type layer struct {
 
 func (layer) Fail(core.Name, error) core.Fate { return core.Failed }
 func (layer) Delayed(core.Name) bool          { return false }
+func (layer) Refuses(core.Name) bool          { return false }
 func (layer) Attend() func()                  { return func() {} }
 
 func (l layer) Transports(peer core.Name) []string {

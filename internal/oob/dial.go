@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -111,8 +112,9 @@ func (c *Config) open(ctx context.Context, at Candidate) (net.Conn, error) {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err // without the addresses
 	}
+	address, _ := netip.ParseAddrPort(at.Address)
 	switch {
-	case err == nil || at.Network == "unix":
+	case err == nil || at.Network == "unix" || address.Addr().IsLoopback() && isAbsent(err):
 		return conn, err
 	case ctx.Err() == nil && isAny(err, context.DeadlineExceeded, os.ErrDeadlineExceeded):
 		err = fmt.Errorf("no answer in %v", dialer.Timeout)

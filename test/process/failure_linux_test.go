@@ -35,14 +35,7 @@ func longTransfer() int {
 
 // startThree returns three ranks, of which the first has met the others.
 func startThree(t *testing.T, p path) (survivor, victim, bystander *rank) {
-	l, timeouts := newLauncher(t, 3), [...]string{patient, patient, patient}
-	if p.transport == "tcp" { // which dials a rank that has gone for the whole of it
-		timeouts[2] = "VOLLEY_FAILURE_TIMEOUT=100ms"
-	}
-	for _, timeout := range timeouts {
-		l.add(harness.Env(p.env...), harness.Env(timeout))
-	}
-	ranks := l.init()
+	ranks := p.start(t, 3, patient)
 	for _, other := range ranks[1:] {
 		other.post("swap", 0, 8)
 		ranks[0].do("swap", other.number, 8)
