@@ -20,6 +20,7 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/directory"
 	"github.com/volley/volley/internal/progress"
+	"github.com/volley/volley/internal/sys"
 )
 
 // Config is what a BML needs.
@@ -104,6 +105,9 @@ func (b *BML) Open(ctx context.Context, greeting []byte, vet func(greeting []byt
 		record, err := t.Open(b.host(t))
 		if err != nil && b.Required {
 			return fmt.Errorf("transport %s was asked for, but is unavailable: %w", t.info.Name, err)
+		}
+		if sys.OutOfDescriptors(err) { // which says nothing about the transport
+			return fmt.Errorf("transport %s: %w", t.info.Name, err)
 		}
 		if err != nil {
 			unavailable = append(unavailable, fmt.Sprintf("%s: %v", t.info.Name, err))

@@ -160,10 +160,7 @@ func (p *Peer) settle(a attempt) {
 
 // miss fails what waits for the peer, and remembers nothing.
 func (p *Peer) miss(d *dial, fate core.Fate) {
-	why := d.ours
-	if d.theirs != "" {
-		why += fmt.Sprintf("; and from its end: %q", d.theirs)
-	}
+	why := d.obstacle()
 	if fate == core.Vanished {
 		why = "it seems to have left, and no launcher says whether it called Close: " + why
 	}
@@ -171,6 +168,21 @@ func (p *Peer) miss(d *dial, fate core.Fate) {
 	p.bml.onFate(p.Name, fate)
 	p.changed()
 	p.Unroutable, p.Vanished = nil, false
+}
+
+// Obstacle says why first contact has not succeeded so far, or is empty.
+func (p *Peer) Obstacle() string {
+	if p.dial == nil || p.met {
+		return ""
+	}
+	return p.dial.obstacle()
+}
+
+func (d *dial) obstacle() string {
+	if d.theirs == "" {
+		return d.ours
+	}
+	return fmt.Sprintf("%s; and from its end: %q", d.ours, d.theirs)
 }
 
 // Delayed reports whether the wait for a peer is the network's doing, or that of first contact. Either ends by itself, with

@@ -91,6 +91,8 @@ func (s *Service) Start(ctx context.Context, world pml.Comm) error {
 	for _, h := range [...]request.Handle{world.Warm((s.self.Rank + 1) % size), world.Warm((s.self.Rank + size - 1) % size)} {
 		if _, err := h.Block(ctx); errors.Is(err, core.ErrUnreachable) {
 			unreachable = err
+		} else if err != nil && ctx.Err() != nil {
+			return err
 		}
 	}
 	s.Channel.Flush()

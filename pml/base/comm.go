@@ -1,7 +1,9 @@
 package base
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/volley/volley/internal/core"
@@ -119,6 +121,9 @@ func (c *Comm) Describe(op string, rank, tag int, err error) error {
 	e := &core.OpError{Op: op, Rank: rank, Tag: tag, Err: err}
 	if rank == core.AnySource && c.failed != nil && errors.Is(err, core.ErrProcFailed) {
 		e.Rank, _ = c.Group.Rank(c.failed.Name)
+	}
+	if rank >= 0 && errors.Is(err, context.DeadlineExceeded) && c.Peer(rank).Obstacle() != "" {
+		e.Err = fmt.Errorf("%w, while the peer was out of reach: %s", err, c.Peer(rank).Obstacle())
 	}
 	if e.Rank >= 0 {
 		e.Host = c.layer.Directory.KnownHost(c.Group.Name(e.Rank))

@@ -54,6 +54,8 @@ func TestAFirewallIsNoFailure(t *testing.T) {
 		assert.Regexp(t, `no transport reaches the peer: .*connection refused; and from its end: .*connection refused`, result.Stderr)
 		assert.NotContains(t, result.Stderr, "peer failed")
 	}
+	s.onEach("nft insert rule ip wall in tcp dport 7400-7401 accept")
+	s.run("h1:2,h2:2", 4, harness.Program("mesh"), "--param", "tcp_ports=7400-7401").OK(t)
 }
 
 // Two copies of a running virtual machine have one boot_id, and number their network namespaces alike.

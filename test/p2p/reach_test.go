@@ -1,6 +1,7 @@
 package p2p_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -84,6 +85,12 @@ func TestOutOfReachIsNotRememberedAndSaysWhatBothEndsTried(t *testing.T) {
 	checkOpError(t, err, volley.ErrUnreachable, 1, 1)
 	require.ErrorContains(t, err, `mock: no route from rank 0; and from its end: "mock: no route from rank 1"`)
 	require.Zero(t, a.Failed().Size())
+
+	pending := a.Irecv(1, 2, nil)
+	for err = nil; !strings.Contains(fmt.Sprint(err), "no route from rank 0"); { // a deadline says so too
+		_, err = pending.Wait(j.briefly())
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+	}
 
 	o.endAfter(0)
 	nothingSent(a, b)

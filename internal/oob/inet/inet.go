@@ -34,6 +34,7 @@ type Connector struct {
 
 	// From Listen on.
 	filter param.Filter
+	ports  portRange
 	rails  int
 	record []byte
 }
@@ -62,7 +63,7 @@ func NewConnectorWithSecret(host btl.Host, service string, secret []byte, join f
 
 // Listen starts to accept connections, and returns the record to publish.
 func (c *Connector) Listen(params param.Values, rails int) ([]byte, error) {
-	c.filter, c.rails = interfacesParam.Get(params), rails
+	c.filter, c.ports, c.rails = interfacesParam.Get(params), portsParam.Get(params), rails
 	return c.listen()
 }
 
@@ -79,7 +80,7 @@ func (c *Connector) Widen() ([]byte, error) {
 func (c *Connector) Forget(peer btl.Name) { c.inner.Forget(peer) }
 
 func (c *Connector) listen() ([]byte, error) {
-	listeners, err := listen(c.filter, c.distributed, c.logger)
+	listeners, err := listen(c.filter, c.ports, c.distributed, c.logger)
 	if err != nil {
 		return nil, err
 	}

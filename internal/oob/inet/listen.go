@@ -68,7 +68,7 @@ func localAddresses() (all []localAddress, err error) {
 
 // listen returns a listener for each address that the filter picks. With no filter that is one on
 // loopback, or all if the job spans hosts.
-func listen(filter param.Filter, distributed bool, logger *slog.Logger) (listeners []net.Listener, err error) {
+func listen(filter param.Filter, ports portRange, distributed bool, logger *slog.Logger) (listeners []net.Listener, err error) {
 	wanted, most := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, 1
 	if filter.Names == nil && distributed {
 		filter.Exclude = true // an empty list of exclusions picks all
@@ -80,11 +80,9 @@ func listen(filter param.Filter, distributed bool, logger *slog.Logger) (listene
 		}
 		most = maxAddresses
 	}
-	var config net.ListenConfig
-	config.SetMultipathTCP(false) // on by default, and no use to a dialer that does not ask for it
 	var failures []error
 	for _, ip := range wanted {
-		listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(ip, 0).String())
+		listener, err := ports.listen(ip)
 		if err != nil {
 			failures = append(failures, err)
 			continue
