@@ -106,7 +106,8 @@ func accuseAtGate(args []string) error {
 	return errors.Join(err, awaitErr, m.Close())
 }
 
-// outliveRankZero closes when its input ends. Before that, the ranks but 0 call rank 0 until they hear that it has closed.
+// outliveRankZero closes when its input ends. After its first byte, the other ranks call rank 0 until they hear that
+// it has closed.
 func outliveRankZero([]string) error {
 	m, err := modex.Detect(forever)
 	if err != nil {
@@ -122,6 +123,7 @@ func outliveRankZero([]string) error {
 		return err
 	}
 	fmt.Println("joined")
+	_, _ = os.Stdin.Read(make([]byte, 1))
 	for ; m.Self().Rank != 0 && len(closed) == 0; time.Sleep(10 * time.Millisecond) {
 		if !relay.Call(0, "") {
 			return errors.New("the relay was lost")
@@ -169,8 +171,9 @@ func TestHandoverRidesOutAnOutage(t *testing.T) {
 				inputs[0].Close()
 				return ranks[0]
 			})
-			for _, p := range ranks[1:] {
-				p.Await("ready", 1)
+			for rank := 1; rank < len(ranks); rank++ {
+				fmt.Fprintln(inputs[rank])
+				ranks[rank].Await("ready", 1)
 			}
 			for rank := 1; rank < len(ranks); rank++ {
 				inputs[rank].Close()

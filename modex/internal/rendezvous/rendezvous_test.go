@@ -66,6 +66,12 @@ func (j *job) requireRefusal(want string, rank int, adjust ...func(*Config)) {
 	}
 }
 
+func (m *Member) serves() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.server != nil
+}
+
 func valueOf(rank int) []byte { return fmt.Append(nil, "record of ", rank) }
 
 func (j *job) fence(m *Member) error {
@@ -123,7 +129,7 @@ func TestEachRankInTurnKeepsTheRecords(t *testing.T) {
 	j := newJob(t, 5)
 	members := j.form()
 	for _, rank := range []int{0, 4, 3, 2} {
-		require.NotNil(t, members[rank].server)
+		require.True(t, members[rank].serves())
 		require.NoError(t, members[rank].Close())
 		j.reads(members[1], rank)
 		_, _, err := members[rank].Get(j.ctx, 0, "key")
@@ -133,7 +139,7 @@ func TestEachRankInTurnKeepsTheRecords(t *testing.T) {
 
 func TestOnlyTheServerHoldsRecordsAndTheyAreSealed(t *testing.T) {
 	members := newJob(t, 3).form()
-	assert.Nil(t, members[1].server)
+	assert.False(t, members[1].serves())
 	sealed := members[0].server.lookUp(recordKey{1, "key"})
 	require.NotEmpty(t, sealed)
 	assert.NotContains(t, string(sealed), string(valueOf(1)))
@@ -325,8 +331,6 @@ func TestARankThatIsGoneIsNoSuccessor(t *testing.T) {
 	members[0].PeerGone(2)
 	require.NoError(t, members[0].Close())
 	for rank, inherits := range map[int]bool{1: true, 2: false} {
-		members[rank].mu.Lock()
-		assert.Equal(t, inherits, members[rank].server != nil, "rank %d", rank)
-		members[rank].mu.Unlock()
+		assert.Equal(t, inherits, members[rank].serves(), "rank %d", rank)
 	}
 }
