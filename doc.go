@@ -16,6 +16,7 @@
 //     stopped peer delays it until it resumes or fails. For a hard bound use [Comm.TrySend], or
 //     [Comm.Isend] and [Request.Wait].
 //   - Nothing waits for a peer that is gone, and a peer's fault never panics or exits. Messages
-//     that fully arrived stay receivable after their sender closes or fails. A peer that closed
-//     before first contact may be reported as failed.
+//     that fully arrived stay receivable after their sender closes or fails.
+//   - A fault that is shorter than the parameter failure_timeout is only a pause. [ErrUnreachable] is
+//     never remembered: the next call tries afresh.
 package volley

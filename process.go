@@ -96,6 +96,9 @@ func (p *Process) join(ctx context.Context, o *options) error {
 		p.modex = launcher
 	}
 	p.directory, p.timeout = directory.New(p.modex), timeoutParam.Get(params)
+	if timed, ok := p.modex.(modex.Timed); ok {
+		timed.SetFailureTimeout(p.timeout)
+	}
 	return p.open(ctx, params, bml.Config{
 		Directory: p.directory, Logger: o.logger.With("self", p.modex.Self()), Timeout: p.timeout,
 		Heartbeats: ft.On(params), Loopback: choice.Loopback, Transports: choice.Others, Required: choice.Required,

@@ -185,13 +185,13 @@ func (d *dial) obstacle() string {
 	return fmt.Sprintf("%s; and from its end: %q", d.ours, d.theirs)
 }
 
-// Delayed reports whether the wait for a peer is the network's doing, or that of first contact. Either ends by itself, with
-// a verdict if need be. It takes the lock.
+// Delayed reports whether the wait for a peer is not that peer's doing: first contact is under way, the network is stalled, or
+// this process's poller hangs. The first two end by themselves, with a verdict if need be. It takes the lock.
 func (b *BML) Delayed(name core.Name) bool {
 	b.Engine.Lock()
 	defer b.Engine.Unlock()
 	p := b.peers[name]
-	return p != nil && (p.Connecting() && !p.met || p.stalled())
+	return b.Engine.HeldUp(b.Timeout/20) || p != nil && (p.Connecting() && !p.met || p.stalled())
 }
 
 // Refuses reports whether first contact finds nothing listening, and no launcher can say why. It takes the lock.

@@ -37,7 +37,7 @@ type Layer interface {
 	Blame(peer core.Name)
 	// Failures returns the ranks of the members that count as failed, in order. It has every one that an operation has reported.
 	Failures(members core.Group) []int
-	// Delayed reports whether the wait for a peer is the doing of the network or of first contact, and so says nothing of the peer.
+	// Delayed reports whether the wait for a peer is the doing of the network, of first contact or of this process.
 	Delayed(peer core.Name) bool
 	// Refuses reports whether first contact finds nothing listening, and no launcher can say why. The peer has probably left.
 	Refuses(peer core.Name) bool

@@ -67,6 +67,7 @@ type Engine struct {
 
 	policy    policy
 	handOvers handOvers
+	jobWatch  jobWatch
 	period    time.Duration // between the background goroutine's looks
 	stack     sys.StackHeader
 	netpoll   *sys.Netpoll

@@ -60,7 +60,7 @@ func TestReaderThatStalls(t *testing.T) {
 	stall := func(t *testing.T) (launcher *harness.Process, output *os.File) {
 		s := hosts.share(t)
 		output, theirs := pipe(t)
-		command := job("h1,h2", 2, []string{"yes"}, "--param", "failure_timeout=2s", "--grace", "100ms")
+		command := job("h1,h2", 2, []string{"yes"}, "--param", "failure_timeout=1s", "--grace", "100ms")
 		launcher = harness.Start(t, s.Head.Command(command...), func(cmd *exec.Cmd) { cmd.Stdout = theirs })
 		theirs.Close()
 		_, err := output.Read(make([]byte, 1))
@@ -69,7 +69,7 @@ func TestReaderThatStalls(t *testing.T) {
 	}
 	t.Run("and leaves", func(t *testing.T) {
 		launcher, output := stall(t)
-		time.Sleep(3 * time.Second) // which must not count as silence
+		time.Sleep(4500 * time.Millisecond) // which must not count as silence
 		output.Close()
 		assert.Equal(t, harness.Result{Status: 141}, launcher.Wait())
 	})
@@ -111,13 +111,13 @@ func TestInterruptsFromATerminal(t *testing.T) {
 
 func TestStoppedJobIsNotLost(t *testing.T) {
 	s := newCluster(t, 1)
-	launcher := s.start("h1", 1, harness.Program("signals"), "--param", "failure_timeout=2s")
+	launcher := s.start("h1", 1, harness.Program("signals"), "--param", "failure_timeout=1s")
 	launcher.Await("pid ", 1)
 	launcher.Signal(unix.SIGTSTP)
 	for _, pid := range []int{launcher.PID(), find(t, s.Hosts[0], "signals")} {
 		require.NoError(t, harness.AwaitStop(pid))
 	}
-	time.Sleep(3 * time.Second)
+	time.Sleep(4500 * time.Millisecond)
 	launcher.Signal(unix.SIGCONT)
 	launcher.Signal(unix.SIGUSR1)
 	launcher.Await("got user", 1)
