@@ -20,6 +20,7 @@ type dial struct {
 	cancel context.CancelFunc // interrupts an attempt
 	wake   chan struct{}      // ends the pause between two
 	retry  oob.Retry
+	began  time.Time
 
 	wanted    bool   // by this process, and not only by the peer
 	moot      bool   // the peer has closed or failed, so no further attempt is made
@@ -33,6 +34,9 @@ type dial struct {
 
 // verdictTime is how long heartbeats get to say that a peer which has surely gone has failed.
 const verdictTime = time.Second
+
+// slowestStart keeps a transport whose Connect never returns from hiding a stopped peer from heartbeats.
+const slowestStart = 30 * time.Second
 
 // Connect starts to find a route to p, unless that is done, under way or hopeless. It never waits.
 func (p *Peer) Connect() {
@@ -50,7 +54,7 @@ func (p *Peer) want() {
 func (p *Peer) startDial() *dial {
 	if b := p.bml; p.dial == nil {
 		ctx, cancel := context.WithCancel(b.ctx)
-		d := &dial{cancel: cancel, wake: make(chan struct{}, 1), retry: oob.NewRetry(b.Timeout)}
+		d := &dial{cancel: cancel, wake: make(chan struct{}, 1), retry: oob.NewRetry(b.Timeout), began: time.Now()}
 		p.dial = d
 		b.workers.Go(func() { p.keepTrying(ctx, d) })
 	}
@@ -191,7 +195,10 @@ func (b *BML) Delayed(name core.Name) bool {
 	b.Engine.Lock()
 	defer b.Engine.Unlock()
 	p := b.peers[name]
-	return b.Engine.HeldUp(b.Timeout/20) || p != nil && (p.Connecting() && !p.met || p.stalled())
+	if p != nil && p.Connecting() && !p.met {
+		return time.Since(p.dial.began) < 3*b.Timeout+slowestStart
+	}
+	return p != nil && p.stalled() || b.Engine.HeldUp(b.Timeout/20)
 }
 
 // Refuses reports whether first contact finds nothing listening, and no launcher can say why. It takes the lock.
