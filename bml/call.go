@@ -99,7 +99,7 @@ func (b *BML) hear(news modex.News) {
 			p.declare()
 		case p.met:
 		case p.dial != nil:
-			p.dial.end(b.Timeout)
+			p.dial.end(b.Timeout, nil)
 		default:
 			p.endIfUnlinked()
 		}

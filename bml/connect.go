@@ -17,8 +17,8 @@ import (
 
 // A dial is first contact in the making. The lock guards it.
 type dial struct {
-	cancel context.CancelFunc // interrupts an attempt
-	wake   chan struct{}      // ends the pause between two
+	cancel context.CancelCauseFunc // interrupts an attempt; with btl.ErrGone it says no goodbye
+	wake   chan struct{}           // ends the pause between two
 	retry  oob.Retry
 	began  time.Time
 
@@ -53,7 +53,7 @@ func (p *Peer) want() {
 
 func (p *Peer) startDial() *dial {
 	if b := p.bml; p.dial == nil {
-		ctx, cancel := context.WithCancel(b.ctx)
+		ctx, cancel := context.WithCancelCause(b.ctx)
 		d := &dial{cancel: cancel, wake: make(chan struct{}, 1), retry: oob.NewRetry(b.Timeout), began: time.Now()}
 		p.dial = d
 		b.workers.Go(func() { p.keepTrying(ctx, d) })
@@ -70,15 +70,15 @@ func (d *dial) hurry() {
 
 // end makes no further attempt, and interrupts the present one after grace. The peer may have attached its end of that,
 // and sent on it.
-func (d *dial) end(grace time.Duration) {
+func (d *dial) end(grace time.Duration, cause error) {
 	d.moot = true
 	d.hurry()
-	time.AfterFunc(grace, d.cancel)
+	time.AfterFunc(grace, func() { d.cancel(cause) })
 }
 
 // keepTrying runs without the lock, until it has settled the peer.
 func (p *Peer) keepTrying(ctx context.Context, d *dial) {
-	defer d.cancel()
+	defer d.cancel(nil)
 	b := p.bml
 	for last, settled := false, false; !settled; {
 		a := p.tryAndCall(ctx, d, last)
@@ -124,7 +124,7 @@ func (p *Peer) isFinal(a attempt) bool {
 			return true
 		}
 		if !d.shortened {
-			d.shortened = true
+			d.shortened, p.missed = true, true
 			d.retry.Shorten(verdictTime)
 			b.onFate(p.Name, core.Vanished)
 		}

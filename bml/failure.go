@@ -58,7 +58,7 @@ func (p *Peer) Break(cause error) {
 	}
 	p.Failure = cause
 	if p.dial != nil {
-		p.dial.end(connectGrace)
+		p.dial.end(connectGrace, btl.ErrGone)
 	}
 	p.abort()
 	for _, l := range p.Links {

@@ -111,7 +111,7 @@ func (l *Link) end(err error) {
 	if err != nil && p.Failure == nil {
 		p.Failure = fmt.Errorf("%w: %s: %v", core.ErrProcFailed, l.transport.info.Name, err) //nolint:errorlint // a transport's errors are no part of the API
 		if p.dial != nil {
-			p.dial.cancel()
+			p.dial.cancel(btl.ErrGone)
 		}
 		if len(p.Links) > 0 {
 			b.workers.Go(func() { b.Engine.Do(p.abort) }) // not from inside a transport

@@ -59,7 +59,9 @@ func (b *BML) Part(names []core.Name) {
 func (p *Peer) Part() {
 	p.dropped = true
 	if p.dial != nil {
-		p.dial.end(connectGrace)
+		p.dial.end(connectGrace, nil)
+	} else if !p.met {
+		p.endIfUnlinked()
 	}
 	defer p.forgetIfDropped()
 	if !p.parting {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/oob"
 )
 
 // chooseRoute returns the links of the tier, widest first. If only the peer could connect, any
@@ -32,9 +33,12 @@ func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, erro
 		return nil, fmt.Errorf("the link takes frames of %d bytes; the least is %d", limits.MaxFrame, btl.MinFrame)
 	}
 	p := b.Peer(name)
-	if p.Ended != nil || p.Failure != nil && p.met {
-		return nil, p.Err()
-	} else if p.Failure != nil { // see connectGrace
+	switch {
+	case p.Failure != nil && (p.Ended != nil || p.met):
+		return nil, oob.Mark(p.Failure, btl.ErrGone) // a goodbye would say that this process has closed
+	case p.Ended != nil:
+		return nil, p.Ended
+	case p.Failure != nil: // see connectGrace
 		b.workers.Go(func() { b.Engine.Do(p.abort) })
 	}
 	if !p.met && p.dial == nil && name != b.Directory.Self() {

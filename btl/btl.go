@@ -156,6 +156,6 @@ type Host struct {
 	// Attach hands over a new link, inside Do, and returns where its frames go. After an error,
 	// the transport lets go of the link in such a way that the peer sees no failure: for the
 	// peer, either Connect fails or the link ends in order. The exception is ErrGone, here or as the
-	// cause of Connect's context, with which a test makes this process crash: no goodbye is said.
+	// cause of Connect's context: this process has crashed, or holds the peer to have failed, so no goodbye is said.
 	Attach func(peer Name, link Link) (Sink, error)
 }

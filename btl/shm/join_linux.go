@@ -96,6 +96,7 @@ func (l *link) takeSegment(conn *net.UnixConn) error {
 
 func (t *transport) attach(l *link, id oob.ConnID) (err error) {
 	if err := t.sockets.Watch(l.socket, fdset.Read); err != nil {
+		l.release() // so that no goodbye is said
 		return err
 	}
 	l.sink, err = t.host.Attach(id.Peer, l)

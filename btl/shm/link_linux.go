@@ -223,6 +223,6 @@ func (l *link) release() {
 	l.memory, l.doorbell, l.mine, l.theirs = nil, nil, nil, nil
 	l.Ending, l.In, l.Out, l.Peer, l.Bounce = true, ring.Reader{}, ring.Writer{}, nil, ring.BounceBuffers{}
 	l.peer.close()
-	l.singleCopy, l.peer = singleCopy{}, process{fd: -1}
+	l.singleCopy, l.peer, l.socket = singleCopy{}, process{fd: -1}, -1
 	l.unmapFiles()
 }

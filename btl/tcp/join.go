@@ -68,10 +68,12 @@ func (t *transport) attach(fd int, peer btl.Name, dialed bool, hostWatch *oob.Ho
 		l.out.borrow(&t.buffers)
 		l.out.write([]byte{acceptorReady})
 	}
-	err := t.add(l)
-	if err == nil {
-		l.sink, err = t.host.Attach(peer, l)
+	if err := t.add(l); err != nil {
+		l.release()
+		return err
 	}
+	var err error
+	l.sink, err = t.host.Attach(peer, l)
 	if err != nil {
 		if l.state < closed {
 			last := l.out.bytes()

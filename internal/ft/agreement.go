@@ -33,6 +33,8 @@ type agreement struct {
 	*agree.Agreement
 	number          uint64
 	begun           bool
+	began           time.Time
+	probed          map[int]bool
 	subscribers     []int
 	triggered, done chan struct{}
 	triggerOnce     sync.Once
@@ -107,9 +109,10 @@ func (c *Comm) next(sequence uint64) (*agreement, error) {
 func (c *Comm) begin(a *agreement, flags uint64, acked []int) Pending {
 	a.begun = true
 	if a.err == nil {
-		timeout := c.service.ownTimeout()
-		for range core.Among(c.channel.Group, c.service.unproven) {
-			timeout = 0
+		a.began = time.Now()
+		timeout := uint64(c.service.Timeout)
+		for _, taken := range core.Among(c.channel.Group, c.service.judgedBy) {
+			timeout = min(timeout, taken)
 		}
 		a.Begin(agree.Value{Flags: flags, Acked: acked, Timeout: timeout})
 		c.finishIfDecided(a)
@@ -163,6 +166,26 @@ func (c *Comm) handleAgreement(source int, n notice.Notice) {
 	c.finishIfDecided(a)
 }
 
+// probeWindow is about as many ranks as a host has.
+const probeWindow = 128
+
+// probeAfter dials the members that follow one which has taken long to miss. They may be on the same lost host, and the
+// agreement would otherwise wait a timeout for each in turn.
+func (c *Comm) probeAfter(a *agreement, missed int) {
+	if a.probed[missed] || time.Since(a.began) < c.service.Timeout/2 {
+		return
+	}
+	if a.probed == nil {
+		a.probed = map[int]bool{}
+	}
+	for rank := missed + 1; rank < min(missed+probeWindow, c.channel.Group.Size()); rank++ {
+		if rank != c.rank && !a.probed[rank] {
+			a.probed[rank] = true
+			c.channel.Send(rank, notice.Notice{Kind: probeNotice})
+		}
+	}
+}
+
 // declareIfBlamed handles a blamed member that may be waiting for this one in an agreement, where it gets no answer. If
 // it has died or closed, its link soon says so. Otherwise it is declared failed after the timeout.
 func (c *Comm) declareIfBlamed(rank int) {
@@ -195,10 +218,7 @@ func (c *Comm) finishIfDecided(a *agreement) {
 	for _, rank := range v.Failed() {
 		name := c.channel.Group.Name(rank)
 		a.failed = append(a.failed, name)
-		if name.Job != s.self.Job && v.Timeout < s.ownTimeout() {
-			s.unproven[name] = true
-		}
-		if s.accepts(name, v.Timeout, c.watchGroup != nil) {
+		if s.accept(name, v.Timeout, c.watchGroup != nil) {
 			s.declareAndReport(name, "the members have agreed that it is gone")
 		} else {
 			s.Channel.Send(name.Rank, notice.Notice{Kind: ping}) // a link to it will show whether that is so

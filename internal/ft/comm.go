@@ -2,9 +2,11 @@ package ft
 
 import (
 	"slices"
+	"time"
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/ft/internal/flood"
+	"github.com/volley/volley/internal/ft/internal/ring"
 	"github.com/volley/volley/internal/notice"
 )
 
@@ -15,6 +17,7 @@ const (
 	agreeNotice                               // Body is a message of agreement Number
 	subscribeNotice                           // the sender waits in lazy agreement Number
 	withdrawNotice                            // the sender takes no further part in agreement Number
+	probeNotice                               // only makes a link, or fails to
 )
 
 // A Comm is the fault-tolerant side of one communicator. Its service's lock guards it.
@@ -28,6 +31,7 @@ type Comm struct {
 
 	onRevoke   func()
 	revocation *flood.Flood // nil until it is revoked
+	unrevoked  map[int]bool // the members that it has missed, though they may be there
 
 	reached    [sequences]uint64     // how many agreements of each sequence this member has reached
 	agreements map[uint64]*agreement // the unfinished ones, including those that only other members have begun
@@ -67,6 +71,7 @@ func (c *Comm) revoke() {
 	c.revocation = flood.New(c.channel.Group.Size(), c.rank, func(rank int, round uint64) {
 		c.channel.Send(rank, notice.Notice{Kind: revokeNotice, Number: round, WantsAnswer: true})
 	})
+	c.unrevoked = map[int]bool{}
 	c.eachGone(func(rank int, _ core.Fate) { c.revocation.Lose(rank) })
 	c.revocation.Spread()
 	c.updateActive()
@@ -87,7 +92,7 @@ func (c *Comm) Free() {
 func (c *Comm) updateActive() {
 	s := c.service
 	switch {
-	case c.freed && (c.revocation == nil || c.revocation.Settled()):
+	case c.freed && (c.revocation == nil || c.revocation.Settled() && len(c.unrevoked) == 0):
 		c.closed = true
 		c.channel.Close()
 		delete(s.active, c)
@@ -111,10 +116,20 @@ func (s *Service) defers(name core.Name) bool { return s.deferred[name] != core.
 // regain sends a member that has come within reach what it has missed.
 func (c *Comm) regain(rank int) {
 	if c.revocation != nil {
+		c.revocation.Skip(rank) // in case that was deferred
 		c.revocation.Include(rank)
 	}
 	for _, a := range c.agreements {
 		a.Retell(rank)
+	}
+}
+
+func (c *Comm) revokeAgain(rank int) {
+	s := c.service
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.unrevoked[rank] && s.err == nil && !s.closing {
+		c.revocation.Include(rank)
 	}
 }
 
@@ -123,8 +138,13 @@ func (c *Comm) lose(rank int, fate core.Fate) {
 	switch {
 	case c.revocation == nil:
 	case fate.OutOfReach():
-		c.revocation.Skip(rank)
+		delete(c.unrevoked, rank)
+		if missed := c.revocation.Skip(rank); missed && fate != core.Vanished {
+			c.unrevoked[rank] = true
+			time.AfterFunc(c.service.Timeout/ring.TicksPerTimeout, func() { c.revokeAgain(rank) })
+		}
 	default:
+		delete(c.unrevoked, rank)
 		c.revocation.Lose(rank)
 		if fate == core.Failed { // it may have died before forwarding the revocation
 			c.revocation.Spread()
@@ -132,11 +152,13 @@ func (c *Comm) lose(rank int, fate core.Fate) {
 	}
 	c.service.signalProgress()
 	for _, a := range c.agreements {
-		if fate.OutOfReach() && !a.HasTold(rank) {
+		if fate.OutOfReach() && !a.HasTold(rank) && !a.probed[rank] {
 			if rank == c.nextRank() { // which could not take a lazy agreement's subscription
 				a.trigger()
 			}
 			continue
+		} else if fate.OutOfReach() {
+			c.probeAfter(a, rank)
 		}
 		if slices.Contains(a.Waiting(), rank) {
 			c.declareIfBlamed(rank)
@@ -168,6 +190,7 @@ func (c *Comm) handleNotice(source int, n notice.Notice) {
 	case revokeAck:
 		if c.revocation != nil {
 			c.revocation.Answer(source, n.Number)
+			delete(c.unrevoked, source)
 			s.signalProgress()
 		}
 	case notice.NoSuchChannel:

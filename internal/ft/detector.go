@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -19,10 +18,11 @@ type detector struct {
 	watchGroups core.ByJob[*watchGroup] // all are under this process's job, among others
 	outdated    map[*watchGroup]bool    // those whose gossip needs a new round
 	suspects    []failureReport         // named by the rings, and not yet declared failed
-	// Peers that have judged by a shorter timeout than this process would, or been judged so. Their failures are not passed on.
-	unproven        map[core.Name]bool
-	started, barred bool // Start has returned; the way to a peer was barred before that
-	lastTick        time.Time
+	// The timeouts behind the verdicts that this process has taken from others. A peer whose own verdict it has rejected has 0:
+	// if that one breaks with this process it proves nothing, and is not passed on.
+	judgedBy map[core.Name]uint64
+	barred   bool // the way to some peer has been, which matters to Start
+	lastTick time.Time
 	// After this process has stalled, the others may have declared it failed, so its broken links prove nothing. It
 	// passes on no failure for this many more ticks. Ticks are counted, not time, which a second stall could use up.
 	stallTicks int
@@ -37,27 +37,31 @@ type detector struct {
 
 func newDetector() detector {
 	return detector{
-		watchGroups: core.ByJob[*watchGroup]{}, outdated: map[*watchGroup]bool{}, unproven: map[core.Name]bool{},
+		watchGroups: core.ByJob[*watchGroup]{}, outdated: map[*watchGroup]bool{}, judgedBy: map[core.Name]uint64{},
 		deferred: map[core.Name]core.Fate{}, unconfirmed: map[core.Name]time.Time{}, confirmed: map[core.Name]bool{},
 	}
 }
 
-// ownTimeout is the silence after which this process declares another failed. Without ft none is long enough.
-func (s *Service) ownTimeout() uint64 {
-	if !s.watching {
-		return math.MaxUint64
+// timeoutBehind returns the timeout by which a peer was, or would be, declared failed.
+func (s *Service) timeoutBehind(name core.Name) uint64 {
+	if timeout, taken := s.judgedBy[name]; taken {
+		return timeout
 	}
 	return uint64(s.Timeout)
 }
 
-// accepts reports whether to take a verdict that others have reached by some timeout. No peer may make this process give
-// itself up by a shorter one than its own, and no other job may make it give up a rank of this one.
-func (s *Service) accepts(failed core.Name, timeout uint64, fromOtherJob bool) bool {
-	switch {
-	case failed == s.self:
-		return s.watching && timeout >= s.ownTimeout()
-	case failed.Job == s.self.Job && fromOtherJob:
-		return timeout >= s.ownTimeout()
+func (s *Service) isUnproven(name core.Name) bool { return s.timeoutBehind(name) == 0 }
+
+// accept reports whether to take a verdict that others have reached by some timeout, and if so notes that. No peer may make
+// this process give itself up, and no other job may make it give up a rank of this one, unless it has ft on and that timeout
+// is at least its own.
+func (s *Service) accept(failed core.Name, timeout uint64, fromOtherJob bool) bool {
+	protected := failed == s.self || failed.Job == s.self.Job && fromOtherJob
+	if protected && (!s.watching || timeout < uint64(s.Timeout)) {
+		return false
+	}
+	if s.fates[failed] != core.Failed {
+		s.judgedBy[failed] = timeout
 	}
 	return true
 }
@@ -72,7 +76,7 @@ type failureReport struct {
 
 // queueReport queues a failure that this rank has detected, for the launcher.
 func (s *Service) queueReport(name core.Name, reason string) {
-	if s.watching && !s.unproven[name] {
+	if s.watching && !s.isUnproven(name) {
 		s.reports = append(s.reports, failureReport{name, reason})
 	}
 }
@@ -113,6 +117,7 @@ func (s *Service) flush() {
 
 func (s *Service) declareAll(suspects []failureReport) {
 	for _, suspect := range suspects {
+		delete(s.judgedBy, suspect.name)
 		s.declareAndReport(suspect.name, suspect.reason)
 	}
 }

@@ -15,7 +15,7 @@ import (
 const (
 	ping          = notice.FirstKind + iota
 	pong          // Number is the sender's successor
-	failureNotice // Body is the sender's ownTimeout in 8 bytes, and a group of failed members. Number is the flood's round.
+	failureNotice // Body is verdicts, and Number is the flood's round
 	failureAck    // acknowledges a failureNotice
 )
 
@@ -67,14 +67,14 @@ func (c *watchGroup) setFate(name core.Name, fate core.Fate) {
 		c.gossip.Include(rank)
 	case fate.OutOfReach():
 		c.gossip.Skip(rank)
-		if (fate != core.Unreachable || s.started) && c.ring.Missed(rank, fate == core.Vanished) {
+		if fate != core.Unreachable && c.ring.Missed(rank, fate == core.Vanished) {
 			s.suspects = append(s.suspects, failureReport{name, fmt.Sprintf("%s came to watch it, and could not reach it", s.describe(s.self))})
 		}
 	case fate == core.Closed:
 		c.gossip.Lose(rank)
 		c.ring.Closed(rank)
 	case fate == core.Failed:
-		if !s.unproven[name] {
+		if !s.isUnproven(name) {
 			c.failed, s.outdated[c] = append(c.failed, name), true
 		}
 		c.gossip.Lose(rank)
@@ -85,28 +85,35 @@ func (c *watchGroup) setFate(name core.Name, fate core.Fate) {
 }
 
 func (c *watchGroup) sendFailures(rank int, round uint64, names []core.Name) {
-	failed, _ := core.GroupOf(slices.Clone(names))
-	body := core.AppendGroup(binary.LittleEndian.AppendUint64(nil, c.service.ownTimeout()), failed)
+	verdicts := make([]verdict, len(names))
+	for i, name := range names {
+		verdicts[i] = verdict{name.Job, int64(name.Rank), c.service.timeoutBehind(name)}
+	}
+	body, _ := binary.Append(nil, binary.LittleEndian, verdicts) // fails only for other types
 	c.channel.Send(rank, notice.Notice{Kind: failureNotice, Number: round, Body: body, WantsAnswer: true})
 }
 
-// takeFailures acts on the body of a failureNotice, unless that is damaged.
+// A verdict is a failed process, and the timeout by which it was judged, in nanoseconds.
+type verdict struct {
+	Job     uint64
+	Rank    int64
+	Timeout uint64
+}
+
+func (v verdict) name() core.Name { return core.Name{Job: v.Job, Rank: int(v.Rank)} }
+
+// takeFailures acts on the whole verdicts in the body of a failureNotice.
 func (s *Service) takeFailures(from core.Name, body []byte) {
-	var timeout uint64
-	length, err := binary.Decode(body, binary.LittleEndian, &timeout)
-	if err != nil {
-		return
+	verdicts := make([]verdict, len(body)/binary.Size(verdict{}))
+	_, _ = binary.Decode(body, binary.LittleEndian, verdicts) // which body is long enough for
+	if i := slices.IndexFunc(verdicts, func(v verdict) bool { return v.name() == s.self }); i > 0 {
+		verdicts[0], verdicts[i] = verdicts[i], verdicts[0] // so that a process which is excluded passes on none of the others
 	}
-	failed, _ := core.ParseGroup(body[length:])
-	reason := fmt.Sprintf("%s says so", s.describe(from))
-	if failed.Has(s.self) && s.accepts(s.self, timeout, false) { // first, so that the other failures in the notice are not passed on
-		s.exclude(reason)
-	}
-	for name := range failed.All() {
-		if s.accepts(name, timeout, from.Job != s.self.Job) {
-			s.declare(name, reason)
+	for _, v := range verdicts {
+		if s.accept(v.name(), v.Timeout, from.Job != s.self.Job) {
+			s.declare(v.name(), fmt.Sprintf("%s says so", s.describe(from)))
 		} else {
-			s.unproven[from] = true
+			s.judgedBy[from] = 0
 		}
 	}
 }

@@ -55,7 +55,8 @@ type Service struct {
 	err        error                   // returned by every call, once this process has stopped or been excluded
 	fates      map[core.Name]core.Fate // only those that last
 	active     map[*Comm]bool          // those that are revoked or have an agreement
-	progressed chan struct{}           // tells Close that a flood has advanced
+	closing    bool
+	progressed chan struct{} // tells Close that a flood has advanced
 	detector
 }
 
@@ -98,7 +99,6 @@ func (s *Service) Start(ctx context.Context, world pml.Comm) error {
 	s.Channel.Flush()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.started = true
 	if s.barred && unreachable != nil {
 		return unreachable
 	}
@@ -123,17 +123,17 @@ func (s *Service) setFate(name core.Name, fate core.Fate) bool {
 		return false
 	case fate == core.Present:
 		delete(s.fates, name)
-		delete(s.unproven, name)
+		delete(s.judgedBy, name)
 	case !fate.OutOfReach():
 		s.fates[name] = fate
 	}
 	if fate == core.Blamed || fate == core.Failed && old != core.Blamed {
 		s.handlers.call(name)
 	}
-	if fate == core.Failed && s.watching && name.Job == s.self.Job && !s.unproven[name] {
+	if fate == core.Failed && s.watching && name.Job == s.self.Job && !s.isUnproven(name) {
 		s.unconfirmed[name] = time.Now()
 	}
-	s.barred = s.barred || fate == core.Unreachable && !s.started
+	s.barred = s.barred || fate == core.Unreachable
 	for c := range s.watchGroups[name.Job] {
 		c.setFate(name, fate)
 	}
@@ -171,12 +171,16 @@ func (s *Service) declare(name core.Name, reason string) bool {
 		return false
 	}
 	for c := range s.watchGroups[name.Job] {
-		if rank, member := c.channel.Group.Rank(name); member && !s.unproven[name] && len(s.Layer.Transports(name)) > 0 {
+		if rank, member := c.channel.Group.Rank(name); member && !s.isUnproven(name) && len(s.Layer.Transports(name)) > 0 {
 			c.sendFailures(rank, 0, []core.Name{name})
 		}
 	}
 	fate := s.Layer.Fail(name, fmt.Errorf("%w: %s", core.ErrProcFailed, reason))
-	return fate != core.Present && s.setFate(name, fate) && fate == core.Failed
+	if fate == core.Present { // it has been forgotten
+		delete(s.judgedBy, name)
+		return false
+	}
+	return s.setFate(name, fate) && fate == core.Failed
 }
 
 // exclude stops this process's part in the job, because the others have declared it failed.
@@ -210,25 +214,56 @@ func (s *Service) signalProgress() {
 func (s *Service) Close(patience *core.Patience) error {
 	defer s.Stop()
 	defer s.reportUnconfirmed()
-	if len(s.unacknowledged(true)) == 0 {
-		return nil
-	}
-	defer s.Layer.Attend()()
-	patience.Await(func() core.Late { return s.unacknowledged(true) }, func(ctx context.Context) {
-		select {
-		case <-s.progressed:
-		case <-ctx.Done():
+	s.beginClose()
+	cause := core.ErrUnreachable
+	if len(s.unacknowledged()) > 0 {
+		defer s.Layer.Attend()()
+		if givenUp := patience.Await(s.unacknowledged, s.awaitProgress); givenUp != nil {
+			cause = patience.Err()
 		}
-	})
-	if late := s.unacknowledged(false); len(late) > 0 {
-		names := slices.SortedFunc(maps.Keys(late), core.CompareNames)
-		return fmt.Errorf("a revocation has not reached %s: %w", s.Describe(names...), patience.Err())
+	}
+	if names := s.unrevoked(); names != nil {
+		return fmt.Errorf("a revocation has not reached %s: %w", s.Describe(names...), cause)
 	}
 	return nil
 }
 
-// unacknowledged returns the peers that have yet to take a revocation, and if asked those that have yet to take news of a failure.
-func (s *Service) unacknowledged(failures bool) core.Late {
+// beginClose gives each member that a revocation has missed one last try.
+func (s *Service) beginClose() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closing = true
+	for c := range s.active {
+		for rank := range c.unrevoked {
+			c.revocation.Include(rank)
+		}
+	}
+}
+
+func (s *Service) awaitProgress(ctx context.Context) {
+	select {
+	case <-s.progressed:
+	case <-ctx.Done():
+	}
+}
+
+// unrevoked returns the peers that a revocation has not reached, in order.
+func (s *Service) unrevoked() (names []core.Name) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.active {
+		if c.revocation != nil && s.err == nil {
+			for _, rank := range slices.AppendSeq(c.revocation.Unanswered(), maps.Keys(c.unrevoked)) {
+				names = append(names, c.channel.Group.Name(rank))
+			}
+		}
+	}
+	slices.SortFunc(names, core.CompareNames)
+	return slices.Compact(names)
+}
+
+// unacknowledged returns the peers that are being told of a revocation or a failure, and have yet to answer.
+func (s *Service) unacknowledged() core.Late {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err != nil {
@@ -240,7 +275,7 @@ func (s *Service) unacknowledged(failures bool) core.Late {
 			late[g.Name(rank)] = s.Layer.Delayed(g.Name(rank))
 		}
 	}
-	if failures && s.watching {
+	if s.watching {
 		for c := range s.watchGroups[s.self.Job] {
 			add(c.gossip, c.channel.Group)
 		}

@@ -61,21 +61,41 @@ func withMembers(t *testing.T, n int, test func(*testing.T, []*member)) {
 	synctest.Test(t, func(t *testing.T) { test(t, newMembers(t, n)) })
 }
 
-func newMembers(t *testing.T, n int) []*member {
-	params, _, err := param.Resolve(param.Setting{Name: "ft", Value: "on"})
-	require.NoError(t, err)
-	world, members := core.Range(core.Name{Job: 1}, n), make([]*member, n)
-	for rank := range members {
-		m := &member{name: world.Name(rank), layer: layer{vanished: map[core.Name]bool{}}}
-		m.dispatcher = notice.NewDispatcher(func(to core.Name, b []byte) { _ = members[to.Rank].dispatcher.Noticed(m.name, b) })
-		m.service = New(Config{
-			Layer: m.layer, Channel: m.dispatcher.Channel(1, world), Launcher: launcher{self: m.name},
-			Logger: slog.New(slog.DiscardHandler), Timeout: timeout,
-		}, params)
-		m.dispatcher.OnChange(m.service.Changed)
-		m.comm = m.service.NewComm(m.dispatcher.Channel(2, world), rank, func() {})
-		members[rank] = m
-		t.Cleanup(m.service.Stop)
+func newMembers(t *testing.T, n int) []*member { return newJobs(t, job{n, "on", timeout}) }
+
+type job struct {
+	size    int
+	ft      string
+	timeout time.Duration
+}
+
+// newJobs returns the members of one communicator over all of them.
+func newJobs(t *testing.T, jobs ...job) (members []*member) {
+	var names []core.Name
+	byName := map[core.Name]*member{}
+	for i, j := range jobs {
+		params, _, err := param.Resolve(param.Setting{Name: "ft", Value: j.ft})
+		require.NoError(t, err)
+		world := core.Range(core.Name{Job: uint64(i + 1)}, j.size)
+		for name := range world.All() {
+			m := &member{name: name, layer: layer{vanished: map[core.Name]bool{}}}
+			m.dispatcher = notice.NewDispatcher(func(to core.Name, b []byte) { _ = byName[to].dispatcher.Noticed(name, b) })
+			m.service = New(Config{
+				Layer: m.layer, Channel: m.dispatcher.Channel(1, world), Launcher: launcher{self: name},
+				Logger: slog.New(slog.DiscardHandler), Timeout: j.timeout,
+			}, params)
+			m.dispatcher.OnChange(m.service.Changed)
+			m.dispatcher.Expect(3)
+			byName[name], names, members = m, append(names, name), append(members, m)
+			t.Cleanup(m.service.Stop)
+		}
+	}
+	all, _ := core.GroupOf(names)
+	for rank, m := range members {
+		m.comm = m.service.NewComm(m.dispatcher.Channel(2, all), rank, func() {})
+		if len(jobs) > 1 {
+			m.comm.Watch(m.dispatcher.Channel(3, all))
+		}
 	}
 	return members
 }

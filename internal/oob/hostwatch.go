@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -110,8 +111,8 @@ func (w *HostWatch) errUnacknowledged() error {
 // Stalled reports whether the network, and not the peer's process, is holding the connection up.
 func (w *HostWatch) Stalled() bool { return w.waited >= stallTime && w.last.Window }
 
-// A timeoutError says that a whole timeout has passed in silence.
+// A timeoutError says that a whole timeout has passed in silence. Another transport would only wait as long again.
 type timeoutError string
 
 func (e timeoutError) Error() string { return string(e) }
-func (timeoutError) Unwrap() error   { return os.ErrDeadlineExceeded }
+func (timeoutError) Unwrap() []error { return []error{os.ErrDeadlineExceeded, btl.ErrPassing} }

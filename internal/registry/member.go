@@ -97,6 +97,10 @@ func (m *member) askNextRank() {
 			break
 		}
 	}
+	m.askAgain()
+}
+
+func (m *member) askAgain() {
 	for _, r := range slices.SortedFunc(maps.Values(m.pending), func(a, b request) int { return cmp.Compare(a.number, b.number) }) {
 		m.notify(m.asking, asked, r.number, r.Message)
 	}
@@ -110,6 +114,24 @@ func (m *member) lose(kind Kind, why string) {
 	m.answer(Message{Kind: kind, Value: why})
 }
 
+// giveUp follows the word of an open rank that it is not the holder. One that has only vanished may be, so the next request
+// tries that afresh.
+func (m *member) giveUp() {
+	first := m.asking
+	for rank, fate := range m.gone {
+		if fate == core.Vanished && rank < m.asking {
+			first = min(first, rank)
+			delete(m.gone, rank)
+		}
+	}
+	if first == m.asking {
+		m.lose(lost, "the job's registry is lost: the rank that held it died, or rank 0 closed before its first use")
+		return
+	}
+	m.asking = first
+	m.lose(unreachable, fmt.Sprintf("rank %d, which may hold the job's registry, seems to have left", first))
+}
+
 // changed handles a change in a rank's fate.
 func (m *member) changed(name core.Name, fate core.Fate) {
 	rank, inJob := m.channel.Group.Rank(name)
@@ -118,9 +140,13 @@ func (m *member) changed(name core.Name, fate core.Fate) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	passedOver := m.gone[rank] == core.Vanished && rank < m.asking
 	m.gone[rank] = fate
 	signal(m.wake)
 	switch {
+	case passedOver && fate == core.Present:
+		m.asking = rank
+		m.askAgain()
 	case !m.hasLeft(rank):
 		if fate != core.Present && rank == m.asking && len(m.pending) > 0 {
 			m.lose(unreachable, fmt.Sprintf("rank %d, which may hold the job's registry", rank))
@@ -160,7 +186,7 @@ func (m *member) handleNotice(source int, n notice.Notice) {
 		}
 	case missing:
 		if source == m.asking {
-			m.lose(lost, "the job's registry is lost: the rank that held it died, or rank 0 closed before its first use")
+			m.giveUp()
 		}
 	case handoverEntry, handoverMark, handoverEnd:
 		m.receiveHandover(source, n, body)

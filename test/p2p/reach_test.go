@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -13,10 +14,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/btl/tcp"
+	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/sandbox"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -214,4 +219,98 @@ func TestATransportThatCannotOpenIsNamedAtBothEnds(t *testing.T) {
 		require.ErrorIs(t, err, volley.ErrUnreachable)
 		require.ErrorContains(t, err, syscall.EPERM.Error())
 	}
+}
+
+func TestARevocationOutlastsAnOutageOrCloseSaysSo(t *testing.T) {
+	t.Parallel()
+	o := newOutage(errNoRoute)
+	j := o.start(t, 2, "failure_timeout=1ms")
+	j.end(0, 1).Revoke()
+	o.endAfter(20) // which takes several timeouts
+	j.fails(j.end(1, 1).Irecv(1, 0, nil), volley.ErrRevoked)
+
+	o = newOutage(errNoRoute)
+	exchange := sandbox.NewExchange(2, nil)
+	errs := testenv.Together(2, func(rank int) error {
+		p, err := volley.Init(j.ctx, append(params("btl=mock failure_timeout=50ms"), o.option(), volley.WithModex(exchange.Member(rank, "")))...)
+		if err != nil {
+			return err
+		}
+		if rank == 1 {
+			t.Cleanup(func() { assert.NoError(t, p.Close()) })
+			return nil
+		}
+		p.World().Revoke()
+		return p.Close()
+	})
+	require.ErrorIs(t, errs[0], volley.ErrUnreachable)
+	require.ErrorContains(t, errs[0], "a revocation has not reached rank 1")
+}
+
+func TestARegistryThatWasOutOfReachIsFoundAgain(t *testing.T) {
+	t.Parallel()
+	for _, cause := range []error{errNoRoute, errors.Join(btl.ErrGone, btl.ErrPassing)} {
+		o := newOutage(cause)
+		j := newMockLauncher(2).start(t, func(int) []volley.Option { return append(params("btl=mock failure_timeout=20ms"), o.option()) }, nil)
+		require.NoError(t, j.processes[0].Registry().Publish(j.ctx, "key", "value"))
+		_, err := j.processes[1].Registry().Lookup(j.ctx, "key")
+		require.ErrorIs(t, err, volley.ErrUnreachable)
+		o.endAfter(0)
+		value, err := j.processes[1].Registry().Lookup(j.ctx, "key")
+		require.NoError(t, err)
+		require.Equal(t, "value", value)
+	}
+}
+
+// The last rank's parent is rank 1. Once that has been missed, the dials to the ranks after it wait for each other here.
+func TestAnAgreementDialsTheRanksOfALostHostTogether(t *testing.T) {
+	t.Parallel()
+	const n = 6
+	network, dialled := newMockNetwork(0), make([]atomic.Bool, n)
+	ctx := testenv.Watchdog(t)
+	network.refusal = func(_, to int) error {
+		dialled[to].Store(true)
+		for rank := 2; to > 1 && rank < n-1 && ctx.Err() == nil; {
+			if dialled[rank].Load() {
+				rank++
+			}
+			runtime.Gosched()
+		}
+		return errNoRoute
+	}
+	j := newMockLauncher(n).start(t, func(int) []volley.Option { return append(params("btl=mock failure_timeout=50ms"), network.option()) }, nil)
+	_, err := j.end(n-1, 0).Agree(j.ctx, 1)
+	require.ErrorIs(t, err, volley.ErrProcFailed)
+	require.NoError(t, ctx.Err())
+}
+
+// A gated transport dials only once its gate is open.
+type gated struct {
+	btl.Transport
+	open *atomic.Bool
+}
+
+func (g gated) Info() btl.Info { return btl.Info{Name: "gated"} }
+
+func (g gated) Descriptor() int { return g.Transport.(btl.Descriptor).Descriptor() }
+
+func (g gated) Connect(ctx context.Context, peer btl.Name, record []byte) error {
+	if !g.open.Load() {
+		return errNoRoute
+	}
+	return g.Transport.Connect(ctx, peer, record)
+}
+
+func TestARankThatHasGivenUpOnAnotherDoesNotTellItThatItHasClosed(t *testing.T) {
+	t.Parallel()
+	var open atomic.Bool
+	j := newMockLauncher(2).start(t, func(int) []volley.Option {
+		return append(params("btl=gated failure_timeout=20ms"), volley.WithBTL(func() btl.Transport {
+			return gated{tcp.New(param.Values{}), &open}
+		}))
+	}, nil)
+	_, err := j.end(0, 1).Agree(j.ctx, 1)
+	require.ErrorIs(t, err, volley.ErrProcFailed)
+	open.Store(true)
+	require.ErrorIs(t, j.end(1, 0).recv(0, 0, 0), volley.ErrProcFailed)
 }

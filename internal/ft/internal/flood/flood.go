@@ -41,12 +41,14 @@ func (f *Flood) Include(member int) {
 	f.include(member)
 }
 
-// Skip records that a member is out of reach, so that what it was told is lost. The next round tells it again.
-func (f *Flood) Skip(member int) {
-	if answered, told := f.answered[member]; told && !answered {
-		f.skipped[member] = true
-		f.tellNeighbours()
+// Skip records that a member is out of reach, and reports whether the news has missed it for that. The next round tells it again.
+func (f *Flood) Skip(member int) (missed bool) {
+	if answered, told := f.answered[member]; !told || answered {
+		return false
 	}
+	f.skipped[member] = true
+	f.tellNeighbours()
+	return true
 }
 
 func (f *Flood) include(member int) {
