@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -57,8 +56,8 @@ func (o *outage) endAfter(attempts int) {
 	o.over.Store(true)
 }
 
-func (c *mockNetwork) start(t *testing.T, n int, settings string, opts ...volley.Option) *job {
-	return setup{transport: "mock"}.start(t, n, slices.Concat(params("btl=mock "+settings), opts, []volley.Option{c.option()})...)
+func (c *mockNetwork) start(t *testing.T, n int, settings string) *job {
+	return setup{transport: "mock"}.start(t, n, append(params("btl=mock "+settings), c.option())...)
 }
 
 func TestFirstContactRidesOutAnOutage(t *testing.T) {
