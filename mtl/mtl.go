@@ -41,8 +41,9 @@ type Transport interface {
 	// connecting. An error says why the peer is out of reach.
 	Connect(address []byte) (Peer, error)
 
-	// Disconnect says that a peer has gone, or that nothing more is needed of it. Operations with
-	// it should then complete, if the library allows. Its address may be passed to Connect again.
+	// Disconnect says that a peer has gone, or that nothing more is needed of it. Sends to it, and receives that
+	// its messages have matched, then complete whatever it does, unless the transport is a [BulkOpener].
+	// Its address may be passed to Connect again.
 	Disconnect(Peer)
 
 	// Inject sends a copy of up to Limits.Inject bytes, which are not pinned. No completion follows.
@@ -63,7 +64,7 @@ type Transport interface {
 	// the next Poll, whatever else is called meanwhile.
 	Poll() []Completion
 
-	// Descriptor is for the library to wait on, or is negative if there is none. Without one, peers
+	// Descriptor is for the library to wait on, or is negative if there is none that Arm can vouch for. Without one, peers
 	// wake this process by other means, and cm polls on a timer while a transfer is under way.
 	Descriptor() int
 
@@ -71,8 +72,25 @@ type Transport interface {
 	// call of any method, an arrival makes the descriptor readable, if there is one.
 	Arm() bool
 
-	// Close drops what is pending, and tells no peer. After it nothing writes to a buffer.
+	// Close drops what is pending, and tells no peer. After it nothing in this process uses a buffer, and nothing
+	// writes to one.
 	Close() error
+}
+
+// A BulkOpener is a Transport that cannot end a transfer whose peer has gone, except by closing. cm passes callers'
+// buffers only to further endpoints, which it can close without losing other messages.
+type BulkOpener interface {
+	// OpenBulk opens an endpoint for buffers outside the arena. It shares the numbers of operations with this one, and
+	// has a descriptor if this one has. Any endpoint may send to any of a peer's once it has called Connect, which the
+	// peer does not. The address of each fits in one short message, beside a header.
+	// After an error cm copies long messages, and tries again later unless the error is errors.ErrUnsupported.
+	OpenBulk() (Transport, error)
+}
+
+// A PeerReceiver is a Transport whose Disconnect can end a long receive only if it knows the sender.
+type PeerReceiver interface {
+	// RecvFrom is Recv for exact bits, which only that peer sends.
+	RecvFrom(op Op, from Peer, bits uint64, buf []byte) (taken bool, err error)
 }
 
 // MaxAddress is the length of the longest address.

@@ -3,7 +3,8 @@
 
 #define FUNCTIONS(F) \
 	F(ucp_am_send_nbx) F(ucp_cleanup) F(ucp_config_modify) F(ucp_config_read) F(ucp_config_release) \
-	F(ucp_context_print_info) F(ucp_ep_close_nbx) F(ucp_ep_create) F(ucp_ep_flush_nbx) F(ucp_init_version) \
+	F(ucp_context_print_info) F(ucp_dt_create_generic) F(ucp_dt_destroy) F(ucp_ep_close_nbx) F(ucp_ep_create) \
+	F(ucp_ep_flush_nbx) F(ucp_ep_print_info) F(ucp_init_version) \
 	F(ucp_request_cancel) F(ucp_request_free) F(ucp_tag_msg_recv_nbx) F(ucp_tag_probe_nb) F(ucp_tag_recv_nbx) F(ucp_tag_send_nbx) \
 	F(ucp_worker_arm) F(ucp_worker_create) F(ucp_worker_destroy) F(ucp_worker_get_address) F(ucp_worker_get_efd) \
 	F(ucp_worker_progress) F(ucp_worker_release_address) F(ucp_worker_set_am_recv_handler) F(ucs_status_string)
@@ -19,6 +20,8 @@ typedef struct op {
 	struct op *next;
 	struct worker *worker;
 	void *request; // UCX's, while the operation is pending
+	uintptr_t revoker; // the endpoint whose closing takes the buffer back, or 0; see revocable.c
+	struct loan *loan; // of such a buffer, while the operation is pending
 	uintptr_t buffer;
 	size_t length; // of the buffer, and then of the message
 	ucp_tag_t tag, mask;
@@ -44,6 +47,7 @@ typedef struct received_hello {
 typedef struct worker {
 	ucp_context_h context;
 	ucp_worker_h handle;
+	ucp_datatype_t revocable;
 	op_queue unposted, completed;
 	hello hello, answer; // what this worker sends
 	ucp_dt_iov_t answer_vector;
@@ -68,7 +72,13 @@ void volley_ucx_answer(endpoint *e);
 void volley_ucx_disconnect(endpoint *e);
 void volley_ucx_close(worker *w);
 
+// revocable.c
+extern const ucp_generic_dt_ops_t volley_ucx_revocable;
+void volley_ucx_revoke(op *o);
+
 // tag.c
+void volley_ucx_complete(op *o, ucs_status_t status);
+void volley_ucx_post_all(worker *w);
 void volley_ucx_on_released(void *request, ucs_status_t status, void *e);
 ucs_status_t volley_ucx_inject(endpoint *e, ucp_tag_t tag, const char *payload, size_t length);
 ucs_status_t volley_ucx_send(endpoint *e, op *o);

@@ -3,8 +3,24 @@
 package ucp
 
 /*
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include "binding.h"
+
+// UCX calls the device of each of its shared-memory transports "memory".
+static bool shares_memory(endpoint *e) {
+	char *text = NULL;
+	size_t length;
+	FILE *stream = open_memstream(&text, &length);
+	if (!stream)
+		return true;
+	volley_ucx.ucp_ep_print_info(e->handle, stream);
+	fclose(stream);
+	bool found = !text || strstr(text, "/memory");
+	free(text);
+	return found;
+}
 */
 import "C"
 
@@ -25,6 +41,8 @@ import (
 type Endpoint struct {
 	raw  *C.endpoint
 	peer workerID
+
+	sharesMemory bool
 
 	last      step
 	heard     bool // a hello or an answer has come
@@ -57,13 +75,14 @@ func (w *Worker) Connect(address []byte) (*Endpoint, error) {
 		C.free(unsafe.Pointer(e.raw))
 		return nil, err
 	}
+	e.sharesMemory = bool(C.shares_memory(e.raw))
 	w.endpoints[e.peer] = append(w.endpoints[e.peer], e)
 	w.connecting[e] = struct{}{}
 	w.raw.unblocked = true // Poll takes the next step
 	return e, nil
 }
 
-// Disconnect closes e without waiting for its peer. Transfers that are under way fail in later polls.
+// Disconnect has the next polls close e, without waiting for its peer. Transfers that are under way then fail.
 //
 // An endpoint that is still connecting is closed once it has connected or failed. Otherwise this worker
 // could reply to the peer's wire-up from a new endpoint, at which UCX 1.13 aborts the peer.
@@ -73,11 +92,44 @@ func (w *Worker) Disconnect(e *Endpoint) {
 		return
 	}
 	delete(w.connecting, e)
-	C.volley_ucx_disconnect(e.raw)
+	w.closing = append(w.closing, e)
+	w.raw.unblocked = true
+	if e.sharesMemory {
+		w.revokeBuffers(e)
+	}
+	w.forget(e)
+}
+
+func (w *Worker) revokeBuffers(e *Endpoint) {
+	for i := range w.used {
+		if o := &w.ops[i]; o.revoker == address(e.raw) {
+			C.volley_ucx_revoke(o)
+			o.revoker = 0
+		}
+	}
+}
+
+func (w *Worker) forget(e *Endpoint) {
 	w.endpoints[e.peer] = slices.DeleteFunc(w.endpoints[e.peer], func(other *Endpoint) bool { return other == e })
 	if len(w.endpoints[e.peer]) == 0 {
 		delete(w.endpoints, e.peer)
 	}
+}
+
+// closeUnwanted closes the endpoints that have been disconnected. One that has a full socket must fail first.
+func (w *Worker) closeUnwanted() {
+	if len(w.closing) == 0 {
+		return
+	}
+	full := w.fullSockets()
+	w.closing = slices.DeleteFunc(w.closing, func(e *Endpoint) bool {
+		if e.shutDownAmong(full) {
+			w.raw.unblocked = true
+			return false
+		}
+		C.volley_ucx_disconnect(e.raw)
+		return true
+	})
 }
 
 // readHellos passes the hellos that have come to the endpoints that lead to their senders.

@@ -7,7 +7,7 @@
 // FAST_CMPL has UCX copy a short message, instead of registering it.
 enum { SENDING = WITH_CALLBACK | UCP_OP_ATTR_FLAG_FAST_CMPL };
 
-static void complete(op *o, ucs_status_t status) {
+void volley_ucx_complete(op *o, ucs_status_t status) {
 	if (o->request)
 		volley_ucx.ucp_request_free(o->request);
 	o->request = NULL;
@@ -50,16 +50,26 @@ ucs_status_t volley_ucx_inject(endpoint *e, ucp_tag_t tag, const char *payload, 
 	return e->holding ? UCS_OK : UCS_PTR_STATUS(request);
 }
 
-static void on_sent(void *request, ucs_status_t status, void *o) { complete(o, status); }
+// describe returns what UCX is to take for the op's buffer.
+static void *describe(op *o, ucp_request_param_t *params) {
+	if (!o->revoker)
+		return (void *)o->buffer;
+	params->op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+	params->datatype = o->worker->revocable;
+	return o;
+}
+
+static void on_sent(void *request, ucs_status_t status, void *o) { volley_ucx_complete(o, status); }
 
 ucs_status_t volley_ucx_send(endpoint *e, op *o) {
 	ucp_request_param_t params = {.op_attr_mask = SENDING, .cb.send = on_sent, .user_data = o};
-	void *request = volley_ucx.ucp_tag_send_nbx(e->handle, (void *)o->buffer, o->length, o->tag, &params);
+	void *buffer = describe(o, &params);
+	void *request = volley_ucx.ucp_tag_send_nbx(e->handle, buffer, o->length, o->tag, &params);
 	if (UCS_PTR_IS_ERR(request))
 		return UCS_PTR_STATUS(request);
 	o->request = request;
 	if (!request)
-		complete(o, UCS_OK);
+		volley_ucx_complete(o, UCS_OK);
 	return UCS_OK;
 }
 
@@ -69,7 +79,7 @@ static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_i
 		o->tag = info->sender_tag;
 		o->length = info->length;
 	}
-	complete(o, status);
+	volley_ucx_complete(o, status);
 }
 
 // With NO_IMM_CMPL, a message that was waiting is described to the callback too. UCX 1.13 does not
@@ -77,16 +87,17 @@ static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_i
 static void post(op *o) {
 	ucp_request_param_t params = {.op_attr_mask = WITH_CALLBACK | UCP_OP_ATTR_FLAG_NO_IMM_CMPL, .cb.recv = on_received, .user_data = o};
 	o->status = UCS_INPROGRESS;
-	void *request = volley_ucx.ucp_tag_recv_nbx(o->worker->handle, (void *)o->buffer, o->length, o->tag, o->mask, &params);
+	void *buffer = describe(o, &params);
+	void *request = volley_ucx.ucp_tag_recv_nbx(o->worker->handle, buffer, o->length, o->tag, o->mask, &params);
 	if (UCS_PTR_IS_ERR(request))
-		complete(o, UCS_PTR_STATUS(request));
+		volley_ucx_complete(o, UCS_PTR_STATUS(request));
 	else if (o->status == UCS_INPROGRESS)
 		o->request = request;
 	else
 		volley_ucx.ucp_request_free(request);
 }
 
-static void post_all(worker *w) {
+void volley_ucx_post_all(worker *w) {
 	while (w->unposted.first) {
 		op *o = w->unposted.first;
 		w->unposted.first = o->next;
@@ -96,7 +107,7 @@ static void post_all(worker *w) {
 
 // UCX calls back at once, unless it has passed the receive to an adapter that matches.
 bool volley_ucx_cancel(op *o) {
-	post_all(o->worker);
+	volley_ucx_post_all(o->worker);
 	o->cancelled = true;
 	if (!o->request)
 		return false;
@@ -108,7 +119,7 @@ bool volley_ucx_cancel(op *o) {
 
 // A long message needs many calls of progress that complete nothing, so one poll makes several.
 void volley_ucx_poll(worker *w) {
-	post_all(w);
+	volley_ucx_post_all(w);
 	for (int steps = 0; steps < 16; steps++) {
 		unsigned events = volley_ucx.ucp_worker_progress(w->handle);
 		if (events == 0 || w->completed.first)
@@ -123,7 +134,7 @@ static bool progress_finds_work(worker *w) {
 
 // UCX's manual asks for no progress after arming. But verbs raises no event for a completion that came just before.
 bool volley_ucx_arm(worker *w) {
-	post_all(w);
+	volley_ucx_post_all(w);
 	if (progress_finds_work(w))
 		return false;
 	ucs_status_t status = volley_ucx.ucp_worker_arm(w->handle);

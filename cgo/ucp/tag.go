@@ -37,8 +37,17 @@ func (e *Endpoint) Inject(tag uint64, payload []byte) (taken bool, err error) {
 	return err == nil, err
 }
 
-func (w *Worker) prepare(op int, tag uint64, buf []byte) *C.op {
+// RendezvousFrom is what UCX_RNDV_THRESH must be. A receive cannot be ended once it has the first of several eager
+// fragments, even if their sender dies. A rendezvous can, so it is used for all that may not fit one segment of 8 KiB.
+const RendezvousFrom = 8000
+
+// prepare takes nil for a peer that is not known.
+func (w *Worker) prepare(op int, peer *Endpoint, tag uint64, buf []byte) *C.op {
 	o := &w.ops[op]
+	o.revoker = 0
+	if peer != nil && peer.sharesMemory && len(buf) >= RendezvousFrom {
+		o.revoker = address(peer.raw)
+	}
 	o.worker, o.index, o.cancelled = w.raw, C.int32_t(op), false
 	o.tag, o.buffer, o.length = C.ucp_tag_t(tag), address(unsafe.SliceData(buf)), C.size_t(len(buf))
 	w.used = max(w.used, op+1)
@@ -50,13 +59,14 @@ func (w *Worker) Send(op int, to *Endpoint, tag uint64, buf []byte) (taken bool,
 	if to.raw.failure != C.UCS_OK || !to.connected {
 		return false, check(to.raw.failure)
 	}
-	err = check(C.send_op(address(to.raw), address(w.prepare(op, tag, buf))))
+	err = check(C.send_op(address(to.raw), address(w.prepare(op, to, tag, buf))))
 	return err == nil, err
 }
 
-// Recv queues a receive for a message that has tag's bits wherever mask has a one.
-func (w *Worker) Recv(op int, tag, mask uint64, buf []byte) {
-	o, queue := w.prepare(op, tag, buf), &w.raw.unposted
+// Recv queues a receive for a message that has tag's bits wherever mask has a one. If only one peer sends such
+// messages, from leads to it, and Disconnect then ends a receive that has matched. Otherwise from is nil.
+func (w *Worker) Recv(op int, from *Endpoint, tag, mask uint64, buf []byte) {
+	o, queue := w.prepare(op, from, tag, buf), &w.raw.unposted
 	o.mask, o.next = C.ucp_tag_t(mask), nil
 	if queue.first == nil {
 		queue.first = o
@@ -75,6 +85,7 @@ func (w *Worker) Poll() {
 	if w.raw.unblocked {
 		w.raw.unblocked = false
 		w.advanceHandshakes()
+		w.closeUnwanted()
 	}
 }
 

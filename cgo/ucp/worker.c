@@ -42,6 +42,8 @@ ucs_status_t volley_ucx_open(worker *w, const ucp_config_t *config, size_t peers
 		.arg = w,
 	};
 	status = volley_ucx.ucp_worker_set_am_recv_handler(w->handle, &handler);
+	if (status == UCS_OK)
+		status = volley_ucx.ucp_dt_create_generic(&volley_ucx_revocable, NULL, &w->revocable);
 	if (status != UCS_OK)
 		volley_ucx_close(w);
 	return status;
@@ -125,5 +127,7 @@ static void discard_unmatched(worker *w) {
 void volley_ucx_close(worker *w) {
 	discard_unmatched(w);
 	volley_ucx.ucp_worker_destroy(w->handle);
+	if (w->revocable)
+		volley_ucx.ucp_dt_destroy(w->revocable);
 	volley_ucx.ucp_cleanup(w->context);
 }

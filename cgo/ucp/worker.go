@@ -47,6 +47,7 @@ type Worker struct {
 	address    []byte
 	endpoints  map[workerID][]*Endpoint // those that are open, by peer
 	connecting map[*Endpoint]struct{}   // those whose handshake is under way
+	closing    []*Endpoint              // those that have been disconnected, and are still open
 }
 
 // Open loads the library if need be. settings override UCX's variables, named without "UCX_".
@@ -126,6 +127,9 @@ const closingTime = time.Second
 // Close drops all that is pending. Every endpoint must have been disconnected.
 func (w *Worker) Close() {
 	deadline := time.Now().Add(closingTime)
+	for len(w.closing) > 0 && time.Now().Before(deadline) {
+		w.Poll()
+	}
 	w.Poll()
 	for i := range w.used {
 		for w.ops[i].request != nil && time.Now().Before(deadline) {
@@ -136,6 +140,9 @@ func (w *Worker) Close() {
 	C.volley_ucx_close(w.raw)
 	w.readHellos() // which frees them
 	for e := range w.connecting {
+		C.free(unsafe.Pointer(e.raw))
+	}
+	for _, e := range w.closing {
 		C.free(unsafe.Pointer(e.raw))
 	}
 	unix.Munmap(w.memory)

@@ -81,10 +81,6 @@ func hardware(sysfs fs.FS, params param.Values) (ports []string) {
 	return ports
 }
 
-// A receive cannot be ended once it has the first of several eager fragments, even if their
-// sender dies. A rendezvous can be ended, so it is used for all that may not fit one segment of 8 KiB.
-const rendezvousFrom = 8000
-
 // settings returns what volley changes in UCX's configuration.
 func settings(config mtl.Config) map[string]string {
 	s := map[string]string{
@@ -94,7 +90,7 @@ func settings(config mtl.Config) map[string]string {
 		"KEEPALIVE_INTERVAL": "inf",
 		// The handshake of a ucp.Endpoint starts UCX's wire-up, once that is safe.
 		"RESOLVE_REMOTE_EP_ID": "off",
-		"RNDV_THRESH":          cmp.Or(os.Getenv("UCX_RNDV_THRESH"), strconv.Itoa(rendezvousFrom)),
+		"RNDV_THRESH":          strconv.Itoa(ucp.RendezvousFrom),
 		"TLS":                  chosenTransports(config.Params),
 	}
 	if devices := chosenDevices(config.Params); devices != "" {

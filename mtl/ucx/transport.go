@@ -34,7 +34,7 @@ func newTransport(worker *ucp.Worker, choice string, ops int) (*transport, error
 }
 
 func (t *transport) Limits() mtl.Limits {
-	return mtl.Limits{Bits: 64, Inject: ucp.MaxInject, Message: math.MaxInt, Unaided: rendezvousFrom - 1, Receives: t.ops}
+	return mtl.Limits{Bits: 64, Inject: ucp.MaxInject, Message: math.MaxInt, Unaided: ucp.RendezvousFrom - 1, Receives: t.ops}
 }
 
 func (t *transport) Address() []byte { return t.worker.Address() }
@@ -76,7 +76,17 @@ func (t *transport) Send(op mtl.Op, to mtl.Peer, bits uint64, buf []byte) (taken
 }
 
 func (t *transport) Recv(op mtl.Op, bits, ignore uint64, buf []byte) (taken bool, err error) {
-	t.worker.Recv(int(op), bits, ^ignore, buf)
+	t.worker.Recv(int(op), nil, bits, ^ignore, buf)
+	return true, nil
+}
+
+// RecvFrom implements mtl.PeerReceiver.
+func (t *transport) RecvFrom(op mtl.Op, from mtl.Peer, bits uint64, buf []byte) (taken bool, err error) {
+	endpoint, ok := t.endpoints.Get(uint64(from))
+	if !ok {
+		return false, errDisconnected
+	}
+	t.worker.Recv(int(op), endpoint, bits, math.MaxUint64, buf)
 	return true, nil
 }
 
