@@ -36,6 +36,7 @@ typedef struct {
 	struct fid_cq *queue;
 	struct fid_ep *endpoint;
 	int descriptor;
+	int waitable;    // see Config.Waitable
 	int tag_as_data; // see Config.TagAsData
 
 	struct fid_mr *arena_region;

@@ -44,7 +44,7 @@ static int register_memory(volley_fi_endpoint *e, uintptr_t buf, size_t length, 
 
 static int open_queue(volley_fi_endpoint *e) {
 	struct fi_cq_attr attr = {.size = e->op_count, .format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_FD};
-	if (fi_cq_open(e->domain, &attr, &e->queue, NULL) == 0) {
+	if (e->waitable && fi_cq_open(e->domain, &attr, &e->queue, NULL) == 0) {
 		if (fi_control(&e->queue->fid, FI_GETWAIT, &e->descriptor) == 0)
 			return 0;
 		fi_close(&e->queue->fid);

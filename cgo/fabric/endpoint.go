@@ -45,6 +45,9 @@ type Config struct {
 	Ops   int    // operations are numbered below this
 	Arena []byte // memory outside Go's heap, which is registered once if the provider needs that
 
+	// Waitable asks for a descriptor.
+	Waitable bool
+
 	// TagAsData avoids the provider's masks. Inject sends under the tag 0, with the real tag as completion data,
 	// and a Recv that has a mask is posted for the tag 0.
 	TagAsData bool
@@ -60,6 +63,9 @@ func (e *Endpoint) handle() C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Poin
 func (o Offer) Open(config Config) (e *Endpoint, err error) {
 	e = &Endpoint{c: (*C.volley_fi_endpoint)(C.calloc(1, C.sizeof_volley_fi_endpoint))}
 	e.c.op_count, e.c.arena, e.c.arena_size = C.int(config.Ops), addressOf(config.Arena), C.uintptr_t(len(config.Arena))
+	if config.Waitable {
+		e.c.waitable = 1
+	}
 	if config.TagAsData {
 		e.c.tag_as_data = 1
 	}
@@ -141,7 +147,7 @@ func (e *Endpoint) Poll() []Completion {
 	return batch
 }
 
-// Descriptor is the queue's wait object, or is negative if the provider has none.
+// Descriptor is the queue's wait object, or is negative if it has none.
 func (e *Endpoint) Descriptor() int { return int(e.c.descriptor) }
 
 // TryWait reports whether it is safe to sleep.

@@ -63,10 +63,13 @@ func Find(provider string) (offers []Offer, free func(), err error) {
 	return offers, func() { C.volley_fi_free(list) }, nil
 }
 
+// limit converts one of a provider's, which is SIZE_MAX if it has none.
+func limit(size C.size_t) int { return int(min(uint64(size), math.MaxInt)) }
+
 func offerOf(info *C.struct_fi_info) Offer {
 	return Offer{
 		Provider: C.GoString(info.fabric_attr.prov_name), Domain: C.GoString(info.domain_attr.name),
-		TagBits: bits.Len64(uint64(info.ep_attr.mem_tag_format)), Inject: int(info.tx_attr.inject_size),
-		Message: int(min(uint64(info.ep_attr.max_msg_size), math.MaxInt)), Receives: int(info.rx_attr.size), info: info,
+		TagBits: bits.Len64(uint64(info.ep_attr.mem_tag_format)), Inject: limit(info.tx_attr.inject_size),
+		Message: limit(info.ep_attr.max_msg_size), Receives: limit(info.rx_attr.size), info: info,
 	}
 }

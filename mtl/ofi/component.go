@@ -123,11 +123,21 @@ func openProvider(provider string, config mtl.Config) (mtl.Transport, error) {
 		return nil, err
 	}
 	config.Logger.Debug("volley: libfabric chosen", "provider", offer.Provider, "domain", offer.Domain)
-	own := fabric.Config{Peers: config.Peers, Ops: config.Ops, Arena: config.Arena}
+	return openEndpoint(offer, fabric.Config{Peers: config.Peers, Ops: config.Ops, Arena: config.Arena, Waitable: signalsArrivals(offer.Provider)})
+}
+
+func openEndpoint(offer fabric.Offer, config fabric.Config) (mtl.Transport, error) {
 	if offer.Provider == "shm" {
-		return openSHM(offer, own)
+		return openSHM(offer, config)
 	}
-	return openTransport(offer, own)
+	return openTransport(offer, config)
+}
+
+// signalsArrivals reports whether a provider's descriptor is known to become readable while nobody polls, because the
+// kernel's sockets or completion channels are behind it. Nothing in fi_info tells: psm2 offers one that only its own
+// polls signal. So under any other provider, senders wake a sleeper over their links.
+func signalsArrivals(provider string) bool {
+	return slices.Contains([]string{"tcp", "net", "tcp;ofi_rxm", "net;ofi_rxm", "verbs;ofi_rxm"}, provider)
 }
 
 // choose takes loopback for a job on one host, and anything else for others, as far as the filter allows.

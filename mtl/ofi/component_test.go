@@ -75,7 +75,9 @@ func TestOnlyStaleFilesAreRemoved(t *testing.T) {
 			require.NoError(t, os.Chtimes(filepath.Join(directory, name), long, long))
 		}
 	}
-	defer lock(filepath.Join(directory, filePrefix+"held")).Close()
+	var held files
+	held.hold(directory, filePrefix+"held")
+	defer held.release()
 	removeStale(directory)
 	for name, want := range stays {
 		_, err := os.Stat(filepath.Join(directory, name))

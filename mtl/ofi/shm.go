@@ -46,7 +46,7 @@ func openSHM(offer fabric.Offer, config fabric.Config) (mtl.Transport, error) {
 		return nil, err
 	}
 	s.transport = t
-	s.files.hold(config.Name)
+	s.files.hold(fileDirectory, config.Name)
 	s.sendEndpoints = []*sendEndpoint{{transport: s.transport}}
 	local.Lock()
 	defer local.Unlock()

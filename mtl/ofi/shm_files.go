@@ -31,7 +31,8 @@ var (
 
 func newName() string { return fmt.Sprint(namePrefix(), "-", names.Add(1)) }
 
-type files []*os.File
+// files are locked ones. A mapping keeps each open, and so locked, without using a descriptor.
+type files [][]byte
 
 // lock returns nil if the file is gone, or is locked already.
 func lock(path string) *os.File {
@@ -46,15 +47,20 @@ func lock(path string) *os.File {
 	return f
 }
 
-func (held *files) hold(name string) {
-	if f := lock(filepath.Join(fileDirectory, name)); f != nil {
-		*held = append(*held, f)
+func (held *files) hold(directory, name string) {
+	f := lock(filepath.Join(directory, name))
+	if f == nil {
+		return
+	}
+	defer f.Close()
+	if mapping, err := syscall.Mmap(int(f.Fd()), 0, 1, syscall.PROT_NONE, syscall.MAP_SHARED); err == nil {
+		*held = append(*held, mapping)
 	}
 }
 
 func (held *files) release() {
-	for _, f := range *held {
-		f.Close()
+	for _, mapping := range *held {
+		_ = syscall.Munmap(mapping) // it is one that Mmap returned
 	}
 }
 

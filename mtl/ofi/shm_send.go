@@ -64,7 +64,7 @@ func (s *shmTransport) sendEndpointFor(peer mtl.Peer) (*sendEndpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.files.hold(name)
+	s.files.hold(fileDirectory, name)
 	s.sendEndpoints = append(s.sendEndpoints, &sendEndpoint{transport: t})
 	return s.sendEndpoints[len(s.sendEndpoints)-1], nil
 }

@@ -18,6 +18,7 @@ import (
 // boot ID if the endpoint reaches no other machine, and the provider's own address.
 type transport struct {
 	endpoint    *fabric.Endpoint
+	config      fabric.Config
 	provider    string
 	localOnly   bool
 	limits      mtl.Limits
@@ -46,10 +47,22 @@ func openTransport(offer fabric.Offer, config fabric.Config) (*transport, error)
 		machine = thisMachine()
 	}
 	return &transport{
-		endpoint: endpoint, provider: offer.Provider, localOnly: localOnly, inserted: map[string]mtl.Peer{},
+		endpoint: endpoint, config: config, provider: offer.Provider, localOnly: localOnly, inserted: map[string]mtl.Peer{},
 		address: append([]byte(offer.Provider+" "+machine+" "), address...),
 		limits:  mtl.Limits{Bits: offer.TagBits, Inject: offer.Inject, Message: offer.Message, Receives: offer.Receives, Maskless: config.TagAsData},
 	}, nil
+}
+
+// OpenBulk implements mtl.BulkOpener: fi_cancel does not end a receive that has matched, and fi_av_remove ends nothing.
+func (t *transport) OpenBulk() (mtl.Transport, error) {
+	// There a second endpoint takes one of the adapter's few contexts, and without an adapter it takes the first one's
+	// address. Connecting also blocks until the peer polls that very endpoint, so two kinds could deadlock.
+	if t.provider == "psm2" {
+		return nil, errors.ErrUnsupported
+	}
+	config := t.config
+	config.Arena = config.Arena[:1] // it has no use for the rest, which would count against the locked-memory limit
+	return openEndpoint(t.endpoint.Offer(), config)
 }
 
 func (t *transport) Limits() mtl.Limits { return t.limits }
