@@ -28,7 +28,7 @@ func (l *Layer) arrive(bits uint64, data []byte, op *base.Recv) {
 	case h.Kind.StartsMessage() == (channel == 0) || channel >= len(p.incoming):
 		err = errChannel
 	case channel == 0:
-		err = p.control(h)
+		err = p.control(h, data)
 	default:
 		err = p.begin(channel, int(bits&wire.TagMask), h, data, op)
 	}
@@ -78,7 +78,7 @@ func (p *peer) begin(channel, tag int, h wire.Header, payload []byte, op *base.R
 }
 
 // control acts on a header from channel 0.
-func (p *peer) control(h wire.Header) error {
+func (p *peer) control(h wire.Header, payload []byte) error {
 	switch h.Kind {
 	case wire.Greet:
 		p.greeted = true
@@ -89,6 +89,10 @@ func (p *peer) control(h wire.Header) error {
 		return p.unbind(h.Length)
 	case wire.Accept, wire.AcceptPart:
 		return p.accept(h)
+	case wire.Redirect:
+		p.target = &pieceTarget{address: slices.Clone(payload)}
+	case wire.Receipt:
+		p.takeReceipt(h.Value)
 	case wire.Sent:
 		p.confirmPiece(h.Value)
 	case wire.Withdraw:

@@ -8,12 +8,8 @@ import (
 	"github.com/volley/volley/internal/core"
 )
 
-const (
-	// explainTime is how long a link gets to explain the transport's error: the peer may just have closed.
-	explainTime = time.Second
-	// settleTime is how long the transport gets to give back a buffer that a peer which is gone was filling.
-	settleTime = time.Second
-)
+// explainTime is how long a link gets to explain the transport's error: the peer may just have closed.
+const explainTime = time.Second
 
 // after replaces the peer's timer with one that calls f, with the lock held, unless f is nil.
 func (p *peer) after(wait time.Duration, f func()) {
@@ -58,7 +54,8 @@ func (l *Layer) Fail(name core.Name, cause error) core.Fate {
 	return fate
 }
 
-// drop ends all that needs the peer. Messages that arrived whole stay.
+// drop ends all that needs the peer. Messages that arrived whole stay. A request whose buffer the transport still
+// has ends when that lets go: see [bulkEndpoints].
 func (p *peer) drop() {
 	l, err := p.layer, p.SendErr()
 	if p.connected && !p.self && l.transport != nil {
@@ -67,7 +64,11 @@ func (p *peer) drop() {
 	p.dropped, p.broken, p.Eager, p.asleep = true, true, -1, false
 	delete(l.numbered, p.number)
 	p.FailQueued()
+	for send := range p.Sends.All() {
+		send.Protocol.(*sendOp).outlivePeer(err)
+	}
 	p.FailAnnounced()
+	p.takeReceipt(p.piecesSent)
 	for _, n := range l.table { // a freed communicator's receives are found nowhere else
 		if n.purpose == posting && n.peer == p && n.cancelErr != nil {
 			n.receive.Cancel(n.cancelErr)
@@ -80,12 +81,8 @@ func (p *peer) drop() {
 		m.abandonFetch(err)
 	}
 	p.after(0, nil)
-	if len(p.moving) > 0 {
-		p.after(settleTime, func() {
-			for len(p.moving) > 0 {
-				p.moving[0].endFetch(err)
-			}
-		})
+	if p.receiptTimer != nil {
+		p.receiptTimer.Stop()
 	}
 	p.endFlush()
 }

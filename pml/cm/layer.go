@@ -83,6 +83,8 @@ type Layer struct {
 
 	operations
 	overflow
+	bulkEndpoints
+	stagingBuffers
 	sleep
 	scratch []byte // for a headed message
 }

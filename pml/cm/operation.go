@@ -32,6 +32,7 @@ type operation struct {
 	receive *base.Recv
 	send    *sendOp
 	message *message
+	bulk    *bulk // that has it
 
 	cancelErr error // of a receive that the transport has been asked to cancel
 }
@@ -99,21 +100,26 @@ func (t *operations) retire(n *operation) {
 		n.pinner.Unpin()
 	}
 	t.pending[n.purpose]--
-	n.purpose, n.slot, n.peer, n.receive, n.send, n.message = unused, nil, nil, nil, nil, nil
+	n.purpose, n.slot, n.peer, n.receive, n.send, n.message, n.bulk = unused, nil, nil, nil, nil, nil, nil
 	t.idle = append(t.idle, n)
 }
 
-// abandon lets a request end while the transport still has n, whose buffer stays pinned.
+// abandon lets a request end while the transport still has n, whose buffer stays pinned. It is never a caller's.
 func (t *operations) abandon(n *operation) {
 	t.pending[n.purpose]--
 	t.pending[abandoned]++
 	n.purpose, n.peer, n.receive, n.send, n.message = abandoned, nil, nil, nil, nil
 }
 
+// isLost reports whether n is a piece whose request fails as soon as the transport lets go.
+func (n *operation) isLost() bool {
+	return n.send != nil && n.send.lost != nil || n.message != nil && n.message.lost != nil
+}
+
 // recall cancels a receive, and reports whether that has ended it.
 func (l *Layer) recall(n *operation) bool {
 	l.disarm()
-	if l.transport != nil && !l.transport.Cancel(n.id) {
+	if l.transport != nil && !l.transportOf(n.bulk).Cancel(n.id) {
 		return false
 	}
 	l.retire(n)

@@ -33,6 +33,7 @@ type peer struct {
 
 	copies int        // sends that TrySend has reported as sent
 	moving []*message // with a piece that has been asked for
+	bulkContact
 	noticing
 	flushing
 	doorbell

@@ -38,7 +38,7 @@ func (l *Layer) Poll(sweep bool) (work int) {
 	}
 	switch {
 	case sweep:
-		work += l.pump(sweepBatch)
+		work += l.collectBulk((*bulk).mayBuffer) + l.pump(sweepBatch)
 	case l.untilOverflow > 0 && !l.needsOverflow():
 		l.untilOverflow--
 		work += l.collect()
@@ -118,19 +118,25 @@ func (l *Layer) closeOverflow() bool {
 
 // collect acts on one poll of the transport, and then does the work that was queued.
 func (l *Layer) collect() (work int) {
-	completions := l.transport.Poll()
-	for i := range completions {
-		l.complete(&completions[i])
-	}
-	for work = len(completions); l.looped.Len() > 0; work++ {
+	for work = l.completeAll(l.transport.Poll()); l.looped.Len() > 0; work++ {
 		m := l.looped.Pop()
 		l.arrive(m.bits, m.copy.Data, nil)
 		l.Recycle(m.copy)
+	}
+	if len(l.bulks) > 0 {
+		work += l.collectBulk((*bulk).isActive)
 	}
 	if len(l.busy) > 0 {
 		work += l.workAll()
 	}
 	return work
+}
+
+func (l *Layer) completeAll(completions []mtl.Completion) (work int) {
+	for i := range completions {
+		l.complete(&completions[i])
+	}
+	return len(completions)
 }
 
 func (l *Layer) complete(c *mtl.Completion) {

@@ -30,8 +30,11 @@ type fetch struct {
 	size      int
 	ticket    uint64
 	operation *operation
+	bulk      *bulk  // where it is to arrive
+	staging   []byte // takes it in place of rest, unless nil
 	arrived   bool
-	confirmed bool // by the sender; see pieceLeft
+	confirmed bool   // by the sender; see pieceLeft
+	number    uint64 // among those that it has confirmed
 }
 
 // NewMessage implements base.Protocol.
@@ -87,21 +90,9 @@ func (p *peer) askForPieces() (work int) {
 			p.wanted.Pop().fetchFromSelf()
 			continue
 		}
-		n := l.acquire(fetchingPiece, p)
-		if n == nil {
+		if !m.postPiece() {
 			break
 		}
-		l.tickets++
-		m.size, m.ticket = min(len(m.rest), l.limits.Message, p.hello.Message), l.tickets&(l.layout.Piece-1)
-		n.pinner.Pin(&m.rest[0])
-		if taken, err := l.transport.Recv(n.id, l.layout.Piece|m.ticket, 0, m.rest[:m.size]); !taken {
-			l.retire(n)
-			if err != nil {
-				p.suspect(err)
-			}
-			break
-		}
-		n.message, m.operation, m.arrived, m.confirmed = m, n, false, false
 		p.moving = append(p.moving, p.wanted.Pop())
 		h := wire.Header{Kind: wire.Accept, Send: m.send, Length: m.size, Value: m.ticket}
 		if m.size < len(m.rest) {
@@ -110,6 +101,45 @@ func (p *peer) askForPieces() (work int) {
 		p.tell(h)
 	}
 	return work
+}
+
+// postPiece posts the receive for the next piece, or returns false.
+func (m *message) postPiece() bool {
+	p, l := m.from, m.from.layer
+	b, staged := l.bulkEndpoint()
+	if !p.redirect(b) {
+		return false
+	}
+	n := l.acquire(fetchingPiece, p)
+	if n == nil {
+		return false
+	}
+	piece := m.rest[:min(len(m.rest), l.limits.Message, p.hello.Message)]
+	if staged {
+		m.staging = l.takeStaging(min(len(piece), stagedPiece))
+		piece = m.staging
+	}
+	l.tickets++
+	m.size, m.ticket = len(piece), l.tickets&(l.layout.Piece-1)
+	n.pinner.Pin(&piece[0])
+	if taken, err := p.recvPiece(l.transportOf(b), n.id, l.layout.Piece|m.ticket, piece); !taken {
+		l.retire(n)
+		l.returnStaging(&m.staging)
+		if err != nil {
+			p.suspect(err)
+		}
+		return false
+	}
+	n.message, n.bulk, m.operation, m.bulk, m.arrived, m.confirmed = m, b, n, b, false, false
+	b.count(1)
+	return true
+}
+
+func (p *peer) recvPiece(at mtl.Transport, op mtl.Op, bits uint64, piece []byte) (taken bool, err error) {
+	if receiver, ok := at.(mtl.PeerReceiver); ok {
+		return receiver.RecvFrom(op, p.handle, bits, piece)
+	}
+	return at.Recv(op, bits, 0, piece)
 }
 
 func (m *message) fetchFromSelf() {
@@ -127,6 +157,7 @@ func (m *message) pieceArrived(c *mtl.Completion) {
 	p := m.from
 	p.seen++
 	p.wake() // its send may have completed
+	p.oweReceipt()
 	m.operation = nil
 	switch {
 	case m.lost != nil:
@@ -141,8 +172,10 @@ func (m *message) pieceArrived(c *mtl.Completion) {
 }
 
 func (p *peer) confirmPiece(ticket uint64) {
+	p.piecesConfirmed++
+	p.oweReceipt()
 	if i := slices.IndexFunc(p.moving, func(m *message) bool { return m.ticket == ticket }); i >= 0 {
-		p.moving[i].confirmed = true
+		p.moving[i].confirmed, p.moving[i].number = true, p.piecesConfirmed
 		p.moving[i].nextPiece()
 	}
 }
@@ -151,6 +184,8 @@ func (m *message) nextPiece() {
 	if !m.arrived || !m.confirmed {
 		return
 	}
+	copy(m.rest, m.staging)
+	m.from.layer.returnStaging(&m.staging)
 	m.rest = m.rest[m.size:]
 	if len(m.rest) == 0 {
 		m.endFetch(nil)
@@ -164,27 +199,36 @@ func (m *message) nextPiece() {
 func (m *message) stopMoving() {
 	p := m.from
 	p.moving = slices.DeleteFunc(p.moving, func(other *message) bool { return other == m })
+	m.bulk.count(-1)
+	m.bulk = nil
 	if p.wanted.Len() > 0 || len(m.rest) > 0 {
 		p.markBusy()
 	}
 }
 
-// abandonFetch ends a fetch that has asked for a piece, as soon as the transport cannot write to it.
+// abandonFetch ends a fetch that has asked for a piece, as soon as the transport cannot write to its buffer.
 func (m *message) abandonFetch(err error) {
+	l := m.from.layer
 	m.lost = err
-	if m.operation == nil || m.from.layer.recall(m.operation) {
-		m.operation = nil
-		m.endFetch(err)
+	switch {
+	case m.operation == nil || l.recall(m.operation):
+	case m.staging != nil:
+		l.abandon(m.operation)
+	default: // its completion ends it, or else the closing of its endpoint
+		if m.from.dropped {
+			l.strand(m.bulk)
+			m.bulk = nil
+		}
+		return
 	}
+	m.operation = nil
+	m.endFetch(err)
 }
 
+// endFetch needs the transport to have let go.
 func (m *message) endFetch(err error) {
 	l := m.from.layer
-	if m.operation != nil {
-		l.abandon(m.operation)
-		m.operation, m.Data = nil, nil
-	}
-	m.rest, m.lost = nil, err
+	m.rest, m.staging, m.lost = nil, nil, err
 	m.stopMoving()
 	l.transfers--
 	switch op := m.Receive; {

@@ -43,7 +43,7 @@ func (l *Layer) Arm() bool {
 	if l.transport == nil {
 		return l.BML.Arm()
 	}
-	if l.stale || l.pump(1) > 0 || !l.transport.Arm() {
+	if l.stale || l.pump(1) > 0 || !l.armBulk() || !l.transport.Arm() {
 		return false
 	}
 	for len(l.untold) > 0 {

@@ -26,6 +26,9 @@ func Of(mtl string) []Row {
 		{"ofi-shm", "ofi", "ofi_provider=shm"}, {"ofi-tcp", "ofi", "ofi_provider=tcp;ofi_rxm ofi_domain=lo"},
 		{"ucx-sm", "ucx", "ucx_tls=sm"}, {"ucx-tcp", "ucx", "ucx_tls=tcp ucx_devices=lo"},
 	}
+	if os.Getenv("PSM2_DEVICES") != "" { // the script has stood in for the adapter
+		rows = append(rows, Row{"ofi-psm2", "ofi", "ofi_provider=psm2"})
+	}
 	if ports := rxe.Ports(); ports != nil {
 		rows = append(rows, Row{"ofi-verbs", "ofi", "ofi_provider=verbs;ofi_rxm"}, Row{"ucx-verbs", "ucx", "ucx_tls=rc ucx_devices=" + ports[0]})
 	}

@@ -68,7 +68,9 @@ const (
 	Release                // I will match nothing more on the channel Length, so you may bind it again
 	Accept                 // send the last Length bytes that I need, with the ticket Value
 	AcceptPart             // the same, but I will ask for more
+	Redirect               // send the pieces that I ask for from now on to the address in the payload
 	Sent                   // the piece with the ticket Value has left a buffer that was still the send's
+	Receipt                // I hold the first Value pieces for which you have said Sent
 	Finish                 // I have matched it, and need nothing more from you
 	Withdraw               // drop it, if it has not matched
 	Withdrawn              // I have dropped it
@@ -111,11 +113,11 @@ func Parse(b []byte) (h Header, payload []byte, err error) {
 	}
 	length := le.Uint64(b[9:])
 	h, payload = Header{Kind(b[0]), le.Uint64(b[1:]), int(length), le.Uint64(b[17:])}, b[HeaderSize:]
+	hasPayload := h.Kind == Sync || h.Kind == Redirect
 	switch {
 	case h.Kind == Plain || h.Kind >= kinds:
 		return Header{}, nil, fmt.Errorf("a header of unknown kind %d", h.Kind)
-	case length > maxLength || h.Kind == Sync && h.Length != len(payload) || h.Kind != Sync && len(payload) > 0 ||
-		h.Kind == Copy && length == 0:
+	case length > maxLength || hasPayload && h.Length != len(payload) || !hasPayload && len(payload) > 0 || h.Kind == Copy && length == 0:
 		return Header{}, nil, errors.New("a header with a damaged length")
 	}
 	return h, payload, nil

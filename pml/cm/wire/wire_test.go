@@ -19,6 +19,7 @@ func TestFieldsDoNotOverlap(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(append(Header{Kind: Sync, Send: 7, Length: 2}.Append(nil), "hi"...))
+	f.Add(append(Header{Kind: Redirect, Length: 4}.Append(nil), "here"...))
 	f.Add(Header{Kind: Accept, Send: 7, Length: 1 << 40, Value: 9}.Append(nil))
 	f.Add(Header{Kind: Announce, Length: -1}.Append(nil))
 	f.Fuzz(func(t *testing.T, b []byte) {
