@@ -123,13 +123,21 @@ func TestPeersAreAddedLazilyUnlessTheWholeJobIsNeeded(t *testing.T) {
 	}
 }
 
-func TestATransportThatNeverConnectsIsNoHang(t *testing.T) {
+func TestATransportThatDoesNotConnectIsNeitherAHangNorRemembered(t *testing.T) {
 	n := newNetwork()
 	n.cut = true
 	ctx, ranks := n.start(t, 2, "failure_timeout=500ms")
 	err := ranks[0].World().Send(ctx, 1, 0, nil)
 	require.ErrorIs(t, err, volley.ErrUnreachable)
 	require.ErrorContains(t, err, "net made no connection")
+
+	unlock := n.lock()
+	n.cut = false
+	unlock()
+	require.NoError(t, ranks[0].World().Send(ctx, 1, 0, []byte("afresh")))
+	got, _, err := ranks[1].World().RecvAppend(ctx, 0, 0, nil)
+	require.NoError(t, err)
+	require.Equal(t, "afresh", string(got))
 }
 
 func TestStatsSeeWhatTheTransportHeld(t *testing.T) {

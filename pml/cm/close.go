@@ -150,7 +150,6 @@ func (l *Layer) halt(cause error) (err error) {
 	if l.transport == nil {
 		return nil
 	}
-	l.Engine.Start(l, l.Descriptors())
 	l.Engine.Do(func() {
 		l.Stop(cause)
 		err = l.close()

@@ -108,6 +108,9 @@ func TestEverybodyConnectsAtOnce(t *testing.T) {
 		idle := s.start(t, ranks)
 		idle.neverMet = true
 		want := countSockets(t) + ranks*(ranks-1)*s.sockets
+		if s.name == "ofi-tcp" { // long messages take a second endpoint: each rank's sockets again, but for the link's listener
+			want += countSockets(t) - before - ranks + ranks*(ranks-1)
+		}
 		idle.close()
 
 		for round := range scaled(30) {
