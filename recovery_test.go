@@ -44,7 +44,7 @@ func TestTheManualHasThisRecoveryLoop(t *testing.T) {
 	require.NoError(t, err)
 	source, err := os.ReadFile("recovery_test.go")
 	require.NoError(t, err)
-	listing := regexp.MustCompile("(?s)```go\n(.*?)```").FindSubmatch(manual)
+	listing := regexp.MustCompile("(?s)```go\n(// step .*?)```").FindSubmatch(manual)
 	require.NotNil(t, listing)
 	assert.Contains(t, string(source), string(listing[1]))
 }

@@ -1,7 +1,6 @@
 package launch_test
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -25,8 +24,10 @@ const (
 	unanswered   = `volley: rank \d[^\n]* was killed, since it did not answer the launcher for 650ms \(failure_timeout is 500ms\)\n`
 )
 
+// stopSelf does not return, since this thread may run on for a moment after the signal.
 func stopSelf() {
 	_ = unix.Kill(os.Getpid(), unix.SIGSTOP) // cannot fail
+	time.Sleep(time.Hour)
 }
 
 // finish has rank i end as roles[i] says. It has only a modex, so no rank watches another.
@@ -48,7 +49,6 @@ func finish(roles []string) error {
 		fallthrough
 	case "stop":
 		stopSelf()
-		time.Sleep(time.Hour)
 	case "patient", "pause":
 		fmt.Println("pid", os.Getpid())
 		_, _ = os.Stdin.Read(make([]byte, 1))
@@ -66,7 +66,6 @@ func stopBeforeClose([]string) error {
 		err := p.World().Barrier(forever)
 		if p.World().Rank() == 1 {
 			stopSelf()
-			return errors.New("it was continued")
 		}
 		return err
 	})

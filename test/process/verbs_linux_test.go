@@ -149,7 +149,13 @@ func TestVerbsOnAPathThatLosesEverything(t *testing.T) {
 	assert.Regexp(t, bothGIDs+".*retry counter exceeded", met.cannot(volley.ErrProcFailed, "send", 1, 1<<20))
 	metPeer.cannot(volley.ErrProcFailed, "recv", 0, 1<<20)
 	assert.Regexp(t, "no answer "+bothGIDs, unconnected.cannot(volley.ErrUnreachable, "send", 1, 8))
+	fallsBackToTCP(a, b)
+}
+
+func fallsBackToTCP(a, b *rank) {
+	a.t.Helper()
 	talk(a, b, "tcp")
+	assert.Contains(a.t, a.exit()+b.exit(), "from=verbs to=tcp")
 }
 
 func TestVerbsPortGoesDown(t *testing.T) {
@@ -160,7 +166,7 @@ func TestVerbsPortGoesDown(t *testing.T) {
 	b.post("recv", 0, 8)
 	rewire(t, "ip link set veth0 down", "ip link set veth0 up")
 	assert.Regexp(t, `port rxe[01]:1 went down`, a.fails(volley.ErrProcFailed)+b.fails(volley.ErrProcFailed))
-	talk(c, d, "tcp")
+	fallsBackToTCP(c, d)
 }
 
 func TestVerbsFallsBackToAnotherRail(t *testing.T) {
