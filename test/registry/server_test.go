@@ -73,7 +73,7 @@ func TestStoppedServerDoesNotHoldClose(t *testing.T) {
 	job.Await("ready", 1)
 	s.Stop()
 	job.Signal(syscall.SIGUSR1)
-	assert.Contains(t, job.Wait().Stderr, "the registry has not answered in 2s")
+	assert.Contains(t, job.Wait().Stderr, "the registry has not answered: i/o timeout after 2s")
 }
 
 func TestStrangersAndWrongSecrets(t *testing.T) {
