@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"errors"
 	"io/fs"
 	"slices"
 
@@ -8,7 +9,7 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// warnOfIdleRDMA has the first use of tcp log a warning if verbs could not open although the host
+// warnOfIdleRDMA has the first use of tcp log a warning if verbs does not apply, as in a build without it, although the host
 // has an active port. A job that needs no network, or that leaves verbs out, stays quiet.
 func warnOfIdleRDMA(chosen []btl.Transport, devices fs.FS) {
 	find := func(name string) int {
@@ -39,7 +40,7 @@ type fallback struct {
 // Open comes after that of the preferred transport.
 func (f *fallback) Open(host btl.Host) ([]byte, error) {
 	reason := f.preferred.Unavailable()
-	if reason == nil {
+	if !errors.Is(reason, btl.ErrInapplicable) { // the BML warns of any other
 		return f.tcpTransport.Open(host)
 	}
 	ports, attach := sys.ActivePorts(f.devices), host.Attach

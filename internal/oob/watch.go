@@ -3,6 +3,7 @@ package oob
 import (
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"sync/atomic"
 	"syscall"
@@ -17,6 +18,7 @@ type watch struct {
 	cancel context.CancelCauseFunc
 	silent atomic.Int64 // a duration: since the other end's process last answered
 
+	timer             *time.Timer
 	conn              net.Conn
 	host              *HostWatch // or nil
 	timeout, patience time.Duration
@@ -27,7 +29,8 @@ func newWatch(ctx context.Context, conn net.Conn, timeout, patience time.Duratio
 	w := &watch{conn: conn, host: NewHostWatch(conn, timeout), timeout: timeout, patience: patience}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	if w.host != nil || patience > 0 {
-		time.AfterFunc(CheckPeriod(timeout), w.check)
+		w.timer = time.AfterFunc(math.MaxInt64, w.check) // which must not run before it is stored
+		w.timer.Reset(CheckPeriod(timeout))
 	}
 	return w
 }
@@ -47,10 +50,16 @@ func (w *watch) check() {
 	if w.patience > 0 && time.Duration(w.silent.Add(int64(period))) > w.patience {
 		w.cancel(timeoutError(fmt.Sprintf("no answer in %v (failure_timeout)", w.timeout)))
 	}
-	time.AfterFunc(period, w.check)
+	w.timer.Reset(period)
 }
 
-func (w *watch) stop()  { w.cancel(nil) }
+func (w *watch) stop() {
+	w.cancel(nil)
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+}
+
 func (w *watch) heard() { w.silent.Store(0) }
 
 // watch is for one exchange, in which the peer may need extra time.

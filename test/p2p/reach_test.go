@@ -198,7 +198,7 @@ func TestFallingBackIsWarnedOfOnce(t *testing.T) {
 	broken, logs := newMockNetwork(0), make([]transcript, 3)
 	broken.refusal = always(errNoRoute)
 	j := newMockLauncher(3).start(t, func(rank int) []volley.Option {
-		return append(params("btl=^shm"), broken.option(), logs[rank].option())
+		return append(params("btl=mock,tcp"), broken.option(), logs[rank].option())
 	}, nil)
 	require.NoError(t, j.end(0, 1).Warm(j.ctx, 1, 2))
 	require.Equal(t, 1, logs[0].count("WARN"))

@@ -86,7 +86,7 @@ func TestVerbsWithTooLowALockLimit(t *testing.T) {
 	all(automatic, "init")
 	talk(automatic[0], automatic[1], "tcp")
 	for _, r := range automatic {
-		assert.Regexp(t, `^[^\n]*using tcp although[^\n]*`+complaint+`[^\n]*\n$`, r.exit())
+		assert.Regexp(t, `^[^\n]*a transport cannot be used[^\n]*`+complaint+`[^\n]*\n$`, r.exit())
 	}
 
 	local := lockLimited(t, 2, 64) // which must end in silence
