@@ -85,13 +85,12 @@ func TestVerbsWithTooLowALockLimit(t *testing.T) {
 	automatic := lockLimited(t, 2, 64, "VOLLEY_BTL=^shm", "VOLLEY_TCP_LINKS=2")
 	all(automatic, "init")
 	talk(automatic[0], automatic[1], "tcp")
-	for _, r := range automatic {
-		assert.Regexp(t, `^[^\n]*a transport cannot be used[^\n]*`+complaint+`[^\n]*\n$`, r.exit())
-	}
-
-	local := lockLimited(t, 2, 64) // which must end in silence
+	local := lockLimited(t, 2, 64)
 	all(local, "init")
 	talk(local[0], local[1], "shm")
+	for _, r := range append(automatic, local...) {
+		assert.Regexp(t, `^[^\n]*a transport cannot be used[^\n]*`+complaint+`[^\n]*\n$`, r.exit())
+	}
 }
 
 // apart starts two ranks whose packets cross the virtual machine's veth pair.

@@ -31,9 +31,9 @@ func pingPong(args []string) error {
 	})
 }
 
-// clockedCalls come with time, messages or no: the poller's look at its descriptors, and Go's own
-// monitor and preemption.
-var clockedCalls = regexp.MustCompile(`\b(?:epoll_pwait|nanosleep|futex|sched_yield|getpid|tgkill|rt_sigreturn) (\d+)`)
+// clockedCalls come with time, messages or no: the poller's look at its descriptors and at Go's network poller,
+// and Go's own monitor and preemption.
+var clockedCalls = regexp.MustCompile(`\b(?:epoll_pwait|ppoll|nanosleep|futex|sched_yield|getpid|tgkill|rt_sigreturn) (\d+)`)
 
 // syscallsFor returns the system calls of both ranks in a number of round trips. The ranks have a
 // CPU each and a high priority, so that neither spins for long while the other is kept waiting.
