@@ -52,9 +52,10 @@ type Config struct {
 }
 
 // OwesGoodbye reports whether a Join that failed for this reason should tell the peer that all is
-// in order. reason is the error from Attach, or the cause of the context's end.
+// in order. reason is the error from Attach, or the cause of the context's end. One that has given up on a silent peer does not.
 func OwesGoodbye(reason error) bool {
-	return reason != nil && !isAny(reason, btl.ErrGone, os.ErrDeadlineExceeded)
+	_, gaveUp := errors.AsType[timeoutError](reason)
+	return reason != nil && !gaveUp && !errors.Is(reason, btl.ErrGone)
 }
 
 // goodbyeTimeout is how long a Join may still write after its context has ended.

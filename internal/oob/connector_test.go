@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -280,4 +281,11 @@ func TestMorePeersThanMaxPendingAllConnect(t *testing.T) {
 	}
 	all.Wait()
 	require.Len(t, b.joined(), 2*maxPending)
+}
+
+func TestAJoinOwesAGoodbyeUnlessItHasGivenUpOnThePeer(t *testing.T) {
+	interrupted := os.ErrDeadlineExceeded // as a read is when the context ends
+	assert.True(t, OwesGoodbye(errors.Join(errClosed, interrupted)))
+	assert.False(t, OwesGoodbye(errors.Join(timeoutError("no answer"), interrupted)))
+	assert.False(t, OwesGoodbye(errors.Join(btl.ErrGone, interrupted)))
 }
