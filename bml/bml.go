@@ -225,3 +225,6 @@ func (b *BML) Transports(name core.Name) []string {
 	}
 	return nil
 }
+
+// later runs f with the lock held, once the caller has let go of it. It is for work that must not start inside a transport.
+func (b *BML) later(f func()) { b.workers.Go(func() { b.Engine.Do(f) }) }

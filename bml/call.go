@@ -33,8 +33,9 @@ func (p *Peer) call(d *dial) {
 		if d.wanted {
 			text = string(request) + d.ours
 		}
+		text = text[:min(len(text), modex.MaxValue)]
 		if !ownJob {
-			b.forward(relayedCall{b.Directory.PathTo(p.Name), text[:min(len(text), modex.MaxValue)]})
+			b.forward(relayedCall{b.Directory.PathTo(p.Name), text})
 		}
 	})
 	vouched := ownJob && b.Directory.Call(p.Name.Rank, text)
@@ -64,7 +65,7 @@ func (b *BML) relayCall(from *Peer, datagram []byte) error {
 	case here == len(c.Path)-1:
 		b.called(c.Path[0], c.Text)
 	default:
-		b.workers.Go(func() { b.Engine.Do(func() { b.forward(c) }) }) // not from inside a transport
+		b.later(func() { b.forward(c) })
 	}
 	return nil
 }

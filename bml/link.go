@@ -114,7 +114,7 @@ func (l *Link) end(err error) {
 			p.dial.cancel(btl.ErrGone)
 		}
 		if len(p.Links) > 0 {
-			b.workers.Go(func() { b.Engine.Do(p.abort) }) // not from inside a transport
+			b.later(p.abort)
 		}
 	}
 	p.endIfUnlinked()

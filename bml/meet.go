@@ -115,7 +115,7 @@ func (b *BML) Forget(ctx context.Context, names []core.Name) error {
 
 func (p *Peer) forgetIfDropped() {
 	if b := p.bml; p.dropped && p.idle() && b.stopped == nil {
-		b.workers.Go(func() { b.Engine.Do(func() { b.forgetIfIdle(p) }) }) // not from inside a transport
+		b.later(func() { b.forgetIfIdle(p) })
 	}
 }
 

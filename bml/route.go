@@ -39,7 +39,7 @@ func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, erro
 	case p.Ended != nil:
 		return nil, p.Ended
 	case p.Failure != nil: // see connectGrace
-		b.workers.Go(func() { b.Engine.Do(p.abort) })
+		b.later(p.abort)
 	}
 	if !p.met && p.dial == nil && name != b.Directory.Self() {
 		b.workers.Go(func() { _, _ = b.Directory.Host(b.ctx, name) }) // so that errors can name the host

@@ -102,12 +102,21 @@ func (l *link) breakWith(err error) {
 		l.state, l.err = broken, err
 		l.setBlocked(false)
 		l.poller.schedule(l)
-	case l.state == draining && l.out.len() == 0 && unsent(l.fd) == 0: // the peer's kernel holds all, with the goodbye
+	case l.state == draining && l.allAcknowledged(): // the peer's kernel holds all, with the goodbye
 		l.delivered = true
 		l.close(nil)
 	case l.state == leaving || l.state == draining:
 		l.abort(err)
 	}
+}
+
+// allAcknowledged reports whether nothing waits to be sent, here or in the kernel.
+func (l *link) allAcknowledged() bool {
+	if l.out.len() > 0 {
+		return false
+	}
+	queued, _ := sys.SendQueueLength(l.fd)
+	return queued == 0
 }
 
 // abort resets the connection, so that the peer sees the failure without first reading all that is queued.

@@ -23,9 +23,3 @@ func recv(fd int, b []byte) (int, error) { return unix.Read(fd, b) }
 func sendGathered(fd int, parts [3][]byte) (int, error) { return unix.Writev(fd, parts[:]) }
 
 func recvScattered(fd int, parts [2][]byte) (int, error) { return unix.Readv(fd, parts[:]) }
-
-// unsent returns how many bytes the peer has yet to acknowledge.
-func unsent(fd int) int {
-	n, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NWRITE)
-	return n
-}

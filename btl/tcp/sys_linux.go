@@ -65,9 +65,3 @@ func result(n, _ uintptr, errno unix.Errno) (int, error) {
 	}
 	return int(n), nil
 }
-
-// unsent returns how many bytes the peer has yet to acknowledge.
-func unsent(fd int) int {
-	n, _ := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
-	return n
-}

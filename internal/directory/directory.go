@@ -88,7 +88,7 @@ func (d *Directory) Listen(hear func(modex.News)) {
 // Call is [modex.Relay.Call] for a rank of this job. It returns false if the launcher has no such thing.
 func (d *Directory) Call(rank int, text string) bool {
 	relay, ok := d.modex.(modex.Relay)
-	return ok && relay.Call(rank, text[:min(len(text), modex.MaxValue)])
+	return ok && relay.Call(rank, text)
 }
 
 // Arbiter returns the launcher if it is one, and otherwise nil.

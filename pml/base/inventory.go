@@ -68,9 +68,10 @@ func (op *Send) unlist() {
 	}
 }
 
-// forget takes a communicator that has been freed out of Comms.
+// forget takes a communicator that has been freed out of Comms and byJob.
 func (l *Layer) forget(c *Comm) {
 	delete(l.Comms, c.Context)
+	l.byJob.Remove(c.Group, c)
 	if c.sends.empty() {
 		return
 	}

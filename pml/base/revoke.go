@@ -47,7 +47,6 @@ func (c *Comm) Free() {
 	c.Freed = true
 	c.setErr(core.ErrClosed)
 	c.layer.forget(c)
-	c.layer.byJob.Remove(c.Group, c)
 }
 
 // unmatchedReceives yields the receives and probes that wait for a message. The loop may finish them.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/sys"
 )
 
 // The job has no number yet when a rank first calls, so the handshake uses these in its place.
@@ -74,7 +75,7 @@ func (c *Config) listenUntilFree(ctx context.Context, address string, distribute
 	defer cancel()
 	for range attempts(limited) {
 		s, err = c.listen(address, 1+rand.Uint64N(math.MaxUint64), distributed, nil)
-		if !errors.Is(err, syscall.EADDRINUSE) && !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
+		if !errors.Is(err, syscall.EADDRINUSE) && !sys.OutOfDescriptors(err) {
 			return s, err
 		}
 	}
