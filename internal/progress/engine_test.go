@@ -213,29 +213,39 @@ func TestParkingDoesNotAllocate(t *testing.T) {
 	}))
 }
 
-// A chore is a source with so many polls' worth of work.
-type chore struct{ left int }
+// A chore is a source that has work for every poll of one waiter. It has none for the background goroutine, which polls
+// whenever that waiter lets go of the lock.
+type chore struct {
+	engine *Engine
+	waiter *Waiter
+	polls  int // the waiter's
+}
 
-func (c *chore) Arm() bool { return c.left == 0 }
+func (c *chore) Arm() bool { return true }
 
 func (c *chore) Poll(bool) (work int) {
-	work = min(c.left, 1)
-	c.left -= work
-	return work
+	if c.waiter == nil || c.engine.newest != c.waiter {
+		return 0
+	}
+	c.polls++
+	return 1
 }
 
 func TestOtherWorkDoesNotKeepAWaitPastItsContext(t *testing.T) {
-	engine, c := newMailbox(t).engine, &chore{}
-	engine.Start(c, nil)
-	ended := testenv.Ended()
+	testenv.Watchdog(t)
+	e := newMailbox(t).engine
+	c := &chore{engine: e}
+	e.Start(c, nil)
 
-	engine.Lock()
-	defer engine.Unlock()
-	c.left = 1000
-	w := engine.NewWaiter()
-	w.Expect()
-	engine.Wait(ended, w)
-	assert.Equal(t, 999, c.left)
+	e.Lock()
+	defer e.Unlock()
+	e.disarm()
+	e.roundPolls, e.untilPause = 1000, 1000
+	require.True(t, e.Patient(), "the wait begins with a long round")
+	c.waiter = e.NewWaiter()
+	c.waiter.Expect()
+	e.Wait(testenv.Ended(), c.waiter)
+	assert.Equal(t, 1, c.polls)
 }
 
 // onEngines runs test with each mode, and with one P and several.
