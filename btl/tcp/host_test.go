@@ -3,6 +3,7 @@ package tcp
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync"
@@ -88,7 +89,10 @@ func (w failOnWrite) Write(id []byte) (int, error) {
 	return len(id), nil
 }
 
-func rankOf(rank int) btl.Name { return btl.Name{Job: 1, Rank: rank} }
+// testJob is random, as real jobs are. A port that one run of the tests has closed may be taken by another.
+var testJob = rand.Uint64()
+
+func rankOf(rank int) btl.Name { return btl.Name{Job: testJob, Rank: rank} }
 
 func (p *process) do(f func()) {
 	p.mu.Lock()

@@ -93,6 +93,7 @@ func shell(t *testing.T, format string, args ...any) {
 }
 
 func startHost(t *testing.T, rank int, setUp, interfaces string, timeout time.Duration) *process {
+	testJob = 1 // the two processes must agree, and have their network to themselves
 	shell(t, "n=%d; ip link set lo up; ip link set eth0 up\n%s", rank+1, setUp)
 	return startWithTimeout(t, rankOf(rank), with(t, "tcp_if", interfaces), timeout)
 }

@@ -101,8 +101,8 @@ func TestStrangersCostOnlyTheirOwnConnections(t *testing.T) {
 			require.NoError(t, err)
 		}
 	}
-	otherJob := start(t, btl.Name{Job: 2}, param.Values{})
-	require.ErrorIs(t, otherJob.Connect(a.ctx, btl.Name{Job: 2, Rank: 1}, b.record), btl.ErrGone)
+	otherJob := start(t, btl.Name{Job: testJob + 1}, param.Values{})
+	require.ErrorIs(t, otherJob.Connect(a.ctx, btl.Name{Job: testJob + 1, Rank: 1}, b.record), btl.ErrGone)
 
 	start(t, rankOf(2), param.Values{}).dial(b)
 	a.sendAll(near, numbered(10))

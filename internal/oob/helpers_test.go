@@ -3,6 +3,7 @@ package oob
 import (
 	"context"
 	"io"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"testing"
@@ -18,7 +19,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var testSecret = []byte("the job's secret")
 
-func name(rank int) core.Name { return core.Name{Job: 7, Rank: rank} }
+// testJob is random, as real jobs are. A port that one run of the tests has closed may be taken by another.
+var testJob = rand.Uint64()
+
+func name(rank int) core.Name { return core.Name{Job: testJob, Rank: rank} }
 
 // A testPeer is a connector with a listener, which remembers its calls of Join.
 type testPeer struct {
