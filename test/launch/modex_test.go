@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -147,7 +148,12 @@ func TestNestedJobs(t *testing.T) {
 
 func TestUnderDebugger(t *testing.T) {
 	t.Parallel()
-	gdb := []string{testenv.Command(t, "gdb"), "-nx", "-batch", "-readnever", "-return-child-result", "-ex", "run", "--args"}
+	// gdb fails or hangs if a thread starts while the process exits. So it stops the program just before, and takes its status.
+	status := map[string]string{"amd64": "$rdi", "arm64": "$x0"}[runtime.GOARCH]
+	gdb := []string{
+		testenv.Command(t, "gdb"), "-nx", "-batch", "-readnever",
+		"-ex", "catch syscall exit_group", "-ex", "run", "-ex", "quit " + status, "--args",
+	}
 	result := run(t, 2, append(gdb, harness.Program("detect")...)).OK(t)
 	assert.Equal(t, 2, strings.Count(result.Stdout, "joined a job of 2"), result)
 }
