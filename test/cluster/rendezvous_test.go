@@ -129,6 +129,7 @@ func TestRendezvousBetweenHosts(t *testing.T) {
 		ip link add near type veth peer name far netns $0; ip addr add 10.78.0.1/24 dev near; ip link set near up
 		nsenter -n -t $0 sh -ec 'ip addr add 10.78.0.2/24 dev far; ip link set far up; ip link set lo up'`,
 		fmt.Sprint(other.PID())}).Wait().OK(t)
+	defer func() { harness.Start(t, []string{"ip", "link", "delete", "near"}).Wait().OK(t) }() // the kernel would take its time
 	there := []string{"nsenter", "-n", "-t", fmt.Sprint(other.PID())}
 	checkRingAfterRankZero(t, hold(t, "10.78.0.1:7400", [jobSize][]string{2: there, 3: there}))
 	checkRingAfterRankZero(t, hold(t, "10.78.0.1:7400", [jobSize][]string{1: there, 2: there}))
