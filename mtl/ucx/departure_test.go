@@ -138,19 +138,19 @@ func TestAPeerLeavesAtAnyStepOfATransfer(t *testing.T) {
 }
 
 // leaveWhileConnecting takes the steps of connecting in a random order, and closes the peer part of the way through.
-func leaveWhileConnecting(a, b *end) {
+func leaveWhileConnecting(a, b *end, random *rand.Rand) {
 	connect := sync.OnceFunc(a.connect)
 	steps := []func(){
 		connect, sync.OnceFunc(b.connect), a.poll, b.poll,
 		func() { a.Arm() }, func() { b.Arm() }, // these make less progress than Poll
 		func() { time.Sleep(100 * time.Microsecond) }, // UCX accepts connections on a thread of its own
 	}
-	for range rand.IntN(30) {
-		steps[rand.IntN(len(steps))]()
+	for range random.IntN(30) {
+		steps[random.IntN(len(steps))]()
 	}
 	connect()
 	b.close()
-	a.pollTimes(10 * rand.IntN(3))
+	a.pollTimes(10 * random.IntN(3))
 	a.Disconnect(a.peer)
 }
 
@@ -161,10 +161,10 @@ func TestAPeerLeavesAtAnyStepOfConnecting(t *testing.T) {
 	}
 	for _, row := range fabrics.Of("ucx") {
 		t.Run(row.Name, func(t *testing.T) {
-			for range survivors {
-				a := openEnd(t, row)
+			for seed := range uint64(survivors) {
+				a, random := openEnd(t, row), rand.New(rand.NewPCG(seed, 0))
 				for range 5 {
-					leaveWhileConnecting(a, a.newPeer(row))
+					leaveWhileConnecting(a, a.newPeer(row), random)
 				}
 				a.newPeer(row).connect()
 				a.connect()
