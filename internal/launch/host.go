@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
 	"github.com/volley/volley/internal/launch/placement"
@@ -81,22 +82,13 @@ func (h *host) connect(ctx context.Context, silence time.Duration, events chan<-
 	for {
 		isLast := time.Now().After(deadline)
 		err := h.run(ctx, silence, emit)
-		if isLast || !h.foundNoRoute() || !pause(ctx, loginPause) {
+		if isLast || !h.foundNoRoute() || !core.Pause(ctx, loginPause) {
 			emit(ended{err})
 			return
 		}
 		h.cmd = &exec.Cmd{Path: h.cmd.Path, Args: h.cmd.Args, SysProcAttr: h.cmd.SysProcAttr}
 		h.agentOutput.reset()
 	}
-}
-
-// pause waits for d, and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // foundNoRoute reports whether the agent has ended as ssh does when it cannot reach the host.

@@ -7,6 +7,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -20,7 +21,7 @@ func (c *Connector) accept(listener net.Listener) {
 			conn, err = c.acceptInShortage(listener, err)
 		}
 		if err != nil {
-			if errors.Is(err, net.ErrClosed) || !pause(c.ctx, acceptPause) {
+			if errors.Is(err, net.ErrClosed) || !core.Pause(c.ctx, acceptPause) {
 				return
 			}
 			c.config.Logger.Debug("cannot accept a connection", "service", c.config.Service, "error", err)

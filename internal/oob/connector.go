@@ -185,13 +185,3 @@ func mergeCancel(ctx, other context.Context) (context.Context, context.CancelFun
 		cancel(nil)
 	}
 }
-
-// pause waits for d, and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

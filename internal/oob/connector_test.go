@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -230,7 +231,7 @@ func TestWaitingForTheSecretDoesNotCountAgainstTheDialer(t *testing.T) {
 		listener, formed := make(pipeListener), time.Now().Add(2*handshakeTimeout)
 		p := newUnreachablePeer(t, 0, func(c *Connector) {
 			c.config.Secret = func(ctx context.Context, _ uint64) ([]byte, error) {
-				pause(ctx, time.Until(formed))
+				core.Pause(ctx, time.Until(formed))
 				return testSecret, ctx.Err()
 			}
 		})

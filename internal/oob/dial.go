@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/core"
 )
 
 const (
@@ -42,7 +43,7 @@ func (c *Connector) race(ctx context.Context, id ConnID, secret []byte, candidat
 	}
 	results := make(chan result)
 	run := func(i int) {
-		for again := true; again; again = pause(ctx, c.config.dialTime()) {
+		for again := true; again; again = core.Pause(ctx, c.config.dialTime()) {
 			conn, err := c.reach(ctx, id, secret, candidates[i])
 			select {
 			case results <- result{i, conn, err}:
@@ -94,7 +95,7 @@ func (c *Connector) reach(ctx context.Context, id ConnID, secret []byte, at Cand
 		default:
 			return nil, err
 		}
-		if !pause(ctx, redialPause) {
+		if !core.Pause(ctx, redialPause) {
 			return nil, context.Cause(ctx)
 		}
 	}

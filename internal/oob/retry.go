@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"time"
+
+	"github.com/volley/volley/internal/core"
 )
 
 // A Retry paces the attempts to reach a peer. The last one begins after the timeout, so an outage that is shorter is ridden
@@ -49,7 +51,7 @@ func (r *Retry) Pause() time.Duration {
 // Persist repeats attempt for the timeout, unless final says that an error will last.
 func Persist(ctx context.Context, timeout time.Duration, attempt func() error, final func(error) bool) error {
 	for r := NewRetry(timeout); ; r.Begin() {
-		if err := attempt(); err == nil || final(err) || r.Over(err) || !pause(ctx, r.Pause()) {
+		if err := attempt(); err == nil || final(err) || r.Over(err) || !core.Pause(ctx, r.Pause()) {
 			return err
 		}
 	}

@@ -60,9 +60,7 @@ func (c *Config) dial(ctx context.Context, address string, job uint64) (l *link,
 func attempts(ctx context.Context) func(yield func() bool) {
 	return func(yield func() bool) {
 		for pause := firstPause; yield(); pause = min(2*pause, longestPause) {
-			select {
-			case <-time.After(pause/2 + rand.N(pause/2)):
-			case <-ctx.Done():
+			if !core.Pause(ctx, pause/2+rand.N(pause/2)) {
 				return
 			}
 		}
