@@ -1,5 +1,7 @@
 package btl
 
+import "context"
+
 // A Link is a reliable, ordered channel in both directions between two processes. It lives from
 // Attach until its sink's Ended. Its methods stay safe to call after that, and refuse all work.
 type Link interface {
@@ -99,4 +101,27 @@ type Getter interface {
 type Staller interface {
 	// Stalled reports that the link is waiting for the network now. Heartbeats do not hold that time against the peer.
 	Stalled() bool
+}
+
+// Encrypter is implemented by a Link that may encrypt what it carries. The library only reports that.
+type Encrypter interface {
+	Encrypted() bool
+}
+
+// Resumable is implemented by a Link whose connection can break while both processes live. The library then keeps what it
+// has sent until the peer has it, and goes on over a successor: a later link of the same transport, peer and rail.
+//
+// Both ends implement it, or neither. Both attach a rail's links in the same order, though either may miss some. Streams
+// arrive in the order in which they were sent. All of a rail's links have the same MaxFrame, which is at least MinFrame + MaxHeader.
+// Of the link's other optional interfaces, the library uses only Streamer, Staller and Encrypter.
+type Resumable interface {
+	// Rail tells apart the transport's links to one peer. It is the same at both ends.
+	Rail() int
+	// Redial makes one attempt to attach a successor at both ends, by any path, and returns nil if there is one already. Only the
+	// process at the link's other end may get it. Redial is called without the lock, by either end or both, after the link
+	// has ended with an error or while it is stalled. It follows the rules of Connect, but never says goodbye.
+	//
+	// An error that wraps ErrGone and not ErrPassing ends the attempts. It is for evidence that the peer has died, or has refused the
+	// successor with ErrGone.
+	Redial(ctx context.Context) error
 }

@@ -32,7 +32,8 @@ func builtIn(params param.Values) []btl.Transport {
 type Choice struct {
 	Loopback btl.Transport
 	Others   []btl.Transport
-	Required bool // the user named them
+	Required bool     // the user named them
+	Private  []string // those that stay on the host, or obey the parameter encrypt
 }
 
 var validName = regexp.MustCompile(`^[a-z0-9]{1,16}$`)
@@ -40,7 +41,7 @@ var validName = regexp.MustCompile(`^[a-z0-9]{1,16}$`)
 // Choose picks among the built-in transports and those that the program added.
 func Choose(params param.Values, added []btl.Transport) (Choice, error) {
 	filter := choiceParam.Get(params)
-	choice := Choice{Loopback: self.New(), Required: filter.Names != nil && !filter.Exclude}
+	choice := Choice{Loopback: self.New(), Required: filter.Names != nil && !filter.Exclude, Private: []string{"shm", "tcp"}}
 	names := []string{choice.Loopback.Info().Name}
 	for _, t := range append(builtIn(params), added...) {
 		name := t.Info().Name

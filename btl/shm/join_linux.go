@@ -21,8 +21,8 @@ import (
 //	dialer:   its doorbell, and the segment
 //	acceptor: attaches, and says ready
 //	dialer:   attaches
-func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dialed bool) (err error) {
-	socket := conn.(*net.UnixConn)
+func (t *transport) join(ctx context.Context, conn *oob.Conn, id oob.ConnID, dialed bool) (err error) {
+	socket := conn.Conn.(*net.UnixConn)
 	l := &link{transport: t, socket: -1, peer: process{fd: -1}, dialed: dialed}
 	defer conn.Close()
 	defer func() {
@@ -33,7 +33,7 @@ func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dial
 	if id.Rail != 0 {
 		return fmt.Errorf("no rail %d", id.Rail)
 	}
-	l.socket, err = sys.DupSocket(conn)
+	l.socket, err = sys.DupSocket(socket)
 	if err == nil && t.config.singleCopy {
 		l.peer, err = openPeer(l.socket)
 	}

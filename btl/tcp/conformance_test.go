@@ -21,6 +21,10 @@ func TestConformance(t *testing.T) {
 	btltest.Run(t, func() btl.Transport { return New(param.Values{}) })
 }
 
+func TestConformanceWhenEncrypted(t *testing.T) {
+	btltest.Run(t, func() btl.Transport { return New(with(t, "encrypt", "on")) })
+}
+
 func TestConformanceWithSeveralLinks(t *testing.T) {
 	btltest.Run(t, func() btl.Transport { return New(with(t, "tcp_links", "3")) })
 }

@@ -72,6 +72,9 @@ func startWithTimeout(tb testing.TB, self btl.Name, params param.Values, timeout
 		Do:      p.do,
 		Wake:    func() {},
 		Attach: func(peer btl.Name, l btl.Link) (btl.Sink, error) {
+			if remote, ok := l.(remoteLink); ok {
+				l = remote.link
+			}
 			s := &recorder{link: l.(*link)}
 			p.recorders[peer] = append(p.recorders[peer], s)
 			return s, nil

@@ -3,92 +3,132 @@ package tcp
 import (
 	"context"
 	"fmt"
-	"io"
-	"net"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys"
 )
 
-// The one byte that each end sends between the handshake and its first frame.
-const (
-	dialerReady   = 'D'
-	acceptorReady = 'A'
-)
+// A handshake is one end's state while a link is set up.
+type handshake struct {
+	*transport
+	conn   *oob.Conn
+	id     oob.ConnID
+	dialed bool
+
+	link   *link
+	offer  btl.Link // link, or a wrapper that can be resumed
+	theirs terms
+}
 
 // join turns an authenticated connection into a link.
-func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dialed bool) error {
+func (t *transport) join(ctx context.Context, conn *oob.Conn, id oob.ConnID, dialed bool) error {
 	defer conn.Close()
 	if id.Rail >= t.rails {
 		return fmt.Errorf("the peer wants link %d, but tcp_links is %d", id.Rail+1, t.rails)
 	}
-	fd, err := sys.DupSocket(conn)
+	fd, err := sys.DupSocket(conn.Conn)
 	if err != nil {
 		return err
 	}
-	hostWatch := oob.NewHostWatch(conn, t.host.Timeout)
-	if err := awaitPeer(conn, dialed); err != nil {
-		if dialed && oob.OwesGoodbye(context.Cause(ctx)) {
-			_, _ = conn.Write(goodbye) // in case the peer has attached
+	h := &handshake{transport: t, conn: conn, id: id, dialed: dialed, link: &link{poller: &t.poller, fd: fd}}
+	err = h.agree()
+	if err == nil && dialed {
+		err = h.awaitReady()
+		if err != nil && !conn.Resumed && oob.OwesGoodbye(context.Cause(ctx)) {
+			h.say(h.link.tls, goodbye) // in case the peer has attached
 		}
+	}
+	if err != nil {
 		sys.Close(fd)
 		return err
 	}
 	conn.Close()
-	t.host.Do(func() { err = t.attach(fd, id.Peer, dialed, hostWatch) })
+	t.host.Do(func() { err = h.attach() })
 	return err
 }
 
-// awaitPeer has the dialer send its ready byte, and each end read the other's.
-func awaitPeer(conn net.Conn, dialed bool) error {
-	want := byte(dialerReady)
-	if dialed {
-		want = acceptorReady
-		if _, err := conn.Write([]byte{dialerReady}); err != nil {
-			return err
-		}
+// agree swaps terms, and sets the link up by the stricter ones.
+func (h *handshake) agree() (err error) {
+	ours := termsHead{Policy: h.policy, Remote: !oob.StaysOnHost(h.conn), Resumes: h.conn.Resumed}
+	if !h.dialed {
+		err = writeTerms(h.conn, ours, h.connector.Record())
 	}
-	var got [1]byte
-	if _, err := io.ReadFull(conn, got[:]); err != nil {
+	if err == nil {
+		h.theirs, err = readTerms(h.conn)
+	}
+	if err == nil && h.dialed {
+		err = writeTerms(h.conn, ours, h.connector.Record())
+	}
+	if err != nil {
 		return fmt.Errorf("the peer did not take the link: %w", err)
 	}
-	if got[0] != want {
-		return fmt.Errorf("%w: it began with %#x", errCorrupt, got[0])
+	l, remote := h.link, ours.Remote || h.theirs.Remote
+	l.hostWatch, h.offer = oob.NewHostWatch(h.conn.Conn, h.host.Timeout), l
+	if max(ours.Policy, h.theirs.Policy).Encrypts(remote) {
+		l.tls = h.conn.TLS
+	}
+	if remote {
+		l.rail, l.redialer = h.id.Rail, h.connector.NewRedialer(h.conn, h.id, h.dialed, h.theirs.record)
+		h.offer = remoteLink{l}
 	}
 	return nil
 }
 
-// attach runs under the lock, and owns fd.
-func (t *transport) attach(fd int, peer btl.Name, dialed bool, hostWatch *oob.HostWatch) error {
-	// The link starts held, so nothing is sent unless Attach succeeds. The ready byte is queued before any frame that
-	// Attach sends.
-	l := &link{poller: &t.poller, fd: fd, held: true, hostWatch: hostWatch}
-	if !dialed {
-		l.out.borrow(&t.buffers)
-		l.out.write([]byte{acceptorReady})
+func (h *handshake) awaitReady() error {
+	var answer [1]byte
+	switch _, err := h.conn.Read(answer[:]); {
+	case err != nil:
+		return fmt.Errorf("the peer did not take the link: %w", err)
+	case answer[0] == refused:
+		return oob.ErrEnded
+	case answer[0] != ready:
+		return fmt.Errorf("%w: it began with %#x", errCorrupt, answer[0])
 	}
-	if err := t.add(l); err != nil {
+	return nil
+}
+
+// say puts a few bytes into the socket's empty buffer, through tls unless that is nil. It fails only if the connection has
+// ended, which the next read tells.
+func (h *handshake) say(tls *secure.Conn, words []byte) {
+	if tls != nil {
+		words, _ = tls.Seal(nil, words)
+	}
+	_, _ = send(h.link.fd, words)
+}
+
+// attach runs under the lock, and owns the link's descriptor.
+func (h *handshake) attach() (err error) {
+	l := h.link
+	if err := h.add(l); err != nil {
 		l.release()
 		return err
 	}
-	var err error
-	l.sink, err = t.host.Attach(peer, l)
+	l.blocked = true // so that no frame goes before the answer
+	l.sink, err = h.host.Attach(h.id.Peer, h.offer)
+	if l.state >= closed {
+		return err
+	}
+	switch {
+	case h.dialed:
+	case err != nil && h.theirs.Resumes && !oob.OwesGoodbye(err):
+		h.say(h.conn.TLS, []byte{refused})
+	default:
+		h.say(h.conn.TLS, []byte{ready})
+	}
 	if err != nil {
-		if l.state < closed {
-			last := l.out.bytes()
-			if oob.OwesGoodbye(err) {
-				last = append(last, goodbye...)
-			}
-			_, _ = send(fd, last)
-			l.release()
+		if oob.OwesGoodbye(err) {
+			h.say(l.tls, goodbye)
 		}
+		l.release()
 		l.state = ended
 		return err
 	}
+	l.blocked = false
 	l.Flush()
-	if hostWatch != nil {
-		t.watchHosts()
+	if l.hostWatch != nil {
+		h.watchHosts()
 	}
 	return nil
 }

@@ -2,9 +2,12 @@ package tcp
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/oob/inet"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/fdset"
 )
@@ -38,7 +41,14 @@ type link struct {
 	state  state
 	err    error // why it broke or closed
 
-	hostWatch *oob.HostWatch // nil on loopback
+	tls    *secure.Conn // nil if it is in clear
+	sealed buffer       // records that the socket has had no room for
+
+	// These are for a link to another host.
+	hostWatch  *oob.HostWatch
+	hasStalled atomic.Bool // at the last check; Redial reads it without the lock
+	rail       int
+	redialer   *inet.Redialer
 
 	in      buffer // the start of an item whose rest has not arrived
 	placed  []byte // what is missing of a stream's payload
@@ -48,6 +58,7 @@ type link struct {
 	streams   streamQueue
 	held      bool // between Hold and Flush
 	blocked   bool // the socket has refused output, and only Poll tries again
+	caughtUp  bool // at Shutdown, the peer's kernel had all output
 	delivered bool // it was broken after the peer had all of a Shutdown
 	used      bool // Send or Stream has taken something
 
@@ -61,10 +72,12 @@ func (l *link) Limits() btl.Limits {
 	return btl.Limits{MaxFrame: maxFrame, Eager: eagerLimit, Bandwidth: bandwidth}
 }
 
+func (l *link) Encrypted() bool { return l.tls != nil }
+
 func (l *link) Shutdown() {
 	switch l.state {
 	case open:
-		l.state, l.placed = leaving, nil
+		l.state, l.placed, l.caughtUp = leaving, nil, l.streams.next() == nil && l.allAcknowledged()
 		l.in.consume(l.in.len(), &l.poller.buffers)
 		l.Flush()
 	case broken:
@@ -102,7 +115,7 @@ func (l *link) breakWith(err error) {
 		l.state, l.err = broken, err
 		l.setBlocked(false)
 		l.poller.schedule(l)
-	case l.state == draining && l.allAcknowledged(): // the peer's kernel holds all, with the goodbye
+	case l.state == draining && (l.allAcknowledged() || l.caughtUp && l.unsent() == 0): // nothing depends on this process
 		l.delivered = true
 		l.close(nil)
 	case l.state == leaving || l.state == draining:
@@ -112,7 +125,7 @@ func (l *link) breakWith(err error) {
 
 // allAcknowledged reports whether nothing waits to be sent, here or in the kernel.
 func (l *link) allAcknowledged() bool {
-	if l.out.len() > 0 {
+	if l.unsent() > 0 {
 		return false
 	}
 	queued, _ := sys.SendQueueLength(l.fd)
@@ -141,6 +154,7 @@ func (l *link) release() {
 	sys.Close(l.fd)
 	l.in.consume(l.in.len(), &l.poller.buffers)
 	l.out.consume(l.out.len(), &l.poller.buffers)
+	l.sealed.consume(l.sealed.len(), &l.poller.buffers)
 	l.placed, l.blocked = nil, false
 }
 

@@ -37,6 +37,9 @@ func (l *link) receive() (work int) {
 
 // receiveOnce makes one system call. A short read has drained the socket: more is then false.
 func (l *link) receiveOnce() (work int, more bool) {
+	if l.tls != nil {
+		return l.receiveSealed()
+	}
 	l.in.borrow(&l.poller.buffers)
 	space := l.in.space(prefixSize + maxFrame)
 	if !l.readAll {
@@ -49,26 +52,37 @@ func (l *link) receiveOnce() (work int, more bool) {
 	} else {
 		n, err = recvScattered(l.fd, [...][]byte{l.placed, space})
 	}
-	if errors.Is(err, syscall.EAGAIN) {
-		l.in.consume(0, &l.poller.buffers)
-		return 0, false
-	}
 	if err != nil || n == 0 {
-		l.close(cmp.Or(l.err, os.NewSyscallError("recv", err), errNoGoodbye))
-		return 1, false
+		l.in.consume(0, &l.poller.buffers)
+		return l.nothingRead(err), false
 	}
 	more = n == len(l.placed)+len(space)
 	l.in.tail += n - l.fill(min(n, len(l.placed)))
+	return max(l.deliver(), 1), more && l.state <= broken
+}
+
+// nothingRead closes the link, unless its socket is merely empty.
+func (l *link) nothingRead(err error) (work int) {
+	if errors.Is(err, syscall.EAGAIN) {
+		return 0
+	}
+	l.close(cmp.Or(l.err, os.NewSyscallError("recv", err), errNoGoodbye))
+	return 1
+}
+
+// deliver parses the input buffer, and closes the link after a goodbye or an error.
+func (l *link) deliver() (items int) {
 	items, err := l.parse()
 	switch {
-	case errors.Is(err, errGoodbye) && errors.Is(l.err, errAborted):
-		l.close(errAborted)
-	case errors.Is(err, errGoodbye):
-		l.close(nil)
-	case err != nil:
+	case err == nil:
+	case !errors.Is(err, errGoodbye):
 		l.abort(err)
+	case errors.Is(l.err, errAborted):
+		l.close(errAborted)
+	default:
+		l.close(nil)
 	}
-	return max(items, 1), more && err == nil
+	return items
 }
 
 // fill notes that n more bytes of a placed payload are there, and returns n.

@@ -38,7 +38,7 @@ func (l *link) Send(header, payload []byte) bool {
 		l.out.borrow(&l.poller.buffers)
 		l.out.write(payload[n:])
 	}
-	l.setBlocked(l.out.len() > 0)
+	l.setBlocked(l.unsent() > 0)
 	return true
 }
 
@@ -77,7 +77,7 @@ func (l *link) Stream(header, payload []byte, done btl.Completion) bool {
 func (l *link) flush() (work int) {
 	for l.state != broken && l.state < closed {
 		s := l.streams.next()
-		if s == nil && l.out.len() == 0 {
+		if s == nil && l.unsent() == 0 {
 			if l.state != leaving {
 				break
 			}
@@ -101,28 +101,33 @@ func (l *link) flush() (work int) {
 
 // writeNext writes a stream with the frames ahead of it, or all frames if s is nil.
 func (l *link) writeNext(s *stream) (moved, finished bool) {
-	before := l.out.len()
+	before, unsent := l.out.len(), l.unsent()
 	if s == nil {
 		l.write(before, nil, nil)
-		return l.out.len() < before, l.out.len() == 0
+		return l.unsent() != unsent, l.unsent() == 0
 	}
 	n := l.write(l.streams.ahead, s.head, s.payload)
-	frames := before - l.out.len()
-	finished = l.streams.advance(frames, n, l.out.len())
+	finished = l.streams.advance(before-l.out.len(), n, l.out.len())
 	if finished {
 		l.poller.schedule(l)
 	}
-	return frames+n > 0, finished
+	return n > 0 || l.unsent() != unsent, finished
 }
 
-// write offers the socket the first buffered bytes of out, then a, then b, in one system call. It
-// consumes from out what was taken, and returns how much was taken of the other two.
+// unsent counts the bytes in the link's own buffers.
+func (l *link) unsent() int { return l.out.len() + l.sealed.len() }
+
+// write offers the connection the first buffered bytes of out, then a, then b. It consumes from out what was taken, and
+// returns how much was taken of the other two.
 func (l *link) write(buffered int, a, b []byte) int {
 	var n int
 	var err error
-	if first := l.out.bytes()[:buffered]; len(b) == 0 {
+	switch first := l.out.bytes()[:buffered]; {
+	case l.tls != nil:
+		n, err = l.sendSealed([...][]byte{first, a, b})
+	case len(b) == 0:
 		n, err = send(l.fd, first)
-	} else {
+	default:
 		n, err = sendGathered(l.fd, [...][]byte{first, a, b})
 	}
 	switch {

@@ -1,5 +1,5 @@
-// Package tcp is the transport that works wherever there is a network. Both ends of a connection prove the
-// job's secret, but traffic is not encrypted. The package is volley's own, and may change.
+// Package tcp is the transport that works wherever there is a network. Every connection begins with TLS, and
+// goes on with it or in clear, as the parameter encrypt says. The package is volley's own, and may change.
 //
 // Package net sets connections up. After that their sockets leave Go's poller, and are used with
 // non-blocking system calls by whichever goroutine holds the library's lock.
@@ -13,6 +13,7 @@ import (
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys/fdset"
 )
 
@@ -21,6 +22,7 @@ var linksParam = param.New("tcp_links", "1",
 
 type transport struct {
 	rails  int
+	policy secure.Policy
 	params param.Values
 
 	host      btl.Host
@@ -31,7 +33,7 @@ type transport struct {
 
 // New returns the transport, not yet open.
 func New(params param.Values) btl.Transport {
-	return &transport{rails: linksParam.Get(params), params: params}
+	return &transport{rails: linksParam.Get(params), policy: secure.PolicyOf(params), params: params}
 }
 
 func (t *transport) Info() btl.Info { return btl.Info{Name: "tcp", Exclusivity: btl.ExclusivityTCP} }
@@ -42,7 +44,7 @@ func (t *transport) Open(host btl.Host) ([]byte, error) {
 		return nil, err
 	}
 	t.host, t.poller = host, poller{set: set, wake: host.Wake, links: map[int]*link{}}
-	t.connector = inet.NewConnector(host, "tcp", t.join, 0)
+	t.connector = inet.NewConnector(host, oob.Config{Service: "tcp", Join: t.join, Resumable: true})
 	record, err := t.connector.Listen(t.params, t.rails)
 	if err != nil {
 		_ = t.Close() // err is the cause

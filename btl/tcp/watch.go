@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"context"
 	"time"
 
 	"github.com/volley/volley/internal/oob"
@@ -19,7 +20,9 @@ func (t *transport) checkHosts() {
 		if l.hostWatch == nil {
 			continue
 		}
-		if err := l.hostWatch.Check(l.fd); err != nil {
+		err := l.hostWatch.Check(l.fd)
+		l.hasStalled.Store(l.Stalled())
+		if err != nil {
 			l.breakWith(err)
 		} else {
 			t.watchHosts()
@@ -29,3 +32,12 @@ func (t *transport) checkHosts() {
 
 // Stalled implements btl.Staller.
 func (l *link) Stalled() bool { return l.hostWatch != nil && l.hostWatch.Stalled() }
+
+// A remoteLink is a link to another host. It implements btl.Resumable.
+type remoteLink struct{ *link }
+
+func (l remoteLink) Rail() int { return l.rail }
+
+func (l remoteLink) Redial(ctx context.Context) error {
+	return l.redialer.Redial(ctx, l.hasStalled.Load())
+}

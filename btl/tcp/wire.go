@@ -32,7 +32,7 @@ const (
 	kindShift   = 29
 
 	eagerLimit = 64 << 10
-	maxFrame   = eagerLimit + btl.MaxHeader
+	maxFrame   = eagerLimit + 512 // with room for the headers of several frames that the library has packed into one
 )
 
 var (

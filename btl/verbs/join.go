@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"time"
 
@@ -36,7 +35,7 @@ func isRailError(err error) bool {
 // acceptor attaches first, and has no credit until the dialer has attached too.
 type handshake struct {
 	*transport
-	conn   net.Conn
+	conn   *oob.Conn
 	id     oob.ConnID
 	dialed bool
 
@@ -45,7 +44,7 @@ type handshake struct {
 }
 
 // join turns an authenticated connection into a link.
-func (t *transport) join(ctx context.Context, conn net.Conn, id oob.ConnID, dialed bool) error {
+func (t *transport) join(ctx context.Context, conn *oob.Conn, id oob.ConnID, dialed bool) error {
 	defer conn.Close()
 	_, allTries := plan.AckTimeout(t.host.Timeout)
 
@@ -191,7 +190,7 @@ func (h *handshake) probe(ctx context.Context, limit time.Duration) (err error) 
 }
 
 func (h *handshake) finish(ctx context.Context) error {
-	fd, err := sys.DupSocket(h.conn)
+	fd, err := sys.DupSocket(h.conn.Conn)
 	if err != nil {
 		return err
 	}
@@ -216,7 +215,7 @@ func (h *handshake) finish(ctx context.Context) error {
 // attach runs under the lock, and owns fd.
 func (h *handshake) attach(fd int) (err error) {
 	l := h.link
-	l.fd = fd
+	l.fd, l.tls = fd, h.conn.TLS
 	select {
 	case err = <-l.probed: // a fault since the probe
 	default:
@@ -227,11 +226,11 @@ func (h *handshake) attach(fd int) (err error) {
 		sink, err = h.host.Attach(h.id.Peer, l)
 	}
 	if !h.dialed {
-		write(fd, wire.Ready.Encode(nil))
+		l.writeSideChannel(wire.Ready.Encode(nil))
 	}
 	if err != nil {
 		if oob.OwesGoodbye(err) {
-			write(fd, wire.Goodbye(0))
+			l.writeSideChannel(wire.Goodbye(0))
 		}
 		h.abandon() // before the peer's frames can arrive
 		return err

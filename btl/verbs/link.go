@@ -12,6 +12,7 @@ import (
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -59,8 +60,8 @@ type link struct {
 	registering int // jobs that have yet to finish
 
 	fd                 int // of the side channel
+	tls                *secure.Conn
 	goodbye            [wire.GoodbyeSize]byte
-	goodbyeLen         int  // bytes of it
 	gotGoodbye, hungUp bool // the whole goodbye has arrived; the channel closed without one
 }
 
@@ -130,7 +131,7 @@ func (l *link) advance() (idle bool) {
 		if l.out.streams.Len() > 0 || l.in.finished > 0 || l.retired < l.mustComplete {
 			return false
 		}
-		write(l.fd, wire.Goodbye(l.sent))
+		l.writeSideChannel(wire.Goodbye(l.sent))
 		l.halt(nil)
 	case peerLeaving:
 		if l.hasAll() {
@@ -146,8 +147,11 @@ func (l *link) advance() (idle bool) {
 	return true
 }
 
-// write puts a few bytes into a side channel's empty buffer, which fails only if the peer has gone.
-func write(fd int, b []byte) { _ = sys.Send(fd, b) }
+// writeSideChannel puts a few bytes into the socket's empty buffer, which fails only if the peer has gone.
+func (l *link) writeSideChannel(b []byte) {
+	record, _ := l.tls.Seal(nil, b)
+	_ = sys.Send(l.fd, record)
+}
 
 // hasAll reports whether all that the peer sent before its goodbye is here, or is not wanted.
 func (l *link) hasAll() bool { return l.discarding || l.received >= wire.ParseGoodbye(l.goodbye) }
@@ -157,15 +161,19 @@ func (l *link) readSideChannel() {
 	if l.gotGoodbye || l.hungUp {
 		return
 	}
-	n, err := sys.Read(l.fd, l.goodbye[l.goodbyeLen:])
+	record := make([]byte, wire.GoodbyeSize+secure.RecordOverhead)
+	arrived, err := sys.Read(l.fd, record)
+	var n int
+	if arrived > 0 {
+		l.tls.Feed(record[:arrived])
+		n, err = l.tls.Read(l.goodbye[:])
+	}
 	switch {
 	case errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR):
-	case n <= 0:
+	case arrived == 0 || err != nil:
 		l.hungUp = true
 		l.halt(errNoGoodbye)
-	case l.goodbyeLen+n < len(l.goodbye):
-		l.goodbyeLen += n
-	default:
+	case n == len(l.goodbye):
 		l.gotGoodbye, l.state = true, max(l.state, peerLeaving)
 		l.poller.forget(l.fd)
 		l.poller.schedule(l)

@@ -41,7 +41,7 @@ func (t *transport) Open(host btl.Host) (record []byte, err error) {
 		return nil, err
 	}
 	_, allTries := plan.AckTimeout(host.Timeout)
-	t.connector = inet.NewConnector(host, "verbs", t.join, 2*allTries)
+	t.connector = inet.NewConnector(host, oob.Config{Service: "verbs", Join: t.join, JoinTime: 2 * allTries})
 	err = t.openDevices()
 	if err == nil {
 		record, err = t.connector.Listen(t.config.params, len(t.ports))

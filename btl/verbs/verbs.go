@@ -1,7 +1,7 @@
 // Package verbs is the transport over InfiniBand and RoCE, through rdma-core's libibverbs. It needs Linux,
 // cgo and the build tag "verbs", and is otherwise unavailable. The package is volley's own, and may change.
 //
-// A link is a reliable, connected queue pair between two ports. It is set up over an authenticated
+// A link is a reliable, connected queue pair between two ports. It is set up over an encrypted
 // TCP connection, which then stays quiet until it carries a goodbye or reports a death. Frames are
 // sent into the peer's shared receive queue, against credits. Long payloads are registered piece by
 // piece and read by the peer; only the memory of Alloc and of windows stays registered.

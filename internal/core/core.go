@@ -10,7 +10,7 @@ import (
 
 // WireVersion numbers every byte layout that passes between processes. Peers with different
 // versions refuse each other, so raise it with any change to one.
-const WireVersion = 1
+const WireVersion = 2
 
 // Special ranks and tags. They are far from -1 so that an off-by-one is an error.
 const (

@@ -31,3 +31,9 @@ type Listener interface {
 	// Changed gives a peer's new fate.
 	Changed(peer Name, fate Fate)
 }
+
+// A Contact describes how a process has reached a peer.
+type Contact struct {
+	Transports []string
+	Encrypted  bool
+}

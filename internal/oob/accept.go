@@ -1,13 +1,13 @@
 package oob
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net"
 	"time"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -41,18 +41,17 @@ func (c *Connector) accept(listener net.Listener) {
 }
 
 // answer takes an incoming connection through the handshake to Join, or closes it.
-func (c *Connector) answer(conn net.Conn, p *pendingConn) error {
-	id, err := c.receiveClaim(conn, p)
+func (c *Connector) answer(socket net.Conn, p *pendingConn) error {
+	conn, s, err := c.receiveClaim(socket, p)
 	if err != nil {
-		conn.Close()
+		socket.Close()
 		return err
 	}
-	if err := checkHeadroom(conn); err != nil {
+	if err := checkHeadroom(socket); err != nil {
 		c.warnOfShortage(err)
 		_ = send(conn, exhausted)
 		return errors.Join(err, conn.Close())
 	}
-	s := c.slotFor(id)
 	s.update((*slotState).hold)
 	// The answer is one byte, so writing it cannot block. If the dialer has left, Join finds that out.
 	switch s.await(c.ctx, (*slotState).decideClaim) {
@@ -65,25 +64,33 @@ func (c *Connector) answer(conn net.Conn, p *pendingConn) error {
 	return conn.Close()
 }
 
-func (c *Connector) receiveClaim(conn net.Conn, p *pendingConn) (ConnID, error) {
+func (c *Connector) receiveClaim(socket net.Conn, p *pendingConn) (conn *Conn, s *slot, err error) {
 	defer p.leave()
-	defer interruptOn(p.ctx, conn, 0)()
-	id, err := c.config.acceptHandshake(conn, func() ([]byte, error) {
-		p.stopClock()
-		defer p.startClock(helloGrace)
-		return c.awaitSecret(p.ctx, conn)
-	})
-	if err == nil {
-		var claim byte
-		claim, err = receive[byte](conn)
-		if err == nil && claim != yes {
-			err = errForeign
+	err = withContext(p.ctx, socket, func() error {
+		conn, err = c.bind(socket, secure.Server)
+		if err != nil {
+			return err
 		}
-	}
-	if err != nil {
-		return ConnID{}, cmp.Or(context.Cause(p.ctx), err)
-	}
-	return id, nil
+		id, err := c.authenticate(conn, func() ([]byte, error) {
+			p.stopClock()
+			defer p.startClock()
+			return c.awaitSecret(p.ctx, conn)
+		})
+		if err != nil {
+			return err
+		}
+		s = c.lineFor(id).slotFrom(id)
+		switch claim, err := receive[byte](conn); {
+		case err != nil:
+			return err
+		case claim != yes:
+			return errForeign
+		case s.id != id:
+			return errors.Join(errSuperseded, send(conn, no))
+		}
+		return nil
+	})
+	return conn, s, err
 }
 
 // laterEvery is how often a dialer hears that this process is running, though its job has yet to form.

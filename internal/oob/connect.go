@@ -9,9 +9,9 @@ import (
 
 var errUsed = errors.New("the peer has used this line already")
 
-// Connect returns nil once Join has succeeded for id, whichever side dialled. It tries the candidates in order, without
-// waiting long for each. Its error says what happened at each. It wraps [btl.ErrGone] if the peer is at none of them, and
-// [btl.ErrPassing] if the network may be to blame.
+// Connect returns nil once Join has succeeded for id or a later epoch, whichever side dialled. It tries the candidates in order,
+// without waiting long for each. Its error says what happened at each. It wraps [btl.ErrGone] if the peer is at none of them,
+// and [btl.ErrPassing] if the network may be to blame.
 func (c *Connector) Connect(ctx context.Context, id ConnID, candidates []Candidate) error {
 	if id.Peer == c.config.Self {
 		return errors.New("a process cannot dial itself")
@@ -23,47 +23,56 @@ func (c *Connector) Connect(ctx context.Context, id ConnID, candidates []Candida
 	ctx, cancel := mergeCancel(ctx, c.ctx)
 	defer cancel()
 
-	s := c.slotFor(id)
-	var err error
-	if s.await(ctx, (*slotState).vacant) == proceed {
-		err = c.dial(ctx, s, candidates)
+	for l := c.lineFor(id); !l.hasJoined(id.Epoch); {
+		s := l.slotFrom(id)
+		var spent bool
+		var err error
+		if s.await(ctx, (*slotState).vacant) == proceed {
+			spent, err = c.dial(ctx, s, candidates)
+		}
+		// Even if this end's dial failed, the peer's may be about to succeed.
+		if s.await(ctx, (*slotState).vacant) == yield {
+			continue
+		}
+		if spent {
+			l.slotFrom(ConnID{id.Peer, id.Rail, s.id.Epoch + 1})
+		}
+		if ctx.Err() == nil || errors.Is(err, context.Cause(ctx)) {
+			return err
+		}
+		return errors.Join(context.Cause(ctx), err)
 	}
-	// Even if this end's dial failed, the peer's may be about to succeed.
-	switch {
-	case s.await(ctx, (*slotState).vacant) == yield:
-		return nil
-	case ctx.Err() == nil || errors.Is(err, context.Cause(ctx)):
-		return err
-	}
-	return errors.Join(context.Cause(ctx), err)
+	return nil
 }
 
-// dial connects, claims the slot and joins. It stops early if a connection from the peer takes the slot.
-func (c *Connector) dial(ctx context.Context, s *slot, candidates []Candidate) error {
+// dial connects, claims the slot and joins. It stops early if a connection from the peer takes the slot. spent says that the
+// peer may have joined this epoch even if this end has not, so that the next attempt needs a later one.
+func (c *Connector) dial(ctx context.Context, s *slot, candidates []Candidate) (spent bool, err error) {
 	dialing, cancel := mergeCancel(ctx, s.taken)
 	defer cancel()
 	secret, err := c.config.Secret(dialing, s.id.Peer.Job)
-	if err != nil {
-		return err
+	if err != nil && !s.line.hasJoined(0) { // a link outlasts the secret while two jobs part
+		return false, err
 	}
 	for attempt := 0; ; attempt++ {
-		conn, at, err := c.race(dialing, s.id, secret, candidates)
+		conn, at, err := c.race(dialing, s, secret, candidates)
 		if err != nil {
-			return err
+			return spent, err
 		}
+		spent = c.config.Resumable && (!StaysOnHost(conn) || s.id.Epoch > 0)
 		err = c.claim(dialing, conn, s)
 		if err == nil {
-			return at.failed(c.join(ctx, conn, s, true))
+			return spent, at.failed(c.join(ctx, conn, s, true))
 		}
 		conn.Close()
 		if !isCutOff(err) || attempt == redials {
-			return at.failed(err)
+			return spent, at.failed(err)
 		}
 	}
 }
 
 // claim returns nil if conn has won the slot, and must join.
-func (c *Connector) claim(ctx context.Context, conn net.Conn, s *slot) error {
+func (c *Connector) claim(ctx context.Context, conn *Conn, s *slot) error {
 	if s.await(ctx, (*slotState).claim) != proceed {
 		return context.Canceled
 	}
@@ -77,8 +86,8 @@ func (c *Connector) claim(ctx context.Context, conn net.Conn, s *slot) error {
 	return err
 }
 
-func (c *Config) sendClaim(ctx context.Context, conn net.Conn) error {
-	w := c.watch(ctx, conn, 0)
+func (c *Config) sendClaim(ctx context.Context, conn *Conn) error {
+	w := c.watch(ctx, conn.Conn, 0)
 	defer w.stop()
 	return withContext(w.ctx, conn, func() error {
 		if err := send(conn, yes); err != nil {

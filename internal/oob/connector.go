@@ -1,6 +1,6 @@
 // Package oob ("out of band") makes authenticated connections between two processes, on which transports build their
-// links. It hands the transport at each end exactly one connection for each [ConnID], however many addresses are tried
-// and even if both sides dial at once.
+// links. Those over TCP are encrypted. It hands the transport at each end exactly one connection for each [ConnID],
+// however many addresses are tried and even if both sides dial at once.
 package oob
 
 import (
@@ -8,22 +8,29 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/secure"
 )
 
-// A ConnID names one of the connections to a peer. Both ends use the same Rail.
+// A ConnID names one of the connections to a peer. Both ends use the same Rail and Epoch. A connection takes the place of
+// those with the same Rail and an earlier Epoch.
 type ConnID struct {
-	Peer core.Name
-	Rail int
+	Peer  core.Name
+	Rail  int
+	Epoch uint32
 }
 
 // A Candidate is an address at which the peer may be listening.
-type Candidate struct{ Network, Address string }
+type Candidate struct {
+	Network, Address string
+	// Proven says that the peer has accepted a connection from this process there. So no firewall is the cause of a refusal,
+	// and Connect then fails at once with ErrEnded.
+	Proven bool
+}
 
 // Config describes one process's end of one service.
 type Config struct {
@@ -35,6 +42,10 @@ type Config struct {
 	// for, unless Heartbeats is set. JoinTime is how long the other end's Join may work without a word.
 	Timeout, JoinTime time.Duration
 	Heartbeats        bool
+
+	// Resumable says that a connection to another host may break and be replaced, in a later epoch. Only the same two processes
+	// can do that, since each must come with the TLS key that it had before.
+	Resumable bool
 
 	// Secret returns a job's key, and may wait until the job has formed. Both ends prove the key
 	// of the listener's job.
@@ -48,14 +59,13 @@ type Config struct {
 	// and then the dialer attaches. A dialer that gives up after speaking, and an acceptor whose
 	// link is refused, say goodbye, so that they are not taken for crashed. For the same reason
 	// the dialer takes all the descriptors that it needs before it speaks.
-	Join func(ctx context.Context, conn net.Conn, id ConnID, dialed bool) error
+	Join func(ctx context.Context, conn *Conn, id ConnID, dialed bool) error
 }
 
-// OwesGoodbye reports whether a Join that failed for this reason should tell the peer that all is
-// in order. reason is the error from Attach, or the cause of the context's end. One that has given up on a silent peer does not.
+// OwesGoodbye reports whether a Join that failed for this reason should tell the peer that all is in order. reason is the
+// error from Attach, or the cause of the context's end. One that has given up on the peer, or on the connection, does not.
 func OwesGoodbye(reason error) bool {
-	_, gaveUp := errors.AsType[timeoutError](reason)
-	return reason != nil && !gaveUp && !errors.Is(reason, btl.ErrGone)
+	return reason != nil && !isAny(reason, btl.ErrGone, btl.ErrPassing)
 }
 
 // goodbyeTimeout is how long a Join may still write after its context has ended.
@@ -71,9 +81,10 @@ type Connector struct {
 	tasks   sync.WaitGroup
 	pending *pendingSet
 	reserve reserve
+	key     secure.Key
 
 	mu        sync.Mutex                  // also orders the start of a task against Close
-	slots     map[core.Name]map[int]*slot // by peer and rail
+	lines     map[core.Name]map[int]*line // by peer and rail
 	listeners []net.Listener
 }
 
@@ -82,7 +93,7 @@ func NewConnector(config Config) *Connector {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
-	c := &Connector{config: config, pending: newPendingSet(), slots: map[core.Name]map[int]*slot{}}
+	c := &Connector{config: config, pending: newPendingSet(), lines: map[core.Name]map[int]*line{}}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	return c
 }
@@ -125,35 +136,54 @@ func (c *Connector) enter() bool {
 	return true
 }
 
-func (c *Connector) slotFor(id ConnID) *slot {
+func (c *Connector) lineFor(id ConnID) *line {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.slots[id.Peer] == nil {
-		c.slots[id.Peer] = map[int]*slot{}
+	if c.lines[id.Peer] == nil {
+		c.lines[id.Peer] = map[int]*line{}
 	}
-	rails := c.slots[id.Peer]
+	rails := c.lines[id.Peer]
 	if rails[id.Rail] == nil {
-		rails[id.Rail] = newSlot(id, core.CompareNames(c.config.Self, id.Peer) < 0)
+		rails[id.Rail] = &line{lower: core.CompareNames(c.config.Self, id.Peer) < 0}
 	}
 	return rails[id.Rail]
+}
+
+// findLine is lineFor on a stranger's word, and returns nil if there is none.
+func (c *Connector) findLine(id ConnID) *line {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lines[id.Peer][id.Rail]
 }
 
 // Forget lets every ConnID of a peer be used again.
 func (c *Connector) Forget(peer core.Name) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.slots, peer)
+	delete(c.lines, peer)
 }
 
 // join hands over the connection that has won the slot.
-func (c *Connector) join(ctx context.Context, conn net.Conn, s *slot, dialed bool) error {
-	w := c.config.watch(ctx, conn, c.config.JoinTime)
+func (c *Connector) join(ctx context.Context, conn *Conn, s *slot, dialed bool) (err error) {
+	s.line.joining.Lock()
+	defer s.line.joining.Unlock()
+	defer func() { s.update(func(state *slotState) { state.finish(err == nil) }) }()
+	if s.superseded.Err() != nil {
+		conn.Close()
+		return errSuperseded
+	}
+	ctx, cancel := mergeCancel(ctx, s.superseded)
+	defer cancel()
+	w := c.config.watch(ctx, conn.Conn, c.config.JoinTime)
 	defer w.stop()
-	release := interruptOn(w.ctx, conn, goodbyeTimeout)
-	err := c.config.Join(w.ctx, conn, s.id, dialed)
-	release()
-	s.update(func(state *slotState) { state.finish(err == nil) })
-	if err != nil && errors.Is(context.Cause(w.ctx), os.ErrDeadlineExceeded) {
+	defer interruptOn(w.ctx, conn, goodbyeTimeout)()
+	conn.Resumed = s.line.hasJoined(0)
+	switch err = c.config.Join(w.ctx, conn, s.id, dialed); {
+	case err == nil && c.config.Resumable:
+		s.line.noteJoin(s, &conn.TLS.Peer)
+	case err == nil:
+		s.line.noteJoin(s, nil)
+	case errors.Is(context.Cause(w.ctx), btl.ErrPassing):
 		return context.Cause(w.ctx)
 	}
 	return err

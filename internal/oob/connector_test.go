@@ -18,6 +18,7 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -50,11 +51,11 @@ func TestRailsAndJobsOverAUnixSocket(t *testing.T) {
 	require.NoError(t, err)
 	a.Serve(listener)
 	for _, rail := range []int{0, 1, 0} {
-		require.NoError(t, b.Connect(ctx, ConnID{name(0), rail}, []Candidate{{Network: "unix", Address: listener.Addr().String()}}))
-		require.NoError(t, a.Connect(ctx, ConnID{b.config.Self, rail}, nil))
+		require.NoError(t, b.Connect(ctx, ConnID{Peer: name(0), Rail: rail}, []Candidate{{Network: "unix", Address: listener.Addr().String()}}))
+		require.NoError(t, a.Connect(ctx, ConnID{Peer: b.config.Self, Rail: rail}, nil))
 	}
 	require.Len(t, a.joined(), 2)
-	require.IsType(t, &net.UnixConn{}, a.joined()[0])
+	require.IsType(t, &net.UnixConn{}, a.joined()[0].Conn)
 }
 
 func TestPeersCallEndsADialThatHangs(t *testing.T) {
@@ -81,11 +82,17 @@ func TestBadCandidatesAreOvertaken(t *testing.T) {
 
 func TestErrorsSayWhatHappenedWhere(t *testing.T) {
 	says := func(values ...any) Candidate {
-		return fakeServer(t, func(conn net.Conn) {
-			_ = send(conn, values...)
-			_, _ = io.Copy(io.Discard, conn)
+		return fakeServer(t, func(socket net.Conn) {
+			if conn, err := new(secure.Key).Handshake(socket, secure.Server); err == nil {
+				_ = send(conn, values...)
+				_, _ = io.Copy(io.Discard, conn)
+			}
 		})
 	}
+	mail := fakeServer(t, func(conn net.Conn) {
+		_, _ = io.WriteString(conn, "220 mail is ready\r\n")
+		_, _ = io.Copy(io.Discard, conn)
+	})
 	_, silent := listen(t)
 	otherSecret := func(b *Connector) {
 		b.config.Secret = func(context.Context, uint64) ([]byte, error) { return []byte("another"), nil }
@@ -99,10 +106,11 @@ func TestErrorsSayWhatHappenedWhere(t *testing.T) {
 		"other rank":    {[]Candidate{newPeer(t, 2).at}, "another process", true},
 		"other job":     {[]Candidate{newPeer(t, 1, func(b *Connector) { b.config.Self.Job++ }).at}, "another process", true},
 		"other service": {[]Candidate{newPeer(t, 1, func(b *Connector) { b.config.Service = "x" }).at}, "or service", true},
-		"other program": {[]Candidate{says([]byte("220 mail is ready\r\n"))}, "not volley", true},
+		"other program": {[]Candidate{mail}, "not volley", true},
+		"one with TLS":  {[]Candidate{says([]byte("HTTP/1.1 400 Bad Request\r\n"))}, "not volley", true},
 		"other version": {[]Candidate{says(preamble{ourPreamble.Magic, 999})}, "wire version 999", false},
 		"other secret":  {[]Candidate{newPeer(t, 1, otherSecret).at}, "different secrets", false},
-		"false proof":   {[]Candidate{says(ourPreamble, reply{Answer: yes}, reply{Answer: yes})}, "different secrets", false},
+		"false proof":   {[]Candidate{says(ourPreamble, reply{Answer: yes})}, "different secrets", false},
 		"one is silent": {[]Candidate{refusing(t), silent}, "no answer in 20ms", false},
 		"no address":    {nil, "no address", false},
 	} {
@@ -152,7 +160,7 @@ func TestFailedJoinFreesTheSlot(t *testing.T) {
 	var refused atomic.Bool
 	a, b := newPeer(t, 0), newPeer(t, 1, func(b *Connector) {
 		join := b.config.Join
-		b.config.Join = func(ctx context.Context, conn net.Conn, line ConnID, dialed bool) error {
+		b.config.Join = func(ctx context.Context, conn *Conn, line ConnID, dialed bool) error {
 			if refused.Swap(true) {
 				return join(ctx, conn, line, dialed)
 			}
@@ -170,7 +178,7 @@ func TestInterruptedJoinCanSayGoodbye(t *testing.T) {
 		ctx, cancel := context.WithCancel(testenv.Watchdog(t))
 		defer cancel()
 		a := newPeer(t, 0, func(b *Connector) {
-			b.config.Join = func(_ context.Context, conn net.Conn, _ ConnID, _ bool) error {
+			b.config.Join = func(_ context.Context, conn *Conn, _ ConnID, _ bool) error {
 				defer conn.Close()
 				_, err := receive[byte](conn)
 				assert.NoError(t, send(conn, []byte("bye")))
@@ -179,10 +187,10 @@ func TestInterruptedJoinCanSayGoodbye(t *testing.T) {
 		})
 		heard := make(chan []byte, 1)
 		b := newPeer(t, 1, func(b *Connector) {
-			b.config.Join = func(_ context.Context, conn net.Conn, _ ConnID, _ bool) error {
+			b.config.Join = func(_ context.Context, conn *Conn, _ ConnID, _ bool) error {
 				defer conn.Close()
-				line := a.slotFor(ConnID{Peer: name(1)})
-				line.await(ctx, func(s *slotState) decision { return map[bool]decision{true: proceed}[s.joining] })
+				id := ConnID{Peer: name(1)}
+				a.lineFor(id).slotFrom(id).await(ctx, func(s *slotState) decision { return map[bool]decision{true: proceed}[s.joining] })
 				map[error]func(){context.Canceled: cancel, errClosed: a.Close}[want]()
 				all, err := io.ReadAll(conn)
 				heard <- all
@@ -219,10 +227,12 @@ func (l pipeListener) dial() net.Conn {
 
 // join plays a dialer of rank 1, up to the end of its Join.
 func (l pipeListener) join(t *testing.T) {
-	conn, config := l.dial(), Config{Self: name(1), Service: "test"}
+	c, id := newUnreachablePeer(t, 1), ConnID{Peer: name(0)}
+	conn, err := c.bind(l.dial(), secure.Client)
+	require.NoError(t, err)
 	defer conn.Close()
-	require.NoError(t, config.dialHandshake(conn, ConnID{Peer: name(0)}, testSecret, func() {}))
-	require.NoError(t, config.sendClaim(t.Context(), conn))
+	require.NoError(t, c.introduce(conn, c.lineFor(id).slotFrom(id), testSecret, func() {}))
+	require.NoError(t, c.config.sendClaim(t.Context(), conn))
 	require.NoError(t, exchange(conn, true))
 }
 
@@ -244,27 +254,58 @@ func TestStrangersAreDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, listener := newUnreachablePeer(t, 0), make(pipeListener)
 		p.Serve(listener)
-		answerTo := func(says []byte, droppedAfter time.Duration) []byte {
-			conn, start := listener.dial(), time.Now()
+		answerTo := func(conn io.ReadWriter, says []byte, droppedAfter time.Duration) []byte {
+			start := time.Now()
 			go func() { _, _ = conn.Write(says) }() // the listener need not read it all
 			answer, err := io.ReadAll(conn)
 			require.NoError(t, err)
 			require.Equal(t, droppedAfter, time.Since(start))
 			return answer
 		}
-		h := hello{Service: serviceToken("test"), From: toWire(name(1)), To: toWire(name(0))}
+		overTLS := func() io.ReadWriter {
+			conn, err := new(secure.Key).Handshake(listener.dial(), secure.Client)
+			require.NoError(t, err)
+			return conn
+		}
+		h := hello{Service: hashService("test"), From: toWire(name(1)), To: toWire(name(0))}
 		listener.dial().Close()
-		require.Empty(t, answerTo(nil, handshakeTimeout))
-		require.Empty(t, answerTo([]byte("GET / HTTP/1.1\r\n\r\n"), 0))
-		require.Equal(t, encode(ourPreamble), answerTo(encode(preamble{ourPreamble.Magic, 999}, h), 0))
-		require.Len(t, answerTo(encode(ourPreamble, h), handshakeTimeout), len(encode(ourPreamble, reply{})))
+		require.Empty(t, answerTo(listener.dial(), nil, handshakeTimeout))
+		require.Empty(t, answerTo(listener.dial(), []byte("GET / HTTP/1.1\r\n\r\n"), 0))
+		require.Empty(t, answerTo(listener.dial(), []byte{22, 3, 1, 2, 0, 1}, handshakeTimeout), "a part of a TLS hello")
+		require.Empty(t, answerTo(overTLS(), nil, handshakeTimeout))
+		require.Empty(t, answerTo(overTLS(), encode(ourPreamble, h), handshakeTimeout))
+		require.Equal(t, encode(ourPreamble), answerTo(overTLS(), encode(preamble{ourPreamble.Magic, 999}, h), 0))
+		require.Equal(t, encode(ourPreamble, reply{Answer: wrongSecret}), answerTo(overTLS(), encode(ourPreamble, h, secure.Proof{}), 0))
 		require.Empty(t, p.joined())
 		listener.join(t)
 	})
 }
 
+func TestCallersThatStallDelayNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, listener := newUnreachablePeer(t, 0), make(pipeListener)
+		p.Serve(listener)
+		began := time.Now()
+		for range cap(p.pending.tokens) - 1 {
+			listener.dial()
+		}
+		listener.join(t)
+		require.Zero(t, time.Since(began))
+
+		listener.dial()
+		time.Sleep(leastGrace)
+		p.Forget(name(1))
+		listener.join(t)
+		require.Equal(t, leastGrace, time.Since(began), "the oldest makes room")
+	})
+}
+
+const maxPending = 16
+
+func fewPending(c *Connector) { c.pending.tokens = make(chan struct{}, maxPending) }
+
 func TestCrowdOfStrangersIsBoundedAndHoldsUpNobody(t *testing.T) {
-	s := newPeer(t, 0, func(b *Connector) { b.pending.timeout = time.Hour })
+	s := newPeer(t, 0, func(b *Connector) { b.pending.timeout = time.Hour }, fewPending)
 	first := dialRaw(t, s)
 	for range 2 * maxPending {
 		dialRaw(t, s)
@@ -275,10 +316,13 @@ func TestCrowdOfStrangersIsBoundedAndHoldsUpNobody(t *testing.T) {
 
 func TestMorePeersThanMaxPendingAllConnect(t *testing.T) {
 	ctx := testenv.Watchdog(t)
-	a, b := newPeer(t, 0), newPeer(t, 1)
+	a, b := newPeer(t, 0), newPeer(t, 1, fewPending)
 	var all sync.WaitGroup
 	for rail := range 2 * maxPending {
-		all.Go(func() { assert.NoError(t, a.Connect(ctx, ConnID{name(1), rail}, []Candidate{b.at})) })
+		connect := func() error { return a.Connect(ctx, ConnID{Peer: name(1), Rail: rail}, []Candidate{b.at}) }
+		all.Go(func() {
+			assert.NoError(t, Persist(ctx, testenv.Patience, connect, func(err error) bool { return !isCutOff(err) }))
+		})
 	}
 	all.Wait()
 	require.Len(t, b.joined(), 2*maxPending)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/secure"
 )
 
 const (
@@ -25,10 +26,13 @@ const (
 	leastDialTime = 1100 * time.Millisecond
 )
 
-// race returns the first connection to authenticate, having closed all others. It ends when all candidates have failed.
-// One that has accepted may stay silent for ever, as a stopped peer does but a stranger can too. So meanwhile the others
-// are tried again.
-func (c *Connector) race(ctx context.Context, id ConnID, secret []byte, candidates []Candidate) (net.Conn, Candidate, error) {
+// ErrEnded marks evidence that the other end of a line is no more.
+var ErrEnded = errors.New("the peer has given up the link")
+
+// race returns the first connection to authenticate, having closed all others. It ends when all candidates have failed, or
+// the peer is absent from a proven one. One that has accepted may stay silent for ever, as a stopped peer does but a stranger
+// can too. So meanwhile the others are tried again.
+func (c *Connector) race(ctx context.Context, s *slot, secret []byte, candidates []Candidate) (*Conn, Candidate, error) {
 	if len(candidates) == 0 {
 		return nil, Candidate{}, errors.New("the peer has no address to try")
 	}
@@ -38,13 +42,13 @@ func (c *Connector) race(ctx context.Context, id ConnID, secret []byte, candidat
 	defer cancel()
 	type result struct {
 		index int
-		conn  net.Conn
+		conn  *Conn
 		err   error
 	}
 	results := make(chan result)
 	run := func(i int) {
 		for again := true; again; again = core.Pause(ctx, c.config.dialTime()) {
-			conn, err := c.reach(ctx, id, secret, candidates[i])
+			conn, err := c.reach(ctx, s, secret, candidates[i])
 			select {
 			case results <- result{i, conn, err}:
 			case <-ctx.Done():
@@ -69,6 +73,9 @@ func (c *Connector) race(ctx context.Context, id ConnID, secret []byte, candidat
 			if r.err == nil {
 				return r.conn, candidates[r.index], nil
 			}
+			if at := candidates[r.index]; at.Proven && isAbsent(r.err) {
+				return nil, Candidate{}, Mark(at.failed(r.err), ErrEnded)
+			}
 			errs[r.index] = r.err
 		}
 	}
@@ -76,19 +83,12 @@ func (c *Connector) race(ctx context.Context, id ConnID, secret []byte, candidat
 }
 
 // reach returns an authenticated connection to one candidate.
-func (c *Connector) reach(ctx context.Context, id ConnID, secret []byte, at Candidate) (net.Conn, error) {
+func (c *Connector) reach(ctx context.Context, s *slot, secret []byte, at Candidate) (*Conn, error) {
 	for cutOffs, began := 0, time.Now(); ; {
-		conn, err := c.config.open(ctx, at)
-		if err == nil {
-			w := c.config.watch(ctx, conn, 0)
-			err = withContext(w.ctx, conn, func() error { return c.config.dialHandshake(conn, id, secret, w.heard) })
-			w.stop()
-			if err == nil {
-				return conn, nil
-			}
-			conn.Close()
-		}
+		conn, err := c.open(ctx, s, secret, at)
 		switch {
+		case err == nil:
+			return conn, nil
 		case errors.Is(err, syscall.EAGAIN) && (!c.config.Heartbeats || time.Since(began) < c.config.Timeout): // a Unix listener's queue is full
 		case isCutOff(err) && cutOffs < redials:
 			cutOffs++
@@ -101,10 +101,40 @@ func (c *Connector) reach(ctx context.Context, id ConnID, secret []byte, at Cand
 	}
 }
 
+func (c *Connector) open(ctx context.Context, s *slot, secret []byte, at Candidate) (conn *Conn, err error) {
+	socket, err := c.config.dialSocket(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	w := c.config.watch(ctx, socket, 0)
+	defer w.stop()
+	err = withContext(w.ctx, socket, func() (err error) {
+		conn, err = c.bind(socket, secure.Client)
+		if err != nil {
+			return err
+		}
+		return c.introduce(conn, s, secret, w.heard)
+	})
+	if err != nil {
+		socket.Close()
+	}
+	return conn, err
+}
+
+// Accepts reports whether anything accepts a connection at a candidate.
+func (c *Connector) Accepts(at Candidate) bool {
+	if !c.enter() {
+		return false
+	}
+	defer c.tasks.Done()
+	socket, err := c.config.dialSocket(c.ctx, at)
+	return err == nil && socket.Close() == nil
+}
+
 // dialTime is how long to wait for a host to accept. A new attempt is better than the kernel's, whose pauses double.
 func (c *Config) dialTime() time.Duration { return max(c.Timeout/10, leastDialTime) }
 
-func (c *Config) open(ctx context.Context, at Candidate) (net.Conn, error) {
+func (c *Config) dialSocket(ctx context.Context, at Candidate) (net.Conn, error) {
 	var dialer net.Dialer
 	if c.Timeout > 0 {
 		dialer.Timeout = c.dialTime()

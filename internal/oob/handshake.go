@@ -1,87 +1,84 @@
 package oob
 
 import (
-	"io"
+	"crypto/rand"
 
-	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/secure"
 )
 
-// dialHandshake is the dialer's side of the handshake, up to the claim. It calls heard when the listener shows
-// that it is running.
-func (c *Config) dialHandshake(conn io.ReadWriter, id ConnID, secret []byte, heard func()) error {
-	h := hello{serviceToken(c.Service), toWire(c.Self), toWire(id.Peer), uint32(id.Rail), newNonce()}
-	if err := send(conn, ourPreamble, h); err != nil {
+// introduce is the dialer's side of the handshake, up to the claim. It calls heard when the listener shows that it is running.
+// Without the secret it can only resume a line.
+func (c *Connector) introduce(conn *Conn, s *slot, secret []byte, heard func()) error {
+	known, impostor := s.line.recognises(conn)
+	if impostor {
+		return errOtherName
+	}
+	h := hello{Service: hashService(c.config.Service), From: toWire(c.config.Self), To: toWire(s.id.Peer), Rail: uint32(s.id.Rail), Epoch: s.id.Epoch}
+	rand.Read(h.Nonce[:])
+	if err := send(conn, ourPreamble, h, conn.binding.Prove(secret, secure.Client, encode(h))); err != nil {
 		return err
 	}
 	theirs, err := receive[preamble](conn)
-	if err != nil {
-		return err
+	if err == nil {
+		err = theirs.check()
 	}
-	if err := theirs.check(); err != nil {
-		return err
-	}
-	challenge := reply{Answer: later}
-	for ; challenge.Answer == later && err == nil; heard() {
-		challenge, err = receive[reply](conn)
+	r := reply{Answer: later}
+	for ; r.Answer == later && err == nil; heard() {
+		r, err = receive[reply](conn)
 	}
 	switch {
 	case err != nil:
 		return err
-	case challenge.Answer == exhausted:
+	case r.Answer == exhausted:
 		return errExhausted
-	case challenge.Answer != yes:
+	case r.Answer == no, r.Answer == wrongSecret && secret == nil: // in the second case it has forgotten the line
 		return errOtherName
+	case r.Answer == yes && (known || conn.binding.Verify(r.Proof, secret, secure.Server, encode(h))):
+		return nil
 	}
-	if err := send(conn, prove(secret, dialerRole, h, challenge.Token)); err != nil {
-		return err
-	}
-	proof, err := receive[reply](conn)
-	if err == nil && !proof.matches(prove(secret, listenerRole, h, challenge.Token)) {
-		return errWrongSecret
-	}
-	return err
+	return secure.ErrWrongSecret
 }
 
-// acceptHandshake is the listener's side of the handshake, up to the claim. It asks for the secret only if the hello
-// names this process. A refusal only informs the dialer, so errors in sending it are ignored.
-func (c *Config) acceptHandshake(conn io.ReadWriter, getSecret func() ([]byte, error)) (ConnID, error) {
+// receiveHello reads the dialer's first message. A refusal only informs the dialer, so errors in sending one are ignored.
+func receiveHello(conn *Conn) (h hello, proof secure.Proof, err error) {
 	theirs, err := receive[preamble](conn)
 	if err != nil {
-		return ConnID{}, err
+		return h, proof, err
 	}
 	if err := theirs.check(); err != nil {
 		if theirs.Magic == ourPreamble.Magic {
 			_ = send(conn, ourPreamble)
 		}
-		return ConnID{}, err
+		return h, proof, err
 	}
-	h, err := receive[hello](conn)
+	h, err = receive[hello](conn)
+	if err == nil {
+		proof, err = receive[secure.Proof](conn)
+	}
+	if err == nil {
+		err = send(conn, ourPreamble)
+	}
+	return h, proof, err
+}
+
+// authenticate is the listener's side of the handshake, up to the claim. It asks for the secret only if the hello names this process.
+func (c *Connector) authenticate(conn *Conn, getSecret func() ([]byte, error)) (ConnID, error) {
+	h, proof, err := receiveHello(conn)
 	if err != nil {
 		return ConnID{}, err
 	}
-	if h.Service != serviceToken(c.Service) || h.To != toWire(c.Self) || h.From == h.To {
-		_ = send(conn, ourPreamble, reply{Answer: no})
+	known, impostor := c.findLine(h.connID()).recognises(conn)
+	if impostor || h.Service != hashService(c.config.Service) || h.To != toWire(c.config.Self) || h.From == h.To {
+		_ = send(conn, reply{Answer: no})
 		return ConnID{}, errOtherName
-	}
-	if err := send(conn, ourPreamble); err != nil {
-		return ConnID{}, err
 	}
 	secret, err := getSecret()
 	if err != nil {
 		return ConnID{}, err
 	}
-	nonce := newNonce()
-	if err := send(conn, reply{yes, nonce}); err != nil {
-		return ConnID{}, err
+	if !known && !conn.binding.Verify(proof, secret, secure.Client, encode(h)) {
+		_ = send(conn, reply{Answer: wrongSecret})
+		return ConnID{}, secure.ErrWrongSecret
 	}
-	proof, err := receive[reply](conn)
-	if err != nil {
-		return ConnID{}, err
-	}
-	if !proof.matches(prove(secret, dialerRole, h, nonce)) {
-		_ = send(conn, reply{Answer: no})
-		return ConnID{}, errWrongSecret
-	}
-	id := ConnID{core.Name{Job: h.From.Job, Rank: int(h.From.Rank)}, int(h.Rail)}
-	return id, send(conn, prove(secret, listenerRole, h, nonce))
+	return h.connID(), send(conn, reply{yes, conn.binding.Prove(secret, secure.Server, encode(h))})
 }

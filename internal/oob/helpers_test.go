@@ -30,7 +30,7 @@ type testPeer struct {
 	at Candidate
 
 	mu    sync.Mutex
-	joins []net.Conn
+	joins []*Conn
 }
 
 func listen(t *testing.T) (net.Listener, Candidate) {
@@ -54,7 +54,7 @@ func newUnreachablePeer(t *testing.T, rank int, changes ...func(*Connector)) *te
 		Self:    name(rank),
 		Service: "test",
 		Secret:  func(context.Context, uint64) ([]byte, error) { return testSecret, nil },
-		Join: func(_ context.Context, conn net.Conn, _ ConnID, dialed bool) error {
+		Join: func(_ context.Context, conn *Conn, _ ConnID, dialed bool) error {
 			s.mu.Lock()
 			s.joins = append(s.joins, conn)
 			s.mu.Unlock()
@@ -90,7 +90,7 @@ func (s *testPeer) dial(ctx context.Context, peer *testPeer) error {
 	return s.Connect(ctx, ConnID{Peer: peer.config.Self}, []Candidate{peer.at})
 }
 
-func (s *testPeer) joined() []net.Conn {
+func (s *testPeer) joined() []*Conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.joins

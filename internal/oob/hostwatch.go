@@ -40,7 +40,7 @@ const (
 // NewHostWatch prepares conn, and returns nil if that needs no watch: it does not leave this host, or timeout is 0.
 func NewHostWatch(conn net.Conn, timeout time.Duration) *HostWatch {
 	socket, ok := conn.(*net.TCPConn)
-	if !ok || timeout <= 0 || IsLocal(conn) {
+	if !ok || timeout <= 0 || StaysOnHost(conn) {
 		return nil
 	}
 	w, gap := &HostWatch{timeout: timeout}, probeGap(timeout)
@@ -52,12 +52,6 @@ func NewHostWatch(conn net.Conn, timeout time.Duration) *HostWatch {
 		return nil
 	})
 	return w
-}
-
-// IsLocal reports whether conn stays on this host for certain.
-func IsLocal(conn net.Conn) bool {
-	address, overTCP := conn.RemoteAddr().(*net.TCPAddr)
-	return !overTCP || address.IP.IsLoopback()
 }
 
 // Check returns an error once the host is lost.
@@ -109,7 +103,7 @@ func (w *HostWatch) errUnacknowledged() error {
 }
 
 // Stalled reports whether the network, and not the peer's process, is holding the connection up.
-func (w *HostWatch) Stalled() bool { return w.waited >= stallTime && w.last.Window }
+func (w *HostWatch) Stalled() bool { return w.waited >= stallTime && (w.last.Window || w.last.Probing) }
 
 // A timeoutError says that a whole timeout has passed in silence. Another transport would only wait as long again.
 type timeoutError string

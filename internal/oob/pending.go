@@ -1,22 +1,21 @@
 package oob
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/volley/volley/internal/sys"
 )
 
 const (
-	maxPending       = 128
+	// mostPending is far more than the peers that call at once, so callers that stall must come as a flood to matter.
+	mostPending      = 2048
 	handshakeTimeout = 10 * time.Second
-)
-
-// How long a connection is safe from eviction when the set is full. A burst of real peers thus waits in the kernel's
-// queue, while connections that send nothing are soon dropped.
-const (
-	silentGrace = 50 * time.Millisecond
-	helloGrace  = time.Second // after a hello that names this process
+	// leastGrace is how long a connection is safe from eviction, so that a burst of real peers waits in the kernel's queue.
+	leastGrace = 50 * time.Millisecond
 )
 
 var (
@@ -24,13 +23,14 @@ var (
 	errTooSlow = errors.New("the caller took too long to authenticate")
 )
 
-// A pendingSet bounds the accepted connections that have not authenticated, in number and in time.
+// A pendingSet bounds the accepted connections that have not authenticated, in number and in time. When it is full, the
+// oldest makes room.
 type pendingSet struct {
 	timeout time.Duration
 	tokens  chan struct{}
 
 	mu    sync.Mutex
-	conns map[*pendingConn]time.Time // from when each may be evicted
+	timed list.List // of the connections whose clocks run, oldest first
 }
 
 type pendingConn struct {
@@ -38,45 +38,52 @@ type pendingConn struct {
 	ctx      context.Context // ends when the connection is dropped
 	drop     context.CancelCauseFunc
 	deadline *time.Timer
+
+	// The set's lock guards these.
+	since time.Time
+	place *list.Element
 }
 
+// newPendingSet leaves most descriptors to the program.
 func newPendingSet() *pendingSet {
-	return &pendingSet{timeout: handshakeTimeout, tokens: make(chan struct{}, maxPending), conns: map[*pendingConn]time.Time{}}
+	return &pendingSet{timeout: handshakeTimeout, tokens: make(chan struct{}, min(mostPending, sys.FileLimit()/4+1))}
 }
 
 // admit waits for room, and evicts others if need be. It returns nil if ctx ends.
 func (s *pendingSet) admit(ctx context.Context) *pendingConn {
 	for {
+		if len(s.tokens) == cap(s.tokens) {
+			s.evictOldest()
+		}
 		select {
 		case s.tokens <- struct{}{}:
 			p := &pendingConn{set: s}
 			p.ctx, p.drop = context.WithCancelCause(ctx)
 			p.deadline = time.AfterFunc(s.timeout, func() { p.drop(errTooSlow) })
-			p.startClock(silentGrace)
+			p.startClock()
 			return p
-		case <-time.After(silentGrace / 5):
-			s.evict()
+		case <-time.After(leastGrace / 5):
 		case <-ctx.Done():
 			return nil
 		}
 	}
 }
 
-func (s *pendingSet) evict() {
+func (s *pendingSet) evictOldest() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for p, safeUntil := range s.conns {
-		if time.Now().After(safeUntil) {
+	if first := s.timed.Front(); first != nil {
+		if p := first.Value.(*pendingConn); time.Since(p.since) >= leastGrace {
 			p.drop(errEvicted)
 		}
 	}
 }
 
-func (p *pendingConn) startClock(grace time.Duration) {
+func (p *pendingConn) startClock() {
 	p.deadline.Reset(p.set.timeout)
 	p.set.mu.Lock()
 	defer p.set.mu.Unlock()
-	p.set.conns[p] = time.Now().Add(grace)
+	p.since, p.place = time.Now(), p.set.timed.PushBack(p)
 }
 
 // stopClock suspends the timeout and eviction, while the delay is this process's own.
@@ -84,7 +91,7 @@ func (p *pendingConn) stopClock() {
 	p.deadline.Stop()
 	p.set.mu.Lock()
 	defer p.set.mu.Unlock()
-	delete(p.set.conns, p)
+	p.set.timed.Remove(p.place)
 }
 
 func (p *pendingConn) leave() {

@@ -1,12 +1,12 @@
 package oob
 
 import (
-	"io"
 	"net"
 	"os"
 	"sync"
 	"time"
 
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -52,13 +52,24 @@ func (c *Connector) acceptInShortage(listener net.Listener, shortage error) (net
 	if c.reserve.fill() || err != nil {
 		return conn, err
 	}
-	// Closing with its hello unread would reset the connection.
-	_ = conn.SetDeadline(time.Now().Add(silentGrace))
-	_, _ = io.CopyN(io.Discard, conn, int64(len(encode(ourPreamble, hello{}))))
-	_ = send(conn, ourPreamble, reply{Answer: exhausted})
-	conn.Close()
+	c.turnAway(conn)
 	c.reserve.fill()
 	return nil, shortage
+}
+
+// turnAwayTime is how long one caller may keep the reserve.
+const turnAwayTime = 250 * time.Millisecond
+
+func (c *Connector) turnAway(socket net.Conn) {
+	defer socket.Close()
+	_ = socket.SetDeadline(time.Now().Add(turnAwayTime)) // fails only if the handshake will
+	conn, err := c.bind(socket, secure.Server)
+	if err == nil {
+		_, _, err = receiveHello(conn)
+	}
+	if err == nil {
+		_ = send(conn, reply{Answer: exhausted})
+	}
 }
 
 func (c *Connector) warnOfShortage(err error) {

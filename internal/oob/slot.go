@@ -2,24 +2,39 @@ package oob
 
 import (
 	"context"
+	"errors"
 	"sync"
+
+	"github.com/volley/volley/btl"
 )
 
 // A slot holds the state of one ConnID. The goroutines of the connections that compete for it share it.
 type slot struct {
-	id         ConnID
-	taken      context.Context // ends when a Join has succeeded
-	markJoined context.CancelFunc
+	line *line
+	id   ConnID
+
+	superseded     context.Context // ends when a later epoch has begun
+	markSuperseded context.CancelCauseFunc
+	taken          context.Context // ends then too, or when a Join has succeeded
+	markJoined     context.CancelFunc
 
 	mu      sync.Mutex
 	state   slotState
 	changed chan struct{}
 }
 
-func newSlot(id ConnID, lower bool) *slot {
-	s := &slot{id: id, state: slotState{lower: lower}, changed: make(chan struct{})}
-	s.taken, s.markJoined = context.WithCancel(context.Background())
+func newSlot(l *line, id ConnID) *slot {
+	s := &slot{line: l, id: id, state: slotState{lower: l.lower}, changed: make(chan struct{})}
+	s.superseded, s.markSuperseded = context.WithCancelCause(context.Background())
+	s.taken, s.markJoined = context.WithCancel(s.superseded)
 	return s
+}
+
+var errSuperseded = Mark(errors.New("a later connection has taken its place"), btl.ErrPassing)
+
+func (s *slot) supersede() {
+	s.update((*slotState).supersede)
+	s.markSuperseded(errSuperseded)
 }
 
 // update applies an event, and returns a channel that the next change closes.

@@ -11,6 +11,7 @@ type slotState struct {
 	held     int  // the peer's claims that await an answer
 	joining  bool
 	joined   bool
+	outdated bool // a later epoch has begun
 }
 
 // A decision tells a connection what to do next.
@@ -19,13 +20,13 @@ type decision uint8
 const (
 	wait    decision = iota // ask again when the state has changed
 	proceed                 // take the next step
-	yield                   // another connection has the slot for good
+	yield                   // another connection has the slot for good, or a later epoch has begun
 )
 
 // decide is the common part of every decision: a slot does not change during a Join, or after one has succeeded.
 func (s *slotState) decide(blocked bool) decision {
 	switch {
-	case s.joined:
+	case s.joined || s.outdated:
 		return yield
 	case s.joining || blocked:
 		return wait
@@ -58,7 +59,7 @@ func (s *slotState) granted() decision {
 // withdraw ends this end's claim without a Join.
 func (s *slotState) withdraw() { s.claiming = false }
 
-// hold notes a claim from the peer. judge follows.
+// hold notes a claim from the peer. decideClaim follows.
 func (s *slotState) hold() { s.held++ }
 
 // decideClaim asks for the answer to a held claim. To proceed is to grant it and join.
@@ -75,3 +76,6 @@ func (s *slotState) decideClaim() decision {
 
 // finish ends a Join.
 func (s *slotState) finish(succeeded bool) { s.joining, s.joined = false, succeeded }
+
+// supersede keeps any further connection from getting the slot.
+func (s *slotState) supersede() { s.outdated = true }

@@ -2,6 +2,7 @@ package oob
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -22,11 +24,12 @@ type watch struct {
 	conn              net.Conn
 	host              *HostWatch // or nil
 	timeout, patience time.Duration
+	longestStall      time.Duration // after which another connection is a better hope than this one; 0 if none is
 }
 
 // newWatch watches conn's host, and its process too unless patience is 0.
-func newWatch(ctx context.Context, conn net.Conn, timeout, patience time.Duration) *watch {
-	w := &watch{conn: conn, host: NewHostWatch(conn, timeout), timeout: timeout, patience: patience}
+func newWatch(ctx context.Context, conn net.Conn, timeout, patience, longestStall time.Duration) *watch {
+	w := &watch{conn: conn, host: NewHostWatch(conn, timeout), timeout: timeout, patience: patience, longestStall: longestStall}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	if w.host != nil || patience > 0 {
 		w.timer = time.AfterFunc(math.MaxInt64, w.check) // which must not run before it is stored
@@ -35,6 +38,8 @@ func newWatch(ctx context.Context, conn net.Conn, timeout, patience time.Duratio
 	return w
 }
 
+var errStalled = Mark(errors.New("its host fell silent while the two connected"), btl.ErrPassing)
+
 func (w *watch) check() {
 	if w.ctx.Err() != nil {
 		return
@@ -42,6 +47,8 @@ func (w *watch) check() {
 	if w.host != nil {
 		if err := sys.WithFD(w.conn.(syscall.Conn), w.host.Check); err != nil { // as it also is once conn is closed
 			w.cancel(err)
+		} else if w.longestStall > 0 && w.host.waited > w.longestStall {
+			w.cancel(errStalled)
 		} else if w.host.Stalled() {
 			w.heard()
 		}
@@ -64,13 +71,17 @@ func (w *watch) heard() { w.silent.Store(0) }
 
 // watch is for one exchange, in which the peer may need extra time.
 func (c *Config) watch(ctx context.Context, conn net.Conn, extra time.Duration) *watch {
-	if !c.Heartbeats {
-		return newWatch(ctx, conn, c.Timeout, 0)
+	var patience, longestStall time.Duration
+	if c.Heartbeats {
+		patience = c.Timeout*13/10 + extra // the margin that heartbeats give
 	}
-	return newWatch(ctx, conn, c.Timeout, c.Timeout*13/10+extra) // the margin that heartbeats give
+	if c.Resumable {
+		longestStall = c.dialTime()
+	}
+	return newWatch(ctx, conn, c.Timeout, patience, longestStall)
 }
 
 // CloseIfHostLost has that done for as long as conn is open.
 func CloseIfHostLost(conn net.Conn, timeout time.Duration) {
-	context.AfterFunc(newWatch(context.Background(), conn, timeout, 0).ctx, func() { conn.Close() })
+	context.AfterFunc(newWatch(context.Background(), conn, timeout, 0, 0).ctx, func() { conn.Close() })
 }

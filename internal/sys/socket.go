@@ -2,6 +2,7 @@ package sys
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
@@ -90,4 +91,13 @@ func HasCaller(listener net.Listener) (has bool) {
 		return err
 	})
 	return has
+}
+
+// A StackID identifies a network stack. Processes with the same one share their loopback interface.
+type StackID [16]byte
+
+// OwnStackID is the same for all processes without /proc.
+func OwnStackID() StackID {
+	sum := sha256.Sum256([]byte(NetworkStack()))
+	return StackID(sum[:])
 }

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"math"
 	"math/bits"
 	"runtime"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/secure"
+	"github.com/volley/volley/internal/sys/race"
 )
 
 // maxBacklog is more than any link should take while its peer reads nothing.
@@ -136,8 +139,19 @@ func checkAllocations(r *rig) {
 		for range runs {
 			roundTrip()
 		}
-		assert.Zero(r, testing.AllocsPerRun(runs, roundTrip), "allocations for each round trip of %d bytes", size)
+		assert.LessOrEqual(r, testing.AllocsPerRun(runs, roundTrip), 2*allowedAllocations(near.link, size), "allocations for each round trip of %d bytes", size)
 	}
+}
+
+// allowedAllocations is 0, but for what crypto/tls needs: an object for each record that it reads, and for each wait for the rest of one.
+func allowedAllocations(link btl.Link, size int) float64 {
+	switch encrypter, ok := link.(btl.Encrypter); {
+	case !ok || !encrypter.Encrypted():
+		return 0
+	case race.Enabled: // which has a sync.Pool drop what it is given
+		return math.Inf(1)
+	}
+	return float64(1 + 2*(size/secure.RecordPayload))
 }
 
 // checkConcurrent gives each process a goroutine, so that frames and room race with going to sleep.

@@ -21,8 +21,12 @@ const (
 	elsewhere // from here, the address leads to another host than the peer's
 )
 
-// candidates returns where to dial a peer, best first, or says why there is nowhere.
-func (c *Connector) candidates(r Record) (candidates []oob.Candidate, err error) {
+func candidate(address netip.AddrPort) oob.Candidate {
+	return oob.Candidate{Network: "tcp", Address: address.String()}
+}
+
+// rank returns where to dial a peer, best first, or says why there is nowhere.
+func (c *Connector) rank(r Record) (ranked []netip.AddrPort, err error) {
 	var own []localAddress
 	if slices.ContainsFunc(r.Addresses, func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() }) {
 		own, err = localAddresses()
@@ -30,11 +34,9 @@ func (c *Connector) candidates(r Record) (candidates []oob.Candidate, err error)
 			return nil, err
 		}
 	}
-	for _, a := range rank(r.Addresses, own, r.stack == c.stack) {
-		candidates = append(candidates, oob.Candidate{Network: "tcp", Address: a.String()})
-	}
-	if candidates != nil {
-		return candidates, nil
+	ranked = rank(r.Addresses, own, r.stack == c.stack)
+	if len(ranked) > 0 {
+		return ranked, nil
 	}
 	err = fmt.Errorf("it is on another host or network namespace, out of reach at %v; set tcp_if", r.Addresses)
 	if !c.exposed.Load() { // so it cannot dial back either

@@ -1,4 +1,4 @@
-// Package inet makes authenticated TCP connections between the processes of a job: it picks the
+// Package inet makes encrypted TCP connections between the processes of a job: it picks the
 // addresses to listen on, publishes them, and ranks a peer's. The tcp transport sends its frames
 // over these connections, and the verbs transport sets its links up through them.
 package inet
@@ -15,6 +15,8 @@ import (
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/secure"
+	"github.com/volley/volley/internal/sys"
 )
 
 // MaxRails is the most connections that one service has to one peer.
@@ -26,7 +28,7 @@ var interfacesParam = param.New("tcp_if", "",
 // A Connector is an [oob.Connector] over TCP.
 type Connector struct {
 	inner       *oob.Connector
-	stack       stackID
+	stack       sys.StackID
 	timeout     time.Duration
 	exposed     atomic.Bool // it listens beyond loopback
 	distributed bool
@@ -36,17 +38,14 @@ type Connector struct {
 	filter param.Filter
 	ports  portRange
 	rails  int
-	record []byte
+	record atomic.Pointer[[]byte]
 }
 
-// NewConnector returns a connector that listens nowhere yet. join and joinTime are as in [oob.Config].
-func NewConnector(host btl.Host, service string, join func(context.Context, net.Conn, oob.ConnID, bool) error, joinTime time.Duration) *Connector {
+// NewConnector returns a connector that listens nowhere yet. It fills in what host says of config.
+func NewConnector(host btl.Host, config oob.Config) *Connector {
+	config.Self, config.Secret, config.Logger, config.Timeout, config.Heartbeats = host.Self, host.Secret, host.Logger, host.Timeout, host.Heartbeats
 	return &Connector{
-		inner: oob.NewConnector(oob.Config{
-			Self: host.Self, Service: service, Secret: host.Secret, Logger: host.Logger, Join: join,
-			Timeout: host.Timeout, JoinTime: joinTime, Heartbeats: host.Heartbeats,
-		}),
-		stack: ownStackID(), timeout: host.Timeout, distributed: host.Distributed, logger: host.Logger,
+		inner: oob.NewConnector(config), stack: sys.OwnStackID(), timeout: host.Timeout, distributed: host.Distributed, logger: host.Logger,
 	}
 }
 
@@ -54,11 +53,11 @@ func NewConnector(host btl.Host, service string, join func(context.Context, net.
 // connections are closed if the other host is lost.
 func NewConnectorWithSecret(host btl.Host, service string, secret []byte, join func(net.Conn, oob.ConnID)) *Connector {
 	host.Secret = func(context.Context, uint64) ([]byte, error) { return secret, nil }
-	return NewConnector(host, service, func(_ context.Context, conn net.Conn, id oob.ConnID, _ bool) error {
-		oob.CloseIfHostLost(conn, host.Timeout)
+	return NewConnector(host, oob.Config{Service: service, Join: func(_ context.Context, conn *oob.Conn, id oob.ConnID, _ bool) error {
+		oob.CloseIfHostLost(conn.Conn, host.Timeout)
 		join(conn, id)
 		return nil
-	}, 0)
+	}})
 }
 
 // Listen starts to accept connections, and returns the record to publish.
@@ -70,7 +69,7 @@ func (c *Connector) Listen(params param.Values, rails int) ([]byte, error) {
 // Widen is [btl.Widener.Widen].
 func (c *Connector) Widen() ([]byte, error) {
 	if c.distributed || c.filter.Names != nil || c.filter.Exclude {
-		return c.record, nil
+		return c.Record(), nil
 	}
 	c.distributed = true
 	return c.listen()
@@ -91,17 +90,30 @@ func (c *Connector) listen() ([]byte, error) {
 		if !address.Addr().IsLoopback() {
 			c.exposed.Store(true)
 		}
+	}
+	c.record.Store(new(published.Encode()))
+	for _, listener := range listeners {
 		c.inner.Serve(listener)
 	}
-	c.record = published.Encode()
-	return c.record, nil
+	return c.Record(), nil
 }
+
+// Record returns what Listen or Widen last did.
+func (c *Connector) Record() []byte { return *c.record.Load() }
 
 // Connect is [oob.Connector.Connect] to the addresses in a peer's record.
 func (c *Connector) Connect(ctx context.Context, id oob.ConnID, r Record) error {
 	// Even with nowhere to dial, the peer may have dialled this process.
-	candidates, unusable := c.candidates(r)
-	err := c.inner.Connect(ctx, id, candidates)
+	addresses, unusable := c.rank(r)
+	var candidates []oob.Candidate
+	for _, address := range addresses {
+		candidates = append(candidates, candidate(address))
+	}
+	return withReason(c.inner.Connect(ctx, id, candidates), unusable)
+}
+
+// withReason adds to the error of a Connect why it had nowhere to dial.
+func withReason(err, unusable error) error {
 	if err != nil && unusable != nil {
 		return fmt.Errorf("%w: %w", err, unusable)
 	}
@@ -112,7 +124,7 @@ func (c *Connector) Connect(ctx context.Context, id oob.ConnID, r Record) error 
 // waited for.
 func (c *Connector) Dial(ctx context.Context, server btl.Name, r Record) error {
 	return oob.Persist(ctx, c.timeout, func() error { return c.Connect(ctx, oob.ConnID{Peer: server}, r) }, func(err error) bool {
-		return errors.Is(err, btl.ErrGone) || errors.Is(err, btl.ErrInapplicable) || oob.IsWrongSecret(err)
+		return errors.Is(err, btl.ErrGone) || errors.Is(err, btl.ErrInapplicable) || errors.Is(err, secure.ErrWrongSecret)
 	})
 }
 

@@ -1,7 +1,6 @@
 package inet
 
 import (
-	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"net/netip"
@@ -15,21 +14,12 @@ import (
 //	rails (1) | stack (16) | count (1) | count × ( IPv6 or IPv4-mapped address (16) | port (2, little-endian) )
 type Record struct {
 	Rails     int
-	stack     stackID
+	stack     sys.StackID
 	Addresses []netip.AddrPort
 }
 
-// A stackID identifies a network stack. Processes with the same one share their loopback interface.
-type stackID [16]byte
-
-// ownStackID is the same for all processes without /proc. The handshake tells those apart.
-func ownStackID() stackID {
-	sum := sha256.Sum256([]byte(sys.NetworkStack()))
-	return stackID(sum[:])
-}
-
 const (
-	recordHeadSize = 1 + len(stackID{}) + 1
+	recordHeadSize = 1 + len(sys.StackID{}) + 1
 	addressSize    = 16 + 2
 	maxAddresses   = (btl.MaxRecord - recordHeadSize) / addressSize
 )
@@ -52,7 +42,7 @@ func ParseRecord(b []byte) (Record, error) {
 	if len(b) < recordHeadSize {
 		return Record{}, errBadRecord
 	}
-	r := Record{Rails: int(b[0]), stack: stackID(b[1:])}
+	r := Record{Rails: int(b[0]), stack: sys.StackID(b[1:])}
 	count := int(b[recordHeadSize-1])
 	b = b[recordHeadSize:]
 	if r.Rails < 1 || r.Rails > MaxRails || count < 1 || count > maxAddresses || len(b) != count*addressSize {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -26,11 +27,11 @@ const (
 
 var errRefused = errors.New("refused")
 
-func newConnector(self core.Name, secret []byte, join func(conn net.Conn, caller int) error) *oob.Connector {
+func newConnector(self core.Name, secret []byte, join func(conn *oob.Conn, caller int) error) *oob.Connector {
 	return oob.NewConnector(oob.Config{
 		Self: self, Service: "rendezvous",
 		Secret: func(context.Context, uint64) ([]byte, error) { return secret, nil },
-		Join:   func(_ context.Context, conn net.Conn, id oob.ConnID, _ bool) error { return join(conn, id.Peer.Rank) },
+		Join:   func(_ context.Context, conn *oob.Conn, id oob.ConnID, _ bool) error { return join(conn, id.Peer.Rank) },
 	})
 }
 
@@ -38,8 +39,12 @@ func newConnector(self core.Name, secret []byte, join func(conn net.Conn, caller
 func (c *Config) dial(ctx context.Context, address string, job uint64) (l *link, reply message, err error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	connector := newConnector(core.Name{Job: rankRole, Rank: c.Rank}, c.Secret, func(conn net.Conn, _ int) (err error) {
-		l = newLink(conn)
+	candidates, err := resolve(ctx, address)
+	if err != nil {
+		return nil, reply, err
+	}
+	connector := newConnector(core.Name{Job: rankRole, Rank: c.Rank}, c.Secret, func(conn *oob.Conn, _ int) (err error) {
+		l = newLink(conn.Conn, conn.TLS)
 		l.send(message{Kind: hello, Size: c.Size, Job: job})
 		reply, err = l.receive()
 		if err == nil && reply.Kind != welcome {
@@ -53,7 +58,18 @@ func (c *Config) dial(ctx context.Context, address string, job uint64) (l *link,
 	defer connector.Close()
 	// A random rail lets a second process with the same rank connect, so that it can be told what is wrong.
 	id := oob.ConnID{Peer: core.Name{Job: serverRole}, Rail: int(rand.Int32())}
-	return l, reply, connector.Connect(ctx, id, []oob.Candidate{{Network: "tcp", Address: address}})
+	err = connector.Connect(ctx, id, candidates)
+	return l, reply, err
+}
+
+// resolve returns all of a name's addresses, so that a stranger who listens at one keeps nobody from the others.
+func resolve(ctx context.Context, address string) (candidates []oob.Candidate, err error) {
+	host, port, _ := net.SplitHostPort(address) // it has been checked
+	ips, err := net.DefaultResolver.LookupHost(ctx, host)
+	for _, ip := range ips {
+		candidates = append(candidates, oob.Candidate{Network: "tcp", Address: net.JoinHostPort(ip, port)})
+	}
+	return candidates, err
 }
 
 // attempts yields at once, and then after ever longer pauses, until ctx ends.
@@ -96,7 +112,7 @@ func (c *Config) dialUntilAdmitted(ctx context.Context, address string) (*link, 
 			return l, reply, nil
 		case errors.Is(err, errRefused):
 			refusal, last = err, nil
-		case oob.IsWrongSecret(err):
+		case errors.Is(err, secure.ErrWrongSecret):
 			refusal, last = fmt.Errorf("%w; is another job using this address?", err), nil
 		case limited.Err() == nil || cmp.Or(refusal, last) == nil:
 			last = err

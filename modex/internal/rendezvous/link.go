@@ -17,7 +17,8 @@ import (
 // A link is one end of a connection between a rank and a server. Any goroutine may send, and none waits for the other
 // end to read. Little can queue up, since all but the records is an answer, or waits for one.
 type link struct {
-	conn  net.Conn
+	conn  net.Conn // the socket
+	tls   session
 	lines *bufio.Scanner
 	ended chan struct{} // closed by its reader
 
@@ -27,16 +28,17 @@ type link struct {
 	writeErr error         // the first
 }
 
-func newLink(conn net.Conn) *link {
-	l := &link{conn: conn, lines: newScanner(conn), ended: make(chan struct{}), written: make(chan struct{})}
-	close(l.written)
-	return l
+// A session is the TLS of a socket.
+type session interface {
+	io.Reader
+	Seal(dst, plain []byte) ([]byte, error)
 }
 
-func newScanner(r io.Reader) *bufio.Scanner {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, maxLine)
-	return lines
+func newLink(socket net.Conn, tls session) *link {
+	l := &link{conn: socket, tls: tls, lines: bufio.NewScanner(tls), ended: make(chan struct{}), written: make(chan struct{})}
+	l.lines.Buffer(nil, maxLine)
+	close(l.written)
+	return l
 }
 
 // send leaves failures to the reader, which first gets what the other end said before it hung up.
@@ -46,6 +48,7 @@ func (l *link) send(m message) { l.write(m.appendLine(nil)) }
 func (l *link) write(lines []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	lines, _ = l.tls.Seal(nil, lines) // fails only after a read has
 	if !isClosed(l.written) {
 		l.backlog = append(l.backlog, lines)
 		return

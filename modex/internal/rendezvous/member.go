@@ -22,7 +22,6 @@ type Member struct {
 	config      Config
 	job         uint64
 	distributed bool
-	sealer      sealer
 	onAbort     AbortFunc
 	tasks       sync.WaitGroup
 	close       func() error
@@ -82,9 +81,8 @@ func (m *Member) enter(ctx context.Context) (err error) {
 		return err
 	}
 	m.job, m.distributed = reply.Job, reply.Distributed
-	m.sealer, err = newSealer(m.config.Secret, m.job)
 	m.attach(l, 0)
-	return err
+	return nil
 }
 
 // Job returns the job's number, which rank 0 drew at random.
@@ -144,7 +142,7 @@ func (m *Member) Fence(ctx context.Context, records map[string][]byte) error {
 	}
 	l, _ := m.link()
 	for key, value := range records {
-		l.send(message{Kind: record, Key: key, Value: m.sealer.seal(recordKey{m.config.Rank, key}, value)})
+		l.send(message{Kind: record, Key: key, Value: append([]byte{}, value...)})
 	}
 	l.send(message{Kind: fence, Copy: m.wantsCopy})
 	ctx, cancel := m.bound(ctx)
@@ -169,18 +167,11 @@ var errSilent = errors.New("the rank that keeps the job's records does not answe
 
 // Get reads a record, after the Fence.
 func (m *Member) Get(ctx context.Context, rank int, key string) (value []byte, found bool, err error) {
-	sealed, err := m.fetch(ctx, recordKey{rank, key})
-	if len(sealed) == 0 {
-		return nil, false, err
-	}
-	value, err = m.sealer.open(recordKey{rank, key}, sealed)
-	if err != nil {
-		return nil, false, fmt.Errorf("record %q of rank %d was damaged: %w", key, rank, err)
-	}
-	return value, true, nil
+	value, err = m.fetch(ctx, recordKey{rank, key})
+	return value, value != nil, err
 }
 
-func (m *Member) fetch(ctx context.Context, key recordKey) (sealed []byte, err error) {
+func (m *Member) fetch(ctx context.Context, key recordKey) (value []byte, err error) {
 	answers := make(chan []byte, 1)
 	id := m.expect(answers)
 	defer m.forget(id)
@@ -189,16 +180,16 @@ func (m *Member) fetch(ctx context.Context, key recordKey) (sealed []byte, err e
 	for {
 		lost := context.Cause(m.ctx) // a copy comes before the loss
 		l, changed := m.link()
-		if sealed, ok := m.readCopy(key); ok {
-			return sealed, nil
+		if value, ok := m.readCopy(key); ok {
+			return value, nil
 		}
 		if lost != nil {
 			return nil, lost
 		}
 		l.send(message{Kind: get, ID: id, Rank: key.rank, Key: key.key})
 		select {
-		case sealed := <-answers:
-			return sealed, nil
+		case value := <-answers:
+			return value, nil
 		case <-changed:
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)

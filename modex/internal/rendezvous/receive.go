@@ -146,7 +146,7 @@ func (m *Member) keepCopy(records map[recordKey][]byte) {
 	m.notifyChange()
 }
 
-func (m *Member) readCopy(key recordKey) (sealed []byte, hasCopy bool) {
+func (m *Member) readCopy(key recordKey) (value []byte, hasCopy bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.copied[key], m.copied != nil

@@ -73,7 +73,7 @@ func TestResetThatAWriteSawIsNoHangUp(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, theirs.(*net.TCPConn).SetLinger(0))
 	theirs.Close()
-	l := newLink(ours)
+	l := newLink(ours, inClear{ours})
 	for l.writeErr == nil {
 		l.send(message{Kind: answer})
 	}

@@ -137,14 +137,10 @@ func TestEachRankInTurnKeepsTheRecords(t *testing.T) {
 	}
 }
 
-func TestOnlyTheServerHoldsRecordsAndTheyAreSealed(t *testing.T) {
+func TestOnlyTheServerHoldsRecords(t *testing.T) {
 	members := newJob(t, 3).form()
 	assert.False(t, members[1].serves())
-	sealed := members[0].server.lookUp(recordKey{1, "key"})
-	require.NotEmpty(t, sealed)
-	assert.NotContains(t, string(sealed), string(valueOf(1)))
-	_, err := members[0].sealer.open(recordKey{2, "key"}, sealed)
-	require.Error(t, err)
+	assert.Equal(t, valueOf(1), members[0].server.lookUp(recordKey{1, "key"}))
 }
 
 func TestAbortDuringAHandoverReachesAll(t *testing.T) {
@@ -287,6 +283,11 @@ func TestRankThatSleepsThroughEveryHandoverHasTheRecords(t *testing.T) {
 	j.reads(sleeper, 2)
 }
 
+// inClear is a session without TLS.
+type inClear struct{ io.Reader }
+
+func (inClear) Seal(dst, plain []byte) ([]byte, error) { return append(dst, plain...), nil }
+
 // FuzzServer has an admitted rank send anything. It can publish only as itself, and cannot form the
 // job alone.
 func FuzzServer(f *testing.F) {
@@ -299,9 +300,7 @@ func FuzzServer(f *testing.F) {
 		k.relay = pmi.NewRelay(k.tell)
 		ours, theirs := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, theirs) }()
-		l := newLink(ours)
-		l.lines = newScanner(strings.NewReader(stream))
-		k.serve(l, 1)
+		k.serve(newLink(ours, inClear{strings.NewReader(stream)}), 1)
 		require.Positive(t, k.missing)
 		for key := range k.records {
 			require.Equal(t, 1, key.rank)

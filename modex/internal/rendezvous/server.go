@@ -67,8 +67,8 @@ func (cfg *Config) listen(address string, job uint64, distributed bool, records 
 		s.records, s.missing = map[recordKey][]byte{}, cfg.Size
 		s.overdue = time.AfterFunc(cfg.Timeout, func() { s.giveUp(cfg.Timeout) })
 	}
-	s.connector = newConnector(core.Name{Job: serverRole}, cfg.Secret, func(conn net.Conn, rank int) error {
-		l := newLink(conn)
+	s.connector = newConnector(core.Name{Job: serverRole}, cfg.Secret, func(conn *oob.Conn, rank int) error {
+		l := newLink(conn.Conn, conn.TLS)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.links[l] = struct{}{}

@@ -1,7 +1,7 @@
 // Package rendezvous forms a job that has no launcher.
 //
 // One rank is the server: it holds everyone's records, and each rank, itself included, has one
-// authenticated connection to it. Rank 0 is the first server. A server that closes hands the records
+// encrypted connection to it. Rank 0 is the first server. A server that closes hands the records
 // to a successor among the ranks that remain, so that its Close need not wait for theirs.
 package rendezvous
 
@@ -66,7 +66,7 @@ type message struct {
 	Distributed bool   `json:",omitzero"`
 	Copy        bool   `json:",omitzero"`
 	Key         string `json:",omitzero"`
-	Value       []byte `json:",omitzero"` // sealed, so empty only if there is no such record
+	Value       []byte `json:",omitzero"` // nil only if there is no such record
 	Status      int    `json:",omitzero"`
 	Text        string `json:",omitzero"`
 	Host        string `json:",omitzero"` // empty for the sender's own
