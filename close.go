@@ -30,6 +30,7 @@ func (p *Process) Close() error {
 			p.writeProfile(), p.registry.service.Close(patience), p.failures.Close(patience), p.layer.Close(patience), p.closeModex(),
 		))
 		p.notices.Flush()
+		p.registry.service.Release()
 	})
 	return p.endErr
 }

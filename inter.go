@@ -63,12 +63,19 @@ func (c *Comm) introduce(ctx context.Context, leader int, id commID, bridge *Com
 	if p := c.process; c.rank == leader {
 		pair := p.newComm(id, p.self.local, Group{core.Range(bridge.peers.Name(remoteLeader), 1)})
 		defer pair.Free() //nolint:errcheck // it has no attributes
-		leaders.Comm = pair.collectives
+		leaders = leadersWire{pair.collectives, p.others.Tunnels(pair.everyone.members)}
 	}
 	return c.meet(coll.CreateInter, leader, func(side dpm.Side, _ func()) error { return c.process.others.Handshake(ctx, side, leaders) })
 }
 
-type leadersWire struct{ *coll.Comm }
+type leadersWire struct {
+	pair    *coll.Comm
+	tunnels coll.Tunnels
+}
+
+func (w leadersWire) Swap(ctx context.Context, message []byte) ([]byte, error) {
+	return w.pair.SwapPrivately(ctx, message, w.tunnels)
+}
 
 func (leadersWire) Remote() bool { return false } // if they are, they listen for other hosts already
 

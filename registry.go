@@ -80,8 +80,8 @@ func (r *Registry) Await(ctx context.Context, key string, level int64) error {
 func (p *Process) openRegistry(params param.Values, config bml.Config) (err error) {
 	c := registry.Config{
 		Network: registry.Network{Params: params, Timeout: config.Timeout, Logger: config.Logger},
-		Channel: p.notices.Channel(jobID.context(orderedContext), p.directory.World()),
-		Rank:    p.directory.Self().Rank, Getenv: os.Getenv,
+		Channel: p.notices.Channel(jobID.context(orderedContext), p.directory.World()), Tunnels: p.directory.Tunnel,
+		Rank: p.directory.Self().Rank, Getenv: os.Getenv,
 	}
 	if _, sandboxed := p.modex.(sandbox.Modex); sandboxed {
 		c.Getenv = func(string) string { return "" }

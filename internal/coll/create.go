@@ -57,15 +57,6 @@ func (c *Comm) Relay(ctx context.Context, kind Kind, leader int, mine []byte, le
 	return reply, t.end()
 }
 
-// Swap returns the other member's bytes, on a communicator of two.
-func (c *Comm) Swap(ctx context.Context, mine []byte) (theirs []byte, err error) {
-	t, ok := c.begin(ctx, Merge, 0, nil)
-	if ok {
-		theirs = t.allgatherAny(mine)[1-c.Rank]
-	}
-	return theirs, t.end()
-}
-
 // allgatherAny returns every member's bytes, by rank.
 func (t *team) allgatherAny(mine []byte) [][]byte {
 	lengths, all := make([]int, t.size), make([][]byte, t.size)

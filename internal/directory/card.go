@@ -1,6 +1,7 @@
 package directory
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,13 +9,27 @@ import (
 	"github.com/volley/volley/internal/core"
 )
 
-// A Card (a "business card") is all that a process of another job needs in order to reach one. It holds a secret.
+// A Card (a "business card") is what a process of another job needs in order to reach one, besides the job's secret.
 type Card struct {
 	Name    core.Name
-	Secret  []byte
 	Records map[string][]byte
 
 	via []core.Name // the leaders of the meeting at which this process learned it: its own, and the other side's
+}
+
+// Secrets are those of some jobs, by job ID.
+type Secrets map[uint64][]byte
+
+// SecretsOf returns the secrets that go with the cards of processes that this one knows.
+func (d *Directory) SecretsOf(ctx context.Context, cards []Card) (secrets Secrets, err error) {
+	secrets = Secrets{}
+	for _, card := range cards {
+		secrets[card.Name.Job], err = d.Secret(ctx, card.Name.Job)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return secrets, nil
 }
 
 // A foreignJob is what the cards of one job have in common.
@@ -27,7 +42,7 @@ type foreignJob struct {
 func (d *Directory) Card() Card {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return Card{Name: d.self, Secret: d.secret, Records: maps.Clone(d.own)}
+	return Card{Name: d.self, Records: maps.Clone(d.own)}
 }
 
 // Amend changes a record on this process's card. Its own job goes on reading the one that was published.
@@ -38,13 +53,13 @@ func (d *Directory) Amend(key string, record []byte) {
 }
 
 // Learn takes over the cards of other jobs' processes, and passes over the rest. They came through two leaders.
-func (d *Directory) Learn(cards []Card, ourLeader, theirLeader core.Name) {
+func (d *Directory) Learn(cards []Card, secrets Secrets, ourLeader, theirLeader core.Name) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	via := []core.Name{ourLeader, theirLeader}
 	for _, card := range cards {
 		if card.Name.Job != d.self.Job {
-			d.admit(card.Name).secret, card.via = card.Secret, via
+			d.admit(card.Name).secret, card.via = secrets[card.Name.Job], via
 			d.cards[card.Name], d.hosts[card.Name] = card, string(card.Records[hostKey])
 		}
 	}

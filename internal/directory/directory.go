@@ -14,6 +14,7 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/sandbox"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/modex"
 )
 
@@ -34,6 +35,7 @@ type Directory struct {
 	size   int
 	formed chan struct{} // closed once secret is set
 	secret []byte
+	key    secure.Key
 
 	mu    sync.Mutex
 	hosts map[core.Name]string
@@ -180,6 +182,19 @@ func (d *Directory) Secret(ctx context.Context, job uint64) ([]byte, error) {
 		return nil, err
 	}
 	return d.secret, nil
+}
+
+// Tunnel returns this process's end of a tunnel to a peer. Both ends prove the secret of the server's job.
+func (d *Directory) Tunnel(ctx context.Context, peer core.Name, role secure.Role) (*secure.Tunnel, error) {
+	server := peer
+	if role == secure.Server {
+		server = d.self
+	}
+	secret, err := d.Secret(ctx, server.Job)
+	if err != nil {
+		return nil, err
+	}
+	return d.key.Tunnel(role, secret), nil
 }
 
 // Record reads what a peer published. It waits for Form.

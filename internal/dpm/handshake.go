@@ -12,6 +12,7 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/directory"
 	"github.com/volley/volley/internal/ft"
+	"github.com/volley/volley/internal/secure"
 )
 
 // A Side is one member's view of its own group, in a handshake between two groups.
@@ -31,7 +32,7 @@ type Side struct {
 
 // A LeaderLink joins the leaders of the two groups. The other members never use theirs.
 type LeaderLink interface {
-	// Swap sends a message and returns the other leader's.
+	// Swap sends a message and returns the other leader's. Both are encrypted.
 	Swap(ctx context.Context, message []byte) ([]byte, error)
 	// Remote reports whether the other leader may be on another host. It is valid once Swap has returned.
 	Remote() bool
@@ -48,7 +49,7 @@ type hello struct {
 // Handshake connects two groups in three rounds. In each, the leaders swap what their members have given them:
 //
 //  1. The groups. Each member then finishes any disconnection from the other group that it had begun.
-//  2. The members' addresses. Each member stores them, and drops links that the other group has closed.
+//  2. The members' addresses, and their jobs' secrets. Each member stores them, and drops links that the other group has closed.
 //  3. Nothing. This round confirms that all members are ready.
 func (s *Service) Handshake(ctx context.Context, p Side, link LeaderLink) (err error) {
 	joint, err := round(ctx, p, s.isWide(), func(ctx context.Context, wide []bool) (hello, error) {
@@ -92,9 +93,7 @@ func (s *Service) exchangeAddresses(ctx context.Context, p Side, link LeaderLink
 		p.Members.Abandon()
 		return err
 	}
-	cards, err := round(ctx, p, s.Directory.Card(), func(ctx context.Context, ours []directory.Card) ([]directory.Card, error) {
-		return swap(ctx, link, ours)
-	})
+	theirs, err := s.swapCards(ctx, p, link)
 	if err != nil {
 		return err
 	}
@@ -102,10 +101,44 @@ func (s *Service) exchangeAddresses(ctx context.Context, p Side, link LeaderLink
 		p.Members.Abandon()
 		return err
 	}
-	s.Directory.Learn(cards, p.Group.Name(p.Leader), theirLeader)
+	s.Directory.Learn(theirs.Cards, theirs.Secrets, p.Group.Name(p.Leader), theirLeader)
 	s.Notices.Flush() // so that no change of fate from an earlier connection is still queued
 	_, err = round(ctx, p, struct{}{}, func(ctx context.Context, _ []struct{}) (struct{}, error) { return swap(ctx, link, struct{}{}) })
 	return err
+}
+
+// An introduction is all that one group needs in order to reach another.
+type introduction struct {
+	Cards   []directory.Card
+	Secrets directory.Secrets
+}
+
+// swapCards is the second round. The leader knows its members' secrets already, and passes on the other side's through tunnels.
+func (s *Service) swapCards(ctx context.Context, p Side, link LeaderLink) (theirs introduction, err error) {
+	cards, err := round(ctx, p, s.Directory.Card(), func(ctx context.Context, cards []directory.Card) ([]directory.Card, error) {
+		secrets, err := s.Directory.SecretsOf(ctx, cards)
+		if err == nil {
+			theirs, err = swap(ctx, link, introduction{cards, secrets})
+		}
+		return theirs.Cards, err
+	})
+	if err != nil {
+		return theirs, err
+	}
+	message, _ := json.Marshal(theirs.Secrets) // plain data cannot fail
+	message, err = p.Members.BcastPrivately(ctx, p.Kind, p.Leader, message, s.Tunnels(p.Group))
+	if err == nil && json.Unmarshal(message, &theirs.Secrets) != nil {
+		err = errDamaged
+	}
+	theirs.Cards = cards
+	return theirs, err
+}
+
+// Tunnels returns those that lead to a group's members.
+func (s *Service) Tunnels(g core.Group) coll.Tunnels {
+	return func(ctx context.Context, rank int, role secure.Role) (*secure.Tunnel, error) {
+		return s.Directory.Tunnel(ctx, g.Name(rank), role)
+	}
 }
 
 var errDamaged = fmt.Errorf("%w: the other side's leader sent a damaged message", core.ErrProcFailed)

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/notice"
 	"github.com/volley/volley/internal/oob/inet"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -74,9 +76,13 @@ func newJob(t *testing.T, size int, cut func(from, to int) bool, environ map[str
 		services[rank], err = Start(Config{
 			Network: Network{Timeout: testenv.Patience, Logger: slog.Default()},
 			Channel: dispatchers[rank].Channel(1, core.Range(core.Name{}, size)), Rank: rank,
+			Tunnels: func(_ context.Context, _ core.Name, role secure.Role) (*secure.Tunnel, error) {
+				return new(secure.Key).Tunnel(role, []byte("the job's secret")), nil
+			},
 			Getenv: func(name string) string { return environ[name] },
 		})
 		require.NoError(t, err)
+		t.Cleanup(services[rank].Release)
 	}
 	return services
 }
@@ -96,12 +102,16 @@ func TestAnUnusedRegistrySendsNothing(t *testing.T) {
 func TestAChangeWhoseAnswerDiedIsNotRepeated(t *testing.T) {
 	ctx := testenv.Watchdog(t)
 	unanswered := make(chan struct{}, 2)
+	var cut atomic.Bool
 	ranks := newJob(t, 3, func(from, to int) bool {
-		if from == 0 && to == 2 {
+		lost := from == 0 && to == 2 && cut.Load()
+		if lost {
 			unanswered <- struct{}{}
 		}
-		return from == 0 && to == 2
+		return lost
 	}, nil)
+	require.NoError(t, ranks[2].Await(ctx, "n", 0))
+	cut.Store(true)
 	failure := make(chan error)
 	go func() {
 		_, err := ranks[2].Arith(ctx, "n", Add, 1)

@@ -34,7 +34,7 @@ const (
 // only then sends "moved". So a client tries the ranks in order, and the first open one either holds the registry or
 // proves that it is lost.
 type member struct {
-	channel *notice.Channel
+	channel *notice.PrivateChannel
 	self    int
 	answer  func(Message)
 
@@ -57,7 +57,7 @@ type request struct {
 	Message
 }
 
-func newMember(channel *notice.Channel, self int) *member {
+func newMember(channel *notice.PrivateChannel, self int) *member {
 	m := &member{
 		channel: channel, self: self, answer: func(Message) {},
 		gone: map[int]core.Fate{}, pending: map[requestID]request{},
@@ -140,6 +140,7 @@ func (m *member) changed(name core.Name, fate core.Fate) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.channel.Changed(rank, fate)
 	passedOver := m.gone[rank] == core.Vanished && rank < m.asking
 	m.gone[rank] = fate
 	signal(m.wake)

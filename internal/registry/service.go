@@ -24,6 +24,7 @@ var (
 type Config struct {
 	Network
 	Channel *notice.Channel // among the job's ranks
+	Tunnels notice.Tunnels  // since a value may be a port's address
 	Rank    int
 	Getenv  func(string) string
 
@@ -51,7 +52,7 @@ func Start(c Config) (*Service, error) {
 	if c.Getenv(EnvParent) == "" {
 		variable, where, s.launched = EnvServer, "the registry server at ", c.Launcher != nil
 	}
-	s.member = newMember(c.Channel, c.Rank)
+	s.member = newMember(notice.Private(c.Channel, c.Rank, c.Tunnels), c.Rank)
 	switch text := strings.TrimSpace(c.Getenv(variable)); {
 	case s.launched:
 		s.hub = newRemoteHub("the launcher's registry", func(context.Context) (io.ReadWriteCloser, error) { return c.Launcher() })
@@ -123,4 +124,8 @@ func (s *Service) Close(patience *core.Patience) error {
 func (s *Service) Abort() {
 	s.closeRelays()
 	_, _ = s.Client.Close(nil, core.Name{}), s.hub.Close() // neither can fail
+	s.Release()
 }
+
+// Release follows Close, once the message layer has stopped. Until then other ranks are told that the registry has moved.
+func (s *Service) Release() { s.member.channel.Close() }
