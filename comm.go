@@ -108,6 +108,7 @@ type Peer struct {
 	Name       Name
 	Host       string
 	Transports []string // "self", "shm", "tcp", ...; empty until first contact
+	Encrypted  bool     // the messages to and from it are, as the parameter encrypt says; false until first contact
 }
 
 // Peer describes a rank without connecting to it.
@@ -120,7 +121,8 @@ func (c *Comm) Peer(rank int) (Peer, error) {
 	if err != nil {
 		return Peer{}, &OpError{Op: "peer", Rank: rank, Tag: AnyTag, Err: err}
 	}
-	return Peer{Name: name, Host: host, Transports: c.process.layer.Transports(name)}, nil
+	contact := c.process.layer.Contact(name)
+	return Peer{Name: name, Host: host, Transports: contact.Transports, Encrypted: contact.Encrypted}, nil
 }
 
 func (c *Comm) has(rank int) bool { return uint(rank) < uint(c.peers.Size()) }

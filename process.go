@@ -20,6 +20,7 @@ import (
 	"github.com/volley/volley/internal/rma"
 	"github.com/volley/volley/internal/rma/heap"
 	"github.com/volley/volley/internal/sandbox"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/modex"
 	"github.com/volley/volley/pml"
 )
@@ -102,6 +103,7 @@ func (p *Process) join(ctx context.Context, o *options) error {
 	return p.open(ctx, params, bml.Config{
 		Directory: p.directory, Logger: o.logger.With("self", p.modex.Self()), Timeout: p.timeout,
 		Heartbeats: ft.On(params), Loopback: choice.Loopback, Transports: choice.Others, Required: choice.Required,
+		Encrypt: secure.PolicyOf(params), Private: choice.Private,
 	})
 }
 

@@ -14,8 +14,6 @@ import (
 	"github.com/volley/volley/modex"
 )
 
-const greetingKey = "pml"
-
 // An attempt is the outcome of trying each transport once.
 type attempt struct {
 	greeting []byte       // nil if it could not be read
@@ -28,32 +26,22 @@ type miss struct {
 	err       error
 }
 
-// Greeting reads and vets what a peer's message layer published. It is called without the lock.
-func (b *BML) Greeting(ctx context.Context, peer core.Name) ([]byte, error) {
-	_, err := b.Directory.Host(ctx, peer) // so that errors can name the host
-	var greeting []byte
-	if err == nil {
-		greeting, err = b.Directory.Record(ctx, peer, greetingKey)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading its record: %w", err)
-	}
-	return greeting, b.vet(greeting)
-}
-
 // try goes through the transports by falling exclusivity, and stops below the first that succeeds. Unless it is the last, it also
 // stops at one that may soon work, since a route is chosen only once.
 func (b *BML) try(ctx context.Context, peer core.Name, last bool) (a attempt) {
-	greeting, err := b.Greeting(ctx, peer)
+	theirs, err := b.greeting(ctx, peer)
 	if err != nil {
 		return attempt{misses: []miss{{err: oob.Mark(err, btl.ErrInapplicable)}}}
 	}
-	a.greeting = greeting
+	a.greeting = theirs.layer
 	for _, t := range b.opened {
 		if a.tier != nil && t.info.Exclusivity < a.tier[0].info.Exclusivity {
 			break
 		}
-		err := b.connect(ctx, t, peer)
+		err := oob.Mark(errUnencrypted, btl.ErrInapplicable)
+		if t.private || !b.mustEncrypt(peer, theirs) {
+			err = b.connect(ctx, t, peer)
+		}
 		if err == nil {
 			a.tier = append(a.tier, t)
 			continue

@@ -20,6 +20,7 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/directory"
 	"github.com/volley/volley/internal/progress"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -36,6 +37,10 @@ type Config struct {
 	Transports []btl.Transport
 	// Required says that the user asked for these transports by name, so each must open.
 	Required bool
+
+	Encrypt secure.Policy
+	// Private names the transports that stay on the host, or encrypt as that policy says. With On, no other reaches another host.
+	Private []string
 }
 
 // A BML holds one process's transports and peers. It is the engine's [progress.Source].
@@ -45,11 +50,14 @@ type BML struct {
 	Polls uint64
 	// Failed has the peers that count as failed. One leaves it only when it is forgotten.
 	Failed map[core.Name]*Peer
+	// Bypassed is set before Open by a message layer whose messages do not travel on the links.
+	Bypassed bool
 
 	clients   [marks]Client
 	onFate    func(core.Name, core.Fate)
 	onFailure func(*Peer)
 	vet       func(greeting []byte) error
+	stack     sys.StackID
 	calls     *Datagrams
 
 	opened   []*transport    // by falling exclusivity; the loopback is not among them
@@ -60,6 +68,7 @@ type BML struct {
 	peers    map[core.Name]*Peer
 	busy     []*Peer // those with frames to send
 	links    int     // that have not ended
+	menders  menders
 
 	stopped error           // of every operation, once the process has closed or crashed
 	ctx     context.Context // ends at the same time
@@ -73,6 +82,7 @@ type BML struct {
 type transport struct {
 	btl.Transport
 	info    btl.Info
+	private bool
 	linked  bool
 	warning sync.Once // that a slower one is used
 }
@@ -85,6 +95,7 @@ func (t *transport) excuseKey() string { return "nobtl." + t.info.Name }
 // New returns a BML with no client, and no transport open.
 func New(config Config) *BML {
 	b := &BML{Config: config, peers: map[core.Name]*Peer{}, Failed: map[core.Name]*Peer{}, lost: map[core.Name]error{}}
+	b.menders.live = map[*mender]struct{}{}
 	b.calls = NewDatagrams(b, calls, longestCall, b.relayCall)
 	b.ctx, b.cancel = context.WithCancelCause(context.Background())
 	return b
@@ -94,14 +105,14 @@ func New(config Config) *BML {
 // peer with a given greeting is not to be connected to. Open is called without the lock. Whatever it
 // returns, the caller must start the engine, and later Close or Abort.
 func (b *BML) Open(ctx context.Context, greeting []byte, vet func(greeting []byte) error) error {
-	b.vet = vet
+	b.vet, b.stack = vet, sys.OwnStackID()
 	b.Directory.Listen(b.hear)
-	if err := b.Directory.Publish(ctx, greetingKey, greeting); err != nil {
+	if err := b.Directory.Publish(ctx, greetingKey, b.ownGreeting(greeting).encode()); err != nil {
 		return err
 	}
 	var unavailable []string
 	for _, candidate := range b.Config.Transports {
-		t := &transport{Transport: candidate, info: candidate.Info()}
+		t := &transport{Transport: candidate, info: candidate.Info(), private: slices.Contains(b.Private, candidate.Info().Name)}
 		record, err := t.Open(b.host(t))
 		if err != nil && b.Required {
 			return fmt.Errorf("transport %s was asked for, but is unavailable: %w", t.info.Name, err)
@@ -200,12 +211,15 @@ func (b *BML) Poll(sweep bool) (work int) {
 	if b.Busy() {
 		work += b.AdvanceAll()
 	}
+	if len(b.menders.due) > 0 {
+		work += b.menders.advance()
+	}
 	return work
 }
 
 // Arm arms every transport, unless a client can send.
 func (b *BML) Arm() bool {
-	if b.AdvanceAll() > 0 {
+	if b.AdvanceAll() > 0 || !b.menders.asleep() {
 		return false
 	}
 	for _, t := range b.all {
@@ -216,14 +230,14 @@ func (b *BML) Arm() bool {
 	return true
 }
 
-// Transports names those that have linked this process with a peer. It takes the lock.
-func (b *BML) Transports(name core.Name) []string {
+// Contact describes the links that this process has had with a peer. It takes the lock.
+func (b *BML) Contact(name core.Name) core.Contact {
 	b.Engine.Lock()
 	defer b.Engine.Unlock()
 	if p := b.peers[name]; p != nil {
-		return slices.Clone(p.transports)
+		return core.Contact{Transports: slices.Clone(p.transports), Encrypted: p.encrypted}
 	}
-	return nil
+	return core.Contact{}
 }
 
 // later runs f with the lock held, once the caller has let go of it. It is for work that must not start inside a transport.

@@ -94,6 +94,10 @@ func (b *BML) hear(news modex.News) {
 		case news.Event == modex.Called:
 			b.called(name, news.Text)
 		case news.Event == modex.Failed && p.met:
+			p.dead = true
+			for _, m := range p.menders {
+				m.adjustDial()
+			}
 			p.Blame()
 		case news.Event == modex.Failed:
 			p.Break(fmt.Errorf("%w: the launcher says so", core.ErrProcFailed))

@@ -148,7 +148,7 @@ func (p *Peer) settle(a attempt) {
 	case len(p.Links) > 0 && a.greeting != nil && b.stopped == nil && p.Failure == nil:
 		p.Greeting, p.Route = a.greeting, chooseRoute(p.Links, a.tier)
 		p.batcher, _ = p.Route[0].Link.(btl.Batcher)
-		b.Logger.Debug("volley: route chosen", "peer", p.Name, "transports", p.transports, "passed over", b.explain(a))
+		b.Logger.Debug("volley: route chosen", "peer", p.Name, "transports", p.transports, "encrypted", p.encrypted, "passed over", b.explain(a))
 		b.warnOfMisses(p, a)
 		p.changed()
 	case b.stopped != nil || p.Failure != nil || len(p.Links) == 0 && (p.met || d.moot):

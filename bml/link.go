@@ -22,6 +22,7 @@ type Link struct {
 	batchSink btl.RingSink // of the client that reads rings itself, if there is one
 	placing   btl.Sink     // of the stream that is arriving
 
+	mender    *mender // nil unless it can be resumed
 	transport *transport
 	bml       *BML
 	busyFor   float64 // the time that its stripes would take, in no particular unit
@@ -87,6 +88,7 @@ func (l *Link) Placed() {
 // process, before the program has acted on the failure.
 func (l *Link) Ended(err error) {
 	b := l.bml
+	delete(b.menders.live, l.mender)
 	arbiter := b.Directory.Arbiter()
 	if arbiter == nil || !errors.Is(err, os.ErrDeadlineExceeded) {
 		l.end(err)

@@ -40,6 +40,8 @@ type Peer struct {
 	missed     bool  // first contact has failed at some time
 	met        bool  // it has had a link
 	transports []string
+	encrypted  bool             // every link that it has had was
+	menders    map[rail]*mender // kept after their links have ended, to refuse successors
 
 	parting    bool // one of the two processes has asked to end the links
 	dropped    bool // this one has, so the peer is forgotten when they have ended
@@ -51,6 +53,7 @@ type Peer struct {
 	fate     core.Fate // never one that is OutOfReach
 	declared bool      // by [BML.Fail]
 	blamed   bool
+	dead     bool // the launcher says so
 }
 
 // Peer returns the peer with the given name, without reading its record or connecting.

@@ -23,14 +23,23 @@ func chooseRoute(links []*Link, tier []*transport) []*Link {
 }
 
 func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, error) {
-	limits := raw.Limits()
+	resumable, _ := raw.(btl.Resumable)
+	if p := b.peers[name]; p != nil && resumable != nil {
+		if m := p.menders[rail{t, resumable.Rail()}]; m != nil {
+			return m.resume(raw)
+		}
+	}
+	limits, leastFrame := raw.Limits(), btl.MinFrame
+	if resumable != nil {
+		leastFrame += btl.MaxHeader
+	}
 	switch {
 	case b.stopped != nil:
 		return nil, context.Cause(b.ctx)
 	case !b.Directory.Knows(name):
 		return nil, fmt.Errorf("%v is not a member of this job", name)
-	case limits.MaxFrame < btl.MinFrame:
-		return nil, fmt.Errorf("the link takes frames of %d bytes; the least is %d", limits.MaxFrame, btl.MinFrame)
+	case limits.MaxFrame < leastFrame:
+		return nil, fmt.Errorf("the link takes frames of %d bytes; the least is %d", limits.MaxFrame, leastFrame)
 	}
 	p := b.Peer(name)
 	switch {
@@ -48,9 +57,17 @@ func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, erro
 		t.linked, b.linked = true, append(b.linked, t.Transport)
 	}
 	l := &Link{Link: raw, Limits: limits, Peer: p, transport: t, bml: b}
+	var sink btl.Sink = l
+	if resumable != nil {
+		l.mender, l.Link, sink = p.newMender(rail{t, resumable.Rail()}, raw)
+		l.Limits = l.mender.Limits()
+		l.mender.SetSink(l)
+	}
+	encrypter, _ := raw.(btl.Encrypter)
+	p.encrypted = encrypter != nil && encrypter.Encrypted() && (p.encrypted || !p.met)
 	p.Links, p.met = append(p.Links, l), true
 	if len(p.Links) == 1 {
-		p.batcher, _ = raw.(btl.Batcher)
+		p.batcher, _ = l.Link.(btl.Batcher)
 	}
 	if p.dial != nil {
 		p.dial.hurry()
@@ -65,5 +82,5 @@ func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, erro
 	b.links++
 	b.Engine.Connected()
 	l.openSinks()
-	return l, nil
+	return sink, nil
 }

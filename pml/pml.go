@@ -54,8 +54,8 @@ type Layer interface {
 	// methods, it needs the engine's lock.
 	Uses(memory []byte) bool
 
-	// Transports names those that have linked this process with a peer.
-	Transports(peer core.Name) []string
+	// Contact says what carries the messages between this process and a peer.
+	Contact(peer core.Name) core.Contact
 
 	// Inspect says what the layer holds. Unless visit is nil, it gets each operation that is pending and each
 	// unmatched message that the layer can see, with the lock held: it must neither wait nor call the layer.

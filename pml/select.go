@@ -11,6 +11,7 @@ import (
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/mtl"
 	"github.com/volley/volley/pml/cm"
 	"github.com/volley/volley/pml/ob1"
@@ -41,6 +42,9 @@ func candidates(params param.Values) (ranked []mtl.Component, asked bool, err er
 		}
 	}
 	asked = named || layer == "cm"
+	if !asked && secure.PolicyOf(params) == secure.On {
+		return nil, false, nil
+	}
 	priorities := map[string]int{}
 	for _, c := range components {
 		if !filter.Allows(c.Name) {

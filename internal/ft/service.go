@@ -171,7 +171,7 @@ func (s *Service) declare(name core.Name, reason string) bool {
 		return false
 	}
 	for c := range s.watchGroups[name.Job] {
-		if rank, member := c.channel.Group.Rank(name); member && !s.isUnproven(name) && len(s.Layer.Transports(name)) > 0 {
+		if rank, member := c.channel.Group.Rank(name); member && !s.isUnproven(name) && len(s.Layer.Contact(name).Transports) > 0 {
 			c.sendFailures(rank, 0, []core.Name{name})
 		}
 	}

@@ -49,11 +49,11 @@ func (layer) Delayed(core.Name) bool          { return false }
 func (layer) Refuses(core.Name) bool          { return false }
 func (layer) Attend() func()                  { return func() {} }
 
-func (l layer) Transports(peer core.Name) []string {
+func (l layer) Contact(peer core.Name) core.Contact {
 	if l.vanished[peer] {
-		return nil
+		return core.Contact{}
 	}
-	return []string{"fake"}
+	return core.Contact{Transports: []string{"fake"}}
 }
 
 // withMembers runs test on synctest's clock.

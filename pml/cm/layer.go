@@ -97,6 +97,7 @@ func Open(ctx context.Context, b *bml.BML, params param.Values, endpoint Endpoin
 		numbered: map[int]*peer{}, wired: map[core.Name]mtl.Peer{},
 	}
 	l.carve(l.arena)
+	b.Bypassed = true
 	b.Register(bml.CM, l)
 	l.hellos = bml.NewDatagrams(b, bml.Hellos, wire.HelloSize+mtl.MaxAddress, l.takeHello)
 	err := l.Init(ctx, b, params, l, "pml=cm mtl="+l.name)
@@ -113,17 +114,17 @@ func Open(ctx context.Context, b *bml.BML, params param.Values, endpoint Endpoin
 	return l, err
 }
 
-// Transports names the one that carries messages, once the peer has said where.
-func (l *Layer) Transports(name core.Name) []string {
+// Contact names the transport that carries messages, once the peer has said where.
+func (l *Layer) Contact(name core.Name) core.Contact {
 	if name == l.Directory.Self() {
-		return l.BML.Transports(name)
+		return l.BML.Contact(name)
 	}
 	l.Engine.Lock()
 	defer l.Engine.Unlock()
 	if p := l.known(name); p != nil && p.connected {
-		return []string{l.name}
+		return core.Contact{Transports: []string{l.name}}
 	}
-	return nil
+	return core.Contact{}
 }
 
 // Inspect implements pml.Layer. It first fetches what the transport has kept.

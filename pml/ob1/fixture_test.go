@@ -2,7 +2,6 @@ package ob1
 
 import (
 	"context"
-	"encoding/binary"
 	"log/slog"
 	"testing"
 	"time"
@@ -32,6 +31,7 @@ type fixture struct {
 	host        btl.Host
 	links       [3]*fakeLink
 	notices     [][]byte
+	greeting    []byte // which the peers share
 }
 
 func newFixture(t testing.TB) *fixture {
@@ -62,15 +62,21 @@ func (s *fixture) Noticed(_ core.Name, notice []byte) error {
 	return nil
 }
 
-func (*fixture) Changed(core.Name, core.Fate)              {}
-func (*fixture) Self() core.Name                           { return core.Name{} }
-func (s *fixture) Size() int                               { return len(s.links) }
-func (*fixture) Put(context.Context, string, []byte) error { return nil }
-func (*fixture) Fence(context.Context) error               { return nil }
+func (*fixture) Changed(core.Name, core.Fate) {}
+func (*fixture) Self() core.Name              { return core.Name{} }
+func (s *fixture) Size() int                  { return len(s.links) }
+func (*fixture) Fence(context.Context) error  { return nil }
 
-func (*fixture) Get(_ context.Context, _ int, key string) ([]byte, error) {
+func (s *fixture) Put(_ context.Context, key string, value []byte) error {
 	if key == "pml" {
-		return append(binary.LittleEndian.AppendUint32(nil, testBudget), "pml=ob1"...), nil
+		s.greeting = value
+	}
+	return nil
+}
+
+func (s *fixture) Get(_ context.Context, _ int, key string) ([]byte, error) {
+	if key == "pml" {
+		return s.greeting, nil
 	}
 	return []byte("0123456789abcdef0123456789abcdef"), nil
 }

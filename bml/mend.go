@@ -1,0 +1,204 @@
+package bml
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/volley/volley/bml/internal/mend"
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/oob"
+)
+
+// A mender keeps one [mend.Link] supplied with connections, and judges when its peer has failed. The lock guards it.
+type mender struct {
+	*mend.Link
+	peer   *Peer
+	latest btl.Resumable
+
+	listed bool // it is in menders.due
+	woken  bool // it has been scheduled since its last Advance
+
+	cancel  context.CancelFunc // ends the goroutine that dials; nil if there is none
+	outage  int                // the one that retry and lastErr are for
+	retry   oob.Retry
+	lastErr error
+}
+
+// A rail names a link among those to one peer.
+type rail struct {
+	transport *transport
+	number    int
+}
+
+// menders is what a BML holds for all its links that can be mended.
+type menders struct {
+	pool    mend.Pool
+	live    map[*mender]struct{}
+	due     []*mender
+	ticking *time.Timer // nil while there is no such link
+}
+
+// newMender wraps a rail's first connection. It returns the link that takes its place, and the connection's sink.
+func (p *Peer) newMender(r rail, first btl.Link) (m *mender, link btl.Link, sink btl.Sink) {
+	b := p.bml
+	m = &mender{peer: p, latest: first.(btl.Resumable)}
+	m.Link, sink = mend.New(m, &b.menders.pool, first)
+	if p.menders == nil {
+		p.menders = map[rail]*mender{}
+	}
+	p.menders[r], b.menders.live[m] = m, struct{}{}
+	b.keepTicking()
+	if _, streams := first.(btl.Streamer); streams {
+		return m, mend.Streamer{Link: m.Link}, sink
+	}
+	return m, m.Link, sink
+}
+
+// resume takes a successor, also while this process closes or parts from the peer.
+func (m *mender) resume(successor btl.Link) (btl.Sink, error) {
+	sink := m.Resume(successor)
+	switch {
+	case sink == nil && m.Result() == nil:
+		return nil, core.ErrPeerClosed
+	case sink == nil:
+		return nil, oob.Mark(m.Result(), btl.ErrGone)
+	}
+	m.latest = successor.(btl.Resumable)
+	outage, _ := m.Outage()
+	m.peer.bml.Logger.Debug("volley: a link has a new connection", "peer", m.peer.Name, "after", outage.Cause)
+	return sink, nil
+}
+
+// Schedule implements mend.Owner.
+func (m *mender) Schedule(wake bool) {
+	b := m.peer.bml
+	if !m.listed {
+		m.listed, b.menders.due = true, append(b.menders.due, m)
+	}
+	m.woken = true
+	if wake {
+		b.Engine.Expedite()
+	}
+}
+
+// advance follows the clients' turn in a poll, so that their frames have carried the acknowledgements if they could.
+func (ms *menders) advance() (work int) {
+	kept := 0
+	for i := 0; i < len(ms.due); i++ { // the list may grow
+		m := ms.due[i]
+		m.woken = false
+		done, more := m.Advance()
+		work += done
+		m.adjustDial()
+		m.listed = more || m.woken
+		if m.listed {
+			ms.due[kept] = m
+			kept++
+		}
+	}
+	clear(ms.due[kept:])
+	ms.due = ms.due[:kept]
+	return work
+}
+
+// asleep reports whether none has work, unless its connection makes room.
+func (ms *menders) asleep() bool {
+	return !slices.ContainsFunc(ms.due, func(m *mender) bool { return m.woken })
+}
+
+// keepTicking sees that one timer serves all links.
+func (b *BML) keepTicking() {
+	if ms := &b.menders; ms.ticking == nil && len(ms.live) > 0 {
+		ms.ticking = time.AfterFunc(oob.CheckPeriod(b.Timeout), func() { b.Engine.Do(b.tick) })
+	}
+}
+
+func (b *BML) tick() {
+	b.menders.ticking = nil
+	for m := range b.menders.live {
+		m.Tick()
+		m.adjustDial()
+	}
+	b.keepTicking()
+}
+
+var errLauncherSaysSo = errors.New("the launcher says that it has failed")
+
+// adjustDial has a goroutine dial for as long as the link needs a connection.
+func (m *mender) adjustDial() {
+	switch outage, needed := m.Outage(); {
+	case !needed && m.cancel != nil:
+		m.cancel()
+	case !needed:
+	case m.peer.dead:
+		m.PeerGone(fmt.Errorf("%w, and %w", outage.Cause, errLauncherSaysSo))
+	case m.cancel == nil:
+		ctx, cancel := context.WithCancel(context.Background())
+		m.cancel = cancel
+		m.peer.bml.workers.Go(func() {
+			defer cancel()
+			m.keepDialling(ctx)
+		})
+	}
+}
+
+// keepDialling runs without the lock.
+func (m *mender) keepDialling(ctx context.Context) {
+	engine := m.peer.bml.Engine
+	for {
+		var latest btl.Resumable
+		var pause time.Duration
+		engine.Do(func() { latest, pause = m.nextAttempt(ctx) })
+		if latest == nil {
+			return
+		}
+		if pause > 0 && !core.Pause(ctx, pause) {
+			continue
+		}
+		engine.Do(func() { m.retry.Begin() })
+		err := latest.Redial(ctx)
+		engine.Do(func() {
+			if m.latest == latest && ctx.Err() == nil {
+				m.lastErr = err
+			} else {
+				m.lastErr = nil
+			}
+		})
+	}
+}
+
+// nextAttempt returns the connection to replace, and how long to wait first. After nil the goroutine ends.
+func (m *mender) nextAttempt(ctx context.Context) (latest btl.Resumable, pause time.Duration) {
+	timeout := m.peer.bml.Timeout
+	switch outage, needed := m.Outage(); {
+	case !needed || ctx.Err() != nil:
+	case outage.Number != m.outage:
+		m.outage, m.retry, m.lastErr = outage.Number, oob.NewRetry(timeout), nil
+		return m.latest, 0
+	case errors.Is(m.lastErr, btl.ErrGone) && !errors.Is(m.lastErr, btl.ErrPassing):
+		m.PeerGone(fmt.Errorf("%w, and then %w", outage.Cause, m.lastErr))
+	case m.retry.Over(m.lastErr):
+		m.GiveUp(oob.Mark(timeoutError(outage.Cause, m.lastErr, timeout), os.ErrDeadlineExceeded))
+	default:
+		return m.latest, m.retry.Pause()
+	}
+	m.cancel = nil
+	m.adjustDial()
+	return nil, 0
+}
+
+// timeoutError explains an outage that has lasted. lastErr is nil if new connections could be made.
+func timeoutError(cause, lastErr error, timeout time.Duration) error {
+	switch {
+	case lastErr != nil:
+		return fmt.Errorf("%w, and no new connection was made in %v (failure_timeout): %w", cause, timeout, lastErr)
+	case errors.Is(cause, mend.ErrStalled):
+		return fmt.Errorf("%w for over %v (failure_timeout); since it still takes new connections, check the MTU along the path", cause, timeout)
+	}
+	return fmt.Errorf("%w, and no new connection has carried anything for %v (failure_timeout)", cause, timeout)
+}
