@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -24,7 +25,7 @@ func TestMain(m *testing.M) {
 	testbed.Parallel(6)
 	harness.Main(m, ranks.With(harness.Programs{
 		"mesh": mesh, "allAtOnce": allAtOnce, "relay": relay, "misled": misled, "measure": measure, "shout": shout,
-		"accuseAtGate": accuseAtGate, "outliveRankZero": outliveRankZero,
+		"accuseAtGate": accuseAtGate, "outliveRankZero": outliveRankZero, "plainTLS": plainTLS,
 	}))
 }
 
@@ -125,4 +126,14 @@ func mesh(args []string) error {
 		fmt.Println(rank, host, transports)
 		return err
 	})
+}
+
+// rankZero is where the first rank of a rendezvous listens, on the head.
+const rankZero = "10.77.0.254:7400"
+
+const rendezvousSecret = "correct horse battery staple"
+
+// rendezvous makes a process a rank of a job without a launcher.
+func rendezvous(rank, size int) func(*exec.Cmd) {
+	return harness.Env("VOLLEY_RENDEZVOUS="+rankZero, "VOLLEY_SECRET="+rendezvousSecret, fmt.Sprint("VOLLEY_SIZE=", size), fmt.Sprint("VOLLEY_RANK=", rank))
 }

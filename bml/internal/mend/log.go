@@ -2,6 +2,7 @@ package mend
 
 import (
 	"cmp"
+	"encoding/binary"
 
 	"github.com/volley/volley/internal/core"
 )
@@ -9,8 +10,10 @@ import (
 const (
 	// chunkSize holds the longest frame.
 	chunkSize = 65 << 10
-	// mostChunks bounds what a link keeps. It fills a network of 100 Gbit/s with a round trip of 300 µs.
-	mostChunks = 64
+	// mostChunks bounds what a link keeps. It fills a network of 100 Gbit/s with a round trip of 500 µs.
+	mostChunks = 128
+	// mostSpare bounds what a pool keeps after a burst.
+	mostSpare = 64
 	// firstSize holds what a link that is mostly quiet has outstanding, so that such a link takes no chunk.
 	firstSize = 1 << 10
 )
@@ -28,7 +31,7 @@ func (p *Pool) get() (chunk []byte) {
 }
 
 func (p *Pool) put(chunk []byte) {
-	if cap(chunk) == chunkSize && len(*p) < mostChunks {
+	if cap(chunk) == chunkSize && len(*p) < mostSpare {
 		*p = append(*p, chunk[:0])
 	}
 }
@@ -59,7 +62,10 @@ func (g *log) add(header, payload []byte) {
 	if len(g.tail)+n > cap(g.tail) {
 		g.grow(n)
 	}
-	g.tail = append(append(appendLength(g.tail, length), header...), payload...)
+	entry := g.tail[len(g.tail) : len(g.tail)+n]
+	g.tail = g.tail[:len(g.tail)+n]
+	binary.LittleEndian.PutUint32(entry, uint32(length))
+	copy(entry[lengthSize+copy(entry[lengthSize:], header):], payload)
 	g.end += uint32(n)
 }
 

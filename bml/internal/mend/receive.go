@@ -6,8 +6,9 @@ import (
 	"github.com/volley/volley/btl"
 )
 
-// ackEvery is how many bytes may arrive before an acknowledgement leaves by itself. It is a small part of what the sender may keep.
-const ackEvery = mostChunks * chunkSize / 16
+// ackEvery is how many bytes may arrive before an acknowledgement leaves by itself. It is a small part of what the sender may keep, and
+// more than come between two frames of credit, which can therefore carry it.
+const ackEvery = mostChunks * chunkSize / 6
 
 // A carrier is one connection, and the btl.Sink of that.
 type carrier struct {

@@ -8,7 +8,10 @@ const directFrom = 4 << 10
 // Send implements btl.Link. The log is also where frames gather for a batch, so that keeping them costs no further copy.
 func (l *Link) Send(header, payload []byte) bool {
 	length := len(header) + len(payload)
-	if l.phase != open || length < 1 || length > l.limits.MaxFrame || !l.makeRoom(lengthSize+length) {
+	if l.phase != open || length < 1 || length > l.limits.MaxFrame {
+		return false
+	}
+	if n := lengthSize + length; !l.inBatch(n) && !l.makeRoom(n) {
 		return false
 	}
 	sent := len(payload) > directFrom && !l.held && l.sendDirectly(header, payload)
@@ -21,14 +24,13 @@ func (l *Link) Send(header, payload []byte) bool {
 	return true
 }
 
+// inBatch reports whether n more bytes can leave in one frame with those that are unsent.
+func (l *Link) inBatch(n int) bool { return l.frames.fits(n) && l.frames.unsent()+n <= l.batch }
+
 // makeRoom reports whether the link can take n more bytes. It takes one batch more than the carrier does.
 func (l *Link) makeRoom(n int) bool {
-	g := &l.frames
-	if g.fits(n) && g.unsent()+n <= l.batch {
-		return true
-	}
 	l.push()
-	return g.hasRoom(n) && g.unsent()+n <= l.batch
+	return l.frames.hasRoom(n) && l.frames.unsent()+n <= l.batch
 }
 
 func (l *Link) sendDirectly(header, payload []byte) bool {
