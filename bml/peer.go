@@ -73,7 +73,7 @@ func (b *BML) Peer(name core.Name) *Peer {
 }
 
 // Err says why nothing can be sent to the peer, or is nil.
-func (p *Peer) Err() error { return cmp.Or(p.Ended, p.Failure, p.Unroutable) }
+func (p *Peer) Err() error { return core.FirstError(p.Ended, p.Failure, p.Unroutable) }
 
 // Connecting reports whether Connect is at work, and so may yet attach a link that holds messages.
 func (p *Peer) Connecting() bool { return p.dial != nil }

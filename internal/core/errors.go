@@ -56,3 +56,14 @@ func (e *OpError) Error() string {
 
 // Unwrap returns the cause.
 func (e *OpError) Unwrap() error { return e.Err }
+
+// FirstError is cmp.Or for the message path, where that would cost a call for each nil.
+func FirstError(a, b, c error) error {
+	switch {
+	case a != nil:
+		return a
+	case b != nil:
+		return b
+	}
+	return c
+}

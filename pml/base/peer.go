@@ -1,7 +1,6 @@
 package base
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -73,7 +72,7 @@ func (p *Peer) Forget() { delete(p.layer.Peers, p.Name) }
 func (l *Layer) Peer(name core.Name) *Peer { return l.Peers[l.BML.Peer(name).Name] }
 
 // SendErr says why nothing can be sent to p, or is nil.
-func (p *Peer) SendErr() error { return cmp.Or(p.layer.Closed, p.Err(), p.Unusable) }
+func (p *Peer) SendErr() error { return core.FirstError(p.layer.Closed, p.Err(), p.Unusable) }
 
 // FailQueued fails what waits for a connection or for room, with SendErr. TrySend has reported its copies as
 // sent, so those stay for as long as the peer does.

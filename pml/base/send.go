@@ -68,7 +68,7 @@ func (c *Comm) QueueSend(rank, tag int, buf []byte, sync bool) *Send {
 	op := c.NewSend(rank, tag, buf)
 	op.Sync = sync
 	op.list()
-	if err := cmp.Or(c.Err, op.Peer.SendErr()); err != nil {
+	if err := core.FirstError(c.Err, op.Peer.SendErr(), nil); err != nil {
 		op.End(err)
 	} else {
 		op.Enqueue()
