@@ -131,3 +131,20 @@ func (c *Config) dialUntilAdmitted(ctx context.Context, address string) (*link, 
 	}
 	return nil, message{}, fmt.Errorf("rank 0 did not %s within %v (%s)%s", what, c.Timeout, envTimeout, why)
 }
+
+// redial attaches a link to a server of this member's job. It tries until that has gone, or an outage has lasted too long.
+func (m *Member) redial(address string, serverRank int) (err error) {
+	deadline := time.Now().Add(m.patience())
+	for range attempts(m.ctx) {
+		isLast := time.Now().After(deadline) // looked at first, since this process may be stopped during an attempt
+		var l *link
+		l, _, err = m.config.dial(m.ctx, address, m.job)
+		if err == nil {
+			m.attach(l, serverRank)
+		}
+		if err == nil || isLast || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, errRefused) {
+			break
+		}
+	}
+	return err
+}

@@ -7,7 +7,6 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/volley/volley/internal/pmi"
@@ -193,22 +192,10 @@ func (m *Member) acceptHandover(l *link, records map[recordKey][]byte) {
 	l.send(reply)
 }
 
-// follow connects to the successor that a notice over old names, and tries until that has gone or an outage has lasted
-// too long.
-func (m *Member) follow(old *link, notice message) (err error) {
+// follow connects to the successor that a notice over old names.
+func (m *Member) follow(old *link, notice message) error {
 	address := net.JoinHostPort(cmp.Or(notice.Host, hostOf(old.conn.RemoteAddr())), strconv.Itoa(int(notice.Port)))
-	deadline := time.Now().Add(m.patience())
-	for range attempts(m.ctx) {
-		isLast := time.Now().After(deadline) // looked at first, since this process may be stopped during an attempt
-		var l *link
-		l, _, err = m.config.dial(m.ctx, address, m.job)
-		if err == nil {
-			m.attach(l, notice.Rank)
-		}
-		if err == nil || isLast || errors.Is(err, syscall.ECONNREFUSED) {
-			break
-		}
-	}
+	err := m.redial(address, notice.Rank)
 	switch {
 	case notice.Rank == m.config.Rank: // the server hangs up on its successor
 	case m.ctx.Err() != nil:

@@ -116,14 +116,29 @@ func (l *link) receive() (m message, err error) {
 	return m, nil
 }
 
-// hungUp closes a link whose receive has failed with err. It reports whether the other end closed its socket. The kernel
-// reports a reset or a time-out only once, so if a write got that, the read saw a plain end of file.
-func (l *link) hungUp(err error) bool {
+// An ending is why a link has ended.
+type ending uint8
+
+const (
+	dropped ending = iota // by this end
+	hungUp                // the other end has closed its socket
+	cut                   // by a reset or a time-out, which says nothing about the other end
+)
+
+// ending closes a link whose last receive gave err. The kernel reports a reset or a time-out only once, so if a write got
+// that, the read saw a plain end of file.
+func (l *link) ending(err error) ending {
 	l.conn.Close()
 	<-l.flushed()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return errors.Is(err, io.EOF) && (l.writeErr == nil || errors.Is(l.writeErr, syscall.EPIPE) || errors.Is(l.writeErr, net.ErrClosed))
+	switch {
+	case err == nil || errors.Is(err, net.ErrClosed) || errors.Is(err, errMalformed) || errors.Is(err, bufio.ErrTooLong):
+		return dropped
+	case errors.Is(err, io.EOF) && (l.writeErr == nil || errors.Is(l.writeErr, syscall.EPIPE) || errors.Is(l.writeErr, net.ErrClosed)):
+		return hungUp
+	}
+	return cut
 }
 
 // sayClosing ends a rank's link. If the message cannot be sent now it resets the connection, since a bare end of file

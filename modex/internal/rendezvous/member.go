@@ -39,6 +39,7 @@ type Member struct {
 	changed        chan struct{}      // closed when current or copied changes
 	onNote         func(pmi.Note)     // or nil
 	failureTimeout time.Duration
+	fence          []byte // this rank's records and its fence, which a new link repeats until the job has formed
 	lastID         uint64
 	waiting        map[uint64]chan<- []byte
 	server         *server // or nil
@@ -140,11 +141,14 @@ func (m *Member) Fence(ctx context.Context, records map[string][]byte) error {
 	if len(records) > recordsPerRank {
 		return fmt.Errorf("%d records, and the limit is %d", len(records), recordsPerRank)
 	}
-	l, _ := m.link()
+	var lines []byte
 	for key, value := range records {
-		l.send(message{Kind: record, Key: key, Value: append([]byte{}, value...)})
+		lines = message{Kind: record, Key: key, Value: append([]byte{}, value...)}.appendLine(lines)
 	}
-	l.send(message{Kind: fence, Copy: m.wantsCopy})
+	m.mu.Lock()
+	m.fence = message{Kind: fence, Copy: m.wantsCopy}.appendLine(lines)
+	m.current.write(m.fence)
+	m.mu.Unlock()
 	ctx, cancel := m.bound(ctx)
 	defer cancel()
 	select {

@@ -24,9 +24,12 @@ func (m *Member) attach(l *link, serverRank int) {
 	if m.onNote != nil {
 		l.send(noteMessage(pmi.Note{Verb: pmi.VerbListen}))
 	}
+	if m.fence != nil && m.formed.Err() == nil {
+		l.write(m.fence)
+	}
 	m.tasks.Go(func() {
 		m.handleNote(pmi.Note{Verb: pmi.VerbTaken}) // the last server may never answer
-		err := m.read(l)
+		err := m.read(l, serverRank)
 		if previous != nil {
 			await(previous.ended, time.Now().Add(stepTimeout)) // it may still bring a copy
 		}
@@ -54,8 +57,8 @@ func (m *Member) link() (l *link, changed <-chan struct{}) {
 }
 
 // read acts on what a server sends, and ends the link. If the server has named a successor, read returns once this rank
-// has followed, or with the reason why it could not.
-func (m *Member) read(l *link) error {
+// has followed, or with the reason why it could not. The same goes for a link that is cut, and a new one to its server.
+func (m *Member) read(l *link, serverRank int) error {
 	records := map[recordKey][]byte{}
 	var following chan error
 	in, err := l.receive()
@@ -92,9 +95,15 @@ func (m *Member) read(l *link) error {
 			return errMalformed
 		}
 	}
+	how := l.ending(err)
 	l.end()
 	if following != nil {
 		return <-following
+	}
+	if current, _ := m.link(); how == cut && current == l {
+		if again := m.redial(l.conn.RemoteAddr().String(), serverRank); again != nil {
+			return fmt.Errorf("%w, and then %w", err, again)
+		}
 	}
 	return err
 }

@@ -78,7 +78,7 @@ func TestResetThatAWriteSawIsNoHangUp(t *testing.T) {
 		l.send(message{Kind: answer})
 	}
 	_, err = l.receive()
-	assert.False(t, l.hungUp(err))
+	assert.Equal(t, cut, l.ending(err))
 }
 
 func TestRankThatDoesNotReadDelaysNobodyAndKeepsItsLink(t *testing.T) {

@@ -45,11 +45,13 @@ type client struct {
 	rank       int
 	records    int
 	fenced     bool
-	copies     bool // it wants every record
-	attached   bool // it has heard the welcome
-	dropped    bool // its link has ended
-	wasOffered bool // it has been sent the records for a takeOver
-	offered    bool // it has yet to answer a takeOver
+	arrived    bool    // the rank has reached the fence, over this link or an earlier one
+	replaces   *client // the rank's last, until this one is attached
+	copies     bool    // it wants every record
+	attached   bool    // it has heard the welcome
+	dropped    bool    // its link has ended
+	wasOffered bool    // it has been sent the records for a takeOver
+	offered    bool    // it has yet to answer a takeOver
 }
 
 // listen starts a server. With records, it is the successor in a job that has formed.
@@ -86,7 +88,7 @@ func (s *server) serve(l *link, rank int) {
 	}
 	for c != nil {
 		if m, err := l.receive(); err != nil || !s.handle(c, m) {
-			s.drop(c, l.hungUp(err))
+			s.drop(c, l.ending(err))
 			break
 		}
 	}
@@ -106,15 +108,20 @@ func (s *server) admit(l *link, rank int, m message) *client {
 		refusal = fmt.Sprintf("%s is %d here, and %d at rank 0", envSize, m.Size, s.size)
 	case s.failure != nil && s.failure.Kind == failed:
 		refusal = s.failure.Text
-	case s.clients[rank] != nil || s.missing == 0 && m.Job != s.job:
+	case m.Job != s.job && (m.Job != 0 || s.clients[rank] != nil || s.missing == 0):
 		refusal = fmt.Sprintf("another process has taken rank %d; to restart one rank, restart them all", rank)
 	default:
 		l.send(message{Kind: welcome, Job: s.job, Distributed: s.distributed})
 		if s.failure != nil {
 			l.send(*s.failure)
 		}
-		s.clients[rank] = &client{link: l, rank: rank, fenced: s.missing == 0}
-		return s.clients[rank]
+		c := &client{link: l, rank: rank, arrived: s.missing == 0, replaces: s.clients[rank]}
+		if old := c.replaces; old != nil {
+			c.arrived, c.copies = old.arrived, old.copies
+			old.conn.Close()
+		}
+		s.clients[rank] = c
+		return c
 	}
 	l.send(message{Kind: failed, Text: refusal})
 	return nil
@@ -129,8 +136,10 @@ func (s *server) handle(c *client, m message) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
+	case s.clients[c.rank] != c:
+		return false
 	case m.Kind == attached:
-		c.attached = true
+		c.attached, c.replaces = true, nil
 	case !c.attached:
 		return false
 	case m.Kind == note:
@@ -145,11 +154,7 @@ func (s *server) handle(c *client, m message) bool {
 		s.records[recordKey{c.rank, m.Key}] = m.Value
 	case m.Kind == fence && !c.fenced:
 		c.fenced, c.copies = true, m.Copy
-		s.missing--
-		if s.missing == 0 && s.failure == nil {
-			s.sendCopies(func(c *client) bool { return c.copies })
-			s.broadcast(message{Kind: formed})
-		}
+		s.arrive(c)
 	case m.Kind == abort:
 		s.fail(m)
 	case m.Kind == accepted && c.offered:
@@ -158,6 +163,24 @@ func (s *server) handle(c *client, m message) bool {
 		return false
 	}
 	return true
+}
+
+// arrive answers a fence. A rank repeats that on a new link, since the answer may have been lost. The caller holds mu.
+func (s *server) arrive(c *client) {
+	repeated := c.arrived
+	if !repeated {
+		c.arrived = true
+		s.missing--
+	}
+	switch {
+	case s.missing > 0 || s.failure != nil:
+	case repeated:
+		s.sendCopies(func(other *client) bool { return other == c && c.copies })
+		c.send(message{Kind: formed})
+	default:
+		s.sendCopies(func(c *client) bool { return c.copies })
+		s.broadcast(message{Kind: formed})
+	}
 }
 
 // sendCopies gives every record to the ranks that need them. The caller holds mu.
@@ -188,21 +211,42 @@ func (s *server) lookUp(key recordKey) []byte {
 }
 
 // drop takes the end of a client's link.
-func (s *server) drop(c *client, hungUp bool) {
+func (s *server) drop(c *client, how ending) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c.dropped = true
 	if c.offered {
 		s.answerOffer(c, 0)
 	}
-	if !c.attached {
+	switch {
+	case s.clients[c.rank] != c:
+	case !c.attached && c.replaces == nil:
 		delete(s.clients, c.rank)
+	case !c.attached:
+		s.clients[c.rank] = c.replaces
+		s.awaitReturn(c.replaces)
+	case how == cut:
+		s.awaitReturn(c)
+	case how == hungUp:
+		s.recordLeft(c.rank, pmi.VerbFailed)
+		fallthrough
+	default:
+		s.failIfForming(c.rank)
+	}
+}
+
+// awaitReturn fails a job that is forming, unless a rank whose link was cut is back in time. The caller holds mu.
+func (s *server) awaitReturn(c *client) {
+	if s.missing == 0 {
 		return
 	}
-	if hungUp {
-		s.recordLeft(c.rank, pmi.VerbFailed)
-	}
-	s.failIfForming(c.rank)
+	time.AfterFunc(dialTimeout, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.clients[c.rank] == c {
+			s.failIfForming(c.rank)
+		}
+	})
 }
 
 // recordLeft keeps how a rank has left, and tells the successor. The caller holds mu.
@@ -229,7 +273,7 @@ func (s *server) giveUp(timeout time.Duration) {
 	}
 	var named []string
 	for rank := 0; len(named) < min(s.missing, mostNamed); rank++ {
-		if c := s.clients[rank]; c == nil || !c.fenced {
+		if c := s.clients[rank]; c == nil || !c.arrived {
 			named = append(named, strconv.Itoa(rank))
 		}
 	}

@@ -34,6 +34,8 @@ import (
 //	followed                     ->
 //	                             <-     record{Rank, Key, Value}..., copied       to those that did not
 //	closing                      ->     an end of file without it means that the rank has failed
+//
+// After a reset the rank calls again, with the job's number in its hello, and repeats what has not been answered.
 type kind string
 
 const (
