@@ -139,8 +139,8 @@ func (d *Directory) Form(ctx context.Context, params param.Values) error {
 	if d.self.Rank == 0 {
 		secret := make([]byte, secretSize)
 		rand.Read(secret)
-		if err := d.Publish(ctx, secretKey, secret); err != nil {
-			return err
+		if err := d.modex.Put(ctx, secretKey, secret); err != nil { // not Publish, which would put it on the card
+			return fmt.Errorf("publishing the job's secret: %w", err)
 		}
 	}
 	if err := d.modex.Fence(ctx); err != nil {

@@ -65,7 +65,10 @@ func (c *Config) dial(ctx context.Context, address string, job uint64) (l *link,
 // resolve returns all of a name's addresses, so that a stranger who listens at one keeps nobody from the others.
 func resolve(ctx context.Context, address string) (candidates []oob.Candidate, err error) {
 	host, port, _ := net.SplitHostPort(address) // it has been checked
-	ips, err := net.DefaultResolver.LookupHost(ctx, host)
+	ips := []string{""}                         // rank 0 calls its own listener on every interface
+	if host != "" {
+		ips, err = net.DefaultResolver.LookupHost(ctx, host)
+	}
 	for _, ip := range ips {
 		candidates = append(candidates, oob.Candidate{Network: "tcp", Address: net.JoinHostPort(ip, port)})
 	}
