@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/btl/btltest"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -58,6 +59,21 @@ func TestTwoHosts(t *testing.T) {
 			}
 		})
 	}
+}
+
+// TestConformanceAsBetweenHosts has every connection go from one address to another, so that links are encrypted and can be resumed.
+func TestConformanceAsBetweenHosts(t *testing.T) {
+	if os.Getenv(roleVariable) == "" {
+		t.Parallel()
+		isolate(t)
+		return
+	}
+	shell(t, `ip link set lo up; ip addr add 10.9.0.1 dev lo; ip addr add 10.9.0.2 dev lo; ip route replace local 10.9.0.2 dev lo src 10.9.0.1 table local`)
+	a, b := start(t, rankOf(0), with(t, "tcp_if", "10.9.0.2/32")), start(t, rankOf(1), with(t, "tcp_if", "10.9.0.2/32"))
+	near, _ := a.dial(b)
+	require.True(t, near.link.Encrypted() && near.link.redialer != nil)
+	btltest.Run(t, func() btl.Transport { return New(a.params) })
+	fmt.Println("the dialer has finished")
 }
 
 // again prepares to run the current test in a new network namespace.

@@ -1,6 +1,7 @@
 package chaos_test
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"flag"
@@ -28,16 +29,18 @@ var passingRounds = flag.Uint64("chaos.passing", testbed.Size[uint64](8, 120), "
 const (
 	outage   kind = "outage"   // of the far host's network
 	shortage kind = "shortage" // of descriptors
+	resets   kind = "resets"   // of the far host's connections
 )
 
 // The phases that only a passing fault strikes in.
 const (
 	inInit    phase = "init"    // once the transports are open: the fence, and with ft first contact
 	inContact phase = "contact" // just before the first message
+	inWindow  phase = "window"
 	inClose   phase = "close"
 )
 
-// An outage is a command that starts it, and one that ends it. Resets are not among them, since they break a link.
+// An outage is a command that starts it, and one that ends it.
 var outages = [][2]string{
 	{"nft -f - <<END\n" + cutOff + "END", "nft delete table inet cut"},
 	{"nft 'table ip t { chain c { type filter hook input priority 0; iifname eth0 drop; }; }'", "nft delete table ip t"},
@@ -50,7 +53,7 @@ var outages = [][2]string{
 type passingPlan struct {
 	plan
 	Length  time.Duration
-	Variant int // which outage, or how many descriptors are left
+	Variant int // which outage or reset, or how many descriptors are left
 }
 
 func newPassingPlan(seed uint64) passingPlan {
@@ -60,7 +63,7 @@ func newPassingPlan(seed uint64) passingPlan {
 	p.Length = pick(random, longest, time.Duration(random.Int64N(int64(longest))), time.Duration(random.Int64N(int64(longest/10))))
 	f := fault{
 		Kind: pick(random, outage, outage, pause, shortage), Rank: random.IntN(p.Ranks), Step: random.IntN(lastFirstStep + 1),
-		Phase: pick(random, inInit, inContact, inTransfer, inCollective, inAgree, inClose),
+		Phase: pick(random, inInit, inContact, inTransfer, inCollective, inWindow, inAgree, inClose),
 		Delay: time.Duration(random.Int64N(int64(time.Microsecond << random.IntN(13)))),
 	}
 	if f.Kind == outage {
@@ -76,17 +79,22 @@ func newPassingPlan(seed uint64) passingPlan {
 // TestPassingFaults names each round by its seed. Ranks run on two hosts, through sshd or without a launcher, with ft and without.
 func TestPassingFaults(t *testing.T) {
 	t.Parallel()
+	endureRounds(t, *passingRounds, newPassingPlan)
+}
+
+func endureRounds(t *testing.T, rounds uint64, newPlan func(seed uint64) passingPlan) {
 	setups, counts := everySetup(), newTally(t)
-	for seed := *firstSeed; seed < *firstSeed+*passingRounds; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+rounds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			p, s := newPassingPlan(seed), setups[seed/2%uint64(len(setups))]
+			p, s := newPlan(seed), setups[seed/2%uint64(len(setups))]
 			s.withoutFT = seed%2 == 0
 			s = s.apart(t, p.Far...)
 			text, err := json.Marshal(p)
 			require.NoError(t, err)
 			t.Logf("%v: %s", s, text)
-			j := s.start(t, p.Ranks, harness.Program("endure", string(text)), "VOLLEY_BTL=^"+map[string]string{"shm": "verbs", "tcp": "verbs,shm"}[s.transport])
+			j := s.start(t, p.Ranks, harness.Program("endure", string(text)), "VOLLEY_BTL=^"+map[string]string{"shm": "verbs", "tcp": "verbs,shm"}[s.transport],
+				"VOLLEY_ENCRYPT="+[]string{"auto", "auto", "off"}[seed%3])
 			defer j.logOnFailure()
 			j.requireDone(0, 1, 2, 3)
 			for _, process := range j.processes {
@@ -97,6 +105,9 @@ func TestPassingFaults(t *testing.T) {
 			require.Contains(t, j.said(p.Faults[0].Rank), "struck")
 			counts.add(s, fmt.Sprint(p.Faults[0].Kind, " in ", p.Faults[0].Phase))
 			counts.add(s, "rounds passed")
+			if p.Faults[0].Kind == resets {
+				counts.add(s, fmt.Sprint("rounds with a reset: ", countResets(s) > 0))
+			}
 		})
 	}
 }
@@ -127,10 +138,13 @@ func endure(args []string) (err error) {
 	r.world = r.World()
 	r.OnFailure(func(name volley.Name) { r.Fail("a failure", "rank %d", name.Rank) })
 	w.enter(inContact)
+	window, err := r.world.NewWindow(forever, windowSize)
+	r.NoError(err)
 	for done := uint64(0); done == 0; w.step.Add(1) {
 		random := rand.New(rand.NewPCG(w.Seed, uint64(w.step.Load())+1))
 		r.NoError(w.transfer(r.world, random))
 		r.NoError(w.collective(r.world, random))
+		w.access(window, random)
 		w.enter(inAgree)
 		if w.step.Load() >= lastFirstStep {
 			select {
@@ -145,10 +159,29 @@ func endure(args []string) (err error) {
 		done, err = r.world.Agree(forever, done)
 		r.NoError(err)
 	}
+	r.NoError(window.Free(forever))
 	w.leave()
 	<-over
 	r.say("done")
 	return nil
+}
+
+const windowSize = 1 << 20
+
+// access writes to the window of a rank that no other uses, reads that back, and counts the step there exactly once.
+func (w *worker) access(window *volley.Window, random *rand.Rand) {
+	const counter = 8
+	target, size := (w.me+2)%w.Ranks, 1+random.IntN(pick(random, 64, windowSize-counter))
+	out, in := message(w.step.Load(), w.me, size), make([]byte, size)
+	w.enter(inWindow)
+	_, err := window.Put(target, counter, out).Wait(forever)
+	w.NoError(err)
+	_, err = window.Get(target, counter, in).Wait(forever)
+	w.NoError(err)
+	w.True(bytes.Equal(out, in), "the window is damaged")
+	steps, err := window.FetchAdd(forever, target, 0, 1)
+	w.NoError(err)
+	w.EqualValues(w.step.Load(), steps)
 }
 
 // leave has the even ranks send a last message to the rank before, and close at once. It must be all that is left for that one.
@@ -173,6 +206,8 @@ func (r *rank) passingFault(p passingPlan) (strike func()) {
 	switch p.Faults[0].Kind {
 	case outage:
 		return r.standBy(fmt.Sprintf("%s\nsleep %f\n%s\n", outages[p.Variant][0], p.Length.Seconds(), outages[p.Variant][1]), "sh", "-e")
+	case resets:
+		return r.standBy(resetScript(p), "sh", "-e")
 	case pause:
 		return r.pauser(p.Length)
 	}

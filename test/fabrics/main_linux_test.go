@@ -6,13 +6,15 @@ import (
 	"context"
 	"testing"
 
+	"github.com/volley/volley/internal/testing/cable"
 	"github.com/volley/volley/internal/testing/fabrics"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/ranks"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) {
-	harness.Main(m, harness.Programs{"give-up": giveUp, "pause": pause, "depart": depart})
+	harness.Main(m, harness.Programs{"give-up": giveUp, "pause": pause, "depart": depart, "gossip": cable.Gossip, "ring": ranks.Ring})
 }
 
 // forever is the context of ranks, which the harness's watchdog ends from outside.

@@ -19,7 +19,9 @@ type mockNetwork struct {
 	exclusivity int
 	unopened    func(rank int) error     // may be nil
 	refusal     func(from, to int) error // may be nil; it is asked at every Connect, and may wait
-	carried     []atomic.Int64           // bytes, by link
+	resetEvery  int64                    // frames; unless it is 0, the links are resumable
+	frames      atomic.Int64
+	carried     []atomic.Int64 // bytes, by link
 
 	mu         sync.Mutex
 	transports map[btl.Name]*mockTransport
@@ -93,9 +95,15 @@ func (p *mockTransport) Connect(_ context.Context, peer btl.Name, _ []byte) erro
 func (p *mockTransport) attach(peer btl.Name, links []*mockLink) (err error) {
 	p.host.Do(func() {
 		for _, l := range links {
-			l.sink, err = p.host.Attach(peer, l)
+			var link btl.Link = l
+			if p.resetEvery > 0 {
+				link = resumableLink{l}
+			}
+			l.sink, err = p.host.Attach(peer, link)
 			if err == nil {
 				p.links = append(p.links, l)
+			} else if errors.Is(err, btl.ErrGone) {
+				l.Abort()
 			} else {
 				l.Shutdown()
 			}
@@ -128,12 +136,13 @@ func (p *mockTransport) Close() error {
 
 // A mockLink is one end of a link.
 type mockLink struct {
-	owner *mockTransport
-	index int
-	far   *mockLink
-	sink  btl.Sink
-	over  bool
-	err   error
+	owner    *mockTransport
+	index    int
+	far      *mockLink
+	sink     btl.Sink
+	over     bool
+	replaced bool // the network's lock guards it
+	err      error
 
 	mu    sync.Mutex
 	inbox []packet

@@ -34,6 +34,7 @@ var setups = []setup{
 	{name: "tcp", transport: "tcp", params: "tcp_if=127.0.0.1/32,::1/128", sockets: 1},
 	{name: "tcp-two-links", transport: "tcp", params: "tcp_links=2", sockets: 2},
 	{name: "tcp-park", transport: "tcp", params: "wait=park", sockets: 1},
+	{name: "mock-resets", transport: "mock", extra: func() []volley.Option { return withResets(23) }},
 	{name: "mock", transport: "mock", extra: func() []volley.Option {
 		return []volley.Option{newMockNetwork(0, 200*time.Microsecond).option()}
 	}},

@@ -18,12 +18,15 @@ import (
 
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/pmi"
+	"github.com/volley/volley/internal/testing/cable"
 	"github.com/volley/volley/internal/testing/fabrics"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
-func TestMain(m *testing.M) { harness.Main(m, harness.Programs{"worker": runWorker}) }
+func TestMain(m *testing.M) {
+	harness.Main(m, harness.Programs{"worker": runWorker, "gossip": cable.Gossip})
+}
 
 // A path is one way for messages to go.
 type path struct {

@@ -49,6 +49,7 @@ var peerChecks = []check{
 	{"SimultaneousConnect", checkSimultaneousConnect},
 	{"ConnectAgain", checkConnectAgain},
 	{"Forgetter", checkForgetter},
+	{"Resumable", checkResumable},
 	{"ConnectCancelled", checkConnectCancelled},
 	{"ConnectToClosed", checkConnectToClosed},
 	{"WrongSecret", checkWrongSecret},

@@ -55,7 +55,7 @@ func (c *Cluster) boot(name, server string) *Host {
 		testenv.Missing(t, "this test needs root, for namespaces: %v", err)
 	}
 	h := &Host{Name: name, cluster: c, holder: cmd.Process.Pid}
-	h.network, err = os.Readlink(fmt.Sprintf("/proc/%d/ns/net", h.holder))
+	h.network, err = os.Readlink(h.Network())
 	t.Cleanup(func() {
 		h.kill()
 		_ = cmd.Process.Kill() // last, since the namespace's name may be reused without it
@@ -106,6 +106,9 @@ func (h *Host) Shell(script string) string {
 	require.NoError(h.cluster.t, err, "on %s: %s\n%s", h.Name, script, output)
 	return strings.TrimSpace(string(output))
 }
+
+// Network returns the path of the host's network namespace.
+func (h *Host) Network() string { return fmt.Sprintf("/proc/%d/ns/net", h.holder) }
 
 // Unplug drops all the host's traffic from now on, and tells nobody.
 func (h *Host) Unplug() { h.cluster.Head.Shell("ip link set " + h.Name + " nomaster") }

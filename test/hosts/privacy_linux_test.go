@@ -1,0 +1,59 @@
+package hosts_test
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/cable"
+	"github.com/volley/volley/internal/testing/harness"
+)
+
+func TestWhatIsOnTheCable(t *testing.T) {
+	t.Parallel()
+	for encrypt, readable := range map[string]bool{"auto": false, "on": false, "off": true} {
+		t.Run(encrypt, func(t *testing.T) {
+			s := newCluster(t, 3)
+			meeting := cable.Meeting{
+				Ranks: 3, Rendezvous: [2]string{"h1:7400", "h1:7401"}, Env: []string{"VOLLEY_ENCRYPT=" + encrypt},
+				Command: func(rank int, command []string) []string { return s.Hosts[rank].Command(command...) },
+			}
+			assert.Equal(t, readable, meeting.Overhear(t, cable.NewTap(t, s.Head.Network())))
+		})
+	}
+}
+
+// greet has each rank take its own value of encrypt from args, and print whether it is encrypted to each.
+func greet(args []string) error {
+	rank, _ := strconv.Atoi(os.Getenv("PMI_RANK"))
+	return inJob(func(world *volley.Comm) error {
+		var encrypted []bool
+		for other := range world.Size() {
+			if err := swap(world, other, other, 8); err != nil {
+				return err
+			}
+			peer, _ := world.Peer(other)
+			encrypted = append(encrypted, peer.Encrypted)
+		}
+		fmt.Println(rank, encrypted)
+		return nil
+	}, volley.WithParam("encrypt", args[rank]))
+}
+
+func TestTheStricterEndWins(t *testing.T) {
+	s := newCluster(t, 2)
+	result := s.run("h1:3,h2:2", 5, harness.Program("greet", "off", "auto", "on", "off", "auto"), "--param", "btl=tcp", "--param", "verbose=on").OK(t)
+	assert.Equal(t, []string{
+		"0 [false false true false true]",
+		"1 [false false true true true]",
+		"2 [true true false true true]",
+		"3 [false true true false false]",
+		"4 [true true true false false]",
+	}, result.Lines())
+	assert.Regexp(t, `route chosen.*tcp.* encrypted=true`, result.Stderr)
+	assert.Equal(t, []string{"0 [false false]", "1 [false false]"}, s.run("h1:2", 2, harness.Program("greet", "on", "on")).OK(t).Lines(), "shared memory")
+}

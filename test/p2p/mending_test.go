@@ -1,0 +1,48 @@
+package p2p_test
+
+import (
+	"context"
+	"errors"
+
+	"github.com/volley/volley"
+	"github.com/volley/volley/btl"
+)
+
+// withResets returns a mock transport whose connections break once in so many frames.
+func withResets(every int64) []volley.Option {
+	network := newMockNetwork(0)
+	network.resetEvery = every
+	return []volley.Option{network.option()}
+}
+
+// A resumableLink is all that an outside transport adds in order to be mended.
+type resumableLink struct{ *mockLink }
+
+func (l resumableLink) Rail() int { return l.index }
+
+func (l resumableLink) Redial(context.Context) error {
+	near, far := l.owner, l.far.owner
+	near.mu.Lock()
+	defer near.mu.Unlock()
+	if l.replaced {
+		return nil
+	} else if near.transports[far.host.Self] != far {
+		return btl.ErrGone
+	}
+	x, y := &mockLink{owner: near, index: l.index}, &mockLink{owner: far, index: l.index}
+	x.far, y.far = y, x
+	if err := far.attach(near.host.Self, []*mockLink{y}); errors.Is(err, btl.ErrGone) {
+		return err
+	}
+	l.replaced, l.far.replaced = true, true
+	return near.attach(far.host.Self, []*mockLink{x})
+}
+
+// Send loses the frame at which the connection breaks.
+func (l resumableLink) Send(header, payload []byte) bool {
+	if !l.over && l.owner.frames.Add(1)%l.owner.resetEvery == 0 {
+		l.Abort()
+		return true
+	}
+	return l.mockLink.Send(header, payload)
+}
