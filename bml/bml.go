@@ -111,7 +111,7 @@ func (b *BML) Open(ctx context.Context, greeting []byte, vet func(greeting []byt
 		return err
 	}
 	var unavailable []string
-	for _, candidate := range b.Config.Transports {
+	for _, candidate := range b.Transports {
 		t := &transport{Transport: candidate, info: candidate.Info(), private: slices.Contains(b.Private, candidate.Info().Name)}
 		record, err := t.Open(b.host(t))
 		if err != nil && b.Required {

@@ -2,9 +2,6 @@ package bml
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -23,10 +20,8 @@ type mender struct {
 	listed bool // it is in menders.due
 	woken  bool // it has been scheduled since its last Advance
 
-	cancel  context.CancelFunc // ends the goroutine that dials; nil if there is none
-	outage  int                // the one that retry and lastErr are for
-	retry   oob.Retry
-	lastErr error
+	cancel   context.CancelFunc // ends the goroutine that dials; nil if there is none
+	attempts attempts
 }
 
 // A rail names a link among those to one peer.
@@ -46,7 +41,7 @@ type menders struct {
 // newMender wraps a rail's first connection. It returns the link that takes its place, and the connection's sink.
 func (p *Peer) newMender(r rail, first btl.Link) (m *mender, link btl.Link, sink btl.Sink) {
 	b := p.bml
-	m = &mender{peer: p, latest: first.(btl.Resumable)}
+	m = &mender{peer: p, latest: first.(btl.Resumable), attempts: attempts{timeout: b.Timeout}}
 	m.Link, sink = mend.New(m, &b.menders.pool, first)
 	if p.menders == nil {
 		p.menders = map[rail]*mender{}
@@ -125,80 +120,4 @@ func (b *BML) tick() {
 		m.adjustDial()
 	}
 	b.keepTicking()
-}
-
-var errLauncherSaysSo = errors.New("the launcher says that it has failed")
-
-// adjustDial has a goroutine dial for as long as the link needs a connection.
-func (m *mender) adjustDial() {
-	switch outage, needed := m.Outage(); {
-	case !needed && m.cancel != nil:
-		m.cancel()
-	case !needed:
-	case m.peer.dead:
-		m.PeerGone(fmt.Errorf("%w, and %w", outage.Cause, errLauncherSaysSo))
-	case m.cancel == nil:
-		ctx, cancel := context.WithCancel(context.Background())
-		m.cancel = cancel
-		m.peer.bml.workers.Go(func() {
-			defer cancel()
-			m.keepDialling(ctx)
-		})
-	}
-}
-
-// keepDialling runs without the lock.
-func (m *mender) keepDialling(ctx context.Context) {
-	engine := m.peer.bml.Engine
-	for {
-		var latest btl.Resumable
-		var pause time.Duration
-		engine.Do(func() { latest, pause = m.nextAttempt(ctx) })
-		if latest == nil {
-			return
-		}
-		if pause > 0 && !core.Pause(ctx, pause) {
-			continue
-		}
-		engine.Do(func() { m.retry.Begin() })
-		err := latest.Redial(ctx)
-		engine.Do(func() {
-			if m.latest == latest && ctx.Err() == nil {
-				m.lastErr = err
-			} else {
-				m.lastErr = nil
-			}
-		})
-	}
-}
-
-// nextAttempt returns the connection to replace, and how long to wait first. After nil the goroutine ends.
-func (m *mender) nextAttempt(ctx context.Context) (latest btl.Resumable, pause time.Duration) {
-	timeout := m.peer.bml.Timeout
-	switch outage, needed := m.Outage(); {
-	case !needed || ctx.Err() != nil:
-	case outage.Number != m.outage:
-		m.outage, m.retry, m.lastErr = outage.Number, oob.NewRetry(timeout), nil
-		return m.latest, 0
-	case errors.Is(m.lastErr, btl.ErrGone) && !errors.Is(m.lastErr, btl.ErrPassing):
-		m.PeerGone(fmt.Errorf("%w, and then %w", outage.Cause, m.lastErr))
-	case m.retry.Over(m.lastErr):
-		m.GiveUp(oob.Mark(timeoutError(outage.Cause, m.lastErr, timeout), os.ErrDeadlineExceeded))
-	default:
-		return m.latest, m.retry.Pause()
-	}
-	m.cancel = nil
-	m.adjustDial()
-	return nil, 0
-}
-
-// timeoutError explains an outage that has lasted. lastErr is nil if new connections could be made.
-func timeoutError(cause, lastErr error, timeout time.Duration) error {
-	switch {
-	case lastErr != nil:
-		return fmt.Errorf("%w, and no new connection was made in %v (failure_timeout): %w", cause, timeout, lastErr)
-	case errors.Is(cause, mend.ErrStalled):
-		return fmt.Errorf("%w for over %v (failure_timeout); since it still takes new connections, check the MTU along the path", cause, timeout)
-	}
-	return fmt.Errorf("%w, and no new connection has carried anything for %v (failure_timeout)", cause, timeout)
 }

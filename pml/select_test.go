@@ -42,7 +42,7 @@ var absent = mtl.Component{
 func TestTheBestLayerIsChosenAndNoOtherOpened(t *testing.T) {
 	for setting, want := range map[string]string{
 		"": "hard", "pml=cm": "hard", "pml=ob1": "tcp", "pml=ob1 mtl=hard": "tcp", "mtl=^hard": "tcp",
-		"pml=cm mtl=^hard": "soft", "mtl=SOFT": "soft", "mtl=soft,hard": "hard",
+		"pml=cm mtl=^hard": "soft", "mtl=SOFT": "soft", "mtl=soft,hard": "hard", "encrypt=on": "tcp", "encrypt=off": "hard",
 	} {
 		t.Run(setting, func(t *testing.T) {
 			networks := map[string]*network{"soft": newNetwork(), "hard": newNetwork()}

@@ -7,6 +7,7 @@ package tcp
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/volley/volley/btl"
@@ -27,7 +28,8 @@ type transport struct {
 
 	host      btl.Host
 	connector *inet.Connector
-	checking  *time.Timer // nil unless a link leads to another host; the lock guards it
+	checking  *time.Timer    // nil unless a link leads to another host; the lock guards it
+	checks    sync.WaitGroup // of that timer
 	poller
 }
 
@@ -76,5 +78,6 @@ func (t *transport) Forget(peer btl.Name) { t.connector.Forget(peer) }
 
 func (t *transport) Close() error {
 	t.connector.Close()
+	t.stopWatching()
 	return t.set.Close()
 }

@@ -38,7 +38,7 @@ func TestDefaultIsLoopbackOnly(t *testing.T) {
 func TestBadInterfacesAreNamed(t *testing.T) {
 	_, _, err := param.Resolve(param.Setting{Name: "tcp_if", Value: "10.0.0.0/33"})
 	require.ErrorContains(t, err, "tcp_if")
-	_, err = New(with(t, "tcp_if", "absent0")).Open(btl.Host{})
+	_, err = New(with(t, "tcp_if", "absent0")).Open(btl.Host{Do: func(f func()) { f() }})
 	require.ErrorContains(t, err, "tcp_if picks none")
 }
 

@@ -10,8 +10,22 @@ import (
 // watchHosts sees that the links to other hosts are checked, all by one timer. The caller holds the lock.
 func (t *transport) watchHosts() {
 	if t.checking == nil {
-		t.checking = time.AfterFunc(oob.CheckPeriod(t.host.Timeout), func() { t.host.Do(t.checkHosts) })
+		t.checks.Add(1)
+		t.checking = time.AfterFunc(oob.CheckPeriod(t.host.Timeout), func() {
+			defer t.checks.Done()
+			t.host.Do(t.checkHosts)
+		})
 	}
+}
+
+// stopWatching is called without the lock, when no link is left.
+func (t *transport) stopWatching() {
+	t.host.Do(func() {
+		if t.checking != nil && t.checking.Stop() {
+			t.checks.Done()
+		}
+	})
+	t.checks.Wait()
 }
 
 func (t *transport) checkHosts() {

@@ -2,13 +2,17 @@ package hosts_test
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/testing/cable"
 	"github.com/volley/volley/internal/testing/harness"
 )
@@ -56,4 +60,60 @@ func TestTheStricterEndWins(t *testing.T) {
 	}, result.Lines())
 	assert.Regexp(t, `route chosen.*tcp.* encrypted=true`, result.Stderr)
 	assert.Equal(t, []string{"0 [false false]", "1 [false false]"}, s.run("h1:2", 2, harness.Program("greet", "on", "on")).OK(t).Lines(), "shared memory")
+}
+
+// forward takes the rendezvous's port at ::1, and passes its callers on to 127.0.0.1. It prints all that it carries. With an
+// argument it first opens their TLS.
+func forward(args []string) error {
+	listener, err := net.Listen("tcp", "[::1]:7400")
+	if err != nil {
+		return err
+	}
+	fmt.Println("listening")
+	for {
+		near, err := listener.Accept()
+		if err != nil {
+			return err
+		}
+		far, err := net.Dial("tcp", "127.0.0.1:7400")
+		if err != nil {
+			near.Close()
+			continue
+		}
+		var caller, server io.ReadWriter = near, far
+		if len(args) > 0 {
+			opened, callerErr := new(secure.Key).Handshake(near, secure.Server)
+			reopened, serverErr := new(secure.Key).Handshake(far, secure.Client)
+			if callerErr != nil || serverErr != nil {
+				continue
+			}
+			caller, server = opened, reopened
+		}
+		pass := func(to net.Conn, w io.Writer, r io.Reader) {
+			defer to.Close()
+			_, _ = io.Copy(w, io.TeeReader(r, os.Stdout))
+		}
+		go pass(far, server, caller)
+		go pass(near, caller, server)
+	}
+}
+
+func TestAForwarderAtLocalhostGetsNothing(t *testing.T) {
+	s := newCluster(t, 0)
+	s.Head.Shell("echo ::1 localhost >>hosts")
+	for _, opens := range [][]string{nil, {"opens"}} {
+		forwarder := s.Head.Start(harness.Program("forward", opens...))
+		forwarder.Await("listening", 1)
+		var ranks []*harness.Process
+		for rank := range 4 {
+			ranks = append(ranks, s.Head.Start(harness.Program("mesh"), rendezvous(rank, 4), harness.Env("VOLLEY_RENDEZVOUS=localhost:7400")))
+		}
+		for _, p := range ranks {
+			p.Wait().OK(t)
+		}
+		forwarder.Signal(unix.SIGKILL)
+		carried := forwarder.Wait().Stdout
+		assert.Greater(t, len(carried), 100, "no rank called the forwarder")
+		assert.NotContains(t, carried, `"Kind"`)
+	}
 }

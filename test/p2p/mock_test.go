@@ -100,11 +100,12 @@ func (p *mockTransport) attach(peer btl.Name, links []*mockLink) (err error) {
 				link = resumableLink{l}
 			}
 			l.sink, err = p.host.Attach(peer, link)
-			if err == nil {
+			switch {
+			case err == nil:
 				p.links = append(p.links, l)
-			} else if errors.Is(err, btl.ErrGone) {
+			case errors.Is(err, btl.ErrGone):
 				l.Abort()
-			} else {
+			default:
 				l.Shutdown()
 			}
 		}

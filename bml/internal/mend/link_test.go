@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/sys/race"
 )
 
 const shortFrames, longFrames = btl.MinFrame + btl.MaxHeader, 64<<10 + 512
@@ -58,8 +59,16 @@ func (r *rig) converse(items, longest int) {
 	}
 }
 
+// seeds cuts a count down for the race detector, which has nothing to find in one goroutine.
+func seeds(n uint64) uint64 {
+	if race.Enabled {
+		return n / 6
+	}
+	return n
+}
+
 func TestACutAtEveryByte(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range seeds(6) {
 		whole := newRig(t, seed, shortFrames)
 		whole.converse(12, 200)
 		require.Greater(t, whole.carried, 500)
@@ -82,7 +91,7 @@ type noted struct {
 func (n noted) Errorf(format string, args ...any) { n.TB.Errorf(n.note+": "+format, args...) }
 
 func TestManyCutsInLongConversations(t *testing.T) {
-	for seed := range uint64(24) {
+	for seed := range seeds(24) {
 		r := newRig(noted{t, fmt.Sprint("seed ", seed)}, seed, []int{longFrames, 8 << 10, 1 << 20}[seed%3])
 		r.room = r.IntN(2 << 20)
 		for range 40 {
@@ -234,7 +243,7 @@ func (w *wire) Send(header, payload []byte) bool {
 	return w.far.Deliver(w.buf) == nil
 }
 
-func (w *wire) Stream(header, payload []byte, done btl.Completion) bool {
+func (w *wire) Stream(header, payload []byte, _ btl.Completion) bool {
 	dst, _ := w.far.Place(header, len(payload))
 	copy(dst, payload)
 	w.far.Placed()
@@ -290,7 +299,7 @@ func FuzzDeliver(f *testing.F) {
 		a := r.ends[0]
 		a.SetSink(&drain{})
 		a.Advance()
-		require.True(t, a.send(300) && a.send(300) && a.stream(10))
+		require.True(t, a.send(300) && a.send(299) && a.stream(10))
 		for _, frame := range [][]byte{first, second} {
 			if c := a.current; c != nil && a.phase < decided {
 				err := c.Deliver(frame)

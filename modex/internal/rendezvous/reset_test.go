@@ -1,6 +1,7 @@
 package rendezvous
 
 import (
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -11,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// A middlebox passes connections on to a server, and resets each at both ends once it has carried too much.
+// A middlebox passes connections on to a server, and resets one at both ends when it has carried so many bytes.
 type middlebox struct {
 	address string
 	budget  atomic.Int64 // bytes until the next reset; after it, none follows
@@ -30,23 +31,24 @@ func (j *job) middlebox(budget int) *middlebox {
 	tasks.Go(func() {
 		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
 			if far, err := net.Dial("tcp", j.config.Address); assert.NoError(j.t, err) {
-				tasks.Go(func() { b.pass(near.(*net.TCPConn), far.(*net.TCPConn)) })
-				tasks.Go(func() { b.pass(far.(*net.TCPConn), near.(*net.TCPConn)) })
+				tasks.Go(func() { b.pass(near, far) })
+				tasks.Go(func() { b.pass(far, near) })
 			}
 		}
 	})
 	return b
 }
 
-func (b *middlebox) pass(from, to *net.TCPConn) {
+func (b *middlebox) pass(from, to net.Conn) {
 	defer from.Close()
 	defer to.Close()
 	for buf := make([]byte, 32); ; {
 		n, err := from.Read(buf)
-		if left := b.budget.Add(-int64(n)); err == io.EOF {
+		left := b.budget.Add(-int64(n))
+		if errors.Is(err, io.EOF) {
 			return
 		} else if err != nil || left < 0 && left+int64(n) >= 0 {
-			_, _ = from.SetLinger(0), to.SetLinger(0)
+			_, _ = from.(*net.TCPConn).SetLinger(0), to.(*net.TCPConn).SetLinger(0)
 			return
 		}
 		_, _ = to.Write(buf[:n])

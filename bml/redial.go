@@ -1,0 +1,104 @@
+package bml
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/volley/volley/bml/internal/mend"
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/oob"
+)
+
+// adjustDial has a goroutine dial for as long as the link needs a connection.
+func (m *mender) adjustDial() {
+	switch outage, needed := m.Outage(); {
+	case !needed && m.cancel != nil:
+		m.cancel()
+	case !needed:
+	case m.peer.dead:
+		m.PeerGone(fmt.Errorf("%w, and the launcher says that it has failed", outage.Cause))
+	case m.cancel == nil:
+		ctx, cancel := context.WithCancel(context.Background())
+		m.cancel = cancel
+		m.peer.bml.workers.Go(func() {
+			defer cancel()
+			m.keepDialling(ctx)
+		})
+	}
+}
+
+// keepDialling runs without the lock.
+func (m *mender) keepDialling(ctx context.Context) {
+	engine := m.peer.bml.Engine
+	for {
+		var latest btl.Resumable
+		var pause time.Duration
+		engine.Do(func() { latest, pause = m.nextAttempt(ctx) })
+		if latest == nil {
+			return
+		}
+		if !core.Pause(ctx, pause) {
+			continue
+		}
+		m.attempts.begin()
+		err := latest.Redial(ctx)
+		engine.Do(func() {
+			if m.latest != latest || ctx.Err() != nil { // the error says nothing about the link as it is now
+				err = nil
+			}
+			m.attempts.end(err)
+		})
+	}
+}
+
+// nextAttempt returns the connection to replace, and how long to wait first. After nil the goroutine ends.
+func (m *mender) nextAttempt(ctx context.Context) (latest btl.Resumable, pause time.Duration) {
+	if outage, needed := m.Outage(); needed && ctx.Err() == nil {
+		switch pause, verdict := m.attempts.next(outage); {
+		case verdict == nil:
+			return m.latest, pause
+		case errors.Is(verdict, os.ErrDeadlineExceeded):
+			m.GiveUp(verdict)
+		default:
+			m.PeerGone(verdict)
+		}
+	}
+	m.cancel = nil
+	m.adjustDial()
+	return nil, 0
+}
+
+// attempts paces those to end an outage, and judges when the peer has failed. Only the goroutine that dials uses it.
+type attempts struct {
+	timeout time.Duration
+	outage  int
+	retry   oob.Retry
+	lastErr error
+}
+
+func (a *attempts) begin()        { a.retry.Begin() }
+func (a *attempts) end(err error) { a.lastErr = err }
+
+// next returns the pause before another attempt, or a verdict. One of silence wraps os.ErrDeadlineExceeded.
+func (a *attempts) next(outage mend.Outage) (pause time.Duration, verdict error) {
+	switch {
+	case outage.Number != a.outage:
+		a.outage, a.retry, a.lastErr = outage.Number, oob.NewRetry(a.timeout), nil
+		return 0, nil
+	case errors.Is(a.lastErr, btl.ErrGone) && !errors.Is(a.lastErr, btl.ErrPassing):
+		return 0, fmt.Errorf("%w, and then %w", outage.Cause, a.lastErr)
+	case !a.retry.Over(a.lastErr):
+		return a.retry.Pause(), nil
+	case a.lastErr != nil:
+		verdict = fmt.Errorf("%w, and no new connection was made in %v (failure_timeout): %w", outage.Cause, a.timeout, a.lastErr)
+	case errors.Is(outage.Cause, mend.ErrStalled):
+		verdict = fmt.Errorf("%w for over %v (failure_timeout); since it still takes new connections, check the MTU along the path", outage.Cause, a.timeout)
+	default:
+		verdict = fmt.Errorf("%w, and no new connection has carried anything for %v (failure_timeout)", outage.Cause, a.timeout)
+	}
+	return 0, oob.Mark(verdict, os.ErrDeadlineExceeded)
+}
