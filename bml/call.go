@@ -94,15 +94,13 @@ func (b *BML) hear(news modex.News) {
 		case news.Event == modex.Called:
 			b.called(name, news.Text)
 		case news.Event == modex.Failed && p.met:
-			p.dead = true
-			for _, m := range p.menders {
-				m.adjustDial()
-			}
+			p.noteLeft(core.Failed)
 			p.Blame()
 		case news.Event == modex.Failed:
 			p.Break(fmt.Errorf("%w: the launcher says so", core.ErrProcFailed))
 			p.declare()
 		case p.met:
+			p.noteLeft(core.Closed)
 		case p.dial != nil:
 			p.dial.end(b.Timeout, nil)
 		default:

@@ -56,7 +56,11 @@ func (b *BML) greeting(ctx context.Context, peer core.Name) (greeting, error) {
 	case b.Bypassed && b.mustEncrypt(peer, g):
 		return g, fmt.Errorf("pml cm: %w", errUnencrypted)
 	}
-	return g, b.vet(g.layer)
+	err = b.vet(g.layer)
+	if err != nil && (b.Encrypt == secure.On) != (g.policy == secure.On) {
+		err = fmt.Errorf("%w, and only one has encrypt=on, which picks ob1", err)
+	}
+	return g, err
 }
 
 var errUnencrypted = errors.New("it cannot be encrypted, and one of the two hosts has encrypt=on")

@@ -109,7 +109,7 @@ func (ms *menders) asleep() bool {
 // keepTicking sees that one timer serves all links.
 func (b *BML) keepTicking() {
 	if ms := &b.menders; ms.ticking == nil && len(ms.live) > 0 {
-		ms.ticking = time.AfterFunc(oob.CheckPeriod(b.Timeout), func() { b.Engine.Do(b.tick) })
+		ms.ticking = time.AfterFunc(max(oob.CheckPeriod(b.Timeout), mend.ShortestTick), func() { b.Engine.Do(b.tick) })
 	}
 }
 

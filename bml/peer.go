@@ -53,7 +53,7 @@ type Peer struct {
 	fate     core.Fate // never one that is OutOfReach
 	declared bool      // by [BML.Fail]
 	blamed   bool
-	dead     bool // the launcher says so
+	left     core.Fate // Closed or Failed, once the launcher has said so of a peer with a link
 }
 
 // Peer returns the peer with the given name, without reading its record or connecting.

@@ -19,7 +19,9 @@ func (m *mender) adjustDial() {
 	case !needed && m.cancel != nil:
 		m.cancel()
 	case !needed:
-	case m.peer.dead:
+	case m.peer.left == core.Closed && outage.Early:
+		m.PeerGone(nil)
+	case m.peer.left == core.Failed:
 		m.PeerGone(fmt.Errorf("%w, and the launcher says that it has failed", outage.Cause))
 	case m.cancel == nil:
 		ctx, cancel := context.WithCancel(context.Background())
@@ -28,6 +30,14 @@ func (m *mender) adjustDial() {
 			defer cancel()
 			m.keepDialling(ctx)
 		})
+	}
+}
+
+// noteLeft takes the launcher's word, which ends the links that have no connection.
+func (p *Peer) noteLeft(fate core.Fate) {
+	p.left = fate
+	for _, m := range p.menders {
+		m.adjustDial()
 	}
 }
 
@@ -45,14 +55,25 @@ func (m *mender) keepDialling(ctx context.Context) {
 			continue
 		}
 		m.attempts.begin()
-		err := latest.Redial(ctx)
-		engine.Do(func() {
-			if m.latest != latest || ctx.Err() != nil { // the error says nothing about the link as it is now
-				err = nil
-			}
-			m.attempts.end(err)
-		})
+		m.attempts.end(m.redial(ctx, latest))
 	}
+}
+
+func (m *mender) redial(ctx context.Context, latest btl.Resumable) error {
+	b, name := m.peer.bml, m.peer.Name
+	err := latest.Redial(ctx)
+	var outage mend.Outage
+	b.Engine.Do(func() {
+		outage, _ = m.Outage()
+		if m.latest != latest || ctx.Err() != nil { // the error says nothing about the link as it is now
+			err = nil
+		}
+	})
+	// A peer that never had the link may have closed without a goodbye. As at first contact, a launcher knows.
+	if err != nil && outage.Early && name.Job == b.Directory.Self().Job && b.Directory.Call(name.Rank, string(request)) {
+		return oob.Mark(err, btl.ErrPassing)
+	}
+	return err
 }
 
 // nextAttempt returns the connection to replace, and how long to wait first. After nil the goroutine ends.

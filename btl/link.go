@@ -120,6 +120,7 @@ type Resumable interface {
 	// Redial makes one attempt to attach a successor at both ends, by any path, and returns nil if there is one already. Only the
 	// process at the link's other end may get it. Redial is called without the lock, by either end or both, after the link
 	// has ended with an error or while it is stalled. It follows the rules of Connect, but never says goodbye.
+	// If the peer's transport has been told to Forget this process, only this end attaches the successor, which then ends in order.
 	//
 	// An error that wraps ErrGone and not ErrPassing ends the attempts. It is for evidence that the peer has died, or has refused the
 	// successor with ErrGone.

@@ -2,6 +2,7 @@ package tcp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/volley/volley/btl"
@@ -33,6 +34,9 @@ func (t *transport) join(ctx context.Context, conn *oob.Conn, id oob.ConnID, dia
 		return err
 	}
 	h := &handshake{transport: t, conn: conn, id: id, dialed: dialed, link: &link{poller: &t.poller, fd: fd}}
+	if dialed {
+		t.contacted.Store(id.Peer, nil)
+	}
 	err = h.agree()
 	if err == nil && dialed {
 		err = h.awaitReady()
@@ -106,7 +110,7 @@ func (h *handshake) attach() (err error) {
 		return err
 	}
 	l.blocked = true // so that no frame goes before the answer
-	l.sink, err = h.host.Attach(h.id.Peer, h.offer)
+	l.sink, err = h.offerLink()
 	if l.state >= closed {
 		return err
 	}
@@ -131,4 +135,16 @@ func (h *handshake) attach() (err error) {
 		h.watchHosts()
 	}
 	return nil
+}
+
+var errForgotten = errors.New("the link ended in order, and has been forgotten")
+
+// offerLink is Attach, unless the peer resumes a link from an earlier meeting. It does that if it has missed the goodbye.
+func (h *handshake) offerLink() (btl.Sink, error) {
+	if _, known := h.contacted.Load(h.id.Peer); !known && h.theirs.Resumes {
+		h.connector.Forget(h.id.Peer)
+		return nil, errForgotten
+	}
+	h.contacted.Store(h.id.Peer, nil)
+	return h.host.Attach(h.id.Peer, h.offer)
 }

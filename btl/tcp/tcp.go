@@ -28,6 +28,7 @@ type transport struct {
 
 	host      btl.Host
 	connector *inet.Connector
+	contacted sync.Map       // has the peers that may have attached a link since they were last forgotten
 	checking  *time.Timer    // nil unless a link leads to another host; the lock guards it
 	checks    sync.WaitGroup // of that timer
 	poller
@@ -74,7 +75,10 @@ func (t *transport) Connect(ctx context.Context, peer btl.Name, published []byte
 
 func (t *transport) Widen() ([]byte, error) { return t.connector.Widen() }
 
-func (t *transport) Forget(peer btl.Name) { t.connector.Forget(peer) }
+func (t *transport) Forget(peer btl.Name) {
+	t.contacted.Delete(peer)
+	t.connector.Forget(peer)
+}
 
 func (t *transport) Close() error {
 	t.connector.Close()

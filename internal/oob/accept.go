@@ -71,7 +71,7 @@ func (c *Connector) receiveClaim(socket net.Conn, p *pendingConn) (conn *Conn, s
 		if err != nil {
 			return err
 		}
-		id, err := c.authenticate(conn, func() ([]byte, error) {
+		s, err = c.authenticate(conn, func() ([]byte, error) {
 			p.stopClock()
 			defer p.startClock()
 			return c.awaitSecret(p.ctx, conn)
@@ -79,16 +79,11 @@ func (c *Connector) receiveClaim(socket net.Conn, p *pendingConn) (conn *Conn, s
 		if err != nil {
 			return err
 		}
-		s = c.lineFor(id).slotFrom(id)
-		switch claim, err := receive[byte](conn); {
-		case err != nil:
-			return err
-		case claim != yes:
+		claim, err := receive[byte](conn)
+		if err == nil && claim != yes {
 			return errForeign
-		case s.id != id:
-			return errors.Join(errSuperseded, send(conn, no))
 		}
-		return nil
+		return err
 	})
 	return conn, s, err
 }

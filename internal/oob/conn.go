@@ -2,8 +2,8 @@ package oob
 
 import (
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 
@@ -48,17 +48,13 @@ func (c *Connector) bind(socket net.Conn, role secure.Role) (*Conn, error) {
 	}
 	var err error
 	conn.TLS, err = c.key.Handshake(socket, role)
-	if err == nil {
-		conn.binding = conn.TLS.Binding
-	} else if !isSocketError(err) {
-		err = fmt.Errorf("%w: %v", errForeign, err) //nolint:errorlint // the cause is the stranger
+	if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && header.Conn != nil { // it does not speak TLS at all
+		return nil, errForeign
+	} else if err != nil { // which damage on the way could cause
+		return nil, err
 	}
-	return conn, err
-}
-
-func isSocketError(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && (op.Op == "read" || op.Op == "write") || isCutOff(err)
+	conn.binding = conn.TLS.Binding
+	return conn, nil
 }
 
 // StaysOnHost reports whether no packet of conn leaves this host: it is over loopback, or has one address at both ends.

@@ -121,14 +121,25 @@ func (c *Connector) open(ctx context.Context, s *slot, secret []byte, at Candida
 	return conn, err
 }
 
-// Accepts reports whether anything accepts a connection at a candidate.
-func (c *Connector) Accepts(at Candidate) bool {
+// Probe reports whether a connection is accepted at a candidate. Unless key is nil, that must be by the process which has it.
+func (c *Connector) Probe(at Candidate, key *secure.Fingerprint) bool {
 	if !c.enter() {
 		return false
 	}
 	defer c.tasks.Done()
-	socket, err := c.config.dialSocket(c.ctx, at)
-	return err == nil && socket.Close() == nil
+	ctx, cancel := context.WithTimeout(c.ctx, handshakeTimeout)
+	defer cancel()
+	socket, err := c.config.dialSocket(ctx, at)
+	if err != nil {
+		return false
+	}
+	defer socket.Close()
+	if key == nil {
+		return true
+	}
+	defer interruptOn(ctx, socket, 0)()
+	conn, err := c.key.Handshake(socket, secure.Client)
+	return err == nil && conn.Peer == *key
 }
 
 // dialTime is how long to wait for a host to accept. A new attempt is better than the kernel's, whose pauses double.

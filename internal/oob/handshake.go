@@ -34,6 +34,7 @@ func (c *Connector) introduce(conn *Conn, s *slot, secret []byte, heard func()) 
 	case r.Answer == no, r.Answer == wrongSecret && secret == nil: // in the second case it has forgotten the line
 		return errOtherName
 	case r.Answer == yes && (known || conn.binding.Verify(r.Proof, secret, secure.Server, encode(h))):
+		s.line.slotFrom(ConnID{s.id.Peer, s.id.Rail, r.Epoch})
 		return nil
 	}
 	return secure.ErrWrongSecret
@@ -62,23 +63,29 @@ func receiveHello(conn *Conn) (h hello, proof secure.Proof, err error) {
 }
 
 // authenticate is the listener's side of the handshake, up to the claim. It asks for the secret only if the hello names this process.
-func (c *Connector) authenticate(conn *Conn, getSecret func() ([]byte, error)) (ConnID, error) {
+// It returns the slot that the dialer wants.
+func (c *Connector) authenticate(conn *Conn, getSecret func() ([]byte, error)) (*slot, error) {
 	h, proof, err := receiveHello(conn)
 	if err != nil {
-		return ConnID{}, err
+		return nil, err
 	}
 	known, impostor := c.findLine(h.connID()).recognises(conn)
 	if impostor || h.Service != hashService(c.config.Service) || h.To != toWire(c.config.Self) || h.From == h.To {
 		_ = send(conn, reply{Answer: no})
-		return ConnID{}, errOtherName
+		return nil, errOtherName
 	}
 	secret, err := getSecret()
 	if err != nil {
-		return ConnID{}, err
+		return nil, err
 	}
 	if !known && !conn.binding.Verify(proof, secret, secure.Client, encode(h)) {
 		_ = send(conn, reply{Answer: wrongSecret})
-		return ConnID{}, secure.ErrWrongSecret
+		return nil, secure.ErrWrongSecret
 	}
-	return h.connID(), send(conn, reply{yes, conn.binding.Prove(secret, secure.Server, encode(h))})
+	s := c.lineFor(h.connID()).slotFrom(h.connID())
+	err = send(conn, reply{yes, conn.binding.Prove(secret, secure.Server, encode(h)), s.id.Epoch})
+	if s.id.Epoch != h.Epoch {
+		return nil, errSuperseded
+	}
+	return s, err
 }

@@ -29,7 +29,7 @@ func FuzzHandshake(f *testing.F) {
 	replayed := func(role secure.Role) secure.Proof { return secure.Binding{1}.Prove(testSecret, role, encode(h)) }
 	asDialer := encode(ourPreamble, h, replayed(secure.Client))
 	f.Add(append(asDialer, yes))
-	f.Add(encode(ourPreamble, reply{Answer: later}, reply{yes, replayed(secure.Server)}, yes))
+	f.Add(encode(ourPreamble, reply{Answer: later}, reply{Answer: yes, Proof: replayed(secure.Server)}, yes))
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		c, in := NewConnector(Config{Self: name(0), Service: "test"}), bytes.NewReader(input)
@@ -96,4 +96,35 @@ func TestARelayThatReadsIsRefusedAndOvertaken(t *testing.T) {
 	require.Contains(t, string(<-carried), "volley", "the relay did read the hello")
 	require.Empty(t, b.joined())
 	require.NoError(t, a.Connect(ctx, ConnID{Peer: name(1)}, []Candidate{at, b.at}))
+}
+
+// A damager flips one bit of what it reads.
+type damager struct {
+	net.Conn
+	at int
+}
+
+func (d *damager) Read(b []byte) (int, error) {
+	n, err := d.Conn.Read(b)
+	if d.at >= 0 && d.at < n {
+		b[d.at] ^= 1
+	}
+	d.at -= n
+	return n, err
+}
+
+func TestADamagedHandshakeIsNoEvidence(t *testing.T) {
+	for _, damaged := range []secure.Role{secure.Client, secure.Server} {
+		a, b := newPeer(t, 0), newPeer(t, 1)
+		at, _ := relay(t, b.at, func(socket net.Conn, role secure.Role) io.ReadWriter {
+			if role == damaged {
+				return &damager{socket, 20}
+			}
+			return socket
+		})
+		at.Proven = true
+		err := a.Connect(testenv.Watchdog(t), ConnID{Peer: name(1)}, []Candidate{at})
+		require.Error(t, err)
+		require.False(t, isAny(err, ErrEnded, btl.ErrGone), "%v", err)
+	}
 }

@@ -115,6 +115,18 @@ func TestOnlyAProvenAddressIsEvidence(t *testing.T) {
 	_, silent := listen(t)
 	absent.Proven = true
 	require.ErrorIs(t, a.Connect(ctx, ConnID{Peer: name(1)}, []Candidate{silent, absent}), ErrEnded, "without waiting for the other")
-	assert.True(t, a.Accepts(silent))
-	assert.False(t, a.Accepts(absent))
+	assert.True(t, a.Probe(silent, nil))
+	assert.False(t, a.Probe(absent, nil))
+
+	b, stranger := newPeer(t, 2), newPeer(t, 2)
+	require.NoError(t, a.dial(ctx, b))
+	assert.True(t, a.Probe(b.at, &a.joined()[0].TLS.Peer))
+	assert.False(t, a.Probe(stranger.at, &a.joined()[0].TLS.Peer))
+}
+
+func TestADialerThatIsBehindCatchesUpAtOnce(t *testing.T) {
+	a, b := newPeer(t, 0, resumable), newPeer(t, 1, resumable)
+	ahead := ConnID{Peer: name(0), Epoch: 1000}
+	b.lineFor(ahead).slotFrom(ahead)
+	require.NoError(t, a.dial(testenv.Watchdog(t), b))
 }

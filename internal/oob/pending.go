@@ -44,9 +44,9 @@ type pendingConn struct {
 	place *list.Element
 }
 
-// newPendingSet leaves most descriptors to the program.
+// newPendingSet leaves most descriptors to the program, and to its other listeners.
 func newPendingSet() *pendingSet {
-	return &pendingSet{timeout: handshakeTimeout, tokens: make(chan struct{}, min(mostPending, sys.FileLimit()/4+1))}
+	return &pendingSet{timeout: handshakeTimeout, tokens: make(chan struct{}, min(mostPending, sys.FileLimit()/16+1))}
 }
 
 // admit waits for room, and evicts others if need be. It returns nil if ctx ends.

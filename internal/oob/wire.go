@@ -46,6 +46,7 @@ type hello struct {
 type reply struct {
 	Answer byte
 	Proof  secure.Proof
+	Epoch  uint32 // the listener's latest, which a dialer that is behind skips to
 }
 
 // The answers.

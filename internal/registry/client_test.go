@@ -65,6 +65,11 @@ func TestCallsThatAreGivenUp(t *testing.T) {
 
 // newJob returns members whose notices arrive at once, unless cut says otherwise.
 func newJob(t *testing.T, size int, cut func(from, to int) bool, environ map[string]string) []*Service {
+	services, _ := newJobWithDispatchers(t, size, cut, environ)
+	return services
+}
+
+func newJobWithDispatchers(t *testing.T, size int, cut func(from, to int) bool, environ map[string]string) ([]*Service, []*notice.Dispatcher) {
 	dispatchers, services := make([]*notice.Dispatcher, size), make([]*Service, size)
 	for rank := range size {
 		dispatchers[rank] = notice.NewDispatcher(func(to core.Name, n []byte) {
@@ -84,7 +89,7 @@ func newJob(t *testing.T, size int, cut func(from, to int) bool, environ map[str
 		require.NoError(t, err)
 		t.Cleanup(services[rank].Release)
 	}
-	return services
+	return services, dispatchers
 }
 
 func whole(int, int) bool { return false }
@@ -191,4 +196,24 @@ func FuzzNotices(f *testing.F) {
 		s.Changed(core.Name{Rank: 2}, core.Closed)
 		require.NoError(t, s.Close(testenv.Closing(testenv.Patience)))
 	})
+}
+
+func TestAHandoverNeedsNoAnswerToLeave(t *testing.T) {
+	ctx := testenv.Watchdog(t)
+	var silent atomic.Bool
+	ranks, dispatchers := newJobWithDispatchers(t, 2, func(_, to int) bool { return to == 0 && silent.Load() }, nil)
+	_, err := ranks[0].Arith(ctx, "n", Add, 5)
+	require.NoError(t, err)
+	for range 4 { // the flights of the tunnel's handshake
+		dispatchers[1].Flush()
+		dispatchers[0].Flush()
+	}
+	silent.Store(true)
+	require.Error(t, ranks[0].Close(testenv.Closing(time.Millisecond)))
+	ranks[0].Release()
+	dispatchers[1].Flush()
+	ranks[1].Changed(core.Name{}, core.Closed)
+	n, err := ranks[1].Arith(ctx, "n", Add, 1)
+	require.NoError(t, err)
+	assert.EqualValues(t, 6, n)
 }

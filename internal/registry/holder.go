@@ -25,9 +25,17 @@ func (m *member) newHolder() *holder {
 	return h
 }
 
+// hold opens the tunnel to the likely successor now, so that a handover can leave even while that is not running.
+func (m *member) hold(h *holder) {
+	m.holder = h
+	if next := m.self + 1; next < m.channel.Group.Size() && !m.hasLeft(next) {
+		m.notify(next, watch, 0, Message{})
+	}
+}
+
 func (m *member) serve(source int, r request) {
 	if m.holder == nil && m.self == 0 && !m.closing {
-		m.holder = m.newHolder()
+		m.hold(m.newHolder())
 	}
 	h := m.holder
 	switch {
@@ -140,7 +148,7 @@ func (m *member) receiveHandover(source int, n notice.Notice, body Message) {
 		m.notify(source, declined, 0, Message{})
 	case n.Kind == handoverEnd:
 		delete(m.incoming, source)
-		m.holder = h
+		m.hold(h)
 		m.notify(source, accepted, 0, Message{})
 		for _, rank := range h.owners {
 			if m.hasLeft(rank) {

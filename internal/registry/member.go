@@ -24,7 +24,7 @@ const (
 	handoverEnd   // ends a handover
 	accepted      // the sender is now the holder
 	declined      // the sender is closing too
-	watch         // connects the holder to a publisher, so that it learns when that one ends
+	watch         // only connects: the holder to its successor, or to a publisher, so that it learns when that one ends
 )
 
 // A member is one rank's part in a registry that lives in its job. Members exchange notices, so a job that does not use

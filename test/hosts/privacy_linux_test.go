@@ -62,10 +62,10 @@ func TestTheStricterEndWins(t *testing.T) {
 	assert.Equal(t, []string{"0 [false false]", "1 [false false]"}, s.run("h1:2", 2, harness.Program("greet", "on", "on")).OK(t).Lines(), "shared memory")
 }
 
-// forward takes the rendezvous's port at ::1, and passes its callers on to 127.0.0.1. It prints all that it carries. With an
+// forward takes the rendezvous's port at the first address of localhost, and passes its callers on to the second. It prints all that it carries. With an
 // argument it first opens their TLS.
 func forward(args []string) error {
-	listener, err := net.Listen("tcp", "[::1]:7400")
+	listener, err := net.Listen("tcp", "127.0.0.1:7400")
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,8 @@ func forward(args []string) error {
 		if err != nil {
 			return err
 		}
-		far, err := net.Dial("tcp", "127.0.0.1:7400")
+		fmt.Println("called")
+		far, err := net.Dial("tcp", "127.0.0.2:7400")
 		if err != nil {
 			near.Close()
 			continue
@@ -100,20 +101,19 @@ func forward(args []string) error {
 
 func TestAForwarderAtLocalhostGetsNothing(t *testing.T) {
 	s := newCluster(t, 0)
-	s.Head.Shell("echo ::1 localhost >>hosts")
+	s.Head.Shell("echo 127.0.0.2 localhost >>hosts")
 	for _, opens := range [][]string{nil, {"opens"}} {
 		forwarder := s.Head.Start(harness.Program("forward", opens...))
 		forwarder.Await("listening", 1)
 		var ranks []*harness.Process
-		for rank := range 4 {
-			ranks = append(ranks, s.Head.Start(harness.Program("mesh"), rendezvous(rank, 4), harness.Env("VOLLEY_RENDEZVOUS=localhost:7400")))
+		for rank, host := range []string{"127.0.0.2", "localhost", "localhost", "localhost"} {
+			ranks = append(ranks, s.Head.Start(harness.Program("mesh"), rendezvous(rank, 4), harness.Env("VOLLEY_RENDEZVOUS="+host+":7400")))
 		}
 		for _, p := range ranks {
 			p.Wait().OK(t)
 		}
+		forwarder.Await("called", 3)
 		forwarder.Signal(unix.SIGKILL)
-		carried := forwarder.Wait().Stdout
-		assert.Greater(t, len(carried), 100, "no rank called the forwarder")
-		assert.NotContains(t, carried, `"Kind"`)
+		assert.NotContains(t, forwarder.Wait().Stdout, `"Kind"`)
 	}
 }

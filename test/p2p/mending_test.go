@@ -3,9 +3,14 @@ package p2p_test
 import (
 	"context"
 	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/testing/testenv"
+	"github.com/volley/volley/volleytest"
 )
 
 // withResets returns a mock transport whose connections break once in so many frames.
@@ -28,6 +33,8 @@ func (l resumableLink) Redial(context.Context) error {
 		return nil
 	} else if near.transports[far.host.Self] != far {
 		return btl.ErrGone
+	} else if near.halfAttached != nil {
+		return btl.ErrPassing
 	}
 	x, y := &mockLink{owner: near, index: l.index}, &mockLink{owner: far, index: l.index}
 	x.far, y.far = y, x
@@ -45,4 +52,26 @@ func (l resumableLink) Send(header, payload []byte) bool {
 		return true
 	}
 	return l.mockLink.Send(header, payload)
+}
+
+func TestAPeerThatClosesBeforeItHasTheLinkHasNotFailed(t *testing.T) {
+	ctx, network, attached := testenv.Watchdog(t), newMockNetwork(0), make(chan struct{})
+	network.resetEvery = 1 << 30
+	network.halfAttached = func() { close(attached) }
+	network.refusal = func(from, _ int) error {
+		select {
+		case <-attached:
+		default:
+			if from == 0 {
+				return nil
+			}
+		}
+		return btl.ErrPassing
+	}
+	job := volleytest.New(t, 2, network.option(), volley.WithParam("btl", "mock"), volley.WithParam("failure_timeout", "1h"))
+	job.Process(0).World().Irecv(1, 0, nil)
+	<-attached
+	require.NoError(t, job.Process(0).Close())
+	_, err := job.Process(1).World().Recv(ctx, 0, 0, nil)
+	require.ErrorIs(t, err, volley.ErrPeerClosed)
 }

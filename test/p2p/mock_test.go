@@ -15,13 +15,14 @@ import (
 // A mockNetwork carries a transport such as a user might write: only frames, and none of the optional
 // interfaces. Each pair of ranks gets one link for each delay.
 type mockNetwork struct {
-	delays      []time.Duration
-	exclusivity int
-	unopened    func(rank int) error     // may be nil
-	refusal     func(from, to int) error // may be nil; it is asked at every Connect, and may wait
-	resetEvery  int64                    // frames; unless it is 0, the links are resumable
-	frames      atomic.Int64
-	carried     []atomic.Int64 // bytes, by link
+	delays       []time.Duration
+	exclusivity  int
+	unopened     func(rank int) error     // may be nil
+	refusal      func(from, to int) error // may be nil; it is asked at every Connect, and may wait
+	resetEvery   int64                    // frames; unless it is 0, the links are resumable
+	halfAttached func()                   // unless it is nil, it is called in place of attaching the dialer's end
+	frames       atomic.Int64
+	carried      []atomic.Int64 // bytes, by link
 
 	mu         sync.Mutex
 	transports map[btl.Name]*mockTransport
@@ -89,6 +90,11 @@ func (p *mockTransport) Connect(_ context.Context, peer btl.Name, _ []byte) erro
 		return btl.ErrGone
 	}
 	p.connected[[2]btl.Name{p.host.Self, peer}] = true
+	if p.halfAttached != nil {
+		p.host.Do(near[0].Abort)
+		p.halfAttached()
+		return btl.ErrPassing
+	}
 	return p.attach(peer, near)
 }
 

@@ -27,9 +27,10 @@ type Owner interface {
 type phase uint8
 
 const (
-	open    phase = iota
-	leaving       // after Shutdown, until the peer has all
-	decided       // the result is known, and the carriers have yet to end
+	open      phase = iota
+	leaving         // after Shutdown, until the peer has all
+	answering       // the peer's fin has come, and the peer may not have the answer yet
+	decided         // the result is known, and the carriers have yet to end
 	ended
 )
 
@@ -49,12 +50,14 @@ type Link struct {
 	frames  log
 	streams streamLog
 	held    bool
+	blocked bool                // the last Advance wanted more, so the next poll calls it anyway
 	header  [btl.MaxHeader]byte // scratch, so that it does not escape to the heap
 
 	received, reported count
 	ackDue             bool
 	placed             []byte // where the stream that is arriving goes, on whichever carrier
 	discarding         bool
+	heard              bool   // anything, on any carrier
 	scratch            []byte // for streams that are discarded
 
 	outages  int   // that have begun
@@ -130,17 +133,17 @@ func (l *Link) Abort() {
 	l.owner.Schedule(true)
 }
 
-// GiveUp ends the link with err, unless it is shutting down and the peer has all that it was sent.
+// GiveUp ends the link with err, unless one end is shutting down and the other has all that it was sent.
 func (l *Link) GiveUp(err error) {
-	if l.phase == leaving && !l.outstanding() {
+	if l.phase == leaving && !l.outstanding() || l.phase == answering {
 		err = nil
 	}
 	l.decide(err)
 }
 
-// PeerGone ends the link with err, unless it is shutting down: then nobody is left to wait for.
+// PeerGone ends the link with err, unless one end is shutting down: then nobody is left to wait for.
 func (l *Link) PeerGone(err error) {
-	if l.phase == leaving {
+	if l.phase != open {
 		err = nil
 	}
 	l.decide(err)
@@ -166,9 +169,10 @@ func (l *Link) Advance() (work int, more bool) {
 		}
 	}
 	work = l.streams.complete(l.streams.acked, nil)
+	moved, blocked := l.transmit()
+	work, l.blocked = work+moved, blocked
 	if l.phase < decided {
-		moved, blocked := l.transmit()
-		return work + moved, blocked
+		return work, blocked
 	}
 	l.dismiss()
 	if l.phase == decided && len(l.carriers) == 0 {

@@ -76,6 +76,7 @@ func TestACutAtEveryByte(t *testing.T) {
 			// The second cut falls in the mending, or soon after it.
 			r := newRig(t, seed, shortFrames, at, at%61)
 			r.TB = noted{t, fmt.Sprintf("seed %d, cut at %d", seed, at)}
+			r.ends[seed%2].walled = seed < 4
 			r.converse(12, 200)
 			require.Less(t, len(r.cuts), 2, "the cut at %d did not happen", at)
 		}
@@ -312,4 +313,17 @@ func FuzzDeliver(f *testing.F) {
 		}
 		require.LessOrEqual(t, a.Link.frames.unsent(), 2*(300+lengthSize))
 	})
+}
+
+func TestALinkThatWaitsForRoomLetsItsOwnerSleep(t *testing.T) {
+	a := newRig(t, 1, shortFrames).ends[0]
+	for a.Advance(); a.send(100); {
+		continue
+	}
+	_, more := a.Advance()
+	require.True(t, more)
+	a.scheduled = false
+	require.False(t, a.send(100) || a.stream(100))
+	a.Flush()
+	require.False(t, a.scheduled)
 }

@@ -1,13 +1,19 @@
 package mend
 
-import "github.com/volley/volley/btl"
+import (
+	"time"
+
+	"github.com/volley/volley/btl"
+)
 
 const (
 	// stallTicks keeps one lost packet from costing a connection.
 	stallTicks = 2
 	// goodbyeTicks is how long a peer that has all that it was sent may take to say goodbye. One that is stopped finds the
-	// end of the link when it wakes.
-	goodbyeTicks = 2
+	// end of the link when it wakes. It is longer than a carrier needs to notice a stall.
+	goodbyeTicks = 3
+	// ShortestTick is as long as a carrier waits before it counts as stalled.
+	ShortestTick = 100 * time.Millisecond
 )
 
 // Tick is called about ten times in a timeout. It acknowledges what no other traffic has, and looks for a stall.
@@ -29,10 +35,10 @@ func (l *Link) Tick() {
 	if c.stalls == stallTicks {
 		l.beginOutage(ErrStalled)
 	}
-	if l.phase == decided || c.sentFin && c.stalls == 0 && !l.outstanding() {
+	if l.phase == decided || c.stalls == 0 && (c.sentFinAck || c.sentFin && !l.outstanding()) {
 		l.ticks++
 	}
-	if l.ticks > goodbyeTicks {
+	if l.ticks > goodbyeTicks && (l.phase == decided || c.stalls == 0) {
 		l.Abort()
 	}
 }
@@ -49,11 +55,13 @@ func (l *Link) beginOutage(cause error) {
 type Outage struct {
 	Number int // which tells it from the link's others
 	Cause  error
+	// Early says that nothing has ever come from the peer, which may not have attached the link.
+	Early bool
 }
 
 // Outage reports whether the link needs another carrier now.
 func (l *Link) Outage() (o Outage, needed bool) {
-	return Outage{l.outages, l.cause}, l.phase < decided && (l.current == nil || l.current.stalls >= stallTicks)
+	return Outage{l.outages, l.cause, !l.heard}, l.phase < decided && (l.current == nil || l.current.stalls >= stallTicks)
 }
 
 // Stalled implements btl.Staller.

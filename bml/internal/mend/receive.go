@@ -18,6 +18,7 @@ type carrier struct {
 
 	greeted, heard bool // this end's resume has left; the peer's has arrived
 	sentFin        bool
+	sentFinAck     bool
 	dismissed      bool // it has been told the link's result
 	aborted        bool
 	stalls         int // ticks in a row
@@ -34,14 +35,18 @@ func (c *carrier) abort() {
 func (c *carrier) Deliver(frame []byte) error {
 	l := c.link
 	k, theirs, frames, err := parseHeader(frame)
-	if err == nil && c == l.current {
-		err = l.acknowledge(theirs)
+	l.heard = true
+	if err == nil && !l.acknowledge(theirs) && c == l.current { // on an older carrier the count may be out of date
+		err = errCount
 	}
 	switch {
 	case err != nil:
 	case k == data:
 		err = l.deliver(frames)
 	case k == fin:
+		l.phase, l.discarding = max(l.phase, answering), true
+		l.schedule()
+	case k == finAck:
 		l.decide(nil)
 	case k == abort:
 		l.PeerGone(errPeerAborted)
@@ -52,11 +57,11 @@ func (c *carrier) Deliver(frame []byte) error {
 	return l.check(err)
 }
 
-// acknowledge takes the peer's count.
-func (l *Link) acknowledge(theirs count) error {
+// acknowledge takes the peer's count, if that is one which it can have now.
+func (l *Link) acknowledge(theirs count) bool {
 	frames, streams := &l.frames, &l.streams
 	if !frames.holds(theirs.bytes) || !streams.holds(theirs.streams) {
-		return errCount
+		return false
 	}
 	if l.troubled {
 		// Frames are sent again before streams, so they can get through while a stream never does.
@@ -68,7 +73,7 @@ func (l *Link) acknowledge(theirs count) error {
 		streams.acked = theirs.streams
 		l.schedule()
 	}
-	return nil
+	return true
 }
 
 func (l *Link) deliver(frames []byte) error {

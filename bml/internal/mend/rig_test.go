@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 
@@ -155,6 +156,7 @@ type end struct {
 	rig       *rig
 	far       *end
 	scheduled bool
+	walled    bool // it cannot dial
 
 	frames, streams [][]byte // that the link has taken
 	delivered       int
@@ -306,8 +308,10 @@ func (r *rig) step() {
 		_, more := e.Advance()
 		e.scheduled = e.scheduled || more
 	}
-	if _, needed := e.Outage(); needed && !r.down && r.IntN(4) == 0 {
+	if _, needed := e.Outage(); needed && !r.down && !e.walled && r.IntN(4) == 0 {
 		r.redial(e)
+	} else if needed && e.walled && e.far.ended {
+		e.GiveUp(os.ErrDeadlineExceeded)
 	}
 }
 

@@ -52,7 +52,7 @@ func (l *Link) Flush() {
 
 // push is transmit, for a caller other than Advance.
 func (l *Link) push() {
-	if _, blocked := l.transmit(); blocked {
+	if _, blocked := l.transmit(); blocked && !l.blocked {
 		l.schedule()
 	}
 }
@@ -61,6 +61,10 @@ func (l *Link) push() {
 func (l *Link) transmit() (work int, blocked bool) {
 	if !l.flowing {
 		return l.greet()
+	}
+	if c := l.current; l.phase == answering { // the peer wants nothing else
+		c.sentFinAck = c.sentFinAck || l.say(finAck, nil)
+		return 0, !c.sentFinAck
 	}
 	for g := &l.frames; g.sent != g.end; work++ {
 		frames := g.next(l.batch)

@@ -22,7 +22,8 @@ type kind uint8
 const (
 	data   kind = iota + 1 // with no frames, only an acknowledgement
 	resume                 // the first on each carrier: go on from here
-	fin                    // after all that the sender will ever send; the carrier's Shutdown answers it
+	fin                    // after all that the sender will ever send
+	finAck                 // the answer to that, which the carrier's Shutdown confirms
 	abort                  // the link is broken, and will not be resumed
 )
 

@@ -50,6 +50,7 @@ var peerChecks = []check{
 	{"ConnectAgain", checkConnectAgain},
 	{"Forgetter", checkForgetter},
 	{"Resumable", checkResumable},
+	{"ForgottenLink", checkForgottenLink},
 	{"ConnectCancelled", checkConnectCancelled},
 	{"ConnectToClosed", checkConnectToClosed},
 	{"WrongSecret", checkWrongSecret},

@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"slices"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/btl"
@@ -50,4 +52,26 @@ func (r *rig) redial(ends ...*end) {
 	for range ends {
 		require.NoError(r, <-results, "Redial")
 	}
+}
+
+// checkForgottenLink has an end that has missed the goodbye come back to a peer that has forgotten it.
+func checkForgottenLink(r *rig) {
+	near, far := r.link()
+	a, b := near.node, far.node
+	forgetter, forgets := b.transport.(btl.Forgetter)
+	if _, resumes := near.link.(btl.Resumable); !resumes || !forgets {
+		r.finish()
+		r.Skip("the transport does not implement this")
+	}
+	for _, e := range b.allEnds() {
+		e.abort()
+	}
+	r.awaitEnded(slices.Concat(a.allEnds(), b.allEnds())...)
+	links := len(b.allEnds())
+	b.locked(func() { forgetter.Forget(a.name) })
+	r.redial(near)
+	successor := a.allEnds()[links]
+	r.awaitEnded(successor)
+	require.NoError(r, successor.err)
+	require.Len(r, b.allEnds(), links, "the old link was taken for a new one")
 }

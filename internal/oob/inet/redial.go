@@ -3,7 +3,6 @@ package inet
 import (
 	"context"
 	"errors"
-	"net"
 	"net/netip"
 	"slices"
 	"sync/atomic"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/secure"
 )
 
 // A Redialer makes the connection that takes the place of a broken one.
@@ -29,7 +29,7 @@ const probeTime = 20 * time.Millisecond
 //
 // A refusal shows that the peer has died only if no firewall can be the cause. So the end that has accepted conn
 // probes the other direction, while the peer is known to be alive.
-func (c *Connector) NewRedialer(conn net.Conn, id oob.ConnID, dialed bool, record Record) *Redialer {
+func (c *Connector) NewRedialer(conn *oob.Conn, id oob.ConnID, dialed bool, record Record) *Redialer {
 	remote := addressOf(conn.RemoteAddr())
 	id.Epoch++
 	r := &Redialer{connector: c, next: id, record: record, used: remote.Addr()}
@@ -40,7 +40,7 @@ func (c *Connector) NewRedialer(conn net.Conn, id oob.ConnID, dialed bool, recor
 	probed := make(chan struct{})
 	go func() {
 		defer close(probed)
-		r.probe()
+		r.probe(conn.TLS.Peer)
 	}()
 	select {
 	case <-probed:
@@ -49,13 +49,16 @@ func (c *Connector) NewRedialer(conn net.Conn, id oob.ConnID, dialed bool, recor
 	return r
 }
 
-func (r *Redialer) probe() {
-	i := slices.IndexFunc(r.record.Addresses, func(a netip.AddrPort) bool { return a.Addr() == r.used })
-	addresses := r.record.Addresses[max(i, 0):]
-	if i < 0 { // as behind a NAT
+// probe tries the address that the peer called from. If the peer does not listen there, as behind a NAT, it tries the best one, and
+// makes sure that no stranger answers.
+func (r *Redialer) probe(peer secure.Fingerprint) {
+	addresses, key := r.record.Addresses, &peer
+	if i := slices.IndexFunc(addresses, func(a netip.AddrPort) bool { return a.Addr() == r.used }); i >= 0 {
+		addresses, key = addresses[i:], nil
+	} else {
 		addresses, _ = r.connector.rank(r.record)
 	}
-	if len(addresses) > 0 && r.connector.inner.Accepts(candidate(addresses[0])) {
+	if len(addresses) > 0 && r.connector.inner.Probe(candidate(addresses[0]), key) {
 		r.proven.Store(&addresses[0])
 	}
 }

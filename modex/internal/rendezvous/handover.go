@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -27,6 +28,9 @@ const (
 	// goneTimeout bounds the wait for ranks that are known to be gone. One that is still in Close says so within it.
 	goneTimeout = stepTimeout / 10
 
+	// returnTime is how long a rank may take to call again after a reset. It may be dead.
+	returnTime = 2 * longestPause
+
 	offerPause   = 50 * time.Millisecond // before a rank that could not listen is asked again
 	transitPause = 2 * time.Millisecond  // between looks at what is unacknowledged
 )
@@ -43,27 +47,49 @@ type offerAnswer struct {
 // that are out of reach.
 func (s *server) retire(self int, gone map[int]bool, deadline time.Time) error {
 	defer s.close()
-	others := s.resign(self)
-	live := slices.DeleteFunc(slices.Clone(others), func(c *client) bool { return gone[c.rank] })
-	successor, port := s.findSuccessor(live, deadline)
-	if successor != nil {
-		s.redirect(others, gone, successor, port)
-	}
-	s.mu.Lock()
-	s.sendCopies(func(c *client) bool {
-		return !c.copies && !c.hasEnded() && c != successor && c.rank != self && !gone[c.rank] && s.failure == nil
-	})
-	s.mu.Unlock()
-	// What is unacknowledged when a socket is closed is lost as soon as the other end sends anything.
-	for slices.ContainsFunc(live, (*client).inTransit) {
-		if time.Now().After(deadline) && successor == nil {
-			return errNoSuccessor
-		} else if time.Now().After(deadline) {
-			break
-		}
+	remains := func(c *client) bool { return c.rank != self && !gone[c.rank] }
+	for s.any(func(c *client) bool { return remains(c) && c.mayReturn() }) && time.Now().Before(deadline) {
 		time.Sleep(transitPause)
 	}
-	return nil
+	others := s.resign(self)
+	successor, port := s.findSuccessor(slices.DeleteFunc(slices.Clone(others), func(c *client) bool { return !remains(c) }), deadline)
+	if successor != nil {
+		s.redirect(self, others, gone, successor, port)
+	}
+	for ; ; time.Sleep(transitPause) {
+		s.leaveCopies(func(c *client) bool { return remains(c) && (successor == nil || c.rank != successor.rank) })
+		// What is unacknowledged when a socket is closed is lost as soon as the other end sends anything.
+		switch unsettled := s.any(func(c *client) bool { return remains(c) && (c.mayReturn() || c.inTransit()) }); {
+		case !unsettled:
+			return nil
+		case time.Now().Before(deadline):
+		case successor == nil:
+			return errNoSuccessor
+		default:
+			return nil
+		}
+	}
+}
+
+// mayReturn reports whether a rank is calling again after a reset, or probably is. It needs the server's lock.
+func (c *client) mayReturn() bool { return c.replaces != nil || time.Since(c.cutAt) < returnTime }
+
+// any reports whether the job goes on, and test holds for any client. It takes the lock.
+func (s *server) any(test func(*client) bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failure == nil && slices.ContainsFunc(slices.Collect(maps.Values(s.clients)), test)
+}
+
+// leaveCopies gives the records to those of some ranks that are connected, and lack them.
+func (s *server) leaveCopies(wanted func(*client) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sendCopies(func(c *client) bool {
+		needs := wanted(c) && !c.copies && !c.hasCopy && !c.dropped && s.failure == nil
+		c.hasCopy = c.hasCopy || needs
+		return needs
+	})
 }
 
 // resign records that rank self has closed. It returns the other ranks of a job that goes on, the highest first: ranks
@@ -137,20 +163,22 @@ func (s *server) isConnected(c *client) bool {
 }
 
 // redirect sends the clients to successor, and waits until they have followed or time is up.
-func (s *server) redirect(clients []*client, gone map[int]bool, successor *client, port uint16) {
-	s.mu.Lock()
-	s.successor = successor
-	for rank, verb := range s.relay.Left() {
-		s.recordLeft(rank, verb)
-	}
-	s.mu.Unlock()
+func (s *server) redirect(self int, clients []*client, gone map[int]bool, successor *client, port uint16) {
 	notice := message{Kind: moved, Rank: successor.rank, Port: port}
 	if at := successor.conn.RemoteAddr().(*net.TCPAddr); !at.IP.IsLoopback() {
 		notice.Host = hostOf(at)
 	}
-	for _, c := range clients {
-		c.send(notice)
+	s.mu.Lock()
+	s.successor, s.redirection = successor, notice
+	for rank, verb := range s.relay.Left() {
+		s.recordLeft(rank, verb)
 	}
+	for _, c := range s.clients {
+		if c.attached && !c.dropped && c.rank != self {
+			c.send(notice)
+		}
+	}
+	s.mu.Unlock()
 	timeout, goneDeadline := s.after(stepTimeout), time.Now().Add(goneTimeout)
 	for _, c := range clients {
 		if gone[c.rank] {

@@ -37,6 +37,7 @@ type session interface {
 func newLink(socket net.Conn, tls session) *link {
 	l := &link{conn: socket, tls: tls, lines: bufio.NewScanner(tls), ended: make(chan struct{}), written: make(chan struct{})}
 	l.lines.Buffer(nil, maxLine)
+	l.lines.Split(func(b []byte, _ bool) (int, []byte, error) { return bufio.ScanLines(b, false) }) // a line that is cut short is none
 	close(l.written)
 	return l
 }
@@ -128,25 +129,37 @@ const (
 // ending closes a link whose last receive gave err. The kernel reports a reset or a time-out only once, so if a write got
 // that, the read saw a plain end of file.
 func (l *link) ending(err error) ending {
+	how := cut
+	switch {
+	case err == nil || errors.Is(err, net.ErrClosed) || errors.Is(err, errMalformed) || errors.Is(err, bufio.ErrTooLong):
+		how = dropped
+	case errors.Is(err, io.EOF):
+		how = hungUp
+	default: // which includes a damaged record
+		l.resetOnClose()
+	}
 	l.conn.Close()
 	<-l.flushed()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
-	case err == nil || errors.Is(err, net.ErrClosed) || errors.Is(err, errMalformed) || errors.Is(err, bufio.ErrTooLong):
-		return dropped
-	case errors.Is(err, io.EOF) && (l.writeErr == nil || errors.Is(l.writeErr, syscall.EPIPE) || errors.Is(l.writeErr, net.ErrClosed)):
-		return hungUp
+	if how == hungUp && l.writeErr != nil && !errors.Is(l.writeErr, syscall.EPIPE) && !errors.Is(l.writeErr, net.ErrClosed) {
+		return cut
 	}
-	return cut
+	return how
 }
 
-// sayClosing ends a rank's link. If the message cannot be sent now it resets the connection, since a bare end of file
-// means failure.
+// resetOnClose is for a link that ends without a word, since a bare end of file means failure.
+func (l *link) resetOnClose() {
+	if tcp, ok := l.conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // fails only if the link has ended
+	}
+}
+
+// sayClosing ends a rank's link.
 func (l *link) sayClosing() {
 	l.send(message{Kind: closing})
-	if tcp, ok := l.conn.(*net.TCPConn); ok && !isClosed(l.flushed()) {
-		_ = tcp.SetLinger(0) // fails only if the link has ended
+	if !isClosed(l.flushed()) {
+		l.resetOnClose()
 	}
 	l.conn.Close()
 }

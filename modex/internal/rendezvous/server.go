@@ -35,8 +35,9 @@ type server struct {
 	failure *message    // the failure or abort that ended the job
 	relay   *pmi.Relay
 
-	answers   chan offerAnswer // nil until it retires
-	successor *client          // nil until one has accepted
+	answers     chan offerAnswer // nil until it retires
+	successor   *client          // nil until one has accepted
+	redirection message          // to that
 }
 
 // A client is a rank that the server has admitted.
@@ -45,13 +46,15 @@ type client struct {
 	rank       int
 	records    int
 	fenced     bool
-	arrived    bool    // the rank has reached the fence, over this link or an earlier one
-	replaces   *client // the rank's last, until this one is attached
-	copies     bool    // it wants every record
-	attached   bool    // it has heard the welcome
-	dropped    bool    // its link has ended
-	wasOffered bool    // it has been sent the records for a takeOver
-	offered    bool    // it has yet to answer a takeOver
+	arrived    bool      // the rank has reached the fence, over this link or an earlier one
+	replaces   *client   // the rank's last, until this one is attached
+	copies     bool      // it wants every record
+	attached   bool      // it has heard the welcome
+	dropped    bool      // its link has ended
+	cutAt      time.Time // when a reset ended that, if one did
+	hasCopy    bool      // the server has left it the records, as it retires
+	wasOffered bool      // it has been sent the records for a takeOver
+	offered    bool      // it has yet to answer a takeOver
 }
 
 // listen starts a server. With records, it is the successor in a job that has formed.
@@ -140,6 +143,9 @@ func (s *server) handle(c *client, m message) bool {
 		return false
 	case m.Kind == attached:
 		c.attached, c.replaces = true, nil
+		if s.successor != nil {
+			c.send(s.redirection)
+		}
 	case !c.attached:
 		return false
 	case m.Kind == note:
@@ -237,6 +243,7 @@ func (s *server) drop(c *client, how ending) {
 
 // awaitReturn fails a job that is forming, unless a rank whose link was cut is back in time. The caller holds mu.
 func (s *server) awaitReturn(c *client) {
+	c.cutAt = time.Now()
 	if s.missing == 0 {
 		return
 	}
