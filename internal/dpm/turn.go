@@ -2,9 +2,11 @@ package dpm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/volley/volley/internal/core"
@@ -81,18 +83,24 @@ func (p *Port) ask(waiting context.Context, conn net.Conn, answered chan<- clien
 
 func (p *Port) hasClients() bool { return len(p.clients) > 0 }
 
-// call dials a port, and returns once the server has called this client in.
+// call dials a port, and returns once the server has called this client in. After a reset it takes a new place in the queue.
 func (s *Service) call(ctx context.Context, address string, calls int) (net.Conn, error) {
-	conn, err := s.dial(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if err := awaitTurn(conn, calls); err != nil {
+	for {
+		conn, err := s.dial(ctx, address)
+		if err != nil {
+			return nil, err
+		}
+		stop := context.AfterFunc(ctx, func() { conn.Close() })
+		err = awaitTurn(conn, calls)
+		stop()
+		if err == nil {
+			return conn, nil
+		}
 		conn.Close()
-		return nil, fmt.Errorf("%w: the port has closed, is full or is lost: %v", core.ErrUnreachable, err) //nolint:errorlint // a socket's errors are no part of the API
+		if !errors.Is(err, syscall.ECONNRESET) {
+			return nil, fmt.Errorf("%w: the port has closed, is full or is lost: %v", core.ErrUnreachable, err) //nolint:errorlint // a socket's errors are no part of the API
+		}
 	}
-	return conn, nil
 }
 
 func awaitTurn(conn net.Conn, calls int) error {

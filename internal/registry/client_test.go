@@ -209,7 +209,7 @@ func TestAHandoverNeedsNoAnswerToLeave(t *testing.T) {
 		dispatchers[0].Flush()
 	}
 	silent.Store(true)
-	require.Error(t, ranks[0].Close(testenv.Closing(time.Millisecond)))
+	require.Error(t, ranks[0].Close(testenv.Closing(50*time.Millisecond)))
 	ranks[0].Release()
 	dispatchers[1].Flush()
 	ranks[1].Changed(core.Name{}, core.Closed)

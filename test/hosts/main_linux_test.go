@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	harness.Main(m, ranks.With(harness.Programs{
 		"mesh": mesh, "allAtOnce": allAtOnce, "relay": relay, "misled": misled, "measure": measure, "shout": shout,
 		"accuseAtGate": accuseAtGate, "outliveRankZero": outliveRankZero, "plainTLS": plainTLS,
-		"gossip": cable.Gossip, "greet": greet, "forward": forward, "converse": converse,
+		"gossip": cable.Gossip, "greet": greet, "meet": meet, "forward": forward, "converse": converse,
 	}))
 }
 

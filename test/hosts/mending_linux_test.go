@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/ranks"
 	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
@@ -180,4 +183,41 @@ func TestARefusalIsEvidenceOnlyWhereThePeerHadAccepted(t *testing.T) {
 			require.Regexp(t, "peer failed: tcp: .*"+c.want, result.Stderr)
 		})
 	}
+}
+
+// meet connects to the address in args. Without one it prints that of a port, and accepts there once its input has ended.
+func meet(args []string) error {
+	return ranks.InJob(func(p *volley.Process) error {
+		other, err := connectOrAccept(p, args)
+		if err != nil {
+			return err
+		}
+		return other.Disconnect(forever)
+	})
+}
+
+func connectOrAccept(p *volley.Process, args []string) (*volley.Comm, error) {
+	if len(args) > 0 {
+		return p.World().Connect(forever, 0, args[0])
+	}
+	port, err := p.OpenPort()
+	if err != nil {
+		return nil, err
+	}
+	fmt.Println(port.Address(), "listening")
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	return p.World().Accept(forever, 0, port)
+}
+
+func TestAConnectThatWaitsOutlivesAReset(t *testing.T) {
+	s := newCluster(t, 2)
+	testenv.Command(t, "nft")
+	input, stdin := pipe(t)
+	server := s.Hosts[0].Start(harness.Program("meet"), from(input))
+	client := s.Hosts[1].Start(harness.Program("meet", strings.Fields(server.Await("listening", 1))[0]))
+	s.Hosts[1].Shell("until ss -Hti | grep -q 'lastsnd:[0-9][0-9][0-9]'; do :; done") // it waits
+	reset(s.Hosts[0])
+	stdin.Close()
+	server.Wait().OK(t)
+	client.Wait().OK(t)
 }
