@@ -30,16 +30,19 @@ type workload struct {
 	size, iterations int
 }
 
+// unbound is the one contender whose ends share both cores, since a program that sleeps wakes sooner that way.
+const unbound = "tls.Conn-unbound"
+
 // window is the default of `volley bench bw`.
 const window = 64
 
 // BenchmarkBetweenHosts reports µs for latency and MB/s for bw. In each iteration the contenders take turns, with a core for each
-// end, and each one's median is reported. Run it with -benchtime 15x.
+// end, and each one's median is reported. Run it with -benchtime 9x.
 func BenchmarkBetweenHosts(b *testing.B) {
 	hosts := testbed.New(b, 1)
 	for _, w := range []workload{
-		{"latency", 8, 30_000}, {"latency", 4 << 10, 20_000}, {"latency", 64 << 10, 5000}, {"latency", 128 << 10, 3000}, {"latency", 1 << 20, 500},
-		{"bw", 8, 10_000}, {"bw", 4 << 10, 2000}, {"bw", 16 << 10, 800}, {"bw", 64 << 10, 300}, {"bw", 128 << 10, 150}, {"bw", 1 << 20, 20},
+		{"latency", 8, 10_000}, {"latency", 4 << 10, 10_000}, {"latency", 64 << 10, 5000}, {"latency", 128 << 10, 3000}, {"latency", 1 << 20, 500},
+		{"bw", 8, 2000}, {"bw", 4 << 10, 1000}, {"bw", 16 << 10, 500}, {"bw", 64 << 10, 300}, {"bw", 128 << 10, 150}, {"bw", 1 << 20, 20},
 	} {
 		size, iterations := strconv.Itoa(w.size), strconv.Itoa(w.iterations)
 		args := []string{"bench", w.name, "-m", size + ":" + size, "-i", iterations, "-x", strconv.Itoa(w.iterations / 10), "--format", "csv"}
@@ -47,6 +50,7 @@ func BenchmarkBetweenHosts(b *testing.B) {
 			"auto":     harness.Volley(args...),
 			"off":      append([]string{"env", "VOLLEY_ENCRYPT=off"}, harness.Volley(args...)...),
 			"tls.Conn": harness.Program("plainTLS", w.name, size, iterations),
+			unbound:    harness.Program("plainTLS", w.name, size, iterations),
 		}
 		if *otherBuild != "" {
 			contenders["other"] = append([]string{*otherBuild}, args...)
@@ -55,7 +59,7 @@ func BenchmarkBetweenHosts(b *testing.B) {
 			figures := map[string][]float64{}
 			for b.Loop() {
 				for name, command := range contenders {
-					figures[name] = append(figures[name], runPair(b, hosts, command))
+					figures[name] = append(figures[name], runPair(b, hosts, command, name != unbound))
 				}
 			}
 			b.ReportMetric(0, "ns/op")
@@ -67,10 +71,11 @@ func BenchmarkBetweenHosts(b *testing.B) {
 }
 
 // runPair returns the figure with which rank 0's output ends.
-func runPair(b *testing.B, hosts *testbed.Cluster, command []string) float64 {
+func runPair(b *testing.B, hosts *testbed.Cluster, command []string, bind bool) float64 {
 	var ranks []*harness.Process
 	for rank, h := range []*testbed.Host{hosts.Head, hosts.Hosts[0]} {
-		bound := append([]string{"taskset", "-c", strconv.Itoa(rank)}, command...)
+		cores := map[bool]string{true: strconv.Itoa(rank), false: "0,1"}[bind]
+		bound := append([]string{"taskset", "-c", cores}, command...)
 		ranks = append(ranks, harness.Start(b, h.Command(bound...), rendezvous(rank, 2)))
 	}
 	ranks[1].Wait().OK(b)
