@@ -107,9 +107,11 @@ func (p *process) do(f func()) {
 func (p *process) crash() {
 	if p.Descriptor() >= 0 {
 		p.connector.Close()
-		for _, l := range p.links {
-			l.close(errAborted)
-		}
+		p.do(func() {
+			for _, l := range p.links {
+				l.close(errAborted)
+			}
+		})
 		require.NoError(p.tb, p.Close())
 	}
 }
