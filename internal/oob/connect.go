@@ -35,7 +35,7 @@ func (c *Connector) Connect(ctx context.Context, id ConnID, candidates []Candida
 			continue
 		}
 		if spent {
-			l.slotFrom(ConnID{id.Peer, id.Rail, s.id.Epoch + 1})
+			s.passOver()
 		}
 		if ctx.Err() == nil || errors.Is(err, context.Cause(ctx)) {
 			return err
@@ -59,7 +59,7 @@ func (c *Connector) dial(ctx context.Context, s *slot, candidates []Candidate) (
 		if err != nil {
 			return spent, err
 		}
-		spent = c.config.Resumable && (!StaysOnHost(conn) || s.id.Epoch > 0)
+		spent = c.mayBreak(conn, s)
 		err = c.claim(dialing, conn, s)
 		if err == nil {
 			return spent, at.failed(c.join(ctx, conn, s, true))
@@ -69,6 +69,11 @@ func (c *Connector) dial(ctx context.Context, s *slot, candidates []Candidate) (
 			return spent, at.failed(err)
 		}
 	}
+}
+
+// mayBreak reports whether conn can fail at one end only, and have a successor.
+func (c *Connector) mayBreak(conn *Conn, s *slot) bool {
+	return c.config.Resumable && (!StaysOnHost(conn) || s.id.Epoch > 0)
 }
 
 // claim returns nil if conn has won the slot, and must join.

@@ -184,7 +184,10 @@ func (c *Connector) join(ctx context.Context, conn *Conn, s *slot, dialed bool) 
 	case err == nil:
 		s.line.noteJoin(s, nil)
 	case errors.Is(context.Cause(w.ctx), btl.ErrPassing):
-		return context.Cause(w.ctx)
+		err = context.Cause(w.ctx)
+	}
+	if err != nil && !dialed && c.mayBreak(conn, s) {
+		s.passOver()
 	}
 	return err
 }

@@ -131,7 +131,7 @@ func (c *Connector) Probe(at Candidate, key *secure.Fingerprint) bool {
 	defer cancel()
 	socket, err := c.config.dialSocket(ctx, at)
 	if err != nil {
-		return false
+		return key == nil && isCutOff(err) // a reset comes after the connection was accepted
 	}
 	defer socket.Close()
 	if key == nil {

@@ -130,3 +130,26 @@ func TestADialerThatIsBehindCatchesUpAtOnce(t *testing.T) {
 	b.lineFor(ahead).slotFrom(ahead)
 	require.NoError(t, a.dial(testenv.Watchdog(t), b))
 }
+
+func TestAJoinThatFailsAtTheListenerAloneHoldsUpNobody(t *testing.T) {
+	ctx := testenv.Watchdog(t)
+	cut := make(chan struct{})
+	a := newPeer(t, 0, resumable)
+	b := newPeer(t, 1, resumable, func(c *Connector) {
+		join := c.config.Join
+		c.config.Join = func(ctx context.Context, conn *Conn, id ConnID, dialed bool) error {
+			if id.Epoch != 1 {
+				return join(ctx, conn, id, dialed)
+			}
+			t.Cleanup(func() { conn.Close() }) // so the dialer hears nothing
+			close(cut)
+			return errors.New("reset")
+		}
+	})
+	require.NoError(t, a.dial(ctx, b))
+	waiting := make(chan error)
+	go func() { waiting <- a.resume(ctx, b, 1) }()
+	<-cut
+	require.NoError(t, b.resume(ctx, a, 1))
+	require.NoError(t, <-waiting)
+}

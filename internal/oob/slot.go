@@ -67,3 +67,6 @@ func (s *slot) await(ctx context.Context, ask func(*slotState) decision) (r deci
 		}
 	}
 }
+
+// passOver begins the next epoch, which also frees the peer if that is still waiting in this one.
+func (s *slot) passOver() { s.line.slotFrom(ConnID{s.id.Peer, s.id.Rail, s.id.Epoch + 1}) }

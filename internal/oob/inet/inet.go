@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,7 @@ type Connector struct {
 	exposed     atomic.Bool // it listens beyond loopback
 	distributed bool
 	logger      *slog.Logger
+	redialers   sync.Map // the latest for each peer
 
 	// From Listen on.
 	filter param.Filter
@@ -76,7 +78,10 @@ func (c *Connector) Widen() ([]byte, error) {
 }
 
 // Forget is [btl.Forgetter.Forget].
-func (c *Connector) Forget(peer btl.Name) { c.inner.Forget(peer) }
+func (c *Connector) Forget(peer btl.Name) {
+	c.redialers.Delete(peer)
+	c.inner.Forget(peer)
+}
 
 func (c *Connector) listen() ([]byte, error) {
 	listeners, err := listen(c.filter, c.ports, c.distributed, c.logger)

@@ -33,8 +33,14 @@ func (c *Connector) NewRedialer(conn *oob.Conn, id oob.ConnID, dialed bool, reco
 	remote := addressOf(conn.RemoteAddr())
 	id.Epoch++
 	r := &Redialer{connector: c, next: id, record: record, used: remote.Addr()}
+	last, _ := c.redialers.Swap(id.Peer, r)
+	earlier, ok := last.(*Redialer)
 	if dialed {
 		r.proven.Store(&remote)
+	} else if ok && earlier.used == r.used { // the fault that broke the last connection could spoil a probe
+		r.proven.Store(earlier.proven.Load())
+	}
+	if r.proven.Load() != nil {
 		return r
 	}
 	probed := make(chan struct{})
