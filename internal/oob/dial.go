@@ -47,7 +47,7 @@ func (c *Connector) race(ctx context.Context, s *slot, secret []byte, candidates
 	}
 	results := make(chan result)
 	run := func(i int) {
-		for again := true; again; again = core.Pause(ctx, c.config.dialTime()) {
+		for pause := redialPause; ctx.Err() == nil; pause = min(2*pause, leastDialTime) {
 			conn, err := c.reach(ctx, s, secret, candidates[i])
 			select {
 			case results <- result{i, conn, err}:
@@ -56,6 +56,7 @@ func (c *Connector) race(ctx context.Context, s *slot, secret []byte, candidates
 					conn.Close()
 				}
 			}
+			core.Pause(ctx, pause)
 		}
 	}
 	errs := make([]error, len(candidates))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -152,4 +153,12 @@ func TestAJoinThatFailsAtTheListenerAloneHoldsUpNobody(t *testing.T) {
 	<-cut
 	require.NoError(t, b.resume(ctx, a, 1))
 	require.NoError(t, <-waiting)
+}
+
+func TestAnAddressThatFailedIsTriedAgainWhileAnotherIsSilent(t *testing.T) {
+	a, b := newPeer(t, 0, func(c *Connector) { c.config.Timeout = time.Hour }), newPeer(t, 1)
+	listener, flaky := listen(t)
+	b.Serve(&flakyListener{listener, 3 * (redials + 1)})
+	_, silent := listen(t)
+	require.NoError(t, a.Connect(testenv.Watchdog(t), ConnID{Peer: name(1)}, []Candidate{flaky, silent}))
 }
