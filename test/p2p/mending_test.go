@@ -29,11 +29,12 @@ func (l resumableLink) Redial(context.Context) error {
 	near, far := l.owner, l.far.owner
 	near.mu.Lock()
 	defer near.mu.Unlock()
-	if l.replaced {
+	switch {
+	case l.replaced:
 		return nil
-	} else if near.transports[far.host.Self] != far {
+	case near.transports[far.host.Self] != far:
 		return btl.ErrGone
-	} else if near.halfAttached != nil {
+	case near.halfAttached != nil:
 		return btl.ErrPassing
 	}
 	x, y := &mockLink{owner: near, index: l.index}, &mockLink{owner: far, index: l.index}
