@@ -29,7 +29,7 @@ func TestResidentMemory(t *testing.T) {
 	for _, c := range []struct {
 		ranks, limitMiB int
 		mode, btl       string
-	}{{2, 10, "init", ""}, {64, 10, "init", ""}, {3, 64, "flood", "shm"}, {3, 64, "flood", "tcp"}} {
+	}{{2, 4, "init", ""}, {64, 4, "init", ""}, {3, 32, "flood", "shm"}, {3, 32, "flood", "tcp"}} {
 		t.Run(fmt.Sprint(c.mode, " ", c.ranks, " ", c.btl), func(t *testing.T) {
 			var peaks []int
 			job := harness.Job(c.ranks, []string{program, c.mode})

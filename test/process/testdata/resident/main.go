@@ -1,4 +1,6 @@
 // Command resident prints each rank's peak resident memory in KiB, after Init or after a flood.
+// It leaves out the pages of the program and its libraries. A host's ranks share those, and the state
+// of the page cache decides how many of them the kernel maps at each fault.
 package main
 
 import (
@@ -23,9 +25,15 @@ func main() {
 	}
 	status, err := os.ReadFile("/proc/self/status")
 	check(err)
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	fmt.Println(strings.Fields(peak)[0])
+	fmt.Println(field(status, "VmHWM:") - field(status, "RssFile:"))
 	check(p.Close())
+}
+
+func field(status []byte, name string) (kib int) {
+	_, rest, _ := strings.Cut(string(status), name)
+	_, err := fmt.Sscan(rest, &kib)
+	check(err)
+	return kib
 }
 
 // flood has rank 1 send to rank 0 for as long as rank 0 waits for rank 2.
