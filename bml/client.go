@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/core"
 )
 
 // A Mark names a client. It is the top three bits of the first byte of each of the client's frames, and of the
@@ -98,18 +99,11 @@ func (b *BML) Busy() bool { return len(b.busy) > 0 }
 
 // AdvanceAll is Flush for every peer.
 func (b *BML) AdvanceAll() (work int) {
-	kept := 0
-	for i := 0; i < len(b.busy); i++ { // the list may grow
-		p := b.busy[i]
+	core.WorkThrough(&b.busy, func(p *Peer) bool {
 		work += p.advance()
 		p.listed = p.scheduled != 0 || p.leaveDue
-		if p.listed {
-			b.busy[kept] = p
-			kept++
-		}
-	}
-	clear(b.busy[kept:])
-	b.busy = b.busy[:kept]
+		return p.listed
+	})
 	return work
 }
 

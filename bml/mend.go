@@ -83,21 +83,14 @@ func (m *mender) Schedule(wake bool) {
 
 // advance follows the clients' turn in a poll, so that their frames have carried the acknowledgements if they could.
 func (ms *menders) advance() (work int) {
-	kept := 0
-	for i := 0; i < len(ms.due); i++ { // the list may grow
-		m := ms.due[i]
+	core.WorkThrough(&ms.due, func(m *mender) bool {
 		m.woken = false
 		done, more := m.Advance()
 		work += done
 		m.adjustDial()
 		m.listed = more || m.woken
-		if m.listed {
-			ms.due[kept] = m
-			kept++
-		}
-	}
-	clear(ms.due[kept:])
-	ms.due = ms.due[:kept]
+		return m.listed
+	})
 	return work
 }
 

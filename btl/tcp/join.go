@@ -74,7 +74,7 @@ func (h *handshake) agree() (err error) {
 		l.tls = h.conn.TLS
 	}
 	if remote {
-		l.rail, l.redialer = h.id.Rail, h.connector.NewRedialer(h.conn, h.id, h.dialed, h.theirs.record)
+		l.redialer = h.connector.NewRedialer(h.conn, h.id, h.dialed, h.theirs.record)
 		h.offer = remoteLink{l}
 	}
 	return nil

@@ -47,7 +47,6 @@ type link struct {
 	// These are for a link to another host.
 	hostWatch  *oob.HostWatch
 	hasStalled atomic.Bool // at the last check; Redial reads it without the lock
-	rail       int
 	redialer   *inet.Redialer
 
 	in      buffer // the start of an item whose rest has not arrived

@@ -50,7 +50,7 @@ func (l *link) Stalled() bool { return l.hostWatch != nil && l.hostWatch.Stalled
 // A remoteLink is a link to another host. It implements btl.Resumable.
 type remoteLink struct{ *link }
 
-func (l remoteLink) Rail() int { return l.rail }
+func (l remoteLink) Rail() int { return l.redialer.Rail() }
 
 func (l remoteLink) Redial(ctx context.Context) error {
 	return l.redialer.Redial(ctx, l.hasStalled.Load())

@@ -176,17 +176,10 @@ func (l *Layer) complete(c *mtl.Completion) {
 func (l *Layer) SendAllQueued() { l.workAll() }
 
 func (l *Layer) workAll() (work int) {
-	kept := 0
-	for i := 0; i < len(l.busy); i++ { // the list may grow
-		p := l.busy[i]
+	core.WorkThrough(&l.busy, func(p *peer) bool {
 		work += p.work()
 		p.listed = p.hasWork()
-		if p.listed {
-			l.busy[kept] = p
-			kept++
-		}
-	}
-	clear(l.busy[kept:])
-	l.busy = l.busy[:kept]
+		return p.listed
+	})
 	return work
 }

@@ -69,6 +69,9 @@ func (r *Redialer) probe(peer secure.Fingerprint) {
 	}
 }
 
+// Rail is that of the connection.
+func (r *Redialer) Rail() int { return r.next.Rail }
+
 // Redial makes one attempt, as [btl.Resumable] says. It tries the connection's own address first, or last if that has stalled.
 func (r *Redialer) Redial(ctx context.Context, stalled bool) error {
 	addresses, unusable := r.connector.rank(r.record)
