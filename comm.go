@@ -109,6 +109,8 @@ type Peer struct {
 	Host       string
 	Transports []string // "self", "shm", "tcp", ...; empty until first contact
 	Encrypted  bool     // the messages to and from it are, as the parameter encrypt says; false until first contact
+	Devices    []string // the RDMA ports at this end that carry them now, such as "mlx5_0:1"
+	Fallback   string   // why a slower transport carries them than the best that both ranks could have; empty if none does
 }
 
 // Peer describes a rank without connecting to it.
@@ -122,7 +124,7 @@ func (c *Comm) Peer(rank int) (Peer, error) {
 		return Peer{}, &OpError{Op: "peer", Rank: rank, Tag: AnyTag, Err: err}
 	}
 	contact := c.process.layer.Contact(name)
-	return Peer{Name: name, Host: host, Transports: contact.Transports, Encrypted: contact.Encrypted}, nil
+	return Peer{Name: name, Host: host, Transports: contact.Transports, Encrypted: contact.Encrypted, Devices: contact.Devices, Fallback: contact.Fallback}, nil
 }
 
 func (c *Comm) has(rank int) bool { return uint(rank) < uint(c.peers.Size()) }

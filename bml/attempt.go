@@ -112,15 +112,24 @@ func (b *BML) explain(a attempt) string {
 	if len(b.opened)+len(b.unopened) == 0 {
 		return "no transport but self is in use"
 	}
-	return strings.Join(append(reasons, b.unopened...), "; ")
+	for _, t := range b.unopened {
+		reasons = append(reasons, t.reason)
+	}
+	return strings.Join(reasons, "; ")
 }
 
-// warnOfMisses warns, once for each transport, that a slower one has taken its place.
+// warnOfMisses warns, once for each transport, that a slower one has taken its place. It notes why for [BML.Contact].
 func (b *BML) warnOfMisses(p *Peer, a attempt) {
 	used := p.Route[0].transport.info
+	for _, t := range b.unopened {
+		if t.exclusivity > used.Exclusivity {
+			p.fallback = t.reason
+		}
+	}
 	for _, m := range a.misses {
 		expected := errors.Is(m.err, btl.ErrInapplicable) && !errors.Is(m.err, errUnopened)
 		if t := m.transport; !expected && t.info.Exclusivity > used.Exclusivity {
+			p.fallback = fmt.Sprintf("%s: %v", t.info.Name, m.err)
 			t.warning.Do(func() {
 				b.Logger.Warn("volley: falling back to a slower transport", "peer", p.Name, "from", t.info.Name, "to", used.Name, "reason", m.err)
 			})

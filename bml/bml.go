@@ -61,7 +61,7 @@ type BML struct {
 	calls     *Datagrams
 
 	opened   []*transport    // by falling exclusivity; the loopback is not among them
-	unopened []string        // why each of the others did not open, unless it is inapplicable
+	unopened []unopened      // the others, but for those that are inapplicable
 	all      []btl.Transport // with the loopback
 	linked   []btl.Transport // those that have ever had a link
 	loopback *transport      // nil once it is among those
@@ -85,6 +85,11 @@ type transport struct {
 	private bool
 	linked  bool
 	warning sync.Once // that a slower one is used
+}
+
+type unopened struct {
+	exclusivity int
+	reason      string
 }
 
 func (t *transport) recordKey() string { return "btl." + t.info.Name }
@@ -150,7 +155,7 @@ func (b *BML) excuse(ctx context.Context, t *transport, cause error) error {
 	}
 	b.Logger.Warn("volley: a transport cannot be used; btl=^"+t.info.Name+" silences this", "transport", t.info.Name, "reason", cause)
 	text := cause.Error()
-	b.unopened = append(b.unopened, fmt.Sprintf("%s: it did not open here: %s", t.info.Name, text))
+	b.unopened = append(b.unopened, unopened{t.info.Exclusivity, fmt.Sprintf("%s: it did not open here: %s", t.info.Name, text)})
 	return b.Directory.Publish(ctx, t.excuseKey(), []byte(text[:min(len(text), btl.MaxRecord)]))
 }
 
@@ -234,10 +239,17 @@ func (b *BML) Arm() bool {
 func (b *BML) Contact(name core.Name) core.Contact {
 	b.Engine.Lock()
 	defer b.Engine.Unlock()
-	if p := b.peers[name]; p != nil {
-		return core.Contact{Transports: slices.Clone(p.transports), Encrypted: p.encrypted}
+	p := b.peers[name]
+	if p == nil {
+		return core.Contact{}
 	}
-	return core.Contact{}
+	contact := core.Contact{Transports: slices.Clone(p.transports), Encrypted: p.encrypted, Fallback: p.fallback}
+	for _, l := range p.Links {
+		if locator, ok := l.Link.(btl.Locator); ok && locator.Device() != "" {
+			contact.Devices = append(contact.Devices, locator.Device())
+		}
+	}
+	return contact
 }
 
 // later runs f with the lock held, once the caller has let go of it. It is for work that must not start inside a transport.

@@ -41,6 +41,7 @@ type Peer struct {
 	met        bool  // it has had a link
 	transports []string
 	encrypted  bool             // every link that it has had was
+	fallback   string           // why the route is not on a better transport
 	menders    map[rail]*mender // kept after their links have ended, to refuse successors
 
 	parting    bool // one of the two processes has asked to end the links

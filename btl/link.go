@@ -108,6 +108,12 @@ type Encrypter interface {
 	Encrypted() bool
 }
 
+// Locator is implemented by a Link that may use one of several devices. The library only reports that.
+type Locator interface {
+	// Device names the one at this end, or is empty.
+	Device() string
+}
+
 // Resumable is implemented by a Link whose connection can break while both processes live. The library then keeps what it
 // has sent until the peer has it, and goes on over a successor: a later link of the same transport, peer and rail.
 //

@@ -69,6 +69,9 @@ func (l *link) Limits() btl.Limits {
 	return btl.Limits{MaxFrame: plan.BufferSize, Eager: plan.Eager, Bandwidth: l.bandwidth}
 }
 
+// Device implements btl.Locator.
+func (l *link) Device() string { return l.port.Name }
+
 func (l *link) Shutdown() {
 	if l.state < ended {
 		l.state, l.discarding = max(l.state, leaving), true

@@ -36,4 +36,6 @@ type Listener interface {
 type Contact struct {
 	Transports []string
 	Encrypted  bool
+	Devices    []string
+	Fallback   string
 }
