@@ -17,6 +17,10 @@ type Component struct {
 	// A component that is not above PriorityOB1 is opened only if a parameter asks for it.
 	Priority func(param.Values) int
 
+	// Ports, unless it is nil, names the RDMA ports that its priority rests on, as device:number. If verbs can use one of
+	// them, the component too is opened only if a parameter asks for it.
+	Ports func(param.Values) []string
+
 	// Open loads the library and makes an endpoint. An error says why the transport is unavailable,
 	// and leaves nothing to close. The next in rank is then tried.
 	Open func(Config) (Transport, error)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/volley/volley/bml"
+	"github.com/volley/volley/btl/builtin"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/secure"
@@ -19,7 +20,7 @@ import (
 
 var (
 	layerParam = param.New("pml", "auto",
-		"The message layer: ob1 matches in software, over the transports; cm has libfabric or UCX match; auto takes cm where one of those has an adapter.",
+		"The message layer: ob1 matches in software, over the transports; cm has libfabric or UCX match; auto takes cm where one of those has an adapter, but verbs before UCX.",
 		param.Choice("auto", "ob1", "cm"))
 	matcherParam = param.New("mtl", "",
 		"The matching transports that cm may use, ofi or ucx, which also asks for cm; or those to leave out, such as ^ucx. Each needs its build tag.",
@@ -92,6 +93,10 @@ func open(ctx context.Context, b *bml.BML, params param.Values) (Layer, error) {
 		}
 	}
 	for _, c := range ranked {
+		if !asked && yieldsToVerbs(c, params) {
+			b.Logger.Debug("volley: verbs drives the adapter; mtl=" + c.Name + " asks for the library instead")
+			continue
+		}
 		endpoint, err := cm.OpenEndpoint(c, mtl.Config{
 			Self: b.Directory.Self(), Peers: b.Directory.Size(), Distributed: b.Directory.Distributed(),
 			Params: params, Logger: b.Logger, Asked: asked,
@@ -110,6 +115,18 @@ func open(ctx context.Context, b *bml.BML, params param.Values) (Layer, error) {
 	warn("ob1")
 	layer, err := ob1.Open(ctx, b, params)
 	return ob1Layer{layer}, err
+}
+
+var verbsPorts = builtin.VerbsPorts
+
+// yieldsToVerbs reports whether verbs can use a component's adapter. ob1 over verbs is then the default, since a library
+// may not cache the registrations of Go's heap, and carries no windows.
+func yieldsToVerbs(c mtl.Component, params param.Values) bool {
+	if c.Ports == nil {
+		return false
+	}
+	own := c.Ports(params)
+	return slices.ContainsFunc(verbsPorts(params), func(port string) bool { return slices.Contains(own, port) })
 }
 
 type cmLayer struct{ *cm.Layer }

@@ -34,6 +34,23 @@ func start(t *testing.T, settings ...string) []*volley.Process {
 	return ranks
 }
 
+// carriers runs a job of two, and returns what carried its messages.
+func carriers(t *testing.T, setting string) []string {
+	ranks := start(t, setting, setting)
+	require.NoError(t, ranks[0].World().Warm(testenv.Watchdog(t), 1))
+	peer, err := ranks[0].World().Peer(1)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(ranks[0].Close(), ranks[1].Close()))
+	return peer.Transports
+}
+
+// onPort is a component that drives an RDMA port.
+func onPort(port string) mtl.Component {
+	c := newNetwork().component("vendor", mtl.PriorityHardware)
+	c.Ports = func(param.Values) []string { return []string{port} }
+	return c
+}
+
 var absent = mtl.Component{
 	Name: "absent", Priority: func(param.Values) int { return mtl.PriorityOnlyWay },
 	Open: func(mtl.Config) (mtl.Transport, error) { return nil, errors.New("no cable") },
@@ -47,17 +64,23 @@ func TestTheBestLayerIsChosenAndNoOtherOpened(t *testing.T) {
 		t.Run(setting, func(t *testing.T) {
 			networks := map[string]*network{"soft": newNetwork(), "hard": newNetwork()}
 			pml.Offer(t, networks["soft"].component("soft", mtl.PrioritySoftware), absent, networks["hard"].component("hard", mtl.PriorityHardware))
-			ranks := start(t, setting, setting)
-			require.NoError(t, ranks[0].World().Warm(testenv.Watchdog(t), 1))
-			peer, err := ranks[0].World().Peer(1)
-			require.NoError(t, err)
-			assert.Equal(t, []string{want}, peer.Transports)
-			require.NoError(t, errors.Join(ranks[0].Close(), ranks[1].Close()))
+			assert.Equal(t, []string{want}, carriers(t, setting))
 			for name, n := range networks {
 				assert.Equal(t, name == want, len(n.ends) > 0, "%s was opened", name)
 				assert.Zero(t, n.open, "%s is left open", name)
 			}
 		})
+	}
+}
+
+func TestAComponentYieldsItsPortUnlessAskedFor(t *testing.T) {
+	pml.Offer(t, onPort("mlx5_0:1"))
+	assert.Equal(t, []string{"vendor"}, carriers(t, ""), "btl leaves verbs out")
+	pml.GiveVerbs(t, "rxe0:1")
+	assert.Equal(t, []string{"vendor"}, carriers(t, ""), "verbs has only another adapter")
+	pml.GiveVerbs(t, "rxe0:1", "mlx5_0:1")
+	for setting, want := range map[string]string{"": "tcp", "mtl=^other": "tcp", "mtl=vendor": "vendor", "pml=cm": "vendor"} {
+		assert.Equal(t, []string{want}, carriers(t, setting), setting)
 	}
 }
 

@@ -39,6 +39,7 @@ func parseList(text string) (string, error) {
 var Component = mtl.Component{
 	Name:     "ucx",
 	Priority: func(params param.Values) int { return priority(sys.RDMADevices, params) },
+	Ports:    func(params param.Values) []string { return hardware(sys.RDMADevices, params) },
 	Open:     func(config mtl.Config) (mtl.Transport, error) { return open(sys.RDMADevices, config) },
 }
 
