@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/bml"
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/builtin"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/directory"
@@ -118,6 +119,9 @@ func (p *Process) open(ctx context.Context, params param.Values, config bml.Conf
 	p.layer, err = pml.Open(ctx, links, params)
 	if err != nil {
 		return err
+	}
+	if registrar, ok := p.layer.(btl.Registrar); ok {
+		p.heap.AddRegistrar(registrar)
 	}
 	if p.observer != nil {
 		p.layer = pml.Observe(p.layer, request.NewObserver(config.Engine, p.observer), isUserContext)

@@ -15,7 +15,8 @@
 //
 // A buffer is part of [Config.Arena], or is pinned by cm, from Send or Recv until its operation
 // completes or Close has returned. Where the network needs memory to be registered, the transport
-// registers the arena once, and any other buffer for the length of its operation.
+// registers the arena once, and any other buffer for the length of its operation, unless a [Registrar] has been
+// told of it.
 package mtl
 
 // A Peer is a transport's own number for a connection.
@@ -91,6 +92,15 @@ type BulkOpener interface {
 type PeerReceiver interface {
 	// RecvFrom is Recv for exact bits, which only that peer sends.
 	RecvFrom(op Op, from Peer, bits uint64, buf []byte) (taken bool, err error)
+}
+
+// A Registrar is a Transport that can keep the memory of Alloc registered. It is never told of Go's heap, nor of a block
+// that is no longer than Limits.Unaided.
+type Registrar interface {
+	// Register lasts until Deregister or Close. An error leaves nothing to undo.
+	Register(memory []byte) error
+	// Deregister is called once no operation uses the memory. It ignores any that is not registered.
+	Deregister(memory []byte)
 }
 
 // MaxAddress is the length of the longest address.

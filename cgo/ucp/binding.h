@@ -4,7 +4,7 @@
 #define FUNCTIONS(F) \
 	F(ucp_am_send_nbx) F(ucp_cleanup) F(ucp_config_modify) F(ucp_config_read) F(ucp_config_release) \
 	F(ucp_context_print_info) F(ucp_dt_create_generic) F(ucp_dt_destroy) F(ucp_ep_close_nbx) F(ucp_ep_create) \
-	F(ucp_ep_flush_nbx) F(ucp_ep_print_info) F(ucp_init_version) \
+	F(ucp_ep_flush_nbx) F(ucp_ep_print_info) F(ucp_get_version_string) F(ucp_init_version) F(ucp_mem_map) F(ucp_mem_unmap) \
 	F(ucp_request_cancel) F(ucp_request_free) F(ucp_tag_msg_recv_nbx) F(ucp_tag_probe_nb) F(ucp_tag_recv_nbx) F(ucp_tag_send_nbx) \
 	F(ucp_worker_arm) F(ucp_worker_create) F(ucp_worker_destroy) F(ucp_worker_get_address) F(ucp_worker_get_efd) \
 	F(ucp_worker_progress) F(ucp_worker_release_address) F(ucp_worker_set_am_recv_handler) F(ucs_status_string)
@@ -22,6 +22,7 @@ typedef struct op {
 	void *request; // UCX's, while the operation is pending
 	uintptr_t revoker; // the endpoint whose closing takes the buffer back, or 0; see revocable.c
 	struct loan *loan; // of such a buffer, while the operation is pending
+	ucp_mem_h memh; // of the registered memory that holds the buffer, or NULL
 	uintptr_t buffer;
 	size_t length; // of the buffer, and then of the message
 	ucp_tag_t tag, mask;
@@ -70,7 +71,8 @@ ucs_status_t volley_ucx_connect(worker *w, const char *address, endpoint *e);
 void volley_ucx_hello(endpoint *e);
 void volley_ucx_answer(endpoint *e);
 void volley_ucx_disconnect(endpoint *e);
-void volley_ucx_close(worker *w);
+void volley_ucx_destroy_worker(worker *w);
+void volley_ucx_cleanup(worker *w);
 
 // revocable.c
 extern const ucp_generic_dt_ops_t volley_ucx_revocable;

@@ -9,6 +9,7 @@ package ucp
 static const char *function_names(void) { return FUNCTIONS(NAME); }
 
 static const char *status_text(ucs_status_t status) { return volley_ucx.ucs_status_string(status); }
+static const char *version(void) { return volley_ucx.ucp_get_version_string(); }
 */
 import "C"
 
@@ -41,6 +42,9 @@ var load = sync.OnceValue(func() error {
 
 	return dl.Load("libucp.so.0", strings.Fields(C.GoString(C.function_names())), unsafe.Pointer(&C.volley_ucx))
 })
+
+// Version is that of the library, such as 1.13.1. Open must have loaded it.
+func Version() string { return C.GoString(C.version()) }
 
 func chars(b []byte) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(b))) }
 

@@ -52,6 +52,10 @@ ucs_status_t volley_ucx_inject(endpoint *e, ucp_tag_t tag, const char *payload, 
 
 // describe returns what UCX is to take for the op's buffer.
 static void *describe(op *o, ucp_request_param_t *params) {
+	if (o->memh) {
+		params->op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+		params->memh = o->memh;
+	}
 	if (!o->revoker)
 		return (void *)o->buffer;
 	params->op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;

@@ -44,9 +44,13 @@ const RendezvousFrom = 8000
 // prepare takes nil for a peer that is not known.
 func (w *Worker) prepare(op int, peer *Endpoint, tag uint64, buf []byte) *C.op {
 	o := &w.ops[op]
-	o.revoker = 0
-	if peer != nil && peer.sharesMemory && len(buf) >= RendezvousFrom {
+	o.revoker, o.memh = 0, nil
+	switch {
+	case len(buf) < RendezvousFrom:
+	case peer != nil && peer.sharesMemory:
 		o.revoker = address(peer.raw)
+	default:
+		o.memh = w.handleFor(buf)
 	}
 	o.worker, o.index, o.cancelled = w.raw, C.int32_t(op), false
 	o.tag, o.buffer, o.length = C.ucp_tag_t(tag), address(unsafe.SliceData(buf)), C.size_t(len(buf))
@@ -91,7 +95,7 @@ func (w *Worker) Poll() {
 
 // Arm prepares Descriptor, or returns false if there is work for Poll or Next, or a send that
 // was refused is worth another try.
-func (w *Worker) Arm() bool { return bool(C.volley_ucx_arm(w.raw)) }
+func (w *Worker) Arm() bool { return bool(C.volley_ucx_arm(w.raw)) && !w.renewKeys() }
 
 // A Completion ends an operation.
 type Completion struct {
@@ -104,10 +108,18 @@ type Completion struct {
 
 // Next takes the oldest completion, if there is one.
 func (w *Worker) Next() (c Completion, ok bool) {
-	o := w.raw.completed.first
-	if o == nil {
-		return c, false
+	for {
+		if w.raw.completed.first == nil && len(w.exposed) > 0 {
+			w.renewKeys()
+		}
+		o := w.raw.completed.first
+		if o == nil {
+			return c, false
+		}
+		w.raw.completed.first = o.next
+		if o.status == C.UCS_OK || o.memh == nil {
+			return Completion{int(o.index), uint64(o.tag), int(o.length), check(o.status), bool(o.cancelled) && o.status == C.UCS_ERR_CANCELED}, true
+		}
+		w.withhold(o)
 	}
-	w.raw.completed.first = o.next
-	return Completion{int(o.index), uint64(o.tag), int(o.length), check(o.status), bool(o.cancelled) && o.status == C.UCS_ERR_CANCELED}, true
 }

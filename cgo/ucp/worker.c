@@ -44,8 +44,10 @@ ucs_status_t volley_ucx_open(worker *w, const ucp_config_t *config, size_t peers
 	status = volley_ucx.ucp_worker_set_am_recv_handler(w->handle, &handler);
 	if (status == UCS_OK)
 		status = volley_ucx.ucp_dt_create_generic(&volley_ucx_revocable, NULL, &w->revocable);
-	if (status != UCS_OK)
-		volley_ucx_close(w);
+	if (status != UCS_OK) {
+		volley_ucx_destroy_worker(w);
+		volley_ucx_cleanup(w);
+	}
 	return status;
 }
 
@@ -124,10 +126,11 @@ static void discard_unmatched(worker *w) {
 	}
 }
 
-void volley_ucx_close(worker *w) {
+void volley_ucx_destroy_worker(worker *w) {
 	discard_unmatched(w);
 	volley_ucx.ucp_worker_destroy(w->handle);
 	if (w->revocable)
 		volley_ucx.ucp_dt_destroy(w->revocable);
-	volley_ucx.ucp_cleanup(w->context);
 }
+
+void volley_ucx_cleanup(worker *w) { volley_ucx.ucp_cleanup(w->context); }

@@ -35,6 +35,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley/cgo/dl"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A Worker is a context with its one worker. Any thread may use it, one at a time.
@@ -43,6 +44,9 @@ type Worker struct {
 	memory []byte // mapped, so that operations that are never used cost nothing
 	ops    []C.op
 	used   int // ops from this index on have never been used
+
+	regions sys.Index[*region]
+	exposed []*region // those with a transfer that has failed
 
 	address    []byte
 	endpoints  map[workerID][]*Endpoint // those that are open, by peer
@@ -137,7 +141,11 @@ func (w *Worker) Close() {
 			w.Poll()
 		}
 	}
-	C.volley_ucx_close(w.raw)
+	C.volley_ucx_destroy_worker(w.raw)
+	for r := range w.regions.All() {
+		w.unmapRegion(r)
+	}
+	C.volley_ucx_cleanup(w.raw)
 	w.readHellos() // which frees them
 	for e := range w.connecting {
 		C.free(unsafe.Pointer(e.raw))

@@ -121,6 +121,7 @@ func open(sysfs fs.FS, config mtl.Config) (mtl.Transport, error) {
 		worker.Close()
 		return nil, err
 	}
+	config.Logger.Debug("volley: UCX chosen", "version", ucp.Version(), "with", choice)
 	return t, nil
 }
 

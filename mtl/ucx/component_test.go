@@ -3,6 +3,7 @@
 package ucx
 
 import (
+	"log/slog"
 	"os"
 	"os/exec"
 	"regexp"
@@ -28,7 +29,7 @@ func asked(t *testing.T, settings ...string) mtl.Config {
 	params, unknown, err := param.Resolve(given...)
 	require.NoError(t, err)
 	require.Empty(t, unknown)
-	return mtl.Config{Peers: 2, Params: params, Asked: true, Ops: 1024}
+	return mtl.Config{Peers: 2, Params: params, Logger: slog.New(slog.DiscardHandler), Asked: true, Ops: 1024}
 }
 
 func adapter(name, vendor, state string) fstest.MapFS {

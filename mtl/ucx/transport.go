@@ -90,6 +90,17 @@ func (t *transport) RecvFrom(op mtl.Op, from mtl.Peer, bits uint64, buf []byte) 
 	return true, nil
 }
 
+// Register implements mtl.Registrar.
+func (t *transport) Register(memory []byte) error {
+	if err := t.worker.Register(memory); err != nil {
+		return fmt.Errorf("registering %d bytes, which counts against the locked-memory limit (ulimit -l): %w", len(memory), err)
+	}
+	return nil
+}
+
+// Deregister implements mtl.Registrar.
+func (t *transport) Deregister(memory []byte) { t.worker.Deregister(memory) }
+
 func (t *transport) Cancel(op mtl.Op) (withdrawn bool) { return t.worker.Cancel(int(op)) }
 
 func (t *transport) Poll() []mtl.Completion {

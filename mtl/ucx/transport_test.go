@@ -50,12 +50,17 @@ func onPairs(t *testing.T, test func(t *testing.T, a, b *end)) {
 	for _, row := range fabrics.Of("ucx") {
 		t.Run(row.Name, func(t *testing.T) {
 			a := openEnd(t, row)
-			b := a.newPeer(row)
-			a.connect()
-			b.connect()
-			test(t, a, b)
+			test(t, a, a.meet(row))
 		})
 	}
+}
+
+// meet is newPeer, after which both ends call Connect.
+func (e *end) meet(row fabrics.Row) *end {
+	other := e.newPeer(row)
+	e.connect()
+	other.connect()
+	return other
 }
 
 func (e *end) connect() {

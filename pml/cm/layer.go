@@ -31,6 +31,7 @@ import (
 type Endpoint struct {
 	name      string
 	transport mtl.Transport // nil once it has closed
+	registrar mtl.Registrar // the same, if it is one
 	limits    mtl.Limits
 	arena     []byte
 }
@@ -48,6 +49,7 @@ func OpenEndpoint(component mtl.Component, config mtl.Config) (e Endpoint, err e
 		return e, err
 	}
 	e.name, e.limits = component.Name, e.transport.Limits()
+	e.registrar, _ = e.transport.(mtl.Registrar)
 	if e.limits.Bits < mtl.LeastBits {
 		_ = e.close() // the bits are the cause
 		return e, fmt.Errorf("%w: it matches %d bits, and %d are needed", errors.ErrUnsupported, e.limits.Bits, mtl.LeastBits)

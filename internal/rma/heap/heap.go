@@ -40,6 +40,9 @@ func New(transports []btl.Transport, do func(func())) *Heap {
 	return h
 }
 
+// AddRegistrar has one more told of memory. It is called before the first Alloc or NewWindow.
+func (h *Heap) AddRegistrar(r btl.Registrar) { h.registrars = append(h.registrars, r) }
+
 var machineMemory = sync.OnceValue(sys.Memory)
 
 func checkSize(size int) error {
