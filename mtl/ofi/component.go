@@ -35,15 +35,17 @@ var Component = mtl.Component{
 	Open:     func(config mtl.Config) (mtl.Transport, error) { return open(sysClass, config) },
 }
 
-// adapters are those that only libfabric drives well, by the names of their kernel drivers.
-var adapters = []struct {
-	devices, driver string
-	providers       []string
-}{
-	{"infiniband/*", "hfi1", []string{"psm2", "opx"}},
-	{"infiniband/*", "efa", []string{"efa"}},
-	{"cxi/cxi*", "cxi", []string{"cxi"}},
+// adapters are those that only libfabric drives well, by the names of their kernel drivers. Omni-Path's other provider is
+// left out: see errOPXCache.
+var adapters = []struct{ devices, driver, provider string }{
+	{"infiniband/*", "hfi1", "psm2"},
+	{"infiniband/*", "efa", "efa"},
+	{"cxi/cxi*", "cxi", "cxi"},
 }
+
+// Given a monitor, opx would cache receive buffers by address whatever FI_MR_CACHE_MAX_COUNT says. Without one, its
+// fi_domain reports only a lack of memory.
+var errOPXCache = errors.New("a recent opx opens only with a registration cache, which is not safe for Go's heap; use psm2")
 
 // hardware returns the providers that have an adapter here, and that the user allows.
 func hardware(class fs.FS, params param.Values) (providers []string) {
@@ -53,7 +55,7 @@ func hardware(class fs.FS, params param.Values) (providers []string) {
 			text, _ := fs.ReadFile(class, path)
 			return strings.Contains("\n"+string(text), "\nDRIVER="+a.driver)
 		}) {
-			providers = append(providers, a.providers...)
+			providers = append(providers, a.provider)
 		}
 	}
 	chosen := providerParam.Get(params)
@@ -123,7 +125,11 @@ func openProvider(provider string, config mtl.Config) (mtl.Transport, error) {
 		return nil, err
 	}
 	config.Logger.Debug("volley: libfabric chosen", "provider", offer.Provider, "domain", offer.Domain)
-	return openEndpoint(offer, fabric.Config{Peers: config.Peers, Ops: config.Ops, Arena: config.Arena, Waitable: signalsArrivals(offer.Provider)})
+	t, err := openEndpoint(offer, fabric.Config{Peers: config.Peers, Ops: config.Ops, Arena: config.Arena, Waitable: signalsArrivals(offer.Provider)})
+	if err != nil && provider == "opx" {
+		return nil, fmt.Errorf("%w: %w", err, errOPXCache)
+	}
+	return t, err
 }
 
 func openEndpoint(offer fabric.Offer, config fabric.Config) (mtl.Transport, error) {

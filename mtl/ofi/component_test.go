@@ -39,6 +39,16 @@ func TestOnlyItsOwnHardwareRaisesItsPriority(t *testing.T) {
 	assert.Equal(t, []string{"shm"}, providers(omniPath, mtl.Config{Params: software, Asked: true}))
 }
 
+func TestOPXIsTriedOnlyIfAskedFor(t *testing.T) {
+	omniPath := sysfsWith("infiniband/opap1s0", "hfi1")
+	assert.Equal(t, []string{"psm2"}, providers(omniPath, mtl.Config{Distributed: true}))
+	assert.NotContains(t, providers(omniPath, mtl.Config{Distributed: true, Asked: true}), "opx")
+	opx, _, err := param.Resolve(param.Setting{Name: "ofi_provider", Value: "opx"})
+	require.NoError(t, err)
+	assert.Less(t, priority(omniPath, opx), mtl.PriorityOB1)
+	assert.Equal(t, []string{"opx"}, providers(omniPath, mtl.Config{Params: opx, Asked: true}))
+}
+
 func TestLoopbackIsForAJobOnOneHost(t *testing.T) {
 	offers := []fabric.Offer{{Domain: "docker0"}, {Domain: "lo"}, {Domain: "eth0"}}
 	for _, c := range []struct {
