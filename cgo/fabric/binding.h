@@ -12,6 +12,7 @@ struct volley_fi_library {
 	__typeof__(fi_freeinfo) *freeinfo;
 	__typeof__(fi_fabric) *fabric;
 	__typeof__(fi_strerror) *strerror;
+	__typeof__(fi_version) *version;
 };
 extern struct volley_fi_library volley_fi;
 

@@ -7,6 +7,13 @@
 
 struct volley_fi_library volley_fi;
 
+// From 1.18, efa uses RDMA on every adapter that has it. Later versions lengthen structures that this file allocates, and
+// the headers may be older than the library. A library refuses a version above its own.
+static uint32_t api_version(void) {
+	uint32_t wanted = FI_VERSION(1, 18), own = volley_fi.version();
+	return own < wanted ? own : wanted;
+}
+
 int volley_fi_find(const char *provider, struct fi_info **list) {
 	struct fi_info *hints = volley_fi.dupinfo(NULL);
 	if (!hints)
@@ -19,7 +26,7 @@ int volley_fi_find(const char *provider, struct fi_info **list) {
 	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
 	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	hints->fabric_attr->prov_name = strdup(provider);
-	int status = volley_fi.getinfo(FI_VERSION(1, 9), NULL, NULL, 0, hints, list);
+	int status = volley_fi.getinfo(api_version(), NULL, NULL, 0, hints, list);
 	volley_fi.freeinfo(hints);
 	return status;
 }
