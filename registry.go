@@ -102,9 +102,3 @@ func (p *Process) openRegistry(params param.Values, config bml.Config) (err erro
 	})
 	return nil
 }
-
-// registryEnviron returns the variables that make a spawned job share this registry. They hold a secret.
-// remote says that children may be on other hosts.
-func (p *Process) registryEnviron(remote bool) ([]string, error) {
-	return p.registry.service.Environ(remote)
-}

@@ -21,11 +21,18 @@ type Command struct {
 // the same outcome; on error no child is left. Children inherit the root's parameters, and so --ft.
 func (c *Comm) Spawn(ctx context.Context, root int, cmds ...Command) (*Comm, error) {
 	p := c.process
-	children := dpm.ChildJob{Spawner: spawn.For(p.modex), FT: p.failures.Watching(), Environ: p.registryEnviron}
+	children := dpm.ChildJob{Spawner: spawn.For(p.modex), FT: p.failures.Watching(), Environ: p.childEnviron}
 	for _, cmd := range cmds {
 		children.Commands = append(children.Commands, spawn.Command(cmd))
 	}
 	return c.meet(coll.Spawn, root, func(side dpm.Side, undo func()) error { return p.others.Spawn(ctx, side, children, undo) })
+}
+
+// childEnviron returns the variables that make a spawned job share this one's registry and network. They hold a secret.
+// remote says that children may be on other hosts.
+func (p *Process) childEnviron(remote bool) ([]string, error) {
+	environ, err := p.registry.service.Environ(remote)
+	return append(environ, p.layer.ChildEnviron()...), err
 }
 
 // Parent is nil unless this job was spawned, and again once that Comm is freed.

@@ -103,6 +103,12 @@ type Registrar interface {
 	Deregister(memory []byte)
 }
 
+// An Inheritor is a Transport that reaches a spawned job only if that starts with some of its settings.
+type Inheritor interface {
+	// ChildEnviron returns them as environment variables, KEY=value. It never changes.
+	ChildEnviron() []string
+}
+
 // MaxAddress is the length of the longest address.
 const MaxAddress = 4096
 

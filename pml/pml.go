@@ -44,6 +44,8 @@ type Layer interface {
 
 	// Widen has the transports listen for other hosts, and amends this process's records.
 	Widen() error
+	// ChildEnviron returns the variables that a spawned job needs to reach this one.
+	ChildEnviron() []string
 	// Part starts to end the links to peers that the directory no longer knows. It never waits.
 	Part(peers []core.Name)
 	// Forget waits for peers that are parting, and drops all that it holds for those whose links have

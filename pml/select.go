@@ -137,6 +137,8 @@ func (l cmLayer) NewComm(context uint64, group core.Group, rank int) Comm {
 
 type ob1Layer struct{ *ob1.Layer }
 
+func (ob1Layer) ChildEnviron() []string { return nil }
+
 func (l ob1Layer) NewComm(context uint64, group core.Group, rank int) Comm {
 	return l.Layer.NewComm(context, group, rank)
 }

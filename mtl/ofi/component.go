@@ -23,7 +23,7 @@ var (
 		"libfabric's provider, as fi_info names it: psm2, efa, cxi, shm or tcp;ofi_rxm, for example. Unset: that of this host's adapter, or else shm or tcp.",
 		func(text string) (string, error) { return strings.ToLower(text), nil })
 	domainParam = param.New("ofi_domain", "",
-		"The provider's domains (adapters or interfaces) to choose from, such as eth0, or those to leave out, such as ^docker0.", param.ParseFilter)
+		"The provider's domains (adapters or interfaces) to choose from, such as eth0, or those to leave out, such as ^docker0. Under efa and cxi, a rank takes the nearest of them.", param.ParseFilter)
 )
 
 var sysClass = os.DirFS("/sys/class")
@@ -88,7 +88,8 @@ func providers(class fs.FS, config mtl.Config) []string {
 var configured sync.Once
 
 // configure sets variables that the library reads as it loads.
-func configure(provider string) {
+func configure(provider string, job uint64) {
+	setUUIDs(job)
 	// A cache by address is wrong for Go's heap, and its hooks would rewrite libc under running threads.
 	dl.Setenv("FI_MR_CACHE_MAX_COUNT", "0")
 	dl.Setenv("FI_MR_CACHE_MONITOR", "disabled")
@@ -104,7 +105,7 @@ func configure(provider string) {
 func open(class fs.FS, config mtl.Config) (mtl.Transport, error) {
 	var refusals []error
 	for _, provider := range providers(class, config) {
-		configured.Do(func() { configure(provider) })
+		configured.Do(func() { configure(provider, config.Self.Job) })
 		t, err := openProvider(provider, config)
 		if err == nil {
 			return t, nil
@@ -120,7 +121,7 @@ func openProvider(provider string, config mtl.Config) (mtl.Transport, error) {
 		return nil, err
 	}
 	defer free()
-	offer, err := choose(offers, domainParam.Get(config.Params), config.Distributed)
+	offer, err := choose(pciDevices, offers, config)
 	if err != nil {
 		return nil, err
 	}
@@ -144,22 +145,4 @@ func openEndpoint(offer fabric.Offer, config fabric.Config) (mtl.Transport, erro
 // polls signal. So under any other provider, senders wake a sleeper over their links.
 func signalsArrivals(provider string) bool {
 	return slices.Contains([]string{"tcp", "net", "tcp;ofi_rxm", "net;ofi_rxm", "verbs;ofi_rxm"}, provider)
-}
-
-// choose takes loopback for a job on one host, and anything else for others, as far as the filter allows.
-func choose(offers []fabric.Offer, allowed param.Filter, distributed bool) (fabric.Offer, error) {
-	var domains []string
-	var fitting []fabric.Offer
-	for _, o := range offers {
-		domains = append(domains, o.Domain)
-		if allowed.Allows(o.Domain) {
-			fitting = append(fitting, o)
-		}
-	}
-	if fitting == nil {
-		slices.Sort(domains)
-		return fabric.Offer{}, fmt.Errorf("the parameter ofi_domain allows none of %s", strings.Join(slices.Compact(domains), ", "))
-	}
-	preferred := slices.IndexFunc(fitting, func(o fabric.Offer) bool { return (o.Domain == "lo") != distributed })
-	return fitting[max(preferred, 0)], nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/cgo/fabric"
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/mtl"
 )
@@ -49,6 +50,30 @@ func TestOPXIsTriedOnlyIfAskedFor(t *testing.T) {
 	assert.Equal(t, []string{"opx"}, providers(omniPath, mtl.Config{Params: opx, Asked: true}))
 }
 
+func domains(t *testing.T, filter string) param.Values {
+	params, _, err := param.Resolve(param.Setting{Name: "ofi_domain", Value: filter})
+	require.NoError(t, err)
+	return params
+}
+
+func TestRanksSpreadOverTheNearestAdapters(t *testing.T) {
+	here, elsewhere := &fstest.MapFile{Data: []byte("0-99999\n")}, &fstest.MapFile{Data: []byte("100000\n")}
+	pci := fstest.MapFS{"a/local_cpulist": elsewhere, "c/local_cpulist": here, "d/local_cpulist": elsewhere, "e/local_cpulist": here}
+	var offers []fabric.Offer
+	for _, name := range []string{"a", "b", "c", "d", "e"} {
+		offers = append(offers, fabric.Offer{Provider: "efa", Domain: name, PCI: name})
+	}
+	for filter, want := range map[string]string{"": "cece", "^c": "eeee", "^c,e": "bbbb", "a,d": "adad"} {
+		got := ""
+		for rank := range 4 {
+			offer, err := choose(pci, offers, mtl.Config{Self: core.Name{Rank: rank}, Params: domains(t, filter), Distributed: true})
+			require.NoError(t, err)
+			got += offer.Domain
+		}
+		assert.Equal(t, want, got, filter)
+	}
+}
+
 func TestLoopbackIsForAJobOnOneHost(t *testing.T) {
 	offers := []fabric.Offer{{Domain: "docker0"}, {Domain: "lo"}, {Domain: "eth0"}}
 	for _, c := range []struct {
@@ -56,13 +81,11 @@ func TestLoopbackIsForAJobOnOneHost(t *testing.T) {
 		distributed bool
 		want        string
 	}{{"", false, "lo"}, {"", true, "docker0"}, {"^docker0", true, "eth0"}, {"eth0", false, "eth0"}} {
-		filter, err := param.ParseFilter(c.filter)
-		require.NoError(t, err)
-		offer, err := choose(offers, filter, c.distributed)
+		offer, err := choose(nil, offers, mtl.Config{Params: domains(t, c.filter), Distributed: c.distributed})
 		require.NoError(t, err)
 		assert.Equal(t, c.want, offer.Domain, "%+v", c)
 	}
-	_, err := choose(offers, param.Filter{Names: []string{"ib0"}}, true)
+	_, err := choose(nil, offers, mtl.Config{Params: domains(t, "ib0")})
 	assert.ErrorContains(t, err, "docker0, eth0, lo")
 }
 

@@ -26,12 +26,13 @@ func TestMain(m *testing.M) {
 			fmt.Println(bytes.Contains(maps, []byte("libfabric")))
 			return err
 		}),
-		"fault":   inJob(fault),
-		"linger":  inJob(func(*volley.Process) error { fmt.Println("ready"); time.Sleep(time.Hour); return nil }),
-		"spawn":   inJob(spawn),
-		"survive": inJob(survive),
-		"barrier": inJob(func(*volley.Process) error { return nil }),
-		"differ":  differ,
+		"fault":    inJob(fault),
+		"linger":   inJob(func(*volley.Process) error { fmt.Println("ready"); time.Sleep(time.Hour); return nil }),
+		"spawn":    inJob(spawn),
+		"survive":  inJob(survive),
+		"barrier":  inJob(func(*volley.Process) error { return nil }),
+		"differ":   differ,
+		"try-open": tryOpen,
 	})
 }
 

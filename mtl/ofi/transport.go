@@ -14,13 +14,14 @@ import (
 	"github.com/volley/volley/mtl"
 )
 
-// A transport is one endpoint. Its address has three parts, between spaces: the provider's name, this machine's
-// boot ID if the endpoint reaches no other machine, and the provider's own address.
+// A transport is one endpoint. Its address has four parts, between spaces: the provider's name, this machine's boot ID
+// if the endpoint reaches no other machine, the fingerprint of its UUID if it has one, and the provider's own address.
 type transport struct {
 	endpoint    *fabric.Endpoint
 	config      fabric.Config
 	provider    string
 	localOnly   bool
+	uuid        uuid
 	limits      mtl.Limits
 	address     []byte
 	inserted    map[string]mtl.Peer
@@ -46,9 +47,10 @@ func openTransport(offer fabric.Offer, config fabric.Config) (*transport, error)
 	if localOnly {
 		machine = thisMachine()
 	}
+	key := uuids[offer.Provider]
 	return &transport{
-		endpoint: endpoint, config: config, provider: offer.Provider, localOnly: localOnly, inserted: map[string]mtl.Peer{},
-		address: append([]byte(offer.Provider+" "+machine+" "), address...),
+		endpoint: endpoint, config: config, provider: offer.Provider, localOnly: localOnly, uuid: key, inserted: map[string]mtl.Peer{},
+		address: append([]byte(offer.Provider+" "+machine+" "+key.fingerprint()+" "), address...),
 		limits:  mtl.Limits{Bits: offer.TagBits, Inject: offer.Inject, Message: offer.Message, Receives: offer.Receives, Maskless: config.TagAsData},
 	}, nil
 }
@@ -74,12 +76,16 @@ func (t *transport) Connect(address []byte) (mtl.Peer, error) {
 		return peer, nil
 	}
 	provider, rest, _ := bytes.Cut(address, []byte(" "))
-	machine, own, _ := bytes.Cut(rest, []byte(" "))
+	machine, rest, _ := bytes.Cut(rest, []byte(" "))
+	fingerprint, own, _ := bytes.Cut(rest, []byte(" "))
 	if string(provider) != t.provider {
 		return 0, fmt.Errorf("it chose the provider %.40q and this process %q; all must choose alike", provider, t.provider)
 	}
 	if (t.localOnly || len(machine) > 0) && string(machine) != thisMachine() {
 		return 0, fmt.Errorf("%w: shm and the domain lo serve one host; set ofi_provider and ofi_domain", errors.ErrUnsupported)
+	}
+	if string(fingerprint) != t.uuid.fingerprint() {
+		return 0, fmt.Errorf("it has another UUID; start jobs that will meet with the same %s", t.uuid.variable)
 	}
 	peer, err := t.endpoint.Insert(own)
 	if err == nil {

@@ -34,6 +34,7 @@ type Endpoint struct {
 	registrar mtl.Registrar // the same, if it is one
 	limits    mtl.Limits
 	arena     []byte
+	environ   []string // for spawned jobs
 }
 
 // OpenEndpoint opens a component's transport, for Open.
@@ -50,6 +51,9 @@ func OpenEndpoint(component mtl.Component, config mtl.Config) (e Endpoint, err e
 	}
 	e.name, e.limits = component.Name, e.transport.Limits()
 	e.registrar, _ = e.transport.(mtl.Registrar)
+	if inheritor, ok := e.transport.(mtl.Inheritor); ok {
+		e.environ = inheritor.ChildEnviron()
+	}
 	if e.limits.Bits < mtl.LeastBits {
 		_ = e.close() // the bits are the cause
 		return e, fmt.Errorf("%w: it matches %d bits, and %d are needed", errors.ErrUnsupported, e.limits.Bits, mtl.LeastBits)
@@ -115,6 +119,9 @@ func Open(ctx context.Context, b *bml.BML, params param.Values, endpoint Endpoin
 	}
 	return l, err
 }
+
+// ChildEnviron implements pml.Layer.
+func (l *Layer) ChildEnviron() []string { return l.environ }
 
 // Contact names the transport that carries messages, once the peer has said where.
 func (l *Layer) Contact(name core.Name) core.Contact {

@@ -14,7 +14,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	harness.Main(m, harness.Programs{"give-up": giveUp, "pause": pause, "depart": depart, "gossip": cable.Gossip, "ring": ranks.Ring})
+	harness.Main(m, harness.Programs{"give-up": giveUp, "pause": pause, "depart": depart, "family": family, "gossip": cable.Gossip, "ring": ranks.Ring})
 }
 
 // forever is the context of ranks, which the harness's watchdog ends from outside.
