@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -64,13 +65,13 @@ func TestRanksSpreadOverTheNearestAdapters(t *testing.T) {
 		offers = append(offers, fabric.Offer{Provider: "efa", Domain: name, PCI: name})
 	}
 	for filter, want := range map[string]string{"": "cece", "^c": "eeee", "^c,e": "bbbb", "a,d": "adad"} {
-		got := ""
+		var got strings.Builder
 		for rank := range 4 {
 			offer, err := choose(pci, offers, mtl.Config{Self: core.Name{Rank: rank}, Params: domains(t, filter), Distributed: true})
 			require.NoError(t, err)
-			got += offer.Domain
+			got.WriteString(offer.Domain)
 		}
-		assert.Equal(t, want, got, filter)
+		assert.Equal(t, want, got.String(), filter)
 	}
 }
 

@@ -49,7 +49,8 @@ func TestEachJobHasAUUIDThatItsChildrenShare(t *testing.T) {
 			require.Len(t, slices.Compact(uuids), 1)
 			return uuids[0]
 		}
-		assert.NotEqual(t, uuidOfJob(), uuidOfJob())
+		first, second := uuidOfJob(), uuidOfJob()
+		assert.NotEqual(t, first, second)
 		const own = "01234567-89AB-CDEF-0123-456789ABCDEF"
 		assert.Equal(t, own, uuidOfJob("FI_PSM2_UUID="+own))
 	})
