@@ -2,6 +2,7 @@ package bench
 
 import (
 	"github.com/volley/volley"
+	"github.com/volley/volley/bench/internal/pattern"
 	"github.com/volley/volley/internal/sys/race"
 )
 
@@ -53,7 +54,7 @@ func (b *buffers) newBuffer(size int) (buf []byte) {
 	if buf == nil {
 		buf = make([]byte, max(size, minBuffer))
 	}
-	pattern(0).fill(buf[:size])
+	pattern.Pattern(0).Fill(buf[:size])
 	return buf[:size]
 }
 

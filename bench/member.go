@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/bench/internal/pattern"
 )
 
 // A member is one rank's part in a collective benchmark.
@@ -98,10 +99,10 @@ func (m *member) load(iteration int) {
 		return
 	}
 	for i := range m.blocks.send.count(m.comm.Size()) {
-		m.content(iteration, m.comm.Rank(), i).fill(m.block(m.send, i))
+		m.content(iteration, m.comm.Rank(), i).Fill(m.block(m.send, i))
 	}
 	for from := range m.blocks.recv.count(m.comm.Size()) {
-		m.content(iteration, from, m.comm.Rank()).fillInverted(m.block(m.recv, from))
+		m.content(iteration, from, m.comm.Rank()).FillInverted(m.block(m.recv, from))
 	}
 }
 
@@ -117,7 +118,7 @@ func (m *member) verify(iteration int) string {
 		return ""
 	}
 	for from := range m.blocks.recv.count(m.comm.Size()) { // a single block comes from the root
-		if offset := m.content(iteration, from, rank).mismatch(m.block(m.recv, from)); offset >= 0 {
+		if offset := m.content(iteration, from, rank).Mismatch(m.block(m.recv, from)); offset >= 0 {
 			return fmt.Sprintf("rank %d got wrong data from rank %d: size %d, iteration %d, byte %d",
 				rank, from, m.size, iteration, offset)
 		}
@@ -128,17 +129,17 @@ func (m *member) verify(iteration int) string {
 func (m *member) block(buf []byte, i int) []byte { return buf[i*m.size:][:m.size] }
 
 // content is what one rank sends to another in an iteration.
-func (m *member) content(iteration, from, to int) pattern {
+func (m *member) content(iteration, from, to int) pattern.Pattern {
 	if m.personal {
-		return patternOf(from, m.size, iteration*m.comm.Size()+to)
+		return pattern.Of(from, m.size, iteration*m.comm.Size()+to)
 	}
-	return patternOf(from, m.size, iteration)
+	return pattern.Of(from, m.size, iteration)
 }
 
 // factor returns element i of rank 0's operand. Rank r's is r+1 times that. It is odd, so that the ranks' terms are all
 // different and none is zero.
 func (m *member) factor(iteration, i int) element {
-	return element((patternOf(root, m.size, iteration)+pattern(i)*wordStep)>>32) | 1
+	return element(pattern.Of(root, m.size, iteration).Word(i)>>32) | 1
 }
 
 // total is what element i of this rank's result should be.

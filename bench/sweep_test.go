@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/bench/internal/pattern"
 	"github.com/volley/volley/bench/report"
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/internal/testing/testenv"
@@ -120,7 +121,7 @@ func TestCheckFindsWrongData(t *testing.T) {
 	// Each fault changes one worker's messages just before they are sent, in its third iteration at size 2.
 	faults := map[string]func(w *worker){
 		"corrupt": func(w *worker) { w.send[len(w.send)-1][1] ^= 4 },
-		"stale":   func(w *worker) { patternOf(w.comm.Rank(), 2, len(w.send)).fill(w.send[0]) },
+		"stale":   func(w *worker) { pattern.Of(w.comm.Rank(), 2, len(w.send)).Fill(w.send[0]) },
 		"short":   func(w *worker) { w.send[0] = w.send[0][:1] },
 	}
 	for _, c := range []struct {

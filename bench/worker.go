@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/bench/internal/pattern"
 )
 
 // A worker is one goroutine's share of the traffic with a peer.
@@ -127,16 +128,16 @@ func (w *worker) runStepwise(ctx context.Context, r rounds) error {
 // load fills the messages of an iteration, and makes every byte of its receive buffers wrong.
 func (w *worker) load(iteration int) {
 	for i, buf := range w.send {
-		patternOf(w.comm.Rank(), len(buf), iteration*len(w.send)+i).fill(buf)
+		pattern.Of(w.comm.Rank(), len(buf), iteration*len(w.send)+i).Fill(buf)
 	}
 	for i, buf := range w.recv {
-		patternOf(w.peer, len(buf), iteration*len(w.recv)+i).fillInverted(buf)
+		pattern.Of(w.peer, len(buf), iteration*len(w.recv)+i).FillInverted(buf)
 	}
 }
 
 func (w *worker) verify(iteration int) {
 	for i, buf := range w.recv {
-		offset := patternOf(w.peer, len(buf), iteration*len(w.recv)+i).mismatch(buf)
+		offset := pattern.Of(w.peer, len(buf), iteration*len(w.recv)+i).Mismatch(buf)
 		if offset >= 0 && w.Fault == "" {
 			w.Fault = fmt.Sprintf("rank %d got wrong data from rank %d: size %d, iteration %d, message %d, byte %d",
 				w.comm.Rank(), w.peer, len(buf), iteration, i, offset)
