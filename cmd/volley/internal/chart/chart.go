@@ -7,12 +7,12 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode"
 
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/volley/volley/bench/report"
+	"github.com/volley/volley/internal/plain"
 )
 
 // Limits that keep a chart readable.
@@ -165,11 +165,4 @@ func (c *Chart) Write(w io.Writer, format string) error {
 }
 
 // printable shortens text from a file or a user, and replaces the characters that cannot be drawn.
-func printable(text string) string {
-	return fmt.Sprintf("%.*s", maxText, strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return '?'
-	}, text))
-}
+func printable(text string) string { return fmt.Sprintf("%.*s", maxText, plain.Text(text)) }
