@@ -1,4 +1,4 @@
-// Package heatmap draws who sends how much to whom. It serves the volley command alone.
+// Package heatmap draws who sends how much to whom, or how fast. It serves the volley command alone.
 package heatmap
 
 import (
@@ -33,8 +33,18 @@ func Write(w io.Writer, format string, totals *prof.Totals, of prof.Measure, tit
 	if len(g.cells) == 0 {
 		return fmt.Errorf("there are no %s to draw", of)
 	}
+	if g.block > 1 {
+		title += fmt.Sprintf(", summed over blocks of %d ranks", g.block)
+	}
+	return g.write(w, format, g.plot(title), string(of))
+}
+
+func (g *grid) write(w io.Writer, format string, matrix *plot.Plot, unit string) error {
 	// Traffic spans many powers of ten, so colour follows the logarithm.
 	amounts := slices.Collect(maps.Values(g.cells))
+	if amounts == nil {
+		amounts = []uint64{1}
+	}
 	least := math.Floor(math.Log10(float64(slices.Min(amounts))))
 	most := max(math.Ceil(math.Log10(float64(slices.Max(amounts)))), least+1)
 	ramp, rampErr := moreland.NewLuminance([]color.Color{
@@ -51,11 +61,11 @@ func Write(w io.Writer, format string, totals *prof.Totals, of prof.Measure, tit
 	page := draw.New(canvas)
 	page.FillPolygon(color.White, corners(page.Min, page.Max))
 	page = draw.Crop(page, margin, -margin, margin, -margin)
-	matrix, left := g.plot(title), draw.Crop(page, 0, -keyWidth, 0, 0)
+	left := draw.Crop(page, 0, -keyWidth, 0, 0)
 	matrix.Draw(left)
 	key := matrix.DataCanvas(left)
 	key.Min.X, key.Max.X = left.Max.X+2*margin, page.Max.X
-	g.key(string(of)).Draw(key)
+	g.key(unit).Draw(key)
 	_, err := canvas.WriteTo(w)
 	return err
 }
@@ -67,11 +77,19 @@ type grid struct {
 	colours      palette.ColorMap
 }
 
+func emptyGrid(ranks int) *grid {
+	return &grid{ranks: ranks, block: (ranks + mostCells - 1) / mostCells, cells: map[prof.Pair]uint64{}}
+}
+
+func (g *grid) cellOf(pair prof.Pair) prof.Pair {
+	return prof.Pair{From: pair.From - pair.From%g.block, To: pair.To - pair.To%g.block}
+}
+
 func newGrid(totals *prof.Totals, of prof.Measure) *grid {
-	g := &grid{ranks: totals.Ranks(), block: (totals.Ranks() + mostCells - 1) / mostCells, cells: map[prof.Pair]uint64{}}
+	g := emptyGrid(totals.Ranks())
 	for pair, count := range totals.Pairs() {
 		if amount := of.Of(count); amount > 0 {
-			g.cells[prof.Pair{From: pair.From - pair.From%g.block, To: pair.To - pair.To%g.block}] += amount
+			g.cells[g.cellOf(pair)] += amount
 		}
 	}
 	return g
@@ -80,9 +98,6 @@ func newGrid(totals *prof.Totals, of prof.Measure) *grid {
 func (g *grid) plot(title string) *plot.Plot {
 	p := plot.New()
 	p.Title.Text, p.Title.Padding = title, margin
-	if g.block > 1 {
-		p.Title.Text += fmt.Sprintf(", summed over blocks of %d ranks", g.block)
-	}
 	p.X.Label.Text, p.Y.Label.Text = "receiver", "sender"
 	p.Y.Scale = plot.InvertedScale{Normalizer: plot.LinearScale{}}
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {

@@ -6,6 +6,7 @@ import (
 	"image/color"
 	"image/png"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,4 +51,15 @@ func TestOneValueAndNone(t *testing.T) {
 	totals := totalsOf(t, "E 0 0 0 bytes 1 msgs sent")
 	assert.NoError(t, Write(io.Discard, "svg", totals, prof.Messages, ""))
 	assert.EqualError(t, Write(io.Discard, "svg", totals, prof.Bytes, ""), "there are no bytes to draw")
+}
+
+func TestLinksWithoutAnyFigureStillShowTheirMarks(t *testing.T) {
+	hosts := slices.Repeat([]string{"</text>\x00"}, 300)
+	var file bytes.Buffer
+	require.NoError(t, WriteLinks(&file, "svg", hosts, []Link{{From: 299, To: 1, Mark: "U"}}, "title", "U unreachable"))
+	var svg struct {
+		Texts []string `xml:"g>text"`
+	}
+	require.NoError(t, xml.Unmarshal(file.Bytes(), &svg))
+	assert.Subset(t, svg.Texts, []string{"</text>?", "U", "U unreachable"})
 }
