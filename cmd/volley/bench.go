@@ -20,11 +20,13 @@ import (
 )
 
 const benchUsage = `usage: volley bench NAME [flags]
+       volley bench check [flags]
        volley bench plot -o PICTURE RUN...
 
 %s
 A benchmark starts its own ranks, unless a launcher already has.
 "volley bench NAME -h" lists its flags, and "volley bench plot -h" those for drawing runs.
+"volley bench check" tests the link between every two hosts.
 
 Examples:
   volley bench latency                           # two ranks, 1 B to 4 MiB
@@ -45,9 +47,14 @@ Examples:
 // A benchRequest is a checked command line.
 type benchRequest struct {
 	benchmark *bench.Benchmark
-	ranks     int               // 0 if -n was not given
-	params    map[string]string // set by flag or in the environment
-	job       launch.Job        // the job to start if there is no launcher; run fills in the program's path
+	benchJob
+}
+
+// A benchJob is what the command line says of the ranks.
+type benchJob struct {
+	ranks  int               // 0 if -n was not given
+	params map[string]string // set by flag or in the environment
+	job    launch.Job        // the job to start if there is no launcher; launch fills in the program's path
 }
 
 func benchCommand(args []string) int {
@@ -61,6 +68,9 @@ func benchCommand(args []string) int {
 	}
 	if args[0] == "plot" {
 		return plotCommand(args[1:])
+	}
+	if args[0] == "check" {
+		return checkCommand(args[1:])
 	}
 	flags := flag.NewFlagSet(args[0], flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -92,9 +102,7 @@ func parseBench(benchmark *bench.Benchmark, flags *flag.FlagSet, args []string) 
 	if needsFT && !modex.Launched() {
 		_ = params.Set("ft=on") // it is well formed
 	}
-	flags.Func("n", fmt.Sprintf("start `N` ranks (default %d)", defaultRanks), param.Into(&r.ranks, param.Int(1, launch.MaxRanks)))
-	flags.Var(&r.job.Bind, "bind-to", "bind ranks to CPUs: `none|core|share` (default none)")
-	flags.Func("param", "set a parameter, as `NAME=VALUE`; \"volley info\" lists them", params.Set)
+	r.declare(flags, defaultRanks, &params)
 	if flags.Lookup("idle") != nil {
 		flags.Func("idle-tcp", "add `N` idle ranks that have only TCP", param.Into(&idleTCP, param.Int(0, launch.MaxRanks)))
 	}
@@ -102,32 +110,45 @@ func parseBench(benchmark *bench.Benchmark, flags *flag.FlagSet, args []string) 
 		return r, err
 	}
 
-	var err error
+	if err := r.resolve(params); err != nil {
+		return r, err
+	}
+	if !modex.Launched() {
+		return r, r.plan(flags, idleTCP)
+	}
+	if idleTCP > 0 {
+		return r, errors.New("--idle-tcp starts ranks; under a launcher use --idle, and give the last ranks --param btl=tcp")
+	}
+	return r, nil
+}
+
+// declare adds the flags about the job.
+func (r *benchJob) declare(flags *flag.FlagSet, defaultRanks int, params *paramFlag) {
+	flags.Func("n", fmt.Sprintf("start `N` ranks (default %d)", defaultRanks), param.Into(&r.ranks, param.Int(1, launch.MaxRanks)))
+	flags.Var(&r.job.Bind, "bind-to", "bind ranks to CPUs: `none|core|share` (default none)")
+	flags.Func("param", "set a parameter, as `NAME=VALUE`; \"volley info\" lists them", params.Set)
+}
+
+// resolve checks those flags, and passes the parameters to the job.
+func (r *benchJob) resolve(params paramFlag) (err error) {
 	r.job.Env, err = params.environ()
 	if err != nil {
-		return r, err
+		return err
 	}
 	r.params, err = paramsSet(append(os.Environ(), r.job.Env...))
 	if err != nil {
-		return r, err
+		return err
 	}
 	if modex.Launched() {
 		_, unknown, _ := param.Resolve(params...) // Init will not see these
 		warnOf(param.Unreported(unknown, os.Environ()), os.Stderr)
 		if r.job.Bind != launch.BindNone {
-			return r, errors.New("--bind-to is for the launcher that started this rank")
+			return errors.New("--bind-to is for the launcher that started this rank")
 		}
-		if idleTCP > 0 {
-			return r, errors.New("--idle-tcp starts ranks; under a launcher use --idle, and give the last ranks --param btl=tcp")
-		}
-		return r, nil
+		return nil
 	}
-
 	r.job.Env = warnOfUnknownParams(r.job.Env, os.Stderr)
-	if err := shareParams(&r.job); err != nil {
-		return r, err
-	}
-	return r, r.plan(flags, idleTCP)
+	return shareParams(&r.job)
 }
 
 // plan sets the job's programs: this command again, with the benchmark's own flags.
@@ -174,6 +195,11 @@ func (r benchRequest) run(ctx context.Context) (status int, err error) {
 		}
 		return 0, nil
 	}
+	return r.launch(ctx)
+}
+
+// launch starts this program as the ranks.
+func (r benchJob) launch(ctx context.Context) (status int, err error) {
 	for i := range r.job.Programs {
 		r.job.Programs[i].Path, err = os.Executable()
 		if err != nil {

@@ -15,7 +15,7 @@ import (
 
 func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 	list, _, _ := strings.Cut(run(t, "help").OK(t).Stdout, "Examples:")
-	names := []string{"bench plot", "bench bw"}
+	names := []string{"bench plot", "bench check", "bench bw"}
 	for _, match := range regexp.MustCompile(`(?m)^  (\w+) `).FindAllStringSubmatch(list, -1) {
 		names = append(names, match[1])
 	}

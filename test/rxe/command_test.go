@@ -53,6 +53,23 @@ func TestBenchChecksItsData(t *testing.T) {
 	}
 }
 
+func TestCheckUsesVerbs(t *testing.T) {
+	rxe.Need(t)
+	rxe.ExpectTraffic(t, 2*(4<<20)/4096)
+	result := harness.Start(t, tagged(t, "bench check --param btl=^shm --param failure_timeout=30s")).Wait().OK(t)
+	assert.Regexp(t, `(?m)^\S+ +2 +verbs +\w+:\d+\S* +[\d.]+ +[\d.]+ +ok$`, result.Stdout)
+}
+
+// The ranks have different host names, and only one has verbs.
+func TestCheckFindsABuildWithoutTheTag(t *testing.T) {
+	rxe.NeedVM(t)
+	const script = `[ $PMI_RANK = 0 ] || { hostname other; shift; }; exec "$1" bench check --param btl=^shm`
+	rank := []string{"unshare", "--uts", "sh", "-ec", script, "-", tagged(t, "")[0], built(t, "UNTAGGED_VOLLEY", "")[0]}
+	result := harness.Start(t, harness.Job(2, rank)).Wait()
+	assert.Equal(t, 1, result.Status)
+	assert.Regexp(t, `FALLBACK: localhost and other\n.* use tcp: .*-tags verbs`, result.Stdout, result.Stderr)
+}
+
 func TestInfoListsThePorts(t *testing.T) {
 	port := rxe.Need(t)[0]
 	report := harness.Start(t, tagged(t, "info")).Wait().OK(t).Stdout

@@ -26,7 +26,7 @@ func commandLine(t *testing.T) (lines []string) {
 		require.Zero(t, result.Status, command)
 		return result.Stdout + result.Stderr
 	}
-	commands := [][]string{{"bench", "plot"}}
+	commands := [][]string{{"bench", "plot"}, {"bench", "check"}}
 	for _, parent := range [][]string{nil, {"bench"}} {
 		for _, row := range commandRow.FindAllStringSubmatch(help(parent...), -1) {
 			commands = append(commands, append(slices.Clone(parent), row[1]))
