@@ -64,7 +64,8 @@ func causeOf(f *Fault, local bool) string {
 	case f.Verdict == Broken:
 		return "a rank that died, or a link that went down or damages packets"
 	case f.Verdict == Hung:
-		return "a path that drops packets, perhaps only long ones or only RDMA's, or a rank that is stopped or starved of CPU"
+		return "a path that drops packets, perhaps only long ones or only RDMA's; one that damages encrypted packets, " +
+			"which encrypt=off would show; or a rank that is starved of CPU"
 	}
 	return "a limit or setting of the host, as the error says; `volley info` there says more"
 }

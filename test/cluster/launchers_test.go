@@ -74,6 +74,13 @@ func checkLaunchers(t *testing.T, launchers map[string]launcher, sample ...strin
 
 func TestPMI(t *testing.T) { checkLaunchers(t, pmiLaunchers, "Hydra on a port", "Slurm on nodes") }
 
+func TestBenchCheck(t *testing.T) {
+	for _, name := range []string{"Hydra on hosts", "Slurm on nodes"} {
+		result := pmiLaunchers[name].start(t, jobSize, harness.Volley("bench", "check", "--slow=0")).Wait().OK(t)
+		assert.Equal(t, 1, strings.Count(result.Stdout, "\nPassed: "), "%s: %s", name, result.Stdout)
+	}
+}
+
 func TestUnusedHostsDoNotCount(t *testing.T) {
 	t.Parallel()
 	result := launcher{command: hydra + " -hosts a:2,b:2"}.run(t, 2, "exchange").OK(t)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -72,6 +73,14 @@ func (c checked) requireOnly(t *testing.T, verdict check.Verdict, hosts ...int) 
 	return f
 }
 
+// requireStalled is requireOnly for a pair that either the library or the check may give up first.
+func (c checked) requireStalled(t *testing.T, a, b int) check.Finding {
+	t.Helper()
+	require.NotEmpty(t, c.Findings)
+	require.Contains(t, []check.Verdict{check.Unreachable, check.Broken, check.Hung}, c.Findings[0].Verdict)
+	return c.requireOnly(t, c.Findings[0].Verdict, a, b)
+}
+
 // filter adds a rule for the packets that a host sends.
 func (s cluster) filter(host int, rule string) {
 	testenv.Command(s.t, "nft")
@@ -116,11 +125,21 @@ func TestCheckFindsASlowLink(t *testing.T) {
 	assert.Subset(t, c.drawn, []string{"S", "S slow"})
 }
 
+// damage overwrites two bytes of each long packet to h3. nft mends the checksum.
+const damage = "ip daddr 10.77.0.3 meta length gt 1400 @ih,5600,16 set 0x5555"
+
 func TestCheckFindsCorruptedData(t *testing.T) {
 	s := newCluster(t, 3)
-	s.filter(1, "ip daddr 10.77.0.3 meta length gt 1400 @ih,5600,16 set 0x5555") // nft mends the checksum
+	s.filter(1, damage)
 	c := s.checked(s.startCheck("--param=encrypt=off"), 1)
 	assert.Regexp(t, `^at rank 2 on h3, with rank 1 on h2, in a message of \d+ bytes.*: byte \d+ is 0x55, not`, c.requireOnly(t, check.Wrong, 1, 2).Evidence)
+}
+
+// TLS lets no wrong byte through, so the pair gets nowhere.
+func TestCheckFindsCorruptedCiphertext(t *testing.T) {
+	s := newCluster(t, 3)
+	s.filter(1, damage)
+	assert.Contains(t, s.checked(s.startCheck(impatient), 1).requireStalled(t, 1, 2).Cause, "damages")
 }
 
 // If the port is rank 0's, another rank reports.
@@ -136,23 +155,27 @@ func TestCheckFindsADeadPort(t *testing.T) {
 	}
 }
 
+func TestCheckReportsOnceWhenNoHostReachesAnother(t *testing.T) {
+	s := newCluster(t, 3)
+	s.wall("reject", 0, 1, 2)
+	c := s.checked(s.startCheck(impatient), 1)
+	require.Len(t, c.Findings, 1)
+	assert.Equal(t, "h1 gets no answer from 2 of the 3 hosts", c.Findings[0].Subject)
+	assert.Contains(t, c.Findings[0].Cause, "firewall")
+	assert.Equal(t, 1, strings.Count(c.Stdout, "Failed: "))
+}
+
 func TestCheckGoesRoundAPairThatCannotMeet(t *testing.T) {
 	s := newCluster(t, 3)
 	s.filter(0, "ip daddr 10.77.0.3 drop")
-	c := s.checked(s.startCheck(impatient), 1)
-	require.Len(t, c.Findings, 1)
-	assert.Contains(t, []check.Verdict{check.Unreachable, check.Hung}, c.Findings[0].Verdict)
-	assert.Contains(t, c.requireOnly(t, c.Findings[0].Verdict, 0, 2).Evidence, "first contact")
+	assert.Contains(t, s.checked(s.startCheck(impatient), 1).requireStalled(t, 0, 2).Evidence, "first contact")
 }
 
 // The pair meets, and stalls in the middle of its test.
 func TestCheckGivesUpAPairThatStalls(t *testing.T) {
 	s := newCluster(t, 3)
 	s.filter(0, "ip daddr 10.77.0.2 quota over 1 mbytes drop")
-	c := s.checked(s.startCheck(impatient), 1)
-	require.Len(t, c.Findings, 1)
-	assert.Contains(t, []check.Verdict{check.Broken, check.Hung}, c.Findings[0].Verdict)
-	assert.Contains(t, c.requireOnly(t, c.Findings[0].Verdict, 0, 1).Evidence, "a message of")
+	assert.Contains(t, s.checked(s.startCheck(impatient), 1).requireStalled(t, 0, 1).Evidence, "a message of")
 }
 
 func TestCheckNamesARankThatStopsOrDies(t *testing.T) {

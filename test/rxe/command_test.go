@@ -65,7 +65,7 @@ func TestCheckFindsABuildWithoutTheTag(t *testing.T) {
 	rxe.NeedVM(t)
 	const script = `[ $PMI_RANK = 0 ] || { hostname other; shift; }; exec "$1" bench check --param btl=^shm`
 	rank := []string{"unshare", "--uts", "sh", "-ec", script, "-", tagged(t, "")[0], built(t, "UNTAGGED_VOLLEY", "")[0]}
-	result := harness.Start(t, harness.Job(2, rank)).Wait()
+	result := harness.Start(t, append(tagged(t, "run -n 2"), rank...)).Wait()
 	assert.Equal(t, 1, result.Status)
 	assert.Regexp(t, `FALLBACK: localhost and other\n.* use tcp: .*-tags verbs`, result.Stdout, result.Stderr)
 }
