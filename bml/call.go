@@ -87,20 +87,19 @@ func (b *BML) called(name core.Name, text string) {
 func (b *BML) hear(news modex.News) {
 	name := core.Name{Job: b.Directory.Self().Job, Rank: news.Rank}
 	b.Engine.Do(func() {
+		if p := b.peers[name]; p != nil && p.met && news.Event != modex.Called { // also while this process closes, and waits for its links
+			p.noteLeft(news.Event == modex.Failed)
+			return
+		}
 		if b.stopped != nil || !b.Directory.Knows(name) {
 			return
 		}
 		switch p := b.Peer(name); {
 		case news.Event == modex.Called:
 			b.called(name, news.Text)
-		case news.Event == modex.Failed && p.met:
-			p.noteLeft(core.Failed)
-			p.Blame()
 		case news.Event == modex.Failed:
 			p.Break(fmt.Errorf("%w: the launcher says so", core.ErrProcFailed))
 			p.declare()
-		case p.met:
-			p.noteLeft(core.Closed)
 		case p.dial != nil:
 			p.dial.end(b.Timeout, nil)
 		default:

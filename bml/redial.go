@@ -34,8 +34,12 @@ func (m *mender) adjustDial() {
 }
 
 // noteLeft takes the launcher's word, which ends the links that have no connection.
-func (p *Peer) noteLeft(fate core.Fate) {
-	p.left = fate
+func (p *Peer) noteLeft(failed bool) {
+	p.left = core.Closed
+	if failed {
+		p.left = core.Failed
+		p.Blame()
+	}
 	for _, m := range p.menders {
 		m.adjustDial()
 	}
@@ -51,11 +55,13 @@ func (m *mender) keepDialling(ctx context.Context) {
 		if latest == nil {
 			return
 		}
-		if !core.Pause(ctx, pause) {
-			continue
+		due := core.Pause(ctx, pause)
+		m.attempts.begin() // the peer's counts too, or one that always dials first would keep an outage from running out
+		if due {
+			m.attempts.end(m.redial(ctx, latest))
+		} else {
+			m.attempts.end(nil)
 		}
-		m.attempts.begin()
-		m.attempts.end(m.redial(ctx, latest))
 	}
 }
 

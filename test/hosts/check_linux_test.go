@@ -142,6 +142,19 @@ func TestCheckFindsCorruptedCiphertext(t *testing.T) {
 	assert.Contains(t, s.checked(s.startCheck(impatient), 1).requireStalled(t, 1, 2).Cause, "damages")
 }
 
+// Only the receiver sees the damage, and it dials again at once.
+func TestALinkThatIsDamagedForEverFails(t *testing.T) {
+	for _, args := range []string{"latency -m 4k:4k", "bibw -m 1M:1M"} {
+		t.Run(args, func(t *testing.T) {
+			s := newCluster(t, 3)
+			s.filter(1, damage)
+			result := s.start("h2,h3", 2, harness.Volley(strings.Fields("bench "+args+" "+impatient)...)).Wait()
+			assert.NotZero(t, result.Status)
+			assert.Contains(t, result.Stderr, "peer failed")
+		})
+	}
+}
+
 // If the port is rank 0's, another rank reports.
 func TestCheckFindsADeadPort(t *testing.T) {
 	for _, host := range []int{0, 2} {
