@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func (s *span[T]) depth() int {
+func (s *node[T]) depth() int {
 	if s == nil {
 		return 0
 	}

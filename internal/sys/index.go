@@ -10,19 +10,34 @@ func Overlap(a, b []byte) bool {
 	return max(Address(a), Address(b)) < min(Address(a)+uintptr(len(a)), Address(b)+uintptr(len(b)))
 }
 
+// A Span is a range of addresses. It keeps no memory alive.
+type Span struct{ Start, End uintptr }
+
+// SpanOf returns where b lies.
+func SpanOf(b []byte) Span { return Span{Address(b), Address(b) + uintptr(len(b))} }
+
+// Len is in bytes.
+func (s Span) Len() int { return int(s.End - s.Start) }
+
+// Holds reports whether all of other lies in s.
+func (s Span) Holds(other Span) bool { return s.Start <= other.Start && other.End <= s.End }
+
+// Union returns the shortest span that holds both.
+func (s Span) Union(other Span) Span { return Span{min(s.Start, other.Start), max(s.End, other.End)} }
+
 // An Index finds the stretch of memory in which a buffer lies. It is a treap, so each call takes logarithmic time. The zero
 // Index is empty.
-type Index[T any] struct{ root *span[T] }
+type Index[T any] struct{ root *node[T] }
 
-type span[T any] struct {
+type node[T any] struct {
 	start, end   uintptr
-	below, above *span[T]
+	below, above *node[T]
 	priority     uint32 // no lower than those of its children
 	value        T
 }
 
-// after returns the first span that ends past address, or nil.
-func (x *Index[T]) after(address uintptr) (first *span[T]) {
+// after returns the first node that ends past address, or nil.
+func (x *Index[T]) after(address uintptr) (first *node[T]) {
 	for s := x.root; s != nil; {
 		if s.end > address {
 			first, s = s, s.below
@@ -34,8 +49,11 @@ func (x *Index[T]) after(address uintptr) (first *span[T]) {
 }
 
 // Add files value under memory, which is not empty and overlaps no other.
-func (x *Index[T]) Add(memory []byte, value T) {
-	s := &span[T]{start: Address(memory), end: Address(memory) + uintptr(len(memory)), priority: rand.Uint32(), value: value}
+func (x *Index[T]) Add(memory []byte, value T) { x.AddSpan(SpanOf(memory), value) }
+
+// AddSpan is Add by address.
+func (x *Index[T]) AddSpan(memory Span, value T) {
+	s := &node[T]{start: memory.Start, end: memory.End, priority: rand.Uint32(), value: value}
 	place := x.placeOf(s)
 	s.below, s.above = (*place).split(s.start)
 	*place = s
@@ -50,10 +68,21 @@ func (x *Index[T]) Remove(memory []byte) (value T, found bool) {
 	return value, found
 }
 
-func (x *Index[T]) remove(s *span[T]) { *x.placeOf(s) = s.below.join(s.above) }
+// RemoveSpan undoes AddSpan.
+func (x *Index[T]) RemoveSpan(memory Span) { x.remove(x.after(memory.Start)) }
+
+// FirstIn returns the value of the lowest memory that overlaps within.
+func (x *Index[T]) FirstIn(within Span) (value T, found bool) {
+	if s := x.after(within.Start); s != nil && s.start < within.End {
+		return s.value, true
+	}
+	return value, false
+}
+
+func (x *Index[T]) remove(s *node[T]) { *x.placeOf(s) = s.below.join(s.above) }
 
 // placeOf returns the link that points to s, or that should.
-func (x *Index[T]) placeOf(s *span[T]) **span[T] {
+func (x *Index[T]) placeOf(s *node[T]) **node[T] {
 	place := &x.root
 	for at := *place; at != nil && at != s && at.priority >= s.priority; at = *place {
 		place = &at.above
@@ -65,7 +94,7 @@ func (x *Index[T]) placeOf(s *span[T]) **span[T] {
 }
 
 // split parts a tree, which may be nil, at an address.
-func (s *span[T]) split(address uintptr) (below, above *span[T]) {
+func (s *node[T]) split(address uintptr) (below, above *node[T]) {
 	switch {
 	case s == nil:
 		return nil, nil
@@ -78,7 +107,7 @@ func (s *span[T]) split(address uintptr) (below, above *span[T]) {
 }
 
 // join undoes split.
-func (s *span[T]) join(above *span[T]) *span[T] {
+func (s *node[T]) join(above *node[T]) *node[T] {
 	switch {
 	case s == nil:
 		return above
