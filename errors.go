@@ -12,6 +12,7 @@ var (
 	ErrAbandoned   = core.ErrAbandoned   // a member left a collective early
 	ErrPending     = core.ErrPending     // the wait ended, but the operation goes on
 	ErrCanceled    = core.ErrCanceled    // the operation was withdrawn, and had no effect
+	ErrInDoubt     = core.ErrInDoubt     // an RDMA link broke while its adapter had an atomic, which may have taken effect; the peer is still there
 	ErrClosed      = core.ErrClosed      // this process has closed
 	ErrInvalid     = core.ErrInvalid     // a bad argument or parameter, which the error names
 )

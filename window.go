@@ -67,7 +67,7 @@ func (w *Window) Local() []byte {
 }
 
 // Put copies buf to an offset in a member's memory. It completes when the data is visible at the
-// target. Its Status has that rank as Source, and len(buf).
+// target, and may write it more than once until then. Its Status has that rank as Source, and len(buf).
 func (w *Window) Put(rank, offset int, buf []byte) Request {
 	return Request(w.access.Copy(btl.Put, rank, offset, buf))
 }
@@ -78,7 +78,7 @@ func (w *Window) Get(rank, offset int, buf []byte) Request {
 }
 
 // FetchAdd adds delta to a word, which is in its owner's byte order, and returns what it held. If it
-// returns ctx's error it had no effect: once it has left for the target, it runs to its end.
+// returns ctx's error it had no effect: once it has left for the target, it runs to its end. After [ErrInDoubt] it may have had one.
 func (w *Window) FetchAdd(ctx context.Context, rank, offset int, delta uint64) (old uint64, err error) {
 	return w.access.Atomic(ctx, btl.FetchAdd, rank, offset, delta, 0)
 }

@@ -248,6 +248,13 @@ func (b *BML) Contact(name core.Name) core.Contact {
 		if locator, ok := l.Link.(btl.Locator); ok && locator.Device() != "" {
 			contact.Devices = append(contact.Devices, locator.Device())
 		}
+		if l.mender == nil {
+			continue
+		}
+		if standIn, ok := l.mender.latest.(btl.StandIn); ok {
+			transport, why := standIn.StandsInFor()
+			contact.Fallback = fmt.Sprintf("%s: %v", transport, why)
+		}
 	}
 	return contact
 }

@@ -130,5 +130,13 @@ func (l *Link) end(err error) {
 	}
 }
 
+// Epoch changes whenever the link goes on over another connection. Keys from before that are of no use.
+func (l *Link) Epoch() int {
+	if l.mender == nil {
+		return 0
+	}
+	return l.mender.Epoch()
+}
+
 // Charge ends l's turn in [Peer.NextStripe], in which it was offered size bytes.
 func (l *Link) Charge(size int) { l.busyFor += float64(size) / float64(max(l.Limits.Bandwidth, 1)) }

@@ -26,8 +26,17 @@ type mender struct {
 
 // A rail names a link among those to one peer.
 type rail struct {
-	transport *transport
+	transport string
 	number    int
+}
+
+// railOf returns the rail of one of t's links, which is another transport's for a stand-in.
+func railOf(t *transport, link btl.Resumable) rail {
+	r := rail{t.info.Name, link.Rail()}
+	if standIn, ok := link.(btl.StandIn); ok {
+		r.transport, _ = standIn.StandsInFor()
+	}
+	return r
 }
 
 // menders is what a BML holds for all its links that can be mended.
@@ -48,14 +57,17 @@ func (p *Peer) newMender(r rail, first btl.Link) (m *mender, link btl.Link, sink
 	}
 	p.menders[r], b.menders.live[m] = m, struct{}{}
 	b.keepTicking()
-	if _, streams := first.(btl.Streamer); streams {
-		return m, mend.Streamer{Link: m.Link}, sink
+	switch streamer := (mend.Streamer{Link: m.Link}); first.(type) {
+	case mend.DirectCarrier, btl.StandIn:
+		return m, mend.Direct{Streamer: streamer}, sink
+	case btl.Streamer:
+		return m, streamer, sink
 	}
 	return m, m.Link, sink
 }
 
 // resume takes a successor, also while this process closes or parts from the peer.
-func (m *mender) resume(successor btl.Link) (btl.Sink, error) {
+func (m *mender) resume(t *transport, successor btl.Link) (btl.Sink, error) {
 	sink := m.Resume(successor)
 	switch {
 	case sink == nil && m.Result() == nil:
@@ -64,6 +76,7 @@ func (m *mender) resume(successor btl.Link) (btl.Sink, error) {
 		return nil, oob.Mark(m.Result(), btl.ErrGone)
 	}
 	m.latest = successor.(btl.Resumable)
+	m.peer.noteLink(t, successor)
 	outage, _ := m.Outage()
 	m.peer.bml.Logger.Debug("volley: a link has a new connection", "peer", m.peer.Name, "after", outage.Cause)
 	return sink, nil

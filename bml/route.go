@@ -25,8 +25,8 @@ func chooseRoute(links []*Link, tier []*transport) []*Link {
 func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, error) {
 	resumable, _ := raw.(btl.Resumable)
 	if p := b.peers[name]; p != nil && resumable != nil {
-		if m := p.menders[rail{t, resumable.Rail()}]; m != nil {
-			return m.resume(raw)
+		if m := p.menders[railOf(t, resumable)]; m != nil {
+			return m.resume(t, raw)
 		}
 	}
 	limits, leastFrame := raw.Limits(), btl.MinFrame
@@ -53,18 +53,14 @@ func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, erro
 	if !p.met && p.dial == nil && name != b.Directory.Self() {
 		b.workers.Go(func() { _, _ = b.Directory.Host(b.ctx, name) }) // so that errors can name the host
 	}
-	if !t.linked {
-		t.linked, b.linked = true, append(b.linked, t.Transport)
-	}
+	p.noteLink(t, raw)
 	l := &Link{Link: raw, Limits: limits, Peer: p, transport: t, bml: b}
 	var sink btl.Sink = l
 	if resumable != nil {
-		l.mender, l.Link, sink = p.newMender(rail{t, resumable.Rail()}, raw)
+		l.mender, l.Link, sink = p.newMender(railOf(t, resumable), raw)
 		l.Limits = l.mender.Limits()
 		l.mender.SetSink(l)
 	}
-	encrypter, _ := raw.(btl.Encrypter)
-	p.encrypted = encrypter != nil && encrypter.Encrypted() && (p.encrypted || !p.met)
 	p.Links, p.met = append(p.Links, l), true
 	if len(p.Links) == 1 {
 		p.batcher, _ = l.Link.(btl.Batcher)
@@ -76,11 +72,20 @@ func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, erro
 		p.missed = false
 		b.onFate(name, core.Present)
 	}
-	if !slices.Contains(p.transports, t.info.Name) {
-		p.transports = append(p.transports, t.info.Name)
-	}
 	b.links++
 	b.Engine.Connected()
 	l.openSinks()
 	return sink, nil
+}
+
+// noteLink has every Poll look at the transport of a new link, and keeps what [BML.Contact] tells of it.
+func (p *Peer) noteLink(t *transport, raw btl.Link) {
+	encrypter, _ := raw.(btl.Encrypter)
+	p.encrypted = encrypter != nil && encrypter.Encrypted() && (p.encrypted || !p.met)
+	if b := p.bml; !t.linked {
+		t.linked, b.linked = true, append(b.linked, t.Transport)
+	}
+	if !slices.Contains(p.transports, t.info.Name) {
+		p.transports = append(p.transports, t.info.Name)
+	}
 }

@@ -31,6 +31,9 @@ type Limits struct {
 	Eager int
 	// Bandwidth, in Mbit/s, weighs the link against others when bulk data is striped.
 	Bandwidth int
+	// Packed is for a Resumable that is a Batcher. The library packs short frames together up to so many bytes, and gives the link
+	// those as a batch. With 0 it packs up to MaxFrame.
+	Packed int
 }
 
 // Bounds that hold for every link.
@@ -119,7 +122,8 @@ type Locator interface {
 //
 // Both ends implement it, or neither. Both attach a rail's links in the same order, though either may miss some. Streams
 // arrive in the order in which they were sent. All of a rail's links have the same MaxFrame, which is at least MinFrame + MaxHeader.
-// Of the link's other optional interfaces, the library uses only Streamer, Staller and Encrypter.
+// Of the link's other optional interfaces, the library uses Streamer, Staller, Encrypter and Locator. It uses Getter, Granter and
+// Accessor of a Streamer that has all three. Such a link must refuse the keys of its predecessors.
 type Resumable interface {
 	// Rail tells apart the transport's links to one peer. It is the same at both ends.
 	Rail() int
@@ -131,4 +135,10 @@ type Resumable interface {
 	// An error that wraps ErrGone and not ErrPassing ends the attempts. It is for evidence that the peer has died, or has refused the
 	// successor with ErrGone.
 	Redial(ctx context.Context) error
+}
+
+// StandIn is implemented by a Resumable that is one of the links of another transport's rail.
+type StandIn interface {
+	// StandsInFor names that transport, and says why it has no link of its own.
+	StandsInFor() (transport string, why error)
 }

@@ -1,5 +1,7 @@
 package btl
 
+import "github.com/volley/volley/internal/core"
+
 // This file has the optional capabilities for memory that the library itself has mapped: that of
 // volley.Alloc, and of windows. Without them, such memory is sent like any other, and a window is
 // reached with frames. The methods are called with the lock held unless they say otherwise. All but
@@ -54,13 +56,17 @@ type Mapper interface {
 // key that the peer has deregistered breaks the link.
 type Accessor interface {
 	// Transfer borrows t's buffer until it calls done, which for a Put is when the data is visible.
-	// It returns false, or done gets an error, only if the link is ending.
+	// It returns false, or done gets an error, only if the link is ending or the key is not this link's. The error wraps
+	// ErrInDoubt for an atomic that the device had been given.
 	Transfer(t Transfer, done Completion) bool
 
 	// Adapter names the device at this end, or is empty if that has no atomics. Those of one adapter
 	// are atomic against each other, and against nothing else.
 	Adapter() string
 }
+
+// ErrInDoubt is the same as volley.ErrInDoubt.
+var ErrInDoubt = core.ErrInDoubt
 
 // A Verb is a kind of access to a window.
 type Verb uint8

@@ -7,6 +7,7 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys"
 )
@@ -18,6 +19,8 @@ type handshake struct {
 	id     oob.ConnID
 	dialed bool
 
+	adopt inet.Adopter // nil unless the link stands in for another transport's
+
 	link   *link
 	offer  btl.Link // link, or a wrapper that can be resumed
 	theirs terms
@@ -25,18 +28,30 @@ type handshake struct {
 
 // join turns an authenticated connection into a link.
 func (t *transport) join(ctx context.Context, conn *oob.Conn, id oob.ConnID, dialed bool) error {
-	defer conn.Close()
 	if id.Rail >= t.rails {
+		conn.Close()
 		return fmt.Errorf("the peer wants link %d, but tcp_links is %d", id.Rail+1, t.rails)
 	}
+	if dialed {
+		t.contacted.Store(id.Peer, nil)
+	}
+	return t.Join(ctx, conn, id, dialed, nil)
+}
+
+// IsOpen implements inet.StandIn.
+func (t *transport) IsOpen() bool { return t.isOpen.Load() }
+
+// Works implements inet.StandInLink.
+func (l *link) Works() bool { return l.state == open }
+
+// Join implements inet.StandIn. adopt is nil for a link of this transport's own.
+func (t *transport) Join(ctx context.Context, conn *oob.Conn, id oob.ConnID, dialed bool, adopt inet.Adopter) error {
+	defer conn.Close()
 	fd, err := sys.DupSocket(conn.Conn)
 	if err != nil {
 		return err
 	}
-	h := &handshake{transport: t, conn: conn, id: id, dialed: dialed, link: &link{poller: &t.poller, fd: fd}}
-	if dialed {
-		t.contacted.Store(id.Peer, nil)
-	}
+	h := &handshake{transport: t, conn: conn, id: id, dialed: dialed, adopt: adopt, link: &link{poller: &t.poller, fd: fd}}
 	err = h.agree()
 	if err == nil && dialed {
 		err = h.awaitReady()
@@ -73,7 +88,7 @@ func (h *handshake) agree() (err error) {
 	if max(ours.Policy, h.theirs.Policy).Encrypts(remote) {
 		l.tls = h.conn.TLS
 	}
-	if remote {
+	if remote && h.adopt == nil {
 		l.redialer = h.connector.NewRedialer(h.conn, h.id, h.dialed, h.theirs.record)
 		h.offer = remoteLink{l}
 	}
@@ -132,7 +147,7 @@ func (h *handshake) attach() (err error) {
 	l.blocked = false
 	l.Flush()
 	if l.hostWatch != nil {
-		h.watchHosts()
+		h.hostWatch.Start()
 	}
 	return nil
 }
@@ -140,7 +155,14 @@ func (h *handshake) attach() (err error) {
 var errForgotten = errors.New("the link ended in order, and has been forgotten")
 
 // offerLink is Attach, unless the peer resumes a link from an earlier meeting. It does that if it has missed the goodbye.
-func (h *handshake) offerLink() (btl.Sink, error) {
+func (h *handshake) offerLink() (sink btl.Sink, err error) {
+	if h.adopt != nil {
+		err = h.adopt(h.link, func(wrapped btl.Link) (err error) {
+			sink, err = h.host.Attach(h.id.Peer, wrapped)
+			return err
+		})
+		return sink, err
+	}
 	if _, known := h.contacted.Load(h.id.Peer); !known && h.theirs.Resumes {
 		h.connector.Forget(h.id.Peer)
 		return nil, errForgotten

@@ -8,7 +8,7 @@ package tcp
 import (
 	"context"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
@@ -28,14 +28,14 @@ type transport struct {
 
 	host      btl.Host
 	connector *inet.Connector
-	contacted sync.Map       // has the peers that may have attached a link since they were last forgotten
-	checking  *time.Timer    // nil unless a link leads to another host; the lock guards it
-	checks    sync.WaitGroup // of that timer
+	contacted sync.Map // has the peers that may have attached a link since they were last forgotten
+	hostWatch *oob.Checker
+	isOpen    atomic.Bool
 	poller
 }
 
 // New returns the transport, not yet open.
-func New(params param.Values) btl.Transport {
+func New(params param.Values) inet.StandIn {
 	return &transport{rails: linksParam.Get(params), policy: secure.PolicyOf(params), params: params}
 }
 
@@ -47,11 +47,13 @@ func (t *transport) Open(host btl.Host) ([]byte, error) {
 		return nil, err
 	}
 	t.host, t.poller = host, poller{set: set, wake: host.Wake, links: map[int]*link{}}
+	t.hostWatch = oob.NewChecker(host, t.checkHosts)
 	t.connector = inet.NewConnector(host, oob.Config{Service: "tcp", Join: t.join, Resumable: true})
 	record, err := t.connector.Listen(t.params, t.rails)
 	if err != nil {
 		_ = t.Close() // err is the cause
 	}
+	t.isOpen.Store(err == nil)
 	return record, err
 }
 
@@ -81,7 +83,8 @@ func (t *transport) Forget(peer btl.Name) {
 }
 
 func (t *transport) Close() error {
+	t.isOpen.Store(false)
 	t.connector.Close()
-	t.stopWatching()
+	t.hostWatch.Stop()
 	return t.set.Close()
 }

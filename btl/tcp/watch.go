@@ -2,34 +2,10 @@ package tcp
 
 import (
 	"context"
-	"time"
-
-	"github.com/volley/volley/internal/oob"
 )
 
-// watchHosts sees that the links to other hosts are checked, all by one timer. The caller holds the lock.
-func (t *transport) watchHosts() {
-	if t.checking == nil {
-		t.checks.Add(1)
-		t.checking = time.AfterFunc(oob.CheckPeriod(t.host.Timeout), func() {
-			defer t.checks.Done()
-			t.host.Do(t.checkHosts)
-		})
-	}
-}
-
-// stopWatching is called without the lock, when no link is left.
-func (t *transport) stopWatching() {
-	t.host.Do(func() {
-		if t.checking != nil && t.checking.Stop() {
-			t.checks.Done()
-		}
-	})
-	t.checks.Wait()
-}
-
-func (t *transport) checkHosts() {
-	t.checking = nil
+// checkHosts breaks the links whose hosts are lost, and reports whether any is left to watch.
+func (t *transport) checkHosts() (again bool) {
 	for _, l := range t.links {
 		if l.hostWatch == nil {
 			continue
@@ -39,9 +15,10 @@ func (t *transport) checkHosts() {
 		if err != nil {
 			l.breakWith(err)
 		} else {
-			t.watchHosts()
+			again = true
 		}
 	}
+	return again
 }
 
 // Stalled implements btl.Staller.

@@ -23,10 +23,11 @@ func TestOneTimerChecksEveryHost(t *testing.T) {
 			wakeUps++
 			f()
 		}}
+		tr.hostWatch = oob.NewChecker(tr.host, tr.checkHosts)
 		tr.host.Do(func() {
 			for i := range 1000 {
 				tr.links[i] = &link{fd: -1, hostWatch: &oob.HostWatch{}}
-				tr.watchHosts()
+				tr.hostWatch.Start()
 			}
 		})
 		time.Sleep(tr.host.Timeout + 1)

@@ -16,6 +16,7 @@ var (
 	ErrAbandoned   = errors.New("volley: a member left a collective early")
 	ErrPending     = errors.New("volley: operation still pending")
 	ErrCanceled    = errors.New("volley: operation withdrawn")
+	ErrInDoubt     = errors.New("volley: the atomic may have taken effect, but its result is lost")
 	ErrClosed      = errors.New("volley: closed")
 	ErrInvalid     = errors.New("volley: invalid argument")
 )

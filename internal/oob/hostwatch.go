@@ -39,8 +39,16 @@ const (
 
 // NewHostWatch prepares conn, and returns nil if that needs no watch: it does not leave this host, or timeout is 0.
 func NewHostWatch(conn net.Conn, timeout time.Duration) *HostWatch {
+	if StaysOnHost(conn) {
+		return nil
+	}
+	return WatchHost(conn, timeout)
+}
+
+// WatchHost is NewHostWatch for a connection that may stay on the host, while the link that it stands for does not.
+func WatchHost(conn net.Conn, timeout time.Duration) *HostWatch {
 	socket, ok := conn.(*net.TCPConn)
-	if !ok || timeout <= 0 || StaysOnHost(conn) {
+	if !ok || timeout <= 0 {
 		return nil
 	}
 	w, gap := &HostWatch{timeout: timeout}, probeGap(timeout)

@@ -44,7 +44,7 @@ func (c *channel) serveAtomic(h *wire.Header) {
 }
 
 func (w *Window) leaseTo(c *channel) bool {
-	if w.recalling || !w.holders[c] {
+	if w.recalling || !c.keys[w] {
 		return false
 	}
 	adapter := c.accessor.Adapter()

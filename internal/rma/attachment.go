@@ -19,6 +19,7 @@ type attachment struct {
 	file   []byte // what the link has mapped, or
 	key    []byte // what its adapter needs
 	leased bool   // for atomics too
+	epoch  int    // of the link when it last asked for a key
 
 	transfers, atomics int  // with the adapter now; the first counts the second
 	recalled, evicted  bool // the target waits to hear that there are none
@@ -30,17 +31,24 @@ func (c *channel) attach(w *Window, rank int) *attachment {
 	if a == nil {
 		a = &attachment{channel: c, window: w, rank: rank}
 		c.attachments[w.id], w.attachments[a] = a, true
-		if _, worthAsking := c.link.Link.(btl.Granter); worthAsking {
-			c.tell(wire.Header{Kind: wire.Attach, Window: w.id})
-		}
+		a.ask()
 	}
 	return a
+}
+
+// ask drops what the target has granted, and asks anew. A link that has been mended may run through other adapters, or none.
+func (a *attachment) ask() {
+	c := a.channel
+	a.key, a.leased, a.epoch = nil, false, c.link.Epoch()
+	if _, worthAsking := c.link.Link.(btl.Granter); worthAsking {
+		c.tell(wire.Header{Kind: wire.Attach, Window: a.window.id})
+	}
 }
 
 func (c *channel) granted(window uint64, key []byte) {
 	a := c.attachments[window]
 	if a != nil && c.accessor != nil {
-		a.key = slices.Clone(key)
+		a.key, a.leased = slices.Clone(key), false // a lease from before may be for another adapter
 	}
 	mapper, maps := c.link.Link.(btl.Mapper)
 	if !maps {

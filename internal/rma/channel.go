@@ -28,7 +28,7 @@ type channel struct {
 
 	// As a target.
 	reads core.Queue[read]
-	keys  map[*Window]bool // those whose holders it is among
+	keys  map[*Window]bool // those whose holders it is among, and whether its last request got a key
 
 	arriving piece // the stream that is placed
 }

@@ -34,6 +34,8 @@ type access struct {
 	windowSlot uint64      // in its window's pending
 
 	withAdapter bool
+	left        bool  // it has been with an adapter
+	inDoubt     bool  // that failed, and may have done it
 	sent        int   // bytes that the target has been given, or asked for
 	placed      int   // those of a Get that have been given a place
 	settled     int   // those that it has answered for
@@ -151,20 +153,21 @@ func (op *op) finish(err error) {
 	op.Finish(err)
 }
 
-// Complete implements btl.Completion, for a stream or a transfer. After an error the op fails with its
-// link.
+// Complete implements btl.Completion, for a stream or a transfer. After a stream's error the op fails with its link.
 func (op *op) Complete(err error) {
 	if op.withAdapter {
 		op.attachment.transferEnded(op.Verb)
 	}
-	if err != nil {
-		return
+	switch {
+	case err == nil:
+		op.streams--
+		if op.withAdapter {
+			op.settled = len(op.Buf)
+		}
+		op.finishIfSettled()
+	case op.withAdapter:
+		op.takeBack(err)
 	}
-	op.streams--
-	if op.withAdapter {
-		op.settled = len(op.Buf)
-	}
-	op.finishIfSettled()
 }
 
 // Withdraw implements request.Owner.
@@ -172,7 +175,7 @@ func (op *op) Withdraw() { op.withdraw(core.ErrCanceled) }
 
 // withdraw fails the op, unless some of it has left.
 func (op *op) withdraw(err error) {
-	if op.sent > 0 {
+	if op.sent > 0 || op.left {
 		return
 	}
 	if op.attachment == nil {

@@ -2,6 +2,7 @@ package rma
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 
 	"github.com/volley/volley/btl"
@@ -35,17 +36,20 @@ func (c *channel) sendOp() (bytes int) {
 
 func (op *op) send() (bytes int) {
 	p, c := op.attachment, op.attachment.channel
+	if p.epoch != c.link.Epoch() {
+		p.ask()
+		c.service.Engine.Expedite()
+		return 0 // so that this goes first
+	}
+	if op.sent == 0 && p.key != nil && (p.leased || !op.Verb.Atomic()) && !op.inDoubt {
+		op.giveToAdapter()
+	}
+	if op.withAdapter {
+		return wire.Size
+	}
 	h := wire.Header{Kind: kindOf[op.Verb], Window: op.window.id, Op: op.id, Offset: uint64(op.Offset + op.sent), A: op.Operand, B: op.Value}
-	switch {
-	case op.sent == 0 && p.key != nil && (p.leased || !op.Verb.Atomic()):
-		op.Key = p.key
-		if !c.accessor.Transfer(op.Transfer, op) {
-			return 0
-		}
-		op.withAdapter = true
-		op.streams++
-		p.transferStarted(op.Verb)
-	case op.Verb == btl.Put:
+	switch op.Verb {
+	case btl.Put:
 		size, borrowed := c.sendPiece(&h, op.Buf[op.sent:], op)
 		op.sent += size
 		if borrowed {
@@ -55,6 +59,8 @@ func (op *op) send() (bytes int) {
 	default:
 		if op.Verb == btl.Get {
 			h.A = uint64(len(op.Buf))
+		} else if op.inDoubt {
+			h.Kind, h.A = wire.FetchAdd, 0
 		}
 		if !c.send(&h, nil) {
 			return 0
@@ -62,6 +68,28 @@ func (op *op) send() (bytes int) {
 	}
 	op.sent = len(op.Buf)
 	return wire.Size
+}
+
+// giveToAdapter drops the key if the link refuses it. The link is then ending, or has another epoch.
+func (op *op) giveToAdapter() {
+	p := op.attachment
+	op.Key = p.key
+	if !p.channel.accessor.Transfer(op.Transfer, op) {
+		p.key = nil
+		return
+	}
+	op.withAdapter, op.left, op.sent = true, true, len(op.Buf)
+	op.streams++
+	p.transferStarted(op.Verb)
+}
+
+// takeBack queues an op again whose adapter has failed it. If the link is mended it goes on, and else it fails with the link. An
+// atomic that may have been done is never done again. It only waits for an answer, which shows that it can no longer take effect.
+func (op *op) takeBack(err error) {
+	op.withAdapter, op.sent, op.inDoubt = false, 0, errors.Is(err, btl.ErrInDoubt)
+	op.streams--
+	op.attachment.review()
+	op.attachment.channel.enqueue(op)
 }
 
 var refusals = map[wire.Kind]error{
@@ -85,6 +113,9 @@ func (c *channel) answered(h *wire.Header, key []byte) error {
 	}
 	asked := op.Verb.Atomic() && op.sent > 0
 	switch refusal := refusals[h.Kind]; {
+	case op.inDoubt && asked:
+		clear(op.Buf)
+		op.settled, op.refusal = len(op.Buf), core.ErrInDoubt
 	case h.Kind == wire.Stored && op.Verb == btl.Put:
 		op.settled += int(h.A)
 	case refusal != nil && (op.Verb == btl.Put || h.A == uint64(len(op.Buf))):
@@ -92,7 +123,7 @@ func (c *channel) answered(h *wire.Header, key []byte) error {
 	case h.Kind == wire.Fetched && asked:
 		binary.NativeEndian.PutUint64(op.Buf, h.A)
 		op.settled = len(op.Buf)
-	case h.Kind == wire.Leased && asked && op.attachment.key != nil:
+	case h.Kind == wire.Leased && asked && c.accessor != nil:
 		op.sent, op.attachment.leased = 0, true
 		c.enqueue(op)
 	default:

@@ -67,7 +67,11 @@ func (c *channel) grant(id uint64) {
 	if w == nil || !grants {
 		return
 	}
-	if key := granter.Grant(w.own.File); key != nil {
+	key := granter.Grant(w.own.File)
+	if w.holders[c] {
+		c.keys[w] = key != nil
+	}
+	if key != nil {
 		if c.accessor != nil {
 			w.holders[c], c.keys[w] = true, true
 		}

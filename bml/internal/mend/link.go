@@ -34,17 +34,19 @@ const (
 	ended
 )
 
-// A Link implements btl.Link, btl.Batcher and btl.Staller.
+// A Link implements btl.Link, btl.Batcher, btl.Staller and btl.Locator.
 type Link struct {
 	owner  Owner
 	sink   btl.Sink
 	limits btl.Limits
 	batch  int // the most bytes of the log in one of the carrier's frames
+	packed int // the most of them that are several frames
 	phase  phase
 	result error
 
 	carriers []*carrier // those that have not ended, oldest first
 	current  *carrier   // the latest, unless that has ended
+	epoch    int        // how many there have been
 	flowing  bool       // both ends have resumed on it
 
 	frames  log
@@ -99,6 +101,13 @@ func (l *Link) Resume(successor btl.Link) btl.Sink {
 func (l *Link) adopt(raw btl.Link) *carrier {
 	c := &carrier{Link: raw, link: l}
 	c.streamer, _ = raw.(btl.Streamer)
+	c.direct, _ = raw.(DirectCarrier)
+	l.packed = l.batch
+	if packed := raw.Limits().Packed; packed > 0 {
+		c.batcher, _ = raw.(btl.Batcher)
+		l.packed = min(packed, l.batch)
+	}
+	l.epoch++
 	l.carriers, l.current, l.flowing, l.ticks = append(l.carriers, c), c, false, 0
 	l.schedule()
 	return c
@@ -108,6 +117,19 @@ func (l *Link) schedule() { l.owner.Schedule(false) }
 
 // Result is what Ended gets, once that is decided.
 func (l *Link) Result() error { return l.result }
+
+// Epoch changes with each carrier.
+func (l *Link) Epoch() int { return l.epoch }
+
+// Device implements btl.Locator.
+func (l *Link) Device() string {
+	if l.current != nil {
+		if locator, ok := l.current.Link.(btl.Locator); ok {
+			return locator.Device()
+		}
+	}
+	return ""
+}
 
 // Limits implements btl.Link.
 func (l *Link) Limits() btl.Limits { return l.limits }

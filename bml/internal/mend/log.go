@@ -1,7 +1,6 @@
 package mend
 
 import (
-	"cmp"
 	"encoding/binary"
 
 	"github.com/volley/volley/internal/core"
@@ -81,8 +80,8 @@ func (g *log) grow(n int) {
 	}
 }
 
-// next returns the first frames that are unsent, as many as one chunk has and as fit in limit bytes.
-func (g *log) next(limit int) []byte {
+// next returns the first frames that are unsent, as many as one chunk has and as fit in limit bytes, or else one of up to longest.
+func (g *log) next(limit, longest int) []byte {
 	chunk, back := g.tail, g.unsent()
 	for i := g.full.Len(); back > len(chunk); chunk = *g.full.At(i) {
 		back -= len(chunk)
@@ -92,11 +91,12 @@ func (g *log) next(limit int) []byte {
 	if len(frames) <= limit {
 		return frames
 	}
-	n := 0
-	for frame, rest := cutFrame(frames); n+lengthSize+len(frame) <= limit; frame, rest = cutFrame(rest) {
+	frame, rest := cutFrame(frames)
+	n := lengthSize + len(frame)
+	for frame, rest = cutFrame(rest); frame != nil && n+lengthSize+len(frame) <= limit; frame, rest = cutFrame(rest) {
 		n += lengthSize + len(frame)
 	}
-	return frames[:cmp.Or(n, limit)] // n is 0 only if the peer has asked for the middle of a frame
+	return frames[:min(n, longest)] // n is longer only if the peer has asked for the middle of a frame
 }
 
 // holds reports whether the peer can have got to a position.

@@ -14,6 +14,9 @@ const ackEvery = mostChunks * chunkSize / 6
 type carrier struct {
 	btl.Link
 	streamer btl.Streamer
+	direct   DirectCarrier // or nil
+	batcher  btl.Batcher   // nil unless it wants batches
+	holding  bool          // that has been told to Hold
 	link     *Link
 
 	greeted, heard bool // this end's resume has left; the peer's has arrived

@@ -28,6 +28,8 @@ type socket struct {
 	lent     []btl.Completion // of the streams that it has taken
 	in       []byte           // the start of an item
 	placed   []byte
+	packed   int
+	held     bool
 	stalled  bool
 	broken   bool // nothing more passes
 	shut     bool
@@ -37,7 +39,9 @@ type socket struct {
 
 const frameItem, streamItem, goodbyeItem, itemHead = 1, 2, 3, 6
 
-func (s *socket) Limits() btl.Limits { return btl.Limits{MaxFrame: s.rig.maxFrame} }
+func (s *socket) Limits() btl.Limits { return btl.Limits{MaxFrame: s.rig.maxFrame, Packed: s.packed} }
+func (s *socket) Hold()              { s.held = true }
+func (s *socket) Flush()             { s.held = false }
 func (s *socket) Stalled() bool      { return s.stalled }
 func (s *socket) Abort()             { s.broken = true }
 
@@ -52,6 +56,10 @@ func (s *socket) put(kind byte, header, payload []byte) bool {
 
 func (s *socket) Send(header, payload []byte) bool {
 	s.rig.check(len(header) <= btl.MaxHeader && len(header)+len(payload) <= s.rig.maxFrame, "a frame is too long for the carrier")
+	if frames := slices.Concat(header, payload)[headerSize:]; s.packed > 0 && len(frames) > s.packed {
+		_, rest := cutFrame(frames)
+		s.rig.check(len(rest) == 0, "too many frames are packed together")
+	}
 	return s.put(frameItem, nil, slices.Concat(header, payload))
 }
 
@@ -112,6 +120,7 @@ func (s *socket) wanted() int {
 
 // poll moves up to limit bytes to this end, and ends it if that is due.
 func (s *socket) poll(limit int) {
+	s.rig.check(!s.held, "a Hold without its Flush")
 	if s.ended || s.sink == nil {
 		return
 	}
@@ -275,7 +284,8 @@ func newRig(t testing.TB, seed uint64, maxFrame int, cuts ...int) *rig {
 }
 
 func (r *rig) newConnection() [2]*socket {
-	pair := [2]*socket{{rig: r}, {rig: r}}
+	packed := r.IntN(2) * r.maxFrame / 4
+	pair := [2]*socket{{rig: r, packed: packed}, {rig: r, packed: packed}}
 	pair[0].far, pair[1].far = pair[1], pair[0]
 	r.sockets = append(slices.DeleteFunc(r.sockets, func(s *socket) bool { return s.ended || s.sink == nil }), pair[:]...)
 	return pair

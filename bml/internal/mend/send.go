@@ -2,9 +2,6 @@ package mend
 
 import "github.com/volley/volley/btl"
 
-// directFrom is the length from which a payload leaves before it is copied into the log, since the copy would delay it.
-const directFrom = 4 << 10
-
 // Send implements btl.Link. The log is also where frames gather for a batch, so that keeping them costs no further copy.
 func (l *Link) Send(header, payload []byte) bool {
 	length := len(header) + len(payload)
@@ -14,7 +11,7 @@ func (l *Link) Send(header, payload []byte) bool {
 	if n := lengthSize + length; !l.inBatch(n) && !l.makeRoom(n) {
 		return false
 	}
-	sent := len(payload) > directFrom && !l.held && l.sendDirectly(header, payload)
+	sent := !l.held && l.sendDirectly(header, payload) // before it is copied into the log, which would delay it
 	l.frames.add(header, payload)
 	if sent {
 		l.frames.sent = l.frames.end
@@ -25,10 +22,14 @@ func (l *Link) Send(header, payload []byte) bool {
 }
 
 // inBatch reports whether n more bytes can leave in one frame with those that are unsent.
-func (l *Link) inBatch(n int) bool { return l.frames.fits(n) && l.frames.unsent()+n <= l.batch }
+func (l *Link) inBatch(n int) bool { return l.frames.fits(n) && l.frames.unsent()+n <= l.packed }
 
 // makeRoom reports whether the link can take n more bytes. It takes one batch more than the carrier does.
 func (l *Link) makeRoom(n int) bool {
+	if c := l.current; l.held && c != nil && c.batcher != nil && !c.holding {
+		c.holding = true
+		c.batcher.Hold()
+	}
 	l.push()
 	return l.frames.hasRoom(n) && l.frames.unsent()+n <= l.batch
 }
@@ -48,6 +49,10 @@ func (l *Link) Hold() { l.held = true }
 func (l *Link) Flush() {
 	l.held = false
 	l.push()
+	if c := l.current; c != nil && c.holding {
+		c.holding = false
+		c.batcher.Flush()
+	}
 }
 
 // push is transmit, for a caller other than Advance.
@@ -67,7 +72,7 @@ func (l *Link) transmit() (work int, blocked bool) {
 		return 0, !c.sentFinAck
 	}
 	for g := &l.frames; g.sent != g.end; work++ {
-		frames := g.next(l.batch)
+		frames := g.next(l.packed, l.batch)
 		if !l.say(data, frames) {
 			return work, true
 		}

@@ -28,7 +28,7 @@ const probeTime = 20 * time.Millisecond
 // NewRedialer is called in Join, with the record of the other end.
 //
 // A refusal shows that the peer has died only if no firewall can be the cause. So the end that has accepted conn
-// probes the other direction, while the peer is known to be alive.
+// probes the other direction, while the peer is known to be alive. Loopback needs no probe.
 func (c *Connector) NewRedialer(conn *oob.Conn, id oob.ConnID, dialed bool, record Record) *Redialer {
 	remote := addressOf(conn.RemoteAddr())
 	id.Epoch++
@@ -37,6 +37,8 @@ func (c *Connector) NewRedialer(conn *oob.Conn, id oob.ConnID, dialed bool, reco
 	earlier, ok := last.(*Redialer)
 	if dialed {
 		r.proven.Store(&remote)
+	} else if addresses, _ := c.rank(record); oob.IsLocal(conn) && len(addresses) > 0 && addresses[0].Addr().IsLoopback() {
+		r.proven.Store(&addresses[0])
 	} else if ok && earlier.used == r.used { // the fault that broke the last connection could spoil a probe
 		r.proven.Store(earlier.proven.Load())
 	}
