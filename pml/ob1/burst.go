@@ -11,9 +11,12 @@ var burstParam = param.New("burst_after", "2",
 	param.Int(0, 1<<20))
 
 const (
-	burstGap      = 3 * time.Microsecond // between the end of one send and the start of the next
-	mostGathered  = 64
-	longestGather = 4 << 10
+	burstGap = 3 * time.Microsecond // between the end of one send and the start of the next, or between two looks
+	// A link that packs its frames is cheap to flush, so its peer can start on the first of a burst while the rest are queued.
+	mostGathered, mostPacked = 64, 16
+	longestGather            = 4 << 10
+	// sendsPerLook is how many gathered sends share one look at the clock, which takes half as long as one of them.
+	sendsPerLook = 4
 )
 
 var epoch = time.Now()
@@ -38,14 +41,18 @@ func (p *peer) countBurst(length int) bool {
 	if l.burstSize == 0 || gathered <= 0 {
 		return false
 	}
-	if time.Since(epoch)-b.last > burstGap {
-		b.length = 1
-		return false
+	if (gathered-1)%sendsPerLook == 0 {
+		last := b.last
+		b.last = time.Since(epoch)
+		if b.last-last > burstGap {
+			b.length = 1
+			return false
+		}
 	}
-	return gathered%mostGathered != 0
+	return gathered&(p.mostGathered-1) != 0
 }
 
-// markBurst notes the end of a send, if the next could be gathered.
+// markBurst notes the end of a send that was not gathered, if the next could be. One that was has taken next to no time.
 func (p *peer) markBurst() {
 	if p.burst.length > 0 && p.burst.length >= p.layer.burstSize {
 		p.burst.last = time.Since(epoch)

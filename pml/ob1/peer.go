@@ -17,10 +17,11 @@ type peer struct {
 	layer *Layer
 
 	// Set while there is a route.
-	primary  btl.Link // carries the first frame of every message, and so keeps them in order
-	batches  bool
-	getter   btl.Getter
-	maxFrame int
+	primary      btl.Link // carries the first frame of every message, and so keeps them in order
+	batches      bool
+	mostGathered int // of a burst; a power of two
+	getter       btl.Getter
+	maxFrame     int
 
 	out *btl.Rings // primary's, if it has them; it is set once
 
@@ -86,6 +87,10 @@ func (p *peer) useRoute() {
 	first := p.Route[0]
 	p.primary, p.maxFrame, p.out = first.Link, first.Limits.MaxFrame, ringsOf(first.Link)
 	_, p.batches = first.Link.(btl.Batcher)
+	p.mostGathered = mostGathered
+	if first.Limits.Packed > 0 {
+		p.mostGathered = mostPacked
+	}
 	p.getter, _ = first.Link.(btl.Getter)
 	p.Granted = base.GreetedBudget(p.Greeting)
 	p.Credit = p.Granted

@@ -12,6 +12,8 @@ const (
 	piecesPerPoll = 4 // for each peer, so that a long message does not hold up the others
 	leastStripe   = 32 << 10
 	mostStripe    = 256 << 10
+	// longestUnstriped is where stripes begin to make up for the round trip that a Get on one link saves.
+	longestUnstriped = 2 * leastStripe
 )
 
 // A sendOp is ob1's part of a send that could not finish at once.
@@ -55,7 +57,7 @@ func (op *sendOp) Release(err error) {
 func (op *sendOp) announce() bool {
 	p := op.peer()
 	op.ID = p.Sends.Add(&op.Send)
-	if p.getter != nil && len(op.Buf) > p.Eager {
+	if p.getter != nil && len(op.Buf) > p.Eager && (len(p.Route) == 1 || len(op.Buf) <= longestUnstriped) {
 		op.key = p.getter.Expose(op.key, op.Buf)
 	}
 	h, rest := wire.Header{Kind: wire.Announce, Tag: op.Status.Tag, Context: op.Comm.Context, Length: len(op.Buf), Send: op.ID}, op.key

@@ -53,8 +53,8 @@ func (c *Comm) isend(dst, tag int, buf []byte, sync bool) request.Handle {
 		c.Engine.Expedite()
 	} else {
 		p.Flush()
+		p.markBurst()
 	}
-	p.markBurst()
 	return h
 }
 
@@ -66,12 +66,12 @@ func (c *Comm) TrySend(dst, tag int, buf []byte) (sent bool, err error) {
 	c.Engine.Lock()
 	defer c.Engine.Unlock()
 	p := c.destination(dst)
-	defer p.markBurst()
 	if p.batches && p.countBurst(len(buf)) && c.Err == nil && p.AffordsEager(len(buf)) {
 		c.queueCopy(p, dst, tag, c.layer.CopyOf(buf))
 		c.Engine.Expedite()
 		return true, nil
 	}
+	defer p.markBurst()
 	if c.sendNow(p, dst, tag, buf) {
 		return true, nil
 	}
