@@ -25,7 +25,8 @@ var choiceParam = param.New("btl", "",
 	param.ParseFilter)
 
 func builtIn(params param.Values) []btl.Transport {
-	return []btl.Transport{shm.New(params), verbs.New(params), tcp.New(params)}
+	standIn := tcp.New(params) // which does nothing for verbs unless it is chosen and opens
+	return []btl.Transport{shm.New(params), verbs.New(params, standIn), standIn}
 }
 
 // A Choice is the transports that a process will open.

@@ -8,7 +8,7 @@ import (
 // VerbsPorts returns the ports that verbs can use, as device:number. It opens and closes the transport to find out. There
 // are none if this build lacks verbs, or the parameter btl leaves it out.
 func VerbsPorts(params param.Values) []string {
-	t := verbs.New(params)
+	t := verbs.New(params, nil)
 	built, ok := t.(interface{ Ports() []string })
 	if !ok || !choiceParam.Get(params).Allows(t.Info().Name) {
 		return nil

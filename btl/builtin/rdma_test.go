@@ -33,7 +33,7 @@ func TestOneWarningOfAnIdlePort(t *testing.T) {
 		var log strings.Builder
 		tcp, host := new(linker), joblessHost()
 		host.Logger = slog.New(slog.NewTextHandler(&log, nil))
-		chosen := []btl.Transport{verbs.New(param.Values{}), tcp}
+		chosen := []btl.Transport{verbs.New(param.Values{}, nil), tcp}
 		warnOfIdleRDMA(chosen, fstest.MapFS{"mlx5_0/ports/2/state": {Data: []byte(state)}})
 		_, err := chosen[1].Open(host)
 		require.NoError(t, err)

@@ -8,13 +8,11 @@ import (
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/sys"
 )
 
-// maxPinned is how many temporary registrations a link holds for transfers to and from windows.
-const maxPinned = 2
-
-// accesses are a link's transfers to and from the peer's windows. They start and complete in order.
+// accesses are a link's transfers to and from the peer's memory. They start and complete in order.
 //
 // An adapter acknowledges a write before the data is in memory, but answers a read only after. So a
 // run of writes ends with a read, and completes with it.
@@ -22,20 +20,22 @@ type accesses struct {
 	transfers core.Queue[transfer]
 	started   int // how many transfers, from the front, have made all their requests
 	fenced    int // how many of those have a request whose completion ends them
-	written   wire.WindowKey
+	written   wire.Key
+	paused    bool // atomics wait, since the link may be about to be replaced
 
 	bouncedReads core.Queue[bouncedRead]
-	pins         core.Queue[pin]
+	holds        core.Queue[hold]
 	next         registration
 }
 
 type transfer struct {
 	btl.Transfer
-	key       wire.WindowKey
+	key       wire.Key
 	done      btl.Completion
-	requested int    // bytes
-	copyUntil int    // bytes before this are not worth trying to register
-	end       uint64 // it is complete once the requests before this are
+	requested int     // bytes
+	decided   int     // bytes for which it is known whether they are copied
+	region    *region // of those that have yet to be requested; nil if they are copied
+	end       uint64  // it is complete once the requests before this are
 }
 
 // A bouncedRead is a read into a send buffer, whose data is copied to dst on completion.
@@ -44,62 +44,40 @@ type bouncedRead struct {
 	dst     []byte
 }
 
-// A pin is memory that is registered for one request.
-type pin struct {
+// A hold is a region that is in use until a request completes.
+type hold struct {
 	request uint64
 	region  *region
 }
 
-// Grant implements btl.Granter.
-func (l *link) Grant(f *btl.File) []byte {
-	r, _, found := l.device.persistent[btl.ForWindow].Find(f.Bytes[:1])
-	if !found {
-		return nil
-	}
-	return wire.WindowKey{Address: uint64(sys.Address(r.persistent)), Key: r.RemoteKey}.Encode()
+func (l *link) queueTransfer(t btl.Transfer, key wire.Key, done btl.Completion) {
+	l.access.transfers.Push(transfer{Transfer: t, key: key, done: done})
 }
 
-// Adapter implements btl.Accessor.
-func (l *link) Adapter() string {
-	if !l.device.attr.Atomics {
-		return ""
+// finishRead takes what the read that is being retired has left in a send buffer, if anything.
+func (l *link) finishRead(buffer int32) {
+	if q := &l.access.bouncedReads; q.Len() > 0 && q.At(0).request == l.retired {
+		l.device.copied += copy(q.Pop().dst, l.device.buffers[buffer].bytes)
 	}
-	return l.device.name
 }
 
-// Transfer implements btl.Accessor.
-func (l *link) Transfer(t btl.Transfer, done btl.Completion) bool {
-	key, err := wire.ParseWindowKey(t.Key)
-	if err != nil {
-		l.abort(err)
-	}
-	if l.state != open {
-		return false
-	}
-	key.Address += uint64(t.Offset)
-	next := transfer{Transfer: t, key: key, done: done}
-	if size := len(t.Buf); size <= l.device.inline || t.Verb.Atomic() ||
-		size < l.device.transport.config.zeroCopyFrom && l.device.persistentRegion(t.Buf, 0) == nil {
-		next.copyUntil = size
-	}
-	l.access.transfers.Push(next)
-	l.poller.schedule(l)
-	return true
-}
-
-// advanceAccesses reports whether there are none left.
-func (l *link) advanceAccesses() bool {
+func (l *link) finishTransfers() {
 	a := &l.access
-	for a.pins.Len() > 0 && a.pins.At(0).request < l.retired {
-		l.device.release(a.pins.Pop().region)
+	for a.holds.Len() > 0 && a.holds.At(0).request < l.retired {
+		a.holds.Pop().region.Release()
 	}
 	for a.fenced > 0 && a.transfers.At(0).end <= l.retired {
 		a.started, a.fenced = a.started-1, a.fenced-1
 		a.transfers.Pop().done.Complete(nil)
 	}
-	for l.state == open && a.started < a.transfers.Len() {
+}
+
+// startTransfers reports whether there are none left.
+func (l *link) startTransfers() bool {
+	a := &l.access
+	for l.state <= leaving && a.started < a.transfers.Len() {
 		t := a.transfers.At(a.started)
-		if !l.postNext(t) {
+		if !l.decide(t) || !l.postNext(t) {
 			break
 		}
 		if t.requested < len(t.Buf) {
@@ -110,14 +88,17 @@ func (l *link) advanceAccesses() bool {
 			l.fence()
 		}
 	}
-	if a.fenced < a.started && l.state == open && l.hasRoom(true) {
-		w := l.stage(ibverbs.Read)
+	if a.fenced < a.started && l.state <= leaving && l.canRead(true) {
+		w := l.stage(ibverbs.Read, 1)
 		l.borrow(w)
-		w.Length, w.Remote, w.RemoteKey = 1, a.written.Address, a.written.Key
+		w.Remote, w.RemoteKey = a.written.Address, a.written.RemoteKey
 		l.fence()
 	}
-	return a.transfers.Len() == 0 || l.state != open
+	return a.transfers.Len() == 0
 }
+
+// canRead keeps to the number of reads that the devices have agreed on. One more would hold up the messages behind it.
+func (l *link) canRead(buffered bool) bool { return l.reads < l.mostReads && l.hasRoom(buffered) }
 
 // fence has the transfers that have started complete with the request just staged.
 func (l *link) fence() {
@@ -126,72 +107,99 @@ func (l *link) fence() {
 	}
 }
 
+// decide settles how t's next bytes travel, or returns false if that has to wait. A buffer that is not registered as a whole goes
+// in parts, so that one can be registered while the one before it travels.
+func (l *link) decide(t *transfer) (ready bool) {
+	job, rest := &l.access.next, t.Buf[t.requested:]
+	switch {
+	case t.requested < t.decided:
+		return true
+	case t.Verb.Atomic() || t.Verb == btl.Put && len(rest) <= l.qp.Inline:
+		t.decided = len(t.Buf)
+		return true
+	case len(rest) > btl.MaxStream && job.link == nil:
+		if r, _ := l.device.find(rest, false); r != nil {
+			t.region, t.decided = r.hold(), len(t.Buf)
+			return true
+		}
+	}
+	part := rest[:min(len(rest), btl.MaxStream)]
+	t.region, ready = l.acquire(job, part, false)
+	if ready {
+		t.decided += len(part)
+	}
+	return ready
+}
+
 var opcodes = [...]ibverbs.Opcode{
 	btl.Put: ibverbs.Write, btl.Get: ibverbs.Read, btl.FetchAdd: ibverbs.FetchAdd, btl.CompareSwap: ibverbs.CompareSwap,
 }
 
 // postNext makes t's next request, or returns false if it has to wait.
 func (l *link) postNext(t *transfer) bool {
-	d, a, rest := l.device, &l.access, t.Buf[t.requested:]
-	copying := t.requested < t.copyUntil
-	inline := copying && t.Verb == btl.Put && len(rest) <= d.inline
-	if !l.hasRoom(copying && !inline) || !copying && a.pins.Len() == maxPinned {
+	d, a, rest := l.device, &l.access, t.Buf[t.requested:t.decided]
+	rest = rest[:min(len(rest), l.port.maxMessage, longestRequest)]
+	if t.region == nil {
+		rest = rest[:min(len(rest), plan.Eager)]
+	}
+	if t.Verb == btl.Put && !l.hasRoom(t.region == nil && len(rest) > l.qp.Inline) ||
+		t.Verb != btl.Put && !l.canRead(t.region == nil) || t.Verb.Atomic() && a.paused {
 		return false
 	}
-	var r *region
-	size := min(t.copyUntil-t.requested, plan.BufferSize)
-	if !copying {
-		access := ibverbs.LocalWrite
-		if t.Verb == btl.Put {
-			access = 0
-		}
-		var ready bool
-		r, size, ready = l.registerPiece(&a.next, rest, access)
-		if !ready {
-			return false
-		}
-		if r == nil {
-			t.copyUntil = t.requested + size
-			return true
-		}
-	}
 
-	w := l.stage(opcodes[t.Verb])
-	w.Length, w.Remote, w.RemoteKey, w.Operand, w.Value = uint32(size), t.key.Address+uint64(t.requested), t.key.Key, t.Operand, t.Value
+	w := l.stage(opcodes[t.Verb], len(rest))
+	w.Remote, w.RemoteKey, w.Operand, w.Value = t.key.Address+uint64(t.requested), t.key.RemoteKey, t.Operand, t.Value
 	switch {
-	case !copying:
-		w.Local, w.LocalKey = uint64(sys.Address(rest)), r.LocalKey
-		if r.persistent == nil {
-			a.pins.Push(pin{w.ID, r})
-		}
-	case inline:
-		room := d.inlineRoom(d.staged - 1)
-		w.Local, w.Flags = uint64(sys.Address(room)), ibverbs.Inline
-		copy(room, rest[:size])
+	case t.region != nil:
+		w.Local, w.LocalKey = uint64(sys.Address(rest)), t.region.LocalKey
 	case t.Verb == btl.Put:
-		d.copied += copy(l.borrow(w), rest[:size])
+		d.copied += copy(l.room(w), rest)
 	default:
 		l.borrow(w)
-		a.bouncedReads.Push(bouncedRead{w.ID, rest[:size]})
+		a.bouncedReads.Push(bouncedRead{w.ID, rest})
 	}
 	if t.Verb == btl.Put {
-		a.written = wire.WindowKey{Address: w.Remote, Key: w.RemoteKey}
+		a.written = wire.Key{Address: w.Remote, RemoteKey: w.RemoteKey}
 	}
-	t.requested += size
+	t.requested += len(rest)
+	if t.region != nil && t.requested == t.decided {
+		a.holds.Push(hold{w.ID, t.region})
+		t.region = nil
+	}
 	d.urgent = true
 	return true
 }
 
-// failAccesses needs the queue pair to have stopped. It first completes those that had finished.
-func (l *link) failAccesses(err error) {
-	l.advanceAccesses()
+// longestRequest bounds how long one holds up the messages behind it.
+const longestRequest = btl.MaxStream
+
+// hasAtomicOut reports whether the adapter has an atomic whose result is not known.
+func (l *link) hasAtomicOut() bool {
+	for i := range l.access.started {
+		if t := l.access.transfers.At(i); t.Verb.Atomic() && t.end > l.retired {
+			return true
+		}
+	}
+	return false
+}
+
+// failTransfers needs the queue pair to have stopped.
+func (l *link) failTransfers(err error) {
 	l.access.next.discard()
 	a := l.access
 	l.access = accesses{}
-	for a.pins.Len() > 0 {
-		l.device.release(a.pins.Pop().region)
+	for a.holds.Len() > 0 {
+		a.holds.Pop().region.Release()
 	}
 	for a.transfers.Len() > 0 {
-		a.transfers.Pop().done.Complete(err)
+		t := a.transfers.Pop()
+		if t.region != nil {
+			t.region.Release()
+		}
+		if t.Verb.Atomic() && t.requested > 0 {
+			t.done.Complete(oob.Mark(err, btl.ErrInDoubt))
+		} else {
+			t.done.Complete(err)
+		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/btltest"
+	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/testing/rxe"
 	"github.com/volley/volley/internal/testing/testenv"
@@ -26,7 +27,7 @@ func with(t testing.TB, settings string) param.Values {
 func TestConformance(t *testing.T) {
 	rxe.Need(t)
 	rxe.ExpectTraffic(t, 1000)
-	btltest.Run(t, func() btl.Transport { return New(param.Values{}) })
+	btltest.Run(t, func() btl.Transport { return New(param.Values{}, nil) })
 }
 
 // Here processes take turns at the ports, so that packets cross from one to another.
@@ -38,6 +39,18 @@ func TestConformanceWithFewBuffers(t *testing.T) {
 	rxe.ExpectTraffic(t, 1000)
 	btltest.Run(t, func() btl.Transport {
 		turn++
-		return New(with(t, "verbs_buffers=8 verbs_zero_copy_from=0 verbs_devices="+ports[turn%len(ports)]))
+		return New(with(t, "verbs_buffers=8 verbs_zero_copy_from=0 verbs_devices="+ports[turn%len(ports)]), nil)
 	})
+}
+
+func TestConformanceWithoutASharedReceiveQueue(t *testing.T) {
+	port := rxe.Need(t)[0]
+	queryDevice = func(c *ibverbs.Context) (ibverbs.DeviceAttr, error) {
+		attr, err := c.Query()
+		attr.MaxSRQWR = 0
+		return attr, err
+	}
+	t.Cleanup(func() { queryDevice = (*ibverbs.Context).Query })
+	require.Nil(t, connectPair(t, "").a.link.device.srq)
+	btltest.Run(t, func() btl.Transport { return New(with(t, "verbs_buffers=16 verbs_devices="+port), nil) })
 }

@@ -5,10 +5,9 @@ package verbs
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"syscall"
 
 	"github.com/volley/volley/btl/verbs/internal/plan"
+	"github.com/volley/volley/btl/verbs/internal/regcache"
 	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/sys"
 )
@@ -16,17 +15,25 @@ import (
 // maxInline makes a request 256 bytes on adapters whose requests come in blocks of 64.
 const maxInline = 220
 
-// A device is an adapter, with all that its links share. The library's lock guards what changes.
+// A device is an adapter, with all that its links share. Until it is started it is only open, so a spare locks no memory and is
+// never polled. The library's lock guards what changes after that.
 type device struct {
-	transport *transport
-	name      string
-	context   *ibverbs.Context
-	attr      ibverbs.DeviceAttr
-	ports     []*port
-	sizes     plan.Sizes
-	inline    int // the longest message that a request itself can hold
-	queues    *ibverbs.Queues
-	failure   error // that ended the use of the whole device
+	transport  *transport
+	name       string
+	context    *ibverbs.Context
+	attr       ibverbs.DeviceAttr
+	remoteness int
+	ports      []*port
+	failure    error // that ended the use of the whole device
+	stopped    bool  // the transport is closing
+
+	started bool // the lock of the transport's blocks guards this
+	sizes   plan.Sizes
+	inline  int // how much inline data a queue pair may ask for
+	cq      *ibverbs.CQ
+	srq     *ibverbs.SRQ // nil if each link has its own receive queue
+	probed  probeMemory
+	pool
 	memory
 	batch
 	receiveState
@@ -34,39 +41,68 @@ type device struct {
 	links       map[uint32]*link // by queue pair, until that is destroyed
 	live        int              // those that have not ended
 	outstanding int              // requests in their send queues
+	starved     []*link          // those that wait for what other links hold
 }
 
-// start makes the queues and fills the receive queue. Whatever it returns, close undoes it.
-func (d *device) start(sizes plan.Sizes) error {
-	d.sizes, d.links = sizes, map[uint32]*link{}
-	if err := d.makeQueues(); err != nil {
+// start makes the queues and fills the receive queue, unless that has been done. It is called without the lock.
+func (d *device) start() error {
+	t := d.transport
+	t.blocks.mu.Lock()
+	defer t.blocks.mu.Unlock()
+	if d.started {
+		return nil
+	}
+	// One more device than the rails may start, as their spare.
+	lockable := sys.LockLimit() / min(len(t.devices), t.rails+1)
+	limits := plan.Device{MaxSends: d.attr.MaxQPWR - 1, MaxReceives: d.attr.MaxSRQWR, MaxCompletions: d.attr.MaxCQE}
+	d.sizes = plan.Fit(limits, lockable, t.config.buffers, t.host.Peers)
+	var first slab
+	err := t.withLockableMemory(func() (err error) {
+		first, err = d.makeQueues()
+		return err
+	})
+	if err != nil {
 		return d.explainLockLimit(err)
 	}
-	buffers := make([]uint32, sizes.Receives)
-	for i := range buffers {
-		buffers[i] = uint32(i)
-	}
-	for some := range slices.Chunk(buffers, ibverbs.PollBatch) {
-		if _, err := d.queues.Poll(some, nil); err != nil {
-			return err
+	t.host.Do(func() {
+		d.links, d.cache = map[uint32]*link{}, regcache.New[*region](min(d.sizes.Callers, longestRegion), t.host.Wake)
+		d.addSlab(first)
+		d.wantedReceives = d.sizes.Receives
+		d.addReceives()
+		if err := t.watch(d.cq.Descriptor(), d.takeNotification); err != nil {
+			d.fail(err)
 		}
-	}
-	return errors.Join(d.transport.watch(d.queues.Descriptor(), d.takeNotification), d.transport.watch(d.context.Descriptor(), d.takeEvents))
+	})
+	d.started = true
+	d.registerBlocks()
+	return nil
 }
 
-func (d *device) makeQueues() (err error) {
-	if err := d.makePools(); err != nil {
-		return err
+// makeQueues keeps what it has made, so that it can be called again after an error.
+func (d *device) makeQueues() (first slab, err error) {
+	if d.cq == nil {
+		d.cq, err = d.context.NewCQ(d.sizes.Completions)
 	}
-	buffers := ibverbs.Buffers{Base: sys.Address(d.pools), Size: plan.BufferSize, Count: d.sizes.Receives, Key: d.poolRegion.LocalKey}
-	d.queues, err = d.context.NewQueues(d.sizes.Completions, buffers)
+	if err == nil && d.sizes.Shared && d.srq == nil {
+		d.srq, err = d.context.NewSRQ(d.sizes.MostReceives)
+	}
+	if err == nil {
+		err = d.findInline()
+	}
+	if err == nil && d.probed.address == 0 {
+		err = d.makeProbeMemory()
+	}
 	if err != nil {
-		return err
+		return first, err
 	}
-	// No verb tells how much inline data a request can hold, so try several sizes.
+	return d.makeFirstSlab()
+}
+
+// findInline tries several sizes, since no verb tells how much inline data a request can hold.
+func (d *device) findInline() (err error) {
 	for _, d.inline = range [...]int{maxInline, 128, 64, 32, 0} {
 		var qp *ibverbs.QP
-		qp, err = d.queues.NewQP(d.sizes.Depth, d.inline)
+		qp, err = d.newQP()
 		if err == nil {
 			return qp.Close()
 		}
@@ -74,82 +110,57 @@ func (d *device) makeQueues() (err error) {
 	return err
 }
 
+// newQP leaves room for the request that flushes it.
+func (d *device) newQP() (*ibverbs.QP, error) {
+	return d.context.NewQP(d.cq, d.srq, ibverbs.QPSizes{Sends: d.sizes.Depth + 1, Receives: d.sizes.Window + plan.SpareReceives, Inline: d.inline})
+}
+
+// stop comes before close, under the lock. A job that finishes later then changes nothing.
+func (d *device) stop() {
+	d.stopped = true
+	if d.refused != nil {
+		d.refused.Stop()
+	}
+	if d.cache != nil {
+		d.cache.Clear()
+	}
+}
+
 func (d *device) close() error {
 	var errs []error
 	for _, l := range d.links {
 		errs = append(errs, l.qp.Close())
 	}
-	d.unwatch()
-	if d.queues != nil {
-		errs = append(errs, d.queues.Close())
+	d.transport.forget(d.context.Descriptor())
+	if d.srq != nil {
+		errs = append(errs, d.srq.Close())
 	}
-	errs = append(errs, d.releasePersistent(), d.freePools(), d.context.Close())
+	if d.cq != nil {
+		d.transport.forget(d.cq.Descriptor())
+		errs = append(errs, d.cq.Close())
+	}
+	errs = append(errs, d.context.Close())
+	d.unmapSlabs()
 	if d.failure != nil {
 		return nil // its links have reported that, and a device that is gone refuses everything
 	}
 	return errors.Join(errs...)
 }
 
-func (d *device) unwatch() {
-	d.transport.forget(d.context.Descriptor())
-	if d.queues != nil {
-		d.transport.forget(d.queues.Descriptor())
-	}
-}
-
 // fail ends the use of the device.
 func (d *device) fail(err error) {
-	if d.failure == nil {
-		d.failure = fmt.Errorf("device %s failed: %w", d.name, err)
-		d.unwatch()
-		for _, p := range d.ports {
-			p.GIDs = nil
-		}
-		for _, l := range d.links {
-			l.lose(d.failure)
-		}
+	if d.failure != nil || d.stopped {
+		return
 	}
-}
-
-func (d *device) takeEvents() {
-	for d.failure == nil {
-		event, subject, err := d.context.NextEvent()
-		if errors.Is(err, syscall.EAGAIN) {
-			return
-		}
-		if err != nil {
-			d.fail(err)
-			return
-		}
-		d.handle(event, subject)
+	d.failure = fmt.Errorf("device %s failed: %w", d.name, err)
+	d.transport.forget(d.context.Descriptor())
+	if d.links != nil {
+		d.transport.forget(d.cq.Descriptor())
 	}
-}
-
-func (d *device) handle(event ibverbs.EventType, subject uint32) {
-	switch event {
-	case ibverbs.DeviceFatal, ibverbs.CQError, ibverbs.SRQError:
-		d.fail(errors.New(event.String()))
-	case ibverbs.QPFatal, ibverbs.QPRequestError, ibverbs.QPAccessError:
-		if l := d.links[subject]; l != nil {
-			l.lose(errors.New(event.String()))
-		}
-	case ibverbs.LastWQEReached:
-		if l := d.links[subject]; l != nil {
-			l.lastWQE = true
-			l.lose(errors.New("the queue pair is in the error state"))
-			d.transport.schedule(l)
-		}
-	case ibverbs.PortError:
-		for _, l := range d.links {
-			if l.port.number == int(subject) {
-				l.lose(fmt.Errorf("port %s went down", l.port.Name))
-			}
-		}
-		fallthrough
-	case ibverbs.PortActive, ibverbs.LIDChange, ibverbs.GIDChange, ibverbs.PKeyChange:
-		for _, p := range d.ports {
-			err := p.refresh()
-			d.transport.host.Logger.Debug("verbs looks at a port again", "event", event, "port", p.Port, "unusable", err)
-		}
+	for _, p := range d.ports {
+		p.GIDs = nil
+	}
+	for _, l := range d.links {
+		l.lose(d.failure)
 	}
 }

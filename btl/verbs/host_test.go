@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/testing/rxe"
 	"github.com/volley/volley/internal/testing/testenv"
@@ -20,14 +21,14 @@ import (
 
 var discard = slog.New(slog.DiscardHandler)
 
-// An end is a process with one link, and that link's sink and Completion.
+// An end is a process with its latest link, and the sink and Completion.
 type end struct {
 	*transport
 	link   *link
 	record []byte
 
 	frames, placed, completed int
-	last, target              []byte
+	last, target, key         []byte
 	ended                     bool
 	err                       error
 }
@@ -55,20 +56,35 @@ type pair struct {
 func connectPair(t *testing.T, settings string) *pair {
 	p := &pair{t: t, ctx: testenv.Watchdog(t), port: rxe.Need(t)[0]}
 	p.a, p.b = p.open(0, settings), p.open(1, settings)
+	p.connect(p.a, p.b)
+	return p
+}
+
+// connect returns the link at from's end.
+func (p *pair) connect(from, to *end) *link {
 	result := make(chan error, 1)
-	go func() { result <- p.a.Connect(p.ctx, p.b.host.Self, p.b.record) }()
-	p.until(func() bool { return len(result) > 0 })
-	require.NoError(t, <-result)
-	p.until(func() bool { return p.b.link.credits > 0 })
-	t.Cleanup(func() {
-		p.a.link.Shutdown()
-		p.until(func() bool { return p.a.ended && p.b.ended })
+	go func() { result <- from.Connect(p.ctx, to.host.Self, to.record) }()
+	p.until(func() bool { return len(result) > 0 }, from, to)
+	require.NoError(p.t, <-result)
+	p.until(func() bool { return to.link.credits > 0 }, from, to)
+	near, far := from.link, to.link
+	p.t.Cleanup(func() {
+		p.do(near.Abort)
+		p.until(func() bool { return near.state == ended && far.state == ended }, from, to)
 	})
+	return near
+}
+
+// withCosts has both ends take registering for free, or for as dear as copying so many times.
+func (p *pair) withCosts(copies int) *pair {
+	for _, e := range []*end{p.a, p.b} {
+		e.link.device.costs = plan.NewCosts(0, time.Duration(copies)*time.Second, time.Second, btl.MaxStream)
+	}
 	return p
 }
 
 func (p *pair) open(rank int, settings string) *end {
-	e := &end{transport: New(with(p.t, settings+" verbs_devices="+p.port)).(*transport), target: make([]byte, btl.MaxStream)}
+	e := &end{transport: New(with(p.t, settings+" verbs_devices="+p.port), nil).(*transport), target: make([]byte, btl.MaxStream)}
 	var err error
 	e.record, err = e.Open(btl.Host{
 		Self: btl.Name{Job: 1, Rank: rank}, Peers: 2, Logger: discard, Timeout: 10 * time.Second,
@@ -115,7 +131,27 @@ func (p *pair) until(done func() bool, ends ...*end) {
 // stream sends payload from a to b, and returns what arrived.
 func (p *pair) stream(payload []byte) []byte {
 	want := p.b.placed + 1
-	require.True(p.t, p.a.link.Stream(nil, payload, p.a))
-	p.until(func() bool { return p.b.placed == want && p.a.completed == want })
+	completed := p.a.completed + 1
+	p.do(func() { require.True(p.t, p.a.link.Stream(nil, payload, p.a)) })
+	p.until(func() bool { return p.b.placed == want && p.a.completed == completed })
 	return p.b.target[:len(payload)]
+}
+
+// get has b read payload into dst, and returns false if a does not expose it.
+func (p *pair) get(dst, payload []byte) (exposed bool) {
+	var got results
+	p.do(func() {
+		key := p.a.link.Expose(nil, payload)
+		exposed = key != nil
+		if exposed {
+			require.True(p.t, p.b.link.Get(dst, key, &got))
+			p.a.key = key
+		}
+	})
+	if exposed {
+		p.until(func() bool { return got != nil })
+		require.Equal(p.t, results{nil}, got)
+		p.do(func() { p.a.link.Conceal(p.a.key) })
+	}
+	return exposed
 }

@@ -6,236 +6,227 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/btl/verbs/internal/wire"
-	"github.com/volley/volley/cgo/ibverbs"
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/sys"
 )
 
-// A railError is a reason why one rail has no link. Others may still have one.
-type railError struct{ error }
-
-func isRailError(err error) bool {
-	_, here := errors.AsType[railError](err)
-	_, there := errors.AsType[wire.Refusal](err)
-	return here || there
-}
-
 // A handshake is one end's state while a link is set up.
 //
-// Both ends list their ports, and compute the same path from the lists. They make queue pairs and connect them, the
-// acceptor first. The dialer then probes the path, so that a broken path loses only its rail and not the peer. The
-// acceptor attaches first, and has no credit until the dialer has attached too.
+// Both ends describe the rail and list their ports, and compute the same paths from that. They try those in step, until one
+// answers both. If none does, the rail may get a stand-in. The acceptor attaches first, and has no credit until
+// the dialer has attached too.
 type handshake struct {
 	*transport
 	conn   *oob.Conn
 	id     oob.ConnID
 	dialed bool
 
-	link *link
-	attr ibverbs.QPAttr
+	ours, theirs wire.Hello
+	snapshot     []port // of the ports, since a handshake does not hold the lock
+	redialer     *inet.Redialer
+	rail         *rail // from the time of attaching
+	link         *link // of the present try
+	away         bool  // that is not between the rail's first ports
 }
 
 // join turns an authenticated connection into a link.
 func (t *transport) join(ctx context.Context, conn *oob.Conn, id oob.ConnID, dialed bool) error {
 	defer conn.Close()
-	_, allTries := plan.AckTimeout(t.host.Timeout)
-
 	h := &handshake{transport: t, conn: conn, id: id, dialed: dialed}
-	err := h.choosePath()
+	if err := h.greet(ctx); err != nil {
+		return err
+	}
+	err := h.findPath(ctx)
 	if err == nil {
-		err = h.connect()
+		return h.finish(ctx)
 	}
-	if err == nil && dialed {
-		err = h.probe(ctx, allTries+time.Second)
-	}
-	if _, ours := errors.AsType[railError](err); ours {
-		_ = h.send(wire.Refuse, []byte(err.Error())) // err is the cause
-	}
-	if err == nil {
-		err = h.finish(ctx)
-	}
-	if err != nil && h.link != nil {
-		t.host.Do(h.abandon)
+	if isPathError(err) && h.wantsStandIn() {
+		return h.useStandIn(ctx, err)
 	}
 	return err
 }
 
-func (h *handshake) send(step wire.Step, body []byte) error {
-	_, err := h.conn.Write(step.Encode(body))
-	return err
+// wantsStandIn is for a rail without a path. At first contact one is worth it only while a port is down, which may pass.
+func (h *handshake) wantsStandIn() bool {
+	portDown := slices.ContainsFunc(slices.Concat(h.ours.Ports, h.theirs.Ports), func(p plan.Port) bool { return len(p.GIDs) == 0 })
+	return h.ours.StandIn && h.theirs.StandIn && !h.improving() && (h.ours.Resumes || h.theirs.Resumes || h.id.Rail == 0 && portDown)
 }
 
-// exchange sends and receives one step. The dialer sends first, and the acceptor replies only after act has succeeded.
-func (h *handshake) exchange(step wire.Step, own []byte, act func(theirs []byte) error) error {
-	if h.dialed {
-		if err := h.send(step, own); err != nil {
-			return err
-		}
-	}
-	theirs, err := step.Read(h.conn)
-	if err == nil {
-		err = act(theirs)
-	}
-	if err == nil && !h.dialed {
-		err = h.send(step, own)
-	}
-	return err
+// improving reports whether the rail works at both ends, so that only a better link is of use.
+func (h *handshake) improving() bool {
+	return h.ours.Standing != wire.Broken && h.ours.Standing == h.theirs.Standing
 }
 
-func (h *handshake) choosePath() error {
-	var ports []port
-	var own []plan.Port
+// step takes one step. If failure is not nil, this end refuses it. Both ends get a pathError if either has.
+func (h *handshake) step(step wire.Step, own []byte, failure error) (theirs []byte, err error) {
+	message := step.Encode(own)
+	if failure != nil {
+		message = wire.Refuse.Encode([]byte(failure.Error()))
+	}
+	if _, err := h.conn.Write(message); err != nil {
+		return nil, err
+	}
+	theirs, err = step.Read(h.conn)
+	_, refused := errors.AsType[wire.Refusal](err)
+	if refused || err == nil && failure != nil {
+		return nil, pathError{cmp.Or(failure, err)}
+	}
+	return theirs, err
+}
+
+func (h *handshake) greet(ctx context.Context) (err error) {
 	h.host.Do(func() {
+		err = context.Cause(ctx)
+		if err == nil && h.dialed { // from now on the peer may attach
+			h.railOf(h.id)
+		}
+		h.ours = wire.Hello{Terms: h.terms(h.peers[h.id.Peer][h.id.Rail]), Record: h.connector.Record()}
 		for _, p := range h.ports {
-			ports, own = append(ports, *p), append(own, p.Port)
+			h.snapshot, h.ours.Ports = append(h.snapshot, *p), append(h.ours.Ports, p.describe())
 		}
 	})
-	return h.exchange(wire.Ports, wire.EncodePorts(own), func(body []byte) error {
-		theirs, err := wire.ParsePorts(body)
-		if err != nil {
-			return err
-		}
-		isLower, lower, higher := h.isLower(h.id.Peer), own, theirs
-		if !isLower {
-			lower, higher = theirs, own
-		}
-		paths := plan.Pair(lower, higher)
-		i := slices.IndexFunc(paths, func(p plan.Path) bool { return p.Lower.Port == h.id.Rail })
-		switch {
-		case paths == nil:
-			return railError{fmt.Errorf("no two ports share a protocol, an address family and a partition: %v and %v", own, theirs)}
-		case i < 0:
-			return railError{fmt.Errorf("no port is left for rail %d", h.id.Rail)}
-		}
-		near, far := paths[i].Lower, paths[i].Higher
-		if !isLower {
-			near, far = far, near
-		}
-		return h.makeLink(h.ports[near.Port], &ports[near.Port], near.GID, &theirs[far.Port], far.GID)
-	})
-}
-
-// makeLink reads a port through a copy, since it does not hold the lock.
-func (h *handshake) makeLink(p, near *port, nearGID plan.GID, far *plan.Port, farGID plan.GID) error {
-	d := near.device
-	path := fmt.Sprintf("from %s at %v to %s at %v", near.Name, nearGID, far.Name, farGID)
-	qp, err := d.queues.NewQP(d.sizes.Depth, d.inline)
-	if err != nil {
-		return railError{fmt.Errorf("%s: %w", path, d.explainLockLimit(err))}
-	}
-	h.link = &link{
-		poller: &h.poller, device: d, port: p, qp: qp, path: path, bandwidth: min(near.Bandwidth, far.Bandwidth),
-		probed: make(chan error, 1), fd: -1,
-	}
-	h.host.Do(func() {
-		d.links[qp.Number] = h.link
-		d.live++
-	})
-	timeout, _ := plan.AckTimeout(h.host.Timeout)
-	h.attr = ibverbs.QPAttr{
-		Port: near.number, PKeyIndex: near.pkeyIndex, MTU: min(near.MTU, far.MTU), SendPSN: rand.Uint32N(1 << 24),
-		ReadsOut: 1, ReadsIn: 1, Timeout: timeout, Retries: plan.Retries, RNRTimer: plan.RNRTimer, RNRRetries: plan.RNRRetries,
-		Atomics: d.attr.Atomics, DestLID: far.LID, ServiceLevel: h.config.serviceLevel,
-		Global:  nearGID.Protocol != plan.InfiniBand || near.NeedsGRH || far.NeedsGRH,
-		DestGID: farGID.Raw, SourceGID: int(nearGID.Index), TrafficClass: h.config.trafficClass, HopLimit: 64,
-	}
-	return nil
-}
-
-func (h *handshake) connect() error {
-	l := h.link
-	own := wire.Endpoint{QP: l.qp.Number, PSN: h.attr.SendPSN, Window: uint16(l.device.sizes.Window)}
-	return h.exchange(wire.Endpoints, own.Encode(), func(body []byte) error {
-		theirs, err := wire.ParseEndpoint(body)
-		if err != nil {
-			return err
-		}
-		h.attr.DestQP, h.attr.ReceivePSN = theirs.QP, theirs.PSN
-		if err := l.qp.Connect(h.attr); err != nil {
-			return railError{fmt.Errorf("%s: %w", l.path, err)}
-		}
-		h.host.Do(func() { l.granted = int(theirs.Window) })
-		return nil
-	})
-}
-
-// probe makes an RDMA write of zero bytes, which the peer's adapter answers by itself. It cannot detect a switch whose
-// MTU is below the ports'.
-func (h *handshake) probe(ctx context.Context, limit time.Duration) (err error) {
-	l := h.link
-	h.host.Do(func() {
-		l.stage(ibverbs.Write) // past the device's share if need be: there is a margin
-		l.device.urgent = true
-		l.device.post()
-	})
-	select {
-	case err = <-l.probed:
-	case <-time.After(limit):
-		err = fmt.Errorf("none in %v", limit)
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	if err != nil {
-		return railError{fmt.Errorf("no answer %s: %w; see verbs_gid and verbs_devices", l.path, err)}
-	}
-	return nil
-}
-
-func (h *handshake) finish(ctx context.Context) error {
-	fd, err := sys.DupSocket(h.conn.Conn)
 	if err != nil {
 		return err
 	}
-	if h.dialed {
-		err = h.send(wire.Ready, nil)
-	}
+	body, err := h.step(wire.Greeting, h.ours.Encode(), nil)
 	if err == nil {
-		_, err = wire.Ready.Read(h.conn)
+		h.theirs, err = wire.ParseHello(body)
 	}
 	if err != nil {
-		sys.Close(fd)
-		if h.dialed && oob.OwesGoodbye(context.Cause(ctx)) {
-			_, _ = h.conn.Write(wire.Goodbye(0)) // in case the peer has attached
-		}
 		return err
+	}
+	record, err := inet.ParseRecord(h.theirs.Record)
+	if err == nil {
+		h.redialer = h.connector.NewRedialer(h.conn, h.id, h.dialed, record)
+	}
+	return err
+}
+
+// finish has both ends attach the link of the last try, or else abandons that.
+func (h *handshake) finish(ctx context.Context) error {
+	defer h.pauseAtomics(ctx)()
+	hostWatch := oob.WatchHost(h.conn.Conn, h.host.Timeout)
+	fd, err := sys.DupSocket(h.conn.Conn)
+	if err == nil {
+		err = h.awaitReady(ctx)
+		if err != nil {
+			sys.Close(fd)
+		}
 	}
 	h.conn.Close()
-	h.host.Do(func() { err = h.attach(fd) })
+	h.host.Do(func() {
+		if err == nil {
+			h.link.sideChannel = sideChannel{fd: fd, tls: h.conn.TLS, hostWatch: hostWatch}
+			err = h.attach()
+		}
+		if err != nil {
+			h.abandon() // before the peer's frames can arrive
+		}
+	})
 	return err
 }
 
-// attach runs under the lock, and owns fd.
-func (h *handshake) attach(fd int) (err error) {
+// pauseAtomics waits until a link that still works has no atomic with its adapter, since its successor would leave that in doubt.
+func (h *handshake) pauseAtomics(ctx context.Context) (resume func()) {
+	var old *link
+	for busy := h.ours.Resumes; busy; busy = busy && core.Pause(ctx, time.Millisecond) {
+		h.host.Do(func() {
+			if r := h.peers[h.id.Peer][h.id.Rail]; r != nil && r.link != nil {
+				old, r.link.access.paused = r.link, true
+			}
+			busy = old != nil && old.state == open && old.hasAtomicOut()
+		})
+	}
+	return func() {
+		if old != nil {
+			h.host.Do(func() {
+				old.access.paused = h.rail != nil && h.rail.link != old
+				old.retry()
+			})
+		}
+	}
+}
+
+func (h *handshake) awaitReady(ctx context.Context) (err error) {
+	if h.dialed {
+		_, err = h.conn.Write(wire.Ready.Encode(nil))
+	}
+	var givenUp []byte
+	if err == nil {
+		givenUp, err = wire.Ready.Read(h.conn)
+	}
+	if err != nil && h.dialed && !h.ours.Resumes && oob.OwesGoodbye(context.Cause(ctx)) {
+		_, _ = h.conn.Write(wire.Goodbye(0)) // in case the peer has attached
+	}
+	if len(givenUp) > 0 {
+		return oob.ErrEnded
+	}
+	return err
+}
+
+var errForgotten = errors.New("the link ended in order, and has been forgotten")
+
+// findRail runs under the lock. A peer that has missed the goodbye may resume a link from an earlier meeting.
+func (h *handshake) findRail() error {
+	if h.peers[h.id.Peer] == nil && (h.theirs.Resumes || h.ours.Resumes) {
+		h.connector.Forget(h.id.Peer)
+		return errForgotten
+	}
+	h.rail = h.railOf(h.id)
+	return nil
+}
+
+func (h *handshake) newSuccessor() successor {
+	return successor{h.transport, h.rail, h.id.Epoch, h.redialer}
+}
+
+// attach runs under the lock.
+func (h *handshake) attach() (err error) {
 	l := h.link
-	l.fd, l.tls = fd, h.conn.TLS
 	select {
 	case err = <-l.probed: // a fault since the probe
 	default:
 	}
+	err = cmp.Or(err, h.watch(l.fd, l.readSideChannel))
+	if err != nil {
+		return oob.Mark(err, btl.ErrPassing) // with no goodbye, which would end the rail
+	}
+	err = h.findRail()
 	var sink btl.Sink
-	err = cmp.Or(err, h.watch(fd, l.readSideChannel))
 	if err == nil {
+		l.successor = h.newSuccessor()
 		sink, err = h.host.Attach(h.id.Peer, l)
 	}
-	if !h.dialed {
+	switch {
+	case h.dialed:
+	case errors.Is(err, btl.ErrGone) && h.theirs.Resumes:
+		l.writeSideChannel(wire.Ready.Encode([]byte{1}))
+	default:
 		l.writeSideChannel(wire.Ready.Encode(nil))
 	}
 	if err != nil {
 		if oob.OwesGoodbye(err) {
 			l.writeSideChannel(wire.Goodbye(0))
 		}
-		h.abandon() // before the peer's frames can arrive
 		return err
 	}
-	l.sink, l.state = sink, open
+	h.adopt(l.path, l, nil)
+	l.sink, l.state, l.port.suspectUntil = sink, open, time.Time{}
+	l.port.links++
+	if l.hostWatch != nil {
+		h.hostWatch.Start()
+	}
+	if h.away {
+		h.startReturning(h.id.Peer, &l.successor)
+	}
 	if h.dialed {
 		l.credits, l.owed = l.granted, l.device.sizes.Window
 		if !l.sendUpdate() {
@@ -246,10 +237,33 @@ func (h *handshake) attach(fd int) (err error) {
 	return nil
 }
 
-// abandon undoes makeLink, under the lock.
-func (h *handshake) abandon() {
-	if l := h.link; l.state == joining {
-		l.release()
-		l.destroy()
+// adopt makes one of l and s the rail's latest link.
+func (h *handshake) adopt(over string, l *link, s *standIn) {
+	r := h.rail
+	if r.resumes() {
+		h.noteSuccessor(over)
+	} else if s != nil {
+		h.warn("volley: falling back to a slower transport", "from", name, "to", over, "reason", s.why)
 	}
+	if r.home == wire.NoPort && l != nil {
+		r.home = uint8(slices.Index(h.ports, l.port))
+	}
+	r.stopReturning()
+	r.link, r.standIn, r.epoch, r.doubted = l, s, h.id.Epoch, false
+}
+
+// useStandIn hands the connection to the other transport. why says what is wrong with this one.
+func (h *handshake) useStandIn(ctx context.Context, why error) error {
+	return h.config.standIn.Join(ctx, h.conn, h.id, h.dialed, func(raw inet.StandInLink, attach func(btl.Link) error) error {
+		if err := h.findRail(); err != nil {
+			return err
+		}
+		s := &standIn{raw, h.newSuccessor(), why}
+		if err := attach(s); err != nil {
+			return err
+		}
+		h.adopt(h.config.standIn.Info().Name, nil, s)
+		h.startReturning(h.id.Peer, &s.successor)
+		return nil
+	})
 }

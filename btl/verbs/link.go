@@ -6,21 +6,22 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"syscall"
+	"time"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
-	"github.com/volley/volley/internal/secure"
-	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/internal/core"
 )
 
 var (
-	errAborted   = errors.New("this process aborted the connection")
-	errNoGoodbye = errors.New("the connection closed without a goodbye")
-	errPeerLeft  = errors.New("the peer closed the connection")
+	errAborted  = errors.New("this process aborted the connection")
+	errPeerLeft = errors.New("the peer closed the connection")
 )
+
+// packedFrames is where putting more frames into one SEND stops paying. The peer can start on these while the next are packed.
+const packedFrames = 2000
 
 // A state is a stage in a link's life. A link never returns to an earlier one.
 type state uint8
@@ -40,33 +41,36 @@ type link struct {
 	device    *device
 	port      *port
 	qp        *ibverbs.QP
+	sink      btl.Sink
 	path      string // names both ends
 	bandwidth int
-	sink      btl.Sink
+	mostReads int        // in flight
 	probed    chan error // tells join whether the path works
+	successor
 
-	state              state
-	err                error // why it halted
-	aborted            bool  // by this process, so err is reported even after a goodbye
-	discarding         bool  // nothing more is delivered
-	lastWQE            bool  // the queue pair will take no more receive buffers
-	isPending, stalled bool  // in the poller's lists
+	state      state
+	err        error // why it halted
+	unanswered bool  // that was the silence of the peer's adapter
+	aborted    bool  // by this process, so err is reported even after a goodbye
+	discarding bool  // nothing more is delivered
+	lastWQE    bool  // the queue pair will take no more buffers from a shared queue
+	isPending  bool  // in the poller's list
+	waiting    bool  // it has work that waits for room, or for its peer
 
 	sendQueue
-	received    uint64 // messages, without updates
+	received    uint64           // messages, without updates
+	ownReceives []ibverbs.Buffer // if its device has no shared receive queue
 	out         outgoing
 	in          incoming
 	access      accesses
-	registering int // jobs that have yet to finish
-
-	fd                 int // of the side channel
-	tls                *secure.Conn
-	goodbye            [wire.GoodbyeSize]byte
-	gotGoodbye, hungUp bool // the whole goodbye has arrived; the channel closed without one
+	exposed     core.Slots[*region]
+	registering int         // jobs that have yet to finish
+	flushing    *time.Timer // nil unless it has halted, and the device may still be using buffers
+	sideChannel
 }
 
 func (l *link) Limits() btl.Limits {
-	return btl.Limits{MaxFrame: plan.BufferSize, Eager: plan.Eager, Bandwidth: l.bandwidth}
+	return btl.Limits{MaxFrame: plan.BufferSize, Eager: plan.Eager, Bandwidth: l.bandwidth, Packed: packedFrames}
 }
 
 // Device implements btl.Locator.
@@ -97,7 +101,7 @@ func (l *link) lose(err error) {
 	}
 }
 
-// reportProbe passes the first result for the path to the handshake.
+// reportProbe passes the first result since the last to the handshake.
 func (l *link) reportProbe(err error) {
 	select {
 	case l.probed <- err:
@@ -107,14 +111,37 @@ func (l *link) reportProbe(err error) {
 
 // halt stops the queue pair, and leaves the rest to the next Poll.
 func (l *link) halt(err error) {
-	if l.state < halted {
-		if d := l.device; d.owner == l {
-			d.post() // Send has taken these
-		}
+	if d := l.device; l.state < halted && d.owner == l {
+		d.post() // Send has taken these
 	}
 	if l.state < halted {
 		l.state, l.err = halted, err
 		_ = l.qp.Halt() // fails only if the device is gone
+		l.startFlush()
+		l.poller.schedule(l)
+	}
+}
+
+const (
+	flushID = 1 << 62 // of no other request
+	// longestFlush is for a provider that completes nothing that is posted to a stopped queue pair.
+	longestFlush = time.Second
+)
+
+// startFlush posts a last request, whose completion shows that the device has let go of the buffers of all before it.
+func (l *link) startFlush() {
+	if l.retired == l.posted || l.device.failure != nil {
+		return
+	}
+	if err := l.qp.Post([]ibverbs.Work{{ID: flushID, Opcode: ibverbs.Write, Flags: ibverbs.Signaled}}); err == nil {
+		l.flushing = time.AfterFunc(longestFlush, func() { l.device.transport.host.Do(l.finishFlush) })
+	}
+}
+
+func (l *link) finishFlush() {
+	if l.flushing != nil {
+		l.flushing.Stop()
+		l.flushing = nil
 		l.poller.schedule(l)
 	}
 }
@@ -123,9 +150,10 @@ func (l *link) halt(err error) {
 func (l *link) advance() (idle bool) {
 	switch l.state {
 	case open, leaving:
-		idle = l.readOffers()
-		idle = l.sendPieces() && idle
-		idle = l.advanceAccesses() && idle
+		l.finishTransfers()
+		l.readOffers()
+		idle = l.startTransfers()
+		idle = l.sendStreams() && idle
 		idle = l.state <= leaving && l.sendUpdate() && idle
 		l.device.post()
 		if l.state != leaving {
@@ -141,7 +169,7 @@ func (l *link) advance() (idle bool) {
 			l.halt(nil)
 		}
 	case halted:
-		if l.registering == 0 {
+		if l.registering == 0 && l.flushing == nil {
 			l.end()
 		}
 	case ended:
@@ -150,53 +178,19 @@ func (l *link) advance() (idle bool) {
 	return true
 }
 
-// writeSideChannel puts a few bytes into the socket's empty buffer, which fails only if the peer has gone.
-func (l *link) writeSideChannel(b []byte) {
-	record, _ := l.tls.Seal(nil, b)
-	_ = sys.Send(l.fd, record)
-}
-
-// hasAll reports whether all that the peer sent before its goodbye is here, or is not wanted.
-func (l *link) hasAll() bool { return l.discarding || l.received >= wire.ParseGoodbye(l.goodbye) }
-
-// readSideChannel reads the side channel. Closing without a goodbye is how a crash looks.
-func (l *link) readSideChannel() {
-	if l.gotGoodbye || l.hungUp {
-		return
-	}
-	record := make([]byte, wire.GoodbyeSize+secure.RecordOverhead)
-	arrived, err := sys.Read(l.fd, record)
-	var n int
-	if arrived > 0 {
-		l.tls.Feed(record[:arrived])
-		n, err = l.tls.Read(l.goodbye[:])
-	}
-	switch {
-	case errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR):
-	case arrived == 0 || err != nil:
-		l.hungUp = true
-		l.halt(errNoGoodbye)
-	case n == len(l.goodbye):
-		l.gotGoodbye, l.state = true, max(l.state, peerLeaving)
-		l.poller.forget(l.fd)
-		l.poller.schedule(l)
-	}
-}
-
 // end delivers what has arrived, completes all transfers, and tells the sink.
 func (l *link) end() {
-	d := l.device
-	d.drain()
-	l.finishRead()
+	l.device.drain()
+	l.finishTransfers()
 	// A peer that shuts down stops answering, and the adapter may report that before its goodbye is read.
 	l.readSideChannel()
 	if !l.aborted && (l.gotGoodbye && l.hasAll() || l.hungUp && l.discarding) {
 		l.err = nil
 	}
-	l.forgetRead()
-	l.in.next.discard()
 	l.failStreams(cmp.Or(l.err, errPeerLeft))
-	l.failAccesses(cmp.Or(l.err, errPeerLeft))
+	l.failTransfers(cmp.Or(l.err, errPeerLeft))
+	l.concealAll()
+	l.port.links--
 	l.release()
 	l.destroyIfDrained()
 	l.sink.Ended(l.err)
@@ -207,17 +201,13 @@ func (l *link) release() {
 	l.state, l.in = ended, incoming{}
 	l.retire(l.posted)
 	l.device.live--
-	l.poller.retryStalled()
-	if l.fd >= 0 {
-		l.poller.forget(l.fd)
-		sys.Close(l.fd)
-	}
+	l.closeSideChannel()
 }
 
-// destroyIfDrained destroys the queue pair once the device has reported LastWQEReached. Destroying it sooner can leak a
-// shared receive buffer. If that event never comes, it stays until the device closes.
+// destroyIfDrained destroys the queue pair once it can take no more buffers from a shared queue. Destroying it sooner can leak one.
+// If the device never says so, the queue pair stays until that closes.
 func (l *link) destroyIfDrained() {
-	if d := l.device; l.lastWQE && d.links[l.qp.Number] == l {
+	if d := l.device; (l.lastWQE || d.srq == nil) && d.links[l.qp.Number] == l {
 		d.drain()
 		l.destroy()
 	}
@@ -227,7 +217,13 @@ func (l *link) destroy() {
 	d := l.device
 	delete(d.links, l.qp.Number)
 	d.recent = nil
+	for i := range d.collected { // by Arm; the number may be used again
+		if c := &d.completions[i]; c.QP == l.qp.Number {
+			c.QP = 0
+		}
+	}
 	if err := l.qp.Close(); err != nil {
 		d.fail(err)
 	}
+	l.returnReceives()
 }

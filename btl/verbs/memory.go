@@ -6,113 +6,124 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
+	"os"
 	"syscall"
 
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
+	"github.com/volley/volley/btl/verbs/internal/regcache"
 	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/sys"
 )
 
-// memory is all that a device has registered: its own pools, the persistent regions, and a caller's buffer for the
-// length of one transfer. A caller's buffer is not cached, since Go may put other pages at its address at any time.
-type memory struct {
-	pools      []byte // the receive buffers, the send buffers, and room for a batch's inline data
-	poolRegion *region
-	freeSends  []int32
-	spare      []*region
-	persistent [2]sys.Index[*region] // by btl.Use
-	exposed    int                   // bytes that peers may read now
+// messageAccess never lets a peer write, since a cached key stays good after its transfer. The device may write even to a buffer that
+// is only sent, or else a page that has never been written would be replaced on its first write.
+const messageAccess = ibverbs.LocalWrite | ibverbs.RemoteRead | ibverbs.RelaxedOrdering
 
-	registered, copied int // bytes of streams so far
+// longestRegion bounds how long registering a caller's buffer keeps a poller from all other peers. A longer one goes in parts.
+const longestRegion = 8 << 20
+
+// memory is what a device has registered besides its own buffers.
+type memory struct {
+	persistent [2]sys.Index[*region] // by btl.Use
+	cache      *regcache.Cache[*region]
+	locked     int // bytes of callers' buffers, in the cache or for one transfer
+	costs      plan.Costs
+
+	registered, copied int // bytes of callers' buffers so far
 }
 
-// A region is memory that is pinned against Go, and locked for the device.
+// A region is memory that is locked for the device. Go's heap does not move, and each transfer keeps its own buffer alive.
 type region struct {
 	ibverbs.Region
-	pinner     runtime.Pinner
-	persistent []byte // all of it, if it outlives transfers
+	device  *device
+	span    sys.Span
+	holders int   // transfers, and the cache or the block that it is for
+	err     error // of deregistering it
 }
 
-func (d *device) register(b []byte, access ibverbs.Access) (*region, error) {
-	r := d.newRegion()
-	if err := r.lock(d.context, b, access); err != nil {
-		d.recycle(r)
-		return nil, err
-	}
-	return r, nil
-}
-
-func (d *device) newRegion() (r *region) {
-	n := len(d.spare) - 1
-	if n < 0 {
-		return new(region)
-	}
-	r, d.spare = d.spare[n], d.spare[:n]
+func (r *region) hold() *region {
+	r.holders++
 	return r
 }
 
-// lock pins and registers b. It does not need the library's lock.
-func (r *region) lock(context *ibverbs.Context, b []byte, access ibverbs.Access) (err error) {
-	r.pinner.Pin(&b[0])
-	r.Region, err = context.Register(sys.Address(b), len(b), access)
-	return err
-}
+// InUse implements regcache.Region.
+func (r *region) InUse() bool { return r.holders > 1 }
 
-// release deregisters a region, unless it is persistent. Neither the device nor a peer can touch the memory afterwards.
-func (d *device) release(r *region) {
-	if r.persistent != nil {
-		return
+// Release gives up a hold. After the last, the region is deregistered as a job, and before any that is registered later.
+func (r *region) Release() {
+	r.holders--
+	if d := r.device; r.holders == 0 && !d.stopped {
+		d.locked -= lockedSize(r.span)
+		d.transport.startJob(r)
 	}
-	if err := r.Deregister(); err != nil {
-		d.fail(err)
+}
+
+func (r *region) Run() { r.err = r.device.context.Deregister(r.Region) }
+
+func (r *region) Finish() {
+	if r.err != nil {
+		r.device.fail(r.err)
 	}
-	d.recycle(r)
 }
 
-func (d *device) recycle(r *region) {
-	r.pinner.Unpin()
-	d.spare = append(d.spare, r)
+// lockedSize is the most that the kernel counts for a span, which may begin and end in the middle of pages.
+func lockedSize(s sys.Span) int { return s.Len() + 2*os.Getpagesize() }
+
+// find returns a region that holds all of b already, if there is one that suits. Otherwise it returns b's entry in the cache, if b
+// can have one. A window's region is never offered to the receiver of a message, since its key could write.
+func (d *device) find(b []byte, offered bool) (*region, *regcache.Entry[*region]) {
+	r, _, found := d.persistent[btl.ForMessages].Find(b)
+	if !found && !offered {
+		r, _, found = d.persistent[btl.ForWindow].Find(b)
+	}
+	if found || len(b) < d.transport.config.zeroCopyFrom {
+		return r, nil
+	}
+	e := d.cache.Use(b)
+	if e != nil && e.Region != nil && e.Region.span.Holds(sys.SpanOf(b)) {
+		return e.Region, nil
+	}
+	return nil, e
 }
 
-func (d *device) makePools() (err error) {
-	buffers := d.sizes.Receives + d.sizes.Sends
-	size := buffers*plan.BufferSize + ibverbs.PostBatch*maxInline
-	d.pools, err = sys.MapAnonymous(size)
-	if err != nil {
+// isLockLimit reports whether the kernel may have refused to lock more memory.
+func isLockLimit(err error) bool {
+	return sys.LockLimit() != math.MaxInt && (errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM))
+}
+
+// withLockableMemory calls lock, and again with empty caches if those may be in its way. It is called without the library's lock.
+func (t *transport) withLockableMemory(lock func() error) error {
+	if err := lock(); !isLockLimit(err) {
 		return err
 	}
-	for i := d.sizes.Receives; i < buffers; i++ {
-		d.freeSends = append(d.freeSends, int32(i))
+	t.evicting.Lock()
+	defer t.evicting.Unlock()
+	var jobs []btl.Job
+	t.host.Do(func() {
+		t.clearCaches()
+		jobs, t.jobs = t.jobs, nil
+	})
+	for _, job := range jobs {
+		job.Run()
+		t.host.Do(job.Finish)
 	}
-	d.poolRegion, err = d.register(d.pools[:buffers*plan.BufferSize], ibverbs.LocalWrite)
-	return err
+	return lock()
 }
 
-func (d *device) freePools() (err error) {
-	if d.poolRegion != nil {
-		err = d.poolRegion.Deregister()
-		d.recycle(d.poolRegion)
+func (t *transport) clearCaches() {
+	for _, d := range t.devices {
+		if d.cache != nil {
+			d.cache.Clear()
+		}
 	}
-	sys.Unmap(d.pools)
-	return err
-}
-
-func (d *device) buffer(number int32) []byte {
-	return d.pools[int(number)*plan.BufferSize:][:plan.BufferSize:plan.BufferSize]
-}
-
-// inlineRoom is where a request of the batch keeps its data until it is posted.
-func (d *device) inlineRoom(request int) []byte {
-	return d.pools[len(d.pools)-(request+1)*maxInline:][:maxInline]
 }
 
 // explainLockLimit explains the errors with which the kernel refuses to lock memory.
 func (d *device) explainLockLimit(err error) error {
-	limit := sys.LockLimit()
-	if limit == math.MaxInt || !errors.Is(err, syscall.ENOMEM) && !errors.Is(err, syscall.EPERM) {
+	if !isLockLimit(err) {
 		return err
 	}
 	return fmt.Errorf("%w: the locked-memory limit (ulimit -l) is %d KiB, and the device needs %d KiB and more for each peer",
-		err, limit>>10, d.sizes.Locked()>>10+1)
+		err, sys.LockLimit()>>10, d.sizes.Locked()>>10+1)
 }

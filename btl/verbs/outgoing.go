@@ -3,41 +3,33 @@
 package verbs
 
 import (
+	"time"
+
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/btl/verbs/internal/wire"
-	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/sys"
 )
 
-const (
-	maxStreams = 8 // that a link has taken and not completed
-	maxOffers  = 4 // pieces that the peer has yet to read
-	copySize   = plan.BufferSize - wire.MaxPieceSize
-)
+// maxStreams is how many a link takes before the first completes.
+const maxStreams = 8
 
-// outgoing is the sending half of a link's streams. They go in order, piece by piece. A piece is
-// offered to the peer to read, or else copied, so a lack of lockable memory only slows it down.
+// outgoing is the sending half of a link's streams, which go in order. One whose buffer is registered is offered to the peer to read.
+// Any other is copied through send buffers, while the device sends the earlier ones and the peer copies them out.
 type outgoing struct {
 	streams core.Queue[stream]
-	gone    int // how many streams, from the front, have no piece left to send
-	offers  core.Queue[offer]
+	offered int // how many streams, from the front, the peer has yet to read
 	next    registration
 }
 
 type stream struct {
-	header    wire.Header
-	payload   []byte
-	done      btl.Completion
-	sent      int
-	copyUntil int // bytes before this are not worth trying to register
-}
-
-type offer struct {
-	region *region
-	size   int
-	last   bool // of its stream
+	header  wire.Header
+	payload []byte
+	done    btl.Completion
+	decided bool
+	region  *region // nil if it is copied
+	sent    int     // bytes of a copied one
 }
 
 func (l *link) Stream(header, payload []byte, done btl.Completion) bool {
@@ -46,106 +38,90 @@ func (l *link) Stream(header, payload []byte, done btl.Completion) bool {
 	}
 	s := stream{payload: payload, done: done}
 	s.header.Set(header)
-	if len(payload) < l.device.transport.config.zeroCopyFrom && l.device.persistentRegion(payload, ibverbs.RemoteRead) == nil {
-		s.copyUntil = len(payload)
-	}
 	l.out.streams.Push(s)
 	l.poller.schedule(l)
 	return true
 }
 
-// sendPieces reports whether it has sent them all.
-func (l *link) sendPieces() bool {
-	for o := &l.out; o.gone < o.streams.Len(); {
-		s := o.streams.At(o.gone)
-		copying := s.sent < s.copyUntil
-		if l.state > leaving || copying && !l.copyPiece(s) || !copying && !l.offerPiece(s) {
+// sendStreams reports whether it has sent them all.
+func (l *link) sendStreams() bool {
+	for o := &l.out; o.offered < o.streams.Len(); {
+		s := o.streams.At(o.offered)
+		if !s.decided {
+			s.region, s.decided = l.acquire(&o.next, s.payload, true)
+		}
+		switch {
+		case l.state > leaving || !s.decided:
+			return false
+		case s.region != nil && l.offer(s):
+			o.offered++
+		case s.region == nil && o.offered == 0 && l.sendCopies(s): // the peer cannot put copies aside while it reads
+			o.streams.Pop().done.Complete(nil)
+		default:
 			return false
 		}
-		if s.sent == len(s.payload) {
-			o.gone++
-			if copying {
-				l.completeStream(nil)
-			}
+	}
+	return true
+}
+
+func (l *link) offer(s *stream) bool {
+	if !l.canSend(wire.MaxHeadSize) {
+		return false
+	}
+	head := wire.Head{Length: len(s.payload), Address: uint64(sys.Address(s.payload)), Key: s.region.RemoteKey, Header: s.header}
+	encoded := head.Append(make([]byte, 0, wire.MaxHeadSize))
+	copy(l.stageSend(wire.Offered, len(encoded)), encoded)
+	l.device.post() // the peer reads it while the next is registered
+	return true
+}
+
+// sendCopies sends as much of s as there is room for, and reports whether that was all.
+func (l *link) sendCopies(s *stream) bool {
+	if !l.canSend(plan.BufferSize) {
+		return false
+	}
+	d, before, start := l.device, s.sent, time.Now()
+	for s.sent < len(s.payload) && l.state <= leaving && l.canSend(plan.BufferSize) {
+		kind, encoded := wire.More, make([]byte, 0, wire.MaxHeadSize)
+		if s.sent == 0 {
+			head := wire.Head{Length: len(s.payload), Header: s.header}
+			kind, encoded = wire.Copied, head.Append(encoded)
+		}
+		rest := s.payload[s.sent:]
+		room := l.stageSend(kind, len(encoded)+min(len(rest), plan.Eager, plan.BufferSize-len(encoded)))
+		s.sent += copy(room[copy(room, encoded):], rest)
+		if kind == wire.Copied || d.gathered >= postAfter {
+			d.post()
 		}
 	}
-	return true
+	d.copied += s.sent - before
+	d.costs.NoteCopy(s.sent-before, time.Since(start))
+	return s.sent == len(s.payload)
 }
 
-// copyPiece waits for earlier offers, because the peer cannot put a copied piece aside.
-func (l *link) copyPiece(s *stream) bool {
-	if l.out.offers.Len() > 0 || !l.canSend(plan.BufferSize) {
-		return false
-	}
-	data := s.payload[s.sent:min(s.sent+copySize, s.copyUntil)]
-	l.stagePiece(wire.Copied, s, wire.Piece{Length: len(data)}, data)
-	l.device.copied += len(data)
-	return true
-}
-
-// offerPiece returns false if it has to wait.
-func (l *link) offerPiece(s *stream) bool {
-	d, offers := l.device, l.out.offers.Len()
-	if offers == maxOffers || offers > 0 && d.exposed+d.sizes.Piece > d.sizes.MaxExposed || !l.canSend(wire.MaxPieceSize) {
-		return false
-	}
-	rest := s.payload[s.sent:]
-	r, size, ready := l.registerPiece(&l.out.next, rest, ibverbs.RemoteRead)
-	if !ready {
-		return false
-	}
-	if r == nil {
-		if offers == 0 { // otherwise wait, since finished offers may free enough lockable memory
-			s.copyUntil = s.sent + size
-		}
-		return offers == 0
-	}
-	d.exposed += size
-	l.out.offers.Push(offer{r, size, size == len(rest)})
-	l.stagePiece(wire.Offered, s, wire.Piece{Length: size, Address: uint64(sys.Address(rest)), Key: r.RemoteKey}, nil)
-	d.post() // the peer reads this piece while the next is registered
-	return true
-}
-
-func (l *link) stagePiece(kind wire.Kind, s *stream, piece wire.Piece, data []byte) {
-	piece.Total, piece.Header = len(s.payload), s.header
-	head := piece.Append(make([]byte, 0, wire.MaxPieceSize))
-	room := l.stageSend(kind, len(head)+len(data))
-	copy(room[copy(room, head):], data)
-	s.sent += piece.Length
-}
-
-// piecesRead releases the oldest offers, which the peer has read.
-func (l *link) piecesRead(count int) error {
-	if count > l.out.offers.Len() {
+// offersRead completes the oldest streams, which the peer has read.
+func (l *link) offersRead(count int) error {
+	if count > l.out.offered {
 		return wire.ErrCorrupt
 	}
 	for range count {
-		if l.withdrawOffer().last {
-			l.completeStream(nil)
-		}
+		l.out.offered--
+		l.completeStream(nil)
 	}
 	return nil
 }
 
-func (l *link) withdrawOffer() offer {
-	o := l.out.offers.Pop()
-	l.device.release(o.region)
-	l.device.exposed -= o.size
-	return o
-}
-
 func (l *link) completeStream(err error) {
-	l.out.gone--
-	l.out.streams.Pop().done.Complete(err)
+	s := l.out.streams.Pop()
+	if s.region != nil {
+		s.region.Release()
+	}
+	s.done.Complete(err)
 }
 
 func (l *link) failStreams(err error) {
 	l.out.next.discard()
-	for l.out.offers.Len() > 0 {
-		l.withdrawOffer()
-	}
-	for l.out.gone = l.out.streams.Len(); l.out.gone > 0; {
+	for l.out.offered = 0; l.out.streams.Len() > 0; {
 		l.completeStream(err)
 	}
 }

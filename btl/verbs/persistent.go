@@ -3,9 +3,7 @@
 package verbs
 
 import (
-	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"syscall"
@@ -16,72 +14,96 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// The library's own memory stays registered until it is freed. Each block and each window has a region
-// of its own, so a key reaches nothing that lies beside it.
-
-// A closeGuard makes Close wait for registrations in progress. Those take too long to run under the library's lock.
-type closeGuard struct {
-	mu     sync.RWMutex // taken before that lock
+// blocks are the library's own memory, which stays registered until it is freed. Each block and each window has a region of its own,
+// so a key reaches nothing that lies beside it. Registering takes too long for the library's lock.
+type blocks struct {
+	mu     sync.Mutex // taken before that lock; it also keeps a device from starting or closing meanwhile
+	all    map[*byte]block
 	closed bool
 }
 
+type block struct {
+	memory []byte
+	use    btl.Use
+}
+
 // worthRegistering is false for a block that only ever travels in frames.
-func worthRegistering(memory []byte, use btl.Use) bool {
-	return len(memory) > plan.Eager || use == btl.ForWindow && len(memory) > 0
+func (b block) worthRegistering() bool {
+	return len(b.memory) > plan.Eager || b.use == btl.ForWindow && len(b.memory) > 0
 }
 
 // Register implements btl.Registrar.
 func (t *transport) Register(memory []byte, use btl.Use) (taken bool, err error) {
-	t.closeGuard.mu.RLock()
-	defer t.closeGuard.mu.RUnlock()
-	if t.closeGuard.closed || len(t.devices) == 0 || !worthRegistering(memory, use) {
+	t.blocks.mu.Lock()
+	defer t.blocks.mu.Unlock()
+	b := block{memory, use}
+	if t.blocks.closed || len(t.devices) == 0 || !b.worthRegistering() {
 		return false, nil
 	}
 	var healthy []*device
 	t.host.Do(func() {
-		healthy = slices.DeleteFunc(slices.Clone(t.devices), func(d *device) bool { return d.failure != nil })
+		healthy = slices.DeleteFunc(slices.Clone(t.devices), func(d *device) bool { return !d.started || d.failure != nil })
 	})
 	for _, d := range healthy {
-		if err := d.registerPersistent(memory, use); err != nil {
-			t.deregisterPersistent(memory)
+		if err := d.registerBlock(b); err != nil {
+			t.deregisterBlock(memory)
 			return false, err
 		}
 	}
-	return len(healthy) > 0, nil
+	if t.blocks.all == nil {
+		t.blocks.all = map[*byte]block{}
+	}
+	t.blocks.all[&memory[0]] = b
+	return true, nil
 }
 
-func (d *device) registerPersistent(memory []byte, use btl.Use) error {
-	access := ibverbs.LocalWrite | ibverbs.RemoteRead
-	if use == btl.ForWindow {
-		access |= ibverbs.RemoteWrite
+// registerBlocks is for a device that starts late. A block that it cannot take travels like any other memory.
+func (d *device) registerBlocks() {
+	for _, b := range d.transport.blocks.all {
+		if err := d.registerBlock(b); err != nil {
+			d.transport.host.Logger.Debug("verbs leaves a block unregistered", "reason", err)
+		}
+	}
+}
+
+func (d *device) registerBlock(b block) error {
+	access := messageAccess
+	if b.use == btl.ForWindow { // whose owner reads it without waiting for a completion, so its writes must stay in order
+		access = ibverbs.LocalWrite | ibverbs.RemoteRead | ibverbs.RemoteWrite
 		if d.attr.Atomics {
 			access |= ibverbs.RemoteAtomic
 		}
 	}
-	if uint64(len(memory)) > d.attr.MaxMRSize {
-		return fmt.Errorf("%w: device %s registers at most %d bytes, not %d", syscall.ENOMEM, d.name, d.attr.MaxMRSize, len(memory))
+	if uint64(len(b.memory)) > d.attr.MaxMRSize {
+		return fmt.Errorf("%w: device %s registers at most %d bytes, not %d", syscall.ENOMEM, d.name, d.attr.MaxMRSize, len(b.memory))
 	}
-	raw, err := d.context.Register(sys.Address(memory), len(memory), access)
-	if limit := sys.LockLimit(); limit != math.MaxInt && (errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM)) {
-		err = fmt.Errorf("%w: the locked-memory limit (ulimit -l) is %d KiB", err, limit>>10)
+	r := &region{device: d, span: sys.SpanOf(b.memory), holders: 1}
+	err := d.transport.withLockableMemory(func() (err error) {
+		r.Region, err = d.context.Register(r.span.Start, r.span.Len(), access)
+		return err
+	})
+	if isLockLimit(err) {
+		err = fmt.Errorf("%w: the locked-memory limit (ulimit -l) is %d KiB", err, sys.LockLimit()>>10)
 	}
 	if err != nil {
-		return fmt.Errorf("registering %d bytes with device %s: %w", len(memory), d.name, err)
+		return fmt.Errorf("registering %d bytes with device %s: %w", len(b.memory), d.name, err)
 	}
-	d.transport.host.Do(func() { d.persistent[use].Add(memory, &region{Region: raw, persistent: memory}) })
+	d.transport.host.Do(func() { d.persistent[b.use].Add(b.memory, r) })
 	return nil
 }
 
 // Deregister implements btl.Registrar.
 func (t *transport) Deregister(memory []byte) {
-	t.closeGuard.mu.RLock()
-	defer t.closeGuard.mu.RUnlock()
-	if !t.closeGuard.closed && len(memory) > 0 {
-		t.deregisterPersistent(memory)
+	t.blocks.mu.Lock()
+	defer t.blocks.mu.Unlock()
+	if !t.blocks.closed && len(memory) > 0 {
+		delete(t.blocks.all, &memory[0])
+		t.deregisterBlock(memory)
 	}
 }
 
-func (t *transport) deregisterPersistent(memory []byte) {
+// deregisterBlock does not give up the block's own hold, so that no transfer's release can deregister it again.
+func (t *transport) deregisterBlock(memory []byte) {
 	for _, d := range t.devices {
 		var r *region
 		t.host.Do(func() {
@@ -91,38 +113,16 @@ func (t *transport) deregisterPersistent(memory []byte) {
 				}
 			}
 		})
-		if r == nil {
-			continue
-		}
-		if err := r.Deregister(); err != nil {
-			t.host.Do(func() { d.fail(err) })
+		if r != nil {
+			r.Run()
+			t.host.Do(r.Finish)
 		}
 	}
 }
 
 // stopRegistering leaves the regions to each device's close.
 func (t *transport) stopRegistering() {
-	t.closeGuard.mu.Lock()
-	defer t.closeGuard.mu.Unlock()
-	t.closeGuard.closed = true
-}
-
-func (d *device) releasePersistent() error {
-	var errs []error
-	for use := range d.persistent {
-		for r := range d.persistent[use].All() {
-			errs = append(errs, r.Deregister())
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// persistentRegion returns the region that holds all of b, if there is one that suits. A window's is never
-// offered to the receiver of a message, since its key could write.
-func (d *device) persistentRegion(b []byte, access ibverbs.Access) *region {
-	r, _, found := d.persistent[btl.ForMessages].Find(b)
-	if !found && access&ibverbs.RemoteRead == 0 {
-		r, _, _ = d.persistent[btl.ForWindow].Find(b)
-	}
-	return r
+	t.blocks.mu.Lock()
+	defer t.blocks.mu.Unlock()
+	t.blocks.closed = true
 }

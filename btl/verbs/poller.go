@@ -9,18 +9,29 @@ import (
 	"github.com/volley/volley/internal/sys/fdset"
 )
 
+const (
+	// coolAfter is how many polls a device stays busy without a completion or a request.
+	coolAfter = 1 << 10
+	// idleTurn is how many polls pass between two looks at a device that is not.
+	idleTurn = 16
+	// eagerTries is how often one Poll looks where a message is likeliest. A look takes a third as long as the way to the next Poll.
+	eagerTries = 6
+)
+
 // A poller drives the devices and links. The library's lock guards it.
 //
-// Every Poll makes one cgo call for each device that has a link. Descriptors are left to sweeps:
-// completion channels, asynchronous events and side channels.
+// Every Poll looks at the devices that are busy, and at the one that was busy last. Others with links take turns. Descriptors are
+// left to sweeps: completion channels, asynchronous events and side channels.
 type poller struct {
 	devices []*device
+	latest  *device // to have had a completion
+	polls   uint64
 	set     *fdset.Set
 	watched map[int]func() // what to do when a descriptor is readable
 	wake    func()
 	offload func(btl.Job)
-	pending []*link // those that the next Poll advances
-	stalled []*link // those that have work, and wait for room or for their peer
+	pending []*link   // those that the next Poll advances
+	jobs    []btl.Job // that it hands over
 	armed   bool
 }
 
@@ -28,56 +39,64 @@ func (p *poller) Descriptor() int { return p.set.Descriptor() }
 
 func (p *poller) Poll(sweep bool) (work int) {
 	p.armed = false
+	p.polls++
 	if sweep {
-		for _, event := range p.set.Ready() {
-			if serve := p.watched[event.FD]; serve != nil {
-				serve()
-			}
-		}
+		p.sweep()
 	}
+	all := sweep || p.polls%idleTurn == 0
 	for _, d := range p.devices {
-		if d.live > 0 {
-			work += d.poll()
+		switch busy := p.polls < d.busyUntil; {
+		case d.live == 0:
+		case busy && d == p.latest && len(p.pending) == 0:
+			work += d.poll(eagerTries)
+		case busy || d == p.latest || all:
+			work += d.poll(1)
 		}
-	}
-	if work > 0 {
-		p.retryStalled()
 	}
 	if len(p.pending) > 0 {
 		work += p.runPending()
 	}
+	if len(p.jobs) > 0 {
+		work += p.handOverJobs()
+	}
 	return work
 }
+
+func (p *poller) sweep() {
+	for _, event := range p.set.Ready() {
+		if serve := p.watched[event.FD]; serve != nil {
+			serve()
+		}
+	}
+	for _, d := range p.devices {
+		if d.cache != nil {
+			d.cache.Prune()
+		}
+	}
+}
+
+// noteBusy has the next polls look at d.
+func (p *poller) noteBusy(d *device) { d.busyUntil = p.polls + coolAfter }
 
 // runPending advances the pending links. Links that become pending meanwhile wait for the next Poll.
 func (p *poller) runPending() int {
 	n := len(p.pending)
 	for _, l := range p.pending[:n] {
 		l.isPending = false
-		if !l.advance() && !l.stalled {
-			l.stalled, p.stalled = true, append(p.stalled, l)
-		}
+		l.waiting = !l.advance()
 	}
 	p.pending = slices.Delete(p.pending, 0, n)
 	return n
 }
 
-// retryStalled is called after anything that may have made room. Links share the room, so it schedules all that wait.
-func (p *poller) retryStalled() {
-	for i, l := range p.stalled {
-		l.stalled, p.stalled[i] = false, nil
-		p.schedule(l)
-	}
-	p.stalled = p.stalled[:0]
-}
-
 func (p *poller) Arm() bool {
 	for _, d := range p.devices {
 		if d.live > 0 && !d.arm() {
+			p.noteBusy(d)
 			return false
 		}
 	}
-	p.armed = len(p.pending) == 0
+	p.armed = len(p.pending)+len(p.jobs) == 0
 	return p.armed
 }
 
@@ -86,10 +105,29 @@ func (p *poller) schedule(l *link) {
 	if !l.isPending {
 		l.isPending, p.pending = true, append(p.pending, l)
 	}
+	p.disarm()
+}
+
+func (p *poller) disarm() {
 	if p.armed {
 		p.armed = false
 		p.wake()
 	}
+}
+
+// startJob has a job done after this Poll or the next.
+func (p *poller) startJob(job btl.Job) {
+	p.jobs = append(p.jobs, job)
+	p.disarm()
+}
+
+func (p *poller) handOverJobs() int {
+	n := len(p.jobs)
+	for _, job := range p.jobs {
+		p.offload(job)
+	}
+	p.jobs = slices.Delete(p.jobs, 0, n)
+	return n
 }
 
 func (p *poller) watch(fd int, serve func()) error {

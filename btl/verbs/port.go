@@ -3,83 +3,48 @@
 package verbs
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
+	"io/fs"
 	"math"
-	"slices"
-	"strings"
+	"net"
+	"net/netip"
+	"time"
 
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/cgo/ibverbs"
 )
 
-// A port is a rail. Its device's events keep it up to date, under the library's lock.
+// suspicionTime is how long a port that got no answer comes after the others.
+const suspicionTime = time.Minute
+
+// A port is one end of paths. Its device's events keep it up to date, under the library's lock.
 type port struct {
 	plan.Port
-	device     *device
-	number     int
-	pkeyIndex  int
-	maxMessage int
+	device       *device
+	number       int
+	pkeyIndex    int
+	maxMessage   int
+	trafficClass int
+
+	links        int // that are attached, and have not ended
+	suspectUntil time.Time
 }
 
-var errLeftOut = errors.New("left out by verbs_devices")
+func (p *port) isUp() bool { return len(p.GIDs) > 0 }
 
-// probeDevice opens a device, or returns nil if it has no usable port. It calls skip for each port that it cannot use.
-func (t *transport) probeDevice(raw ibverbs.Device, skip func(name string, reason error)) *device {
-	d := &device{transport: t, name: raw.Name}
-	if err := d.open(raw); err != nil {
-		skip(d.name, err)
-		return nil
-	}
-	filter := t.config.devices
-	for number := 1; number <= d.attr.Ports; number++ {
-		p := &port{Port: plan.Port{Name: fmt.Sprintf("%s:%d", d.name, number)}, device: d, number: number}
-		if filter.Names != nil && (filter.Lists(d.name) || filter.Lists(p.Name)) == filter.Exclude {
-			skip(p.Name, errLeftOut)
-		} else if err := p.refresh(); err != nil {
-			skip(p.Name, err)
-		} else {
-			d.ports = append(d.ports, p)
-		}
-	}
-	if d.ports == nil {
-		_ = d.close() // it was never used
-		return nil
-	}
-	return d
-}
-
-func (d *device) open(raw ibverbs.Device) (err error) {
-	filter := d.transport.config.devices
-	mentioned := slices.ContainsFunc(filter.Names, func(name string) bool {
-		name, _, _ = strings.Cut(name, ":")
-		return strings.EqualFold(name, d.name)
-	})
-	switch {
-	case !filter.Allows(d.name) && (filter.Exclude || !mentioned):
-		return errLeftOut
-	case !raw.InfiniBand:
-		return errors.New("it is neither InfiniBand nor RoCE")
-	}
-	d.context, err = raw.Open()
-	if err != nil {
-		return err
-	}
-	d.attr, err = d.context.Query()
-	if err == nil && d.attr.MaxSRQWR < plan.LeastReceives {
-		err = errors.New("it has no shared receive queues")
-	}
-	if err != nil {
-		_ = d.close() // err is the cause
-	}
-	return err
+// describe returns what a peer is told.
+func (p *port) describe() plan.Port {
+	described := p.Port
+	described.Suspect = p.links == 0 && time.Now().Before(p.suspectUntil)
+	return described
 }
 
 // refresh reads the port's state and addresses. After an error it has no GID.
 func (p *port) refresh() error {
 	p.GIDs = nil
-	context, config := p.device.context, &p.device.transport.config
-	attr, err := context.QueryPort(p.number)
+	config := &p.device.transport.config
+	attr, err := p.device.context.QueryPort(p.number)
 	if err != nil {
 		return err
 	}
@@ -88,29 +53,52 @@ func (p *port) refresh() error {
 	}
 	p.LID, p.NeedsGRH, p.maxMessage = attr.LID, attr.GRHRequired, attr.MaxMessage
 	p.MTU, p.Bandwidth = min(attr.MTU, config.mtu), plan.Bandwidth(attr.Width, attr.Speed)
-
-	// RoCE has one partition, and a job may use both kinds of port.
-	wanted, pkeys := uint16(0), make([]uint16, 1)
-	if config.pkey != 0 && !attr.Ethernet {
-		wanted, pkeys = config.pkey, make([]uint16, attr.PKeys)
+	p.trafficClass = config.trafficClassOf(p.device.name, p.number)
+	if err := p.choosePartition(attr); err != nil {
+		return err
 	}
-	for i := range pkeys {
-		pkeys[i], err = context.QueryPKey(p.number, i)
+	table, err := p.readGIDs(attr)
+	if err == nil {
+		p.GIDs, err = config.gids.Pick(table)
+	}
+	return err
+}
+
+func (c *config) trafficClassOf(device string, port int) int {
+	if c.trafficClass != portsClass {
+		return c.trafficClass
+	}
+	for _, file := range [...]string{"sys/class/infiniband/%s/tc/%d/traffic_class", "sys/kernel/config/rdma_cm/%s/ports/%d/default_roce_tos"} {
+		text, _ := fs.ReadFile(c.system, fmt.Sprintf(file, device, port)) // most ports have neither
+		if class, set := plan.ParseTrafficClass(string(text)); set {
+			return class
+		}
+	}
+	return 0
+}
+
+func (p *port) choosePartition(attr ibverbs.PortAttr) (err error) {
+	wanted, size := p.device.transport.config.pkey, attr.PKeys
+	if attr.Ethernet { // RoCE has one partition, and a job may use both kinds of port
+		wanted, size = 0, 1
+	}
+	var pkeys []uint16
+	for i := 0; i < size && (i == 0 || !plan.IsBestPKey(pkeys[i-1], wanted)); i++ { // each costs a read of sysfs
+		key, err := p.device.context.QueryPKey(p.number, i)
 		if err != nil {
 			return err
 		}
+		pkeys = append(pkeys, key)
 	}
 	p.pkeyIndex, err = plan.FindPKey(pkeys, wanted)
-	if err != nil {
-		return err
+	if err == nil {
+		p.PKey = pkeys[p.pkeyIndex]
 	}
-	p.PKey = pkeys[p.pkeyIndex]
+	return err
+}
 
-	entries, err := context.QueryGIDs()
-	if err != nil {
-		return err
-	}
-	var table []plan.GID
+func (p *port) readGIDs(attr ibverbs.PortAttr) (table []plan.GID, err error) {
+	entries, err := p.device.context.QueryGIDs()
 	for _, e := range entries {
 		gid := plan.GID{Raw: e.GID, Index: uint8(e.Index), Protocol: plan.RoCEv1}
 		if !attr.Ethernet {
@@ -122,6 +110,23 @@ func (p *port) refresh() error {
 			table = append(table, gid)
 		}
 	}
-	p.GIDs, err = config.gids.Pick(table)
-	return err
+	if err != nil || !attr.Ethernet {
+		return table, err
+	}
+	here, err := readNamespace()
+	return here.Own(table), err
+}
+
+func readNamespace() (n plan.Namespace, err error) {
+	interfaces, err := net.Interfaces()
+	for _, i := range interfaces {
+		n.MACs = append(n.MACs, i.HardwareAddr)
+	}
+	addresses, unread := net.InterfaceAddrs()
+	for _, a := range addresses {
+		if prefix, err := netip.ParsePrefix(a.String()); err == nil {
+			n.Addresses = append(n.Addresses, prefix)
+		}
+	}
+	return n, cmp.Or(err, unread)
 }

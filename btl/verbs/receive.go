@@ -3,65 +3,62 @@
 package verbs
 
 import (
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
 )
 
-// A receiveState is a device's state for its completion queue and its receive queue. One call polls the first and
-// refills the second, with the buffers that the last poll emptied.
+// A receiveState is a device's state for its completion queue.
 type receiveState struct {
 	completions [ibverbs.PollBatch]ibverbs.Completion
 	collected   int // completions that have yet to be handled
 
-	emptied      [ibverbs.PollBatch]uint32
-	creditOwners [ibverbs.PollBatch]*link // for each of those, the link whose peer gets a credit back, if any
-	refills      int
-
-	notifying bool  // the next completion makes the channel readable, or one has
-	recent    *link // saves a look-up
+	busyUntil uint64              // the poll
+	notifying bool                // the next completion makes the channel readable, or one has
+	recent    *link               // saves a look-up
+	header    [btl.MaxHeader]byte // scratch, so that a stream's does not escape to the heap
+	refills
 }
 
 // collect returns how many completions there are to handle.
-func (d *device) collect() int {
+func (d *device) collect(tries int) int {
 	if d.collected > 0 || d.failure != nil {
 		return d.collected
 	}
+	if d.emptied > 0 {
+		d.refill()
+	}
 	var err error
-	d.collected, err = d.queues.Poll(d.emptied[:d.refills], d.completions[:])
+	d.collected, err = d.cq.Poll(&d.completions, tries)
 	if err != nil {
 		d.fail(err)
 	}
-	// Return credits only now that their buffers are posted again.
-	for i, l := range d.creditOwners[:d.refills] {
-		d.creditOwners[i] = nil
-		if l != nil {
-			l.owed++
-			if l.owesUpdate() {
-				d.transport.schedule(l)
-			}
-		}
-	}
-	d.refills = 0
 	return d.collected
 }
 
-func (d *device) poll() int {
-	n := d.collect()
+func (d *device) poll(tries int) int {
+	n := d.collect(tries)
+	if n == 0 {
+		return 0
+	}
 	for i := range n {
 		d.complete(&d.completions[i])
 	}
-	d.collected = 0
+	d.collected, d.transport.latest = 0, d
+	d.transport.noteBusy(d)
+	if full := n == ibverbs.PollBatch; full || d.backlog > 0 || 2*n >= d.receives {
+		d.noteBacklog(full)
+	}
 	return n
 }
 
 // drain handles every completion that there is now.
 func (d *device) drain() {
-	work := d.poll() // perhaps only those that Arm collected
+	work := d.poll(1) // perhaps only those that Arm collected
 	for n := ibverbs.PollBatch; n == ibverbs.PollBatch && work < d.sizes.Completions; work += n {
-		n = d.poll()
+		n = d.poll(1)
 	}
-	d.transport.retryStalled()
 }
 
 // arm asks for a notification and then polls again, since only a later completion causes one. It reports whether the
@@ -69,16 +66,16 @@ func (d *device) drain() {
 func (d *device) arm() bool {
 	if !d.notifying && d.failure == nil {
 		d.notifying = true
-		if err := d.queues.Notify(); err != nil {
+		if err := d.cq.Notify(); err != nil {
 			d.fail(err)
 		}
 	}
-	return d.collect() == 0
+	return d.collect(1) == 0
 }
 
 func (d *device) takeNotification() {
 	d.notifying = false
-	if err := d.queues.TakeNotification(); err != nil {
+	if err := d.cq.TakeNotification(); err != nil {
 		d.fail(err)
 	}
 }
@@ -90,28 +87,29 @@ func (d *device) complete(c *ibverbs.Completion) {
 		d.recent = l
 	}
 	number, received := c.Buffer()
-	if received {
-		d.emptied[d.refills] = number
-		d.refills++
+	imm := wire.Immediate(c.Immediate)
+	if received && (c.OK() || d.srq != nil) { // a queue pair's own queue would only flush it again
+		d.noteEmptied(number, l, c.OK() && imm.Kind() != wire.Update)
 	}
 	switch {
 	case l == nil || l.state == ended:
+		return
+	case c.ID == flushID:
+		l.finishFlush()
 	case !c.OK():
 		if l.state < halted {
+			l.unanswered = c.Unanswered()
 			l.lose(c.Err())
 		}
 	case !received:
 		l.retire(c.ID + 1)
 	default:
-		imm := wire.Immediate(c.Immediate)
-		if imm.Kind() != wire.Update {
-			d.creditOwners[d.refills-1] = l
-		}
-		if err := l.receive(imm, d.buffer(int32(number))[:min(c.Length, plan.BufferSize)]); err != nil {
+		if err := l.receive(imm, d.buffers[number].bytes[:min(c.Length, plan.BufferSize)]); err != nil {
 			l.discarding = true
 			l.abort(err)
 		}
 	}
+	l.retry()
 }
 
 // receive handles one SEND.
@@ -120,8 +118,8 @@ func (l *link) receive(imm wire.Immediate, message []byte) error {
 	if l.credits > l.granted || l.sink == nil {
 		return wire.ErrCorrupt
 	}
-	if imm.Pieces() > 0 {
-		if err := l.piecesRead(imm.Pieces()); err != nil {
+	if imm.Read() > 0 {
+		if err := l.offersRead(imm.Read()); err != nil {
 			return err
 		}
 	}
@@ -134,9 +132,9 @@ func (l *link) receive(imm wire.Immediate, message []byte) error {
 		l.poller.schedule(l)
 	}
 	switch {
-	case kind == wire.Offered || kind == wire.Copied:
-		return l.receivePiece(kind, message)
-	case kind != wire.Frame || len(message) == 0:
+	case kind != wire.Frame:
+		return l.receiveStream(kind, message)
+	case len(message) == 0:
 		return wire.ErrCorrupt
 	case l.discarding:
 		return nil

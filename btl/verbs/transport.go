@@ -6,26 +6,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
-	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/oob/inet"
-	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/fdset"
 )
 
 type transport struct {
-	config     config
-	host       btl.Host
-	connector  *inet.Connector
-	ports      []*port // those that were active at Open
-	refusal    error
-	closeGuard closeGuard
+	config    config
+	host      btl.Host
+	connector *inet.Connector
+	hostWatch *oob.Checker
+	ports     []*port // those that were active at Open, nearest first
+	rails     int     // how many of them carry messages to one peer
+	refusal   error
+
+	ctx        context.Context // ends with Close
+	cancel     context.CancelFunc
+	returning  sync.WaitGroup // the goroutines that bring rails home
+	mtuWarning sync.Once
+	evicting   sync.Mutex // held while caches are emptied to make room
+	blocks     blocks
+
+	// The library's lock guards these.
+	peers    map[btl.Name]map[int]*rail // those that may have attached a link since they were last forgotten
+	warnedAt time.Time                  // of a link that broke
 	poller
 }
 
@@ -34,17 +45,20 @@ func (t *transport) Unavailable() error { return t.refusal }
 
 func (t *transport) Open(host btl.Host) (record []byte, err error) {
 	defer func() { t.refusal = err }()
-	t.host = host
+	t.host, t.peers = host, map[btl.Name]map[int]*rail{}
 	t.poller = poller{wake: host.Wake, offload: host.Offload, watched: map[int]func(){}}
 	t.set, err = fdset.New()
 	if err != nil {
 		return nil, err
 	}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.hostWatch = oob.NewChecker(host, t.checkHosts)
+	const mtuSteps = 4
 	_, allTries := plan.AckTimeout(host.Timeout)
-	t.connector = inet.NewConnector(host, oob.Config{Service: "verbs", Join: t.join, JoinTime: 2 * allTries})
+	t.connector = inet.NewConnector(host, oob.Config{Service: name, Join: t.join, JoinTime: (plan.MostTries + mtuSteps) * allTries, Resumable: true})
 	err = t.openDevices()
 	if err == nil {
-		record, err = t.connector.Listen(t.config.params, len(t.ports))
+		record, err = t.connector.Listen(t.config.params, t.rails)
 	}
 	if err != nil {
 		_ = t.Close() // err is the cause
@@ -52,106 +66,62 @@ func (t *transport) Open(host btl.Host) (record []byte, err error) {
 	return record, err
 }
 
-// openDevices succeeds if any port can be used.
-func (t *transport) openDevices() error {
-	found, release, err := ibverbs.Devices()
-	if err != nil {
-		return oob.Mark(fmt.Errorf("no RDMA device found: %w", err), btl.ErrInapplicable)
-	}
-	defer release()
-	if len(found) == 0 {
-		return oob.Mark(errors.New("no RDMA device found"), btl.ErrInapplicable)
-	}
-	slices.SortFunc(found, func(a, b ibverbs.Device) int { return strings.Compare(a.Name, b.Name) })
-
-	var reasons []string
-	skip := func(name string, reason error) {
-		t.host.Logger.Debug("verbs passes over a port", "port", name, "reason", reason)
-		reasons = append(reasons, fmt.Sprintf("%s: %v", name, reason))
-	}
-	var usable []*device
-	for _, raw := range found {
-		if d := t.probeDevice(raw, skip); d != nil {
-			usable = append(usable, d)
-		}
-	}
-	limit := sys.LockLimit()
-	for _, d := range usable {
-		d.ports = d.ports[:min(len(d.ports), inet.MaxRails-len(t.ports))]
-		err := fmt.Errorf("%d ports are in use already", inet.MaxRails)
-		if len(d.ports) > 0 {
-			limits := plan.Device{MaxSends: d.attr.MaxQPWR, MaxReceives: d.attr.MaxSRQWR, MaxCompletions: d.attr.MaxCQE}
-			err = d.start(plan.Fit(limits, limit/len(usable), t.config.buffers, t.host.Peers))
-		}
-		if err != nil {
-			skip(d.name, err)
-			_ = d.close() // err is the cause
-			continue
-		}
-		t.devices, t.ports = append(t.devices, d), append(t.ports, d.ports...)
-	}
-	if t.ports == nil {
-		return fmt.Errorf("no RDMA port can be used: %s", strings.Join(reasons, "; "))
-	}
-	return nil
-}
-
-// Note lists the ports in use.
+// Note lists the ports, with those that are rails first.
 func (t *transport) Note() string {
 	var notes []string
 	t.host.Do(func() {
-		for _, p := range t.ports {
+		for i, p := range t.ports {
+			note := fmt.Sprintf("%s, %g Gbit/s, MTU %d", p.Name, float64(p.Bandwidth)/1000, p.MTU)
+			if i >= t.rails {
+				note = "spare " + note
+			}
 			if len(p.GIDs) > 0 {
-				notes = append(notes, fmt.Sprintf("%s, %g Gbit/s, MTU %d, %v", p.Name, float64(p.Bandwidth)/1000, p.MTU, p.GIDs[0]))
+				notes = append(notes, fmt.Sprintf("%s, %v", note, p.GIDs[0]))
 			}
 		}
 	})
 	return strings.Join(notes, "; ")
 }
 
-// Connect makes a link for each port of the lower name that has a path to the other process.
+// Connect makes a link for each rail that both processes want, and that has a path of its own.
 func (t *transport) Connect(ctx context.Context, peer btl.Name, published []byte) error {
 	r, err := inet.ParseRecord(published)
 	if err != nil {
 		return err
 	}
-	rails := r.Rails
-	if t.isLower(peer) {
-		rails = len(t.ports)
+	if err := t.connector.Connect(ctx, oob.ConnID{Peer: peer}, r); err != nil {
+		return err
 	}
-	linked := false
-	var failures []string
-	for rail := range rails {
-		err := t.connector.Connect(ctx, oob.ConnID{Peer: peer, Rail: rail}, r)
-		switch {
-		case err == nil:
-			linked = true
-		case isRailError(err) && ctx.Err() == nil:
+	// The first link is in use by now, so the peer is connected whatever becomes of the others.
+	for rail := 1; rail < min(t.rails, r.Rails); rail++ {
+		if err := t.connector.Connect(ctx, oob.ConnID{Peer: peer, Rail: rail}, r); err != nil {
 			t.host.Logger.Debug("verbs leaves out a rail", "peer", peer, "reason", err)
-			failures = append(failures, err.Error())
-		case linked: // and in use by now
-			return nil
-		default:
-			return err
 		}
 	}
-	if linked {
-		return nil
-	}
-	return errors.New(strings.Join(slices.Compact(failures), "; "))
+	return nil
 }
 
 func (t *transport) isLower(peer btl.Name) bool { return core.CompareNames(t.host.Self, peer) < 0 }
 
 func (t *transport) Widen() ([]byte, error) { return t.connector.Widen() }
 
-func (t *transport) Forget(peer btl.Name) { t.connector.Forget(peer) }
+func (t *transport) Forget(peer btl.Name) {
+	for _, r := range t.peers[peer] {
+		r.stopReturning()
+	}
+	delete(t.peers, peer)
+	t.connector.Forget(peer)
+}
 
 func (t *transport) Close() error {
+	t.cancel()
 	t.connector.Close()
+	t.returning.Wait()
+	t.hostWatch.Stop()
 	t.stopRegistering()
 	var errs []error
 	for _, d := range t.devices {
+		t.host.Do(d.stop)
 		t.host.Logger.Debug("verbs closes a device", "device", d.name, "bytes registered", d.registered, "bytes copied", d.copied)
 		errs = append(errs, d.close())
 	}

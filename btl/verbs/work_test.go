@@ -5,8 +5,9 @@ package verbs
 import (
 	"bytes"
 	"encoding/binary"
-	"runtime"
+	"slices"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -17,68 +18,52 @@ import (
 	"github.com/volley/volley/btl/verbs/internal/wire"
 	"github.com/volley/volley/cgo/ibverbs"
 	"github.com/volley/volley/internal/testing/rxe"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
-func cgoCalls(f func()) int {
-	before := runtime.NumCgoCall()
-	f()
-	return int(runtime.NumCgoCall() - before)
-}
-
-func TestOneCallToPostAndOneToPoll(t *testing.T) {
+func TestFewSendsAreSignaledAndCreditRidesOnFrames(t *testing.T) {
 	const rounds = 640
 	p := connectPair(t, "")
-	message, completions := make([]byte, 16), 0
+	message, completions, posted := make([]byte, 16), 0, p.b.link.posted
 	for round := range rounds {
 		for _, ends := range [][2]*end{{p.a, p.b}, {p.b, p.a}} {
 			from, to := ends[0], ends[1]
-			require.Equal(t, 1, cgoCalls(func() { require.True(t, from.link.Send(nil, message)) }))
+			require.True(t, from.link.Send(nil, message))
 			for to.frames == round {
 				require.NoError(t, p.ctx.Err())
-				require.Equal(t, 1, cgoCalls(func() { completions += to.Poll(false) }))
+				p.do(func() { completions += to.Poll(false) })
 			}
 		}
 	}
-	assert.LessOrEqual(t, completions-2*rounds, 2*rounds/64, "completions of sends")
-	assert.EqualValues(t, rounds, p.b.link.posted, "credit must ride on the frames")
+	assert.LessOrEqual(t, completions-2*rounds, 2*rounds/32, "completions of sends")
+	assert.EqualValues(t, rounds, p.b.link.posted-posted)
 }
 
 func TestABurstSharesAPost(t *testing.T) {
 	p := connectPair(t, "")
-	for _, size := range []int{8, 2000} {
+	for _, size := range []int{8, 1000} {
 		want := p.b.frames + 16
-		assert.Equal(t, 1, cgoCalls(func() {
-			p.a.link.Hold()
-			for range 16 {
-				require.True(t, p.a.link.Send(nil, make([]byte, size)))
-			}
-			p.a.link.Flush()
-		}))
+		p.a.link.Hold()
+		for range 16 {
+			require.True(t, p.a.link.Send(nil, make([]byte, size)))
+		}
+		assert.Equal(t, 16, p.a.link.device.staged)
+		p.a.link.Flush()
 		p.until(func() bool { return p.b.frames == want })
 	}
 }
 
-func TestOnlyShortStreamsAreCopied(t *testing.T) {
-	p := connectPair(t, "")
-	payload := bytes.Repeat([]byte("volley!"), btl.MaxStream/7)
-	require.True(t, bytes.Equal(payload, p.stream(payload)))
-	for _, e := range []*end{p.a, p.b} {
-		assert.Equal(t, [2]int{0, len(payload)}, [2]int{e.link.device.copied, e.link.device.registered})
-	}
-	require.True(t, bytes.Equal(payload[1:20_001], p.stream(payload[1:20_001])))
-	for _, e := range []*end{p.a, p.b} {
-		assert.Equal(t, [2]int{20_000, len(payload)}, [2]int{e.link.device.copied, e.link.device.registered})
-	}
-}
-
-func TestPiecesFitEachEndsDevice(t *testing.T) {
-	p := connectPair(t, "")
-	p.a.link.port.maxMessage, p.b.link.port.maxMessage = 100_000, 30_000
-	payload := bytes.Repeat([]byte("volley!"), 1_000_000/7)
-	before := p.b.link.posted
-	require.True(t, bytes.Equal(payload, p.stream(payload)))
-	assert.EqualValues(t, 10, p.a.link.sent, "offers")
-	assert.GreaterOrEqual(t, p.b.link.posted-before, uint64(40), "reads")
+func TestReadsFitThePortAndManyAreInFlight(t *testing.T) {
+	p := connectPair(t, "").withCosts(0)
+	payload := testenv.Noise(1, 1_000_000)
+	p.stream(payload)
+	p.b.link.port.maxMessage = 1000
+	require.True(t, p.a.link.Stream(nil, payload, p.a))
+	p.until(func() bool { return p.b.link.reads > 0 })
+	assert.GreaterOrEqual(t, p.b.link.reads, min(p.b.link.mostReads, p.b.link.device.sizes.Share))
+	clear(p.b.target[len(payload)-1000:])
+	p.until(func() bool { return p.b.placed == 2 })
+	require.True(t, bytes.Equal(payload, p.b.target[:len(payload)]))
 }
 
 func TestAPausedReceiverWithEightBuffers(t *testing.T) {
@@ -110,7 +95,8 @@ func TestQueuePairSettings(t *testing.T) {
 	p := connectPair(t, "verbs_mtu=512 verbs_service_level=3 verbs_traffic_class=104")
 	attr, err := p.a.link.qp.Query()
 	require.NoError(t, err)
-	want := ibverbs.QPAttr{MTU: 512, TrafficClass: 104, Timeout: 18, Retries: 6, RNRTimer: 12, RNRRetries: 7}
+	want := ibverbs.QPAttr{MTU: 512, TrafficClass: 104, Timeout: 16, Retries: 6, RNRTimer: 12, RNRRetries: 7}
+	want.ReadsOut, want.ReadsIn = p.a.link.device.attr.MaxReadsOut, p.a.link.device.attr.MaxReadsIn
 	if !rxe.InVM() { // InfiniBand may use no route header
 		want.TrafficClass = attr.TrafficClass
 	}
@@ -118,17 +104,18 @@ func TestQueuePairSettings(t *testing.T) {
 }
 
 func TestAPeerThatBreaksTheProtocolEndsItsLink(t *testing.T) {
-	piece := func(total, length int) []byte { return (&wire.Piece{Total: total, Length: length}).Append(nil) }
+	head := (&wire.Head{Length: 3}).Append(nil)
 	for name, c := range map[string]struct {
 		imm      wire.Immediate
 		messages [][]byte
 	}{
-		"unknown kind":          {wire.NewImmediate(9, 0, 0), [][]byte{{1}}},
-		"empty frame":           {wire.NewImmediate(wire.Frame, 0, 0), [][]byte{nil}},
-		"credit never spent":    {wire.NewImmediate(wire.Update, plan.MaxWindow, 0), [][]byte{nil}},
-		"piece never offered":   {wire.NewImmediate(wire.Update, 0, 1), [][]byte{nil}},
-		"short offer":           {wire.NewImmediate(wire.Offered, 0, 0), [][]byte{{1}}},
-		"piece past its stream": {wire.NewImmediate(wire.Copied, 0, 0), [][]byte{append(piece(3, 2), 1, 2), append(piece(3, 2), 3, 4)}},
+		"unknown kind":        {wire.NewImmediate(9, 0, 0), [][]byte{{1}}},
+		"empty frame":         {wire.NewImmediate(wire.Frame, 0, 0), [][]byte{nil}},
+		"credit never spent":  {wire.NewImmediate(wire.Update, plan.MaxWindow, 0), [][]byte{nil}},
+		"read, never offered": {wire.NewImmediate(wire.Update, 0, 1), [][]byte{nil}},
+		"short offer":         {wire.NewImmediate(wire.Offered, 0, 0), [][]byte{{1}}},
+		"more of no stream":   {wire.NewImmediate(wire.More, 0, 0), [][]byte{{1}}},
+		"stream in a stream":  {wire.NewImmediate(wire.Copied, 0, 0), slices.Repeat([][]byte{append(head, 1, 2)}, 2)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := connectPair(t, "verbs_buffers=8")
@@ -152,7 +139,20 @@ func TestOpenSaysWhyNoPortCanBeUsed(t *testing.T) {
 		"verbs_devices=" + port + "0":                     port + ": left out by verbs_devices",
 		"verbs_devices=" + port + " verbs_gid=192.0.2.77": port + ": verbs_gid picks none of its GIDs [",
 	} {
-		_, err := New(with(t, settings)).Open(btl.Host{Logger: discard})
+		_, err := New(with(t, settings), nil).Open(btl.Host{Logger: discard, Do: func(f func()) { f() }})
 		assert.ErrorContains(t, err, reason)
+	}
+}
+
+func TestAPortsTrafficClassIsUsedUnlessOneIsSet(t *testing.T) {
+	system := fstest.MapFS{
+		"sys/class/infiniband/mlx5_0/tc/1/traffic_class":            {Data: []byte("Global tclass=106\n")},
+		"sys/kernel/config/rdma_cm/mlx5_0/ports/1/default_roce_tos": {Data: []byte("0\n")},
+		"sys/kernel/config/rdma_cm/irdma0/ports/1/default_roce_tos": {Data: []byte("96\n")},
+	}
+	for settings, want := range map[string][3]int{"": {106, 96, 0}, "verbs_traffic_class=0": {}, "verbs_traffic_class=8": {8, 8, 8}} {
+		c := New(with(t, settings), nil).(*transport).config
+		c.system = system
+		assert.Equal(t, want, [3]int{c.trafficClassOf("mlx5_0", 1), c.trafficClassOf("irdma0", 1), c.trafficClassOf("mlx5_0", 2)}, settings)
 	}
 }

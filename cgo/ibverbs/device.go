@@ -16,6 +16,7 @@ import "C"
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"os"
 	"syscall"
 	"unsafe"
@@ -57,8 +58,9 @@ func Devices() (devices []Device, release func(), err error) {
 
 // A Context is an open device, with one protection domain.
 type Context struct {
-	raw    *C.struct_ibv_context
-	domain *C.struct_ibv_pd
+	raw     *C.struct_ibv_context
+	domain  *C.struct_ibv_pd
+	regions regions
 }
 
 // Open opens the device.
@@ -80,9 +82,9 @@ func (d Device) Open() (*Context, error) {
 	return c, nil
 }
 
-// Close comes after that of everything made from c.
+// Close comes after that of every queue.
 func (c *Context) Close() error {
-	err := check("ibv_dealloc_pd", C.ibv_dealloc_pd(c.domain))
+	err := errors.Join(c.regions.close(), check("ibv_dealloc_pd", C.ibv_dealloc_pd(c.domain)))
 	if status, errno := C.ibv_close_device(c.raw); status != 0 {
 		return failed("ibv_close_device", errno)
 	}
@@ -93,7 +95,8 @@ func (c *Context) Close() error {
 type DeviceAttr struct {
 	Ports                     int
 	MaxMRSize                 uint64
-	MaxQPWR, MaxCQE, MaxSRQWR int
+	MaxQPWR, MaxCQE, MaxSRQWR int // the last is 0 if it has no shared receive queues
+	MaxReadsOut, MaxReadsIn   int // reads and atomics in flight on a queue pair
 	Atomics                   bool
 }
 
@@ -104,6 +107,7 @@ func (c *Context) Query() (DeviceAttr, error) {
 	return DeviceAttr{
 		Ports: int(a.phys_port_cnt), MaxMRSize: uint64(a.max_mr_size),
 		MaxQPWR: int(a.max_qp_wr), MaxCQE: int(a.max_cqe), MaxSRQWR: int(a.max_srq_wr),
+		MaxReadsOut: int(a.max_qp_init_rd_atom), MaxReadsIn: int(a.max_qp_rd_atom),
 		Atomics: a.atomic_cap == C.IBV_ATOMIC_HCA || a.atomic_cap == C.IBV_ATOMIC_GLOB,
 	}, err
 }

@@ -3,34 +3,34 @@
 package ibverbs
 
 /*
-#cgo noescape post_work
-#cgo nocallback post_work
 #include <endian.h>
 #include <infiniband/verbs.h>
+#include "call.h"
 
 enum { POST_BATCH = 64 };
 
 struct work { uint64_t id, local, remote, operand, value; uint32_t length, local_key, remote_key, immediate, opcode, flags; };
 
-static int post_work(struct ibv_qp *qp, struct work *work, int count) {
+int volley_post_send(struct data_call *call) {
+	struct work *work = call->items;
+	int count = call->count;
 	struct ibv_send_wr requests[POST_BATCH], *bad;
 	struct ibv_sge parts[POST_BATCH];
 	for (int i = 0; i < count; i++) {
 		struct work *w = &work[i];
 		parts[i] = (struct ibv_sge){w->local, w->length, w->local_key};
-		requests[i] = (struct ibv_send_wr){
-			.wr_id = w->id, .next = i + 1 < count ? &requests[i + 1] : NULL,
-			.sg_list = &parts[i], .num_sge = w->length > 0, // some adapters take a length of 0 for 2 GiB
-			.opcode = w->opcode, .send_flags = w->flags, .imm_data = htobe32(w->immediate),
-			.wr.rdma = {w->remote, w->remote_key},
-		};
+		struct ibv_send_wr *r = &requests[i]; // not cleared, which would take longer than all the rest
+		r->wr_id = w->id, r->next = i + 1 < count ? r + 1 : NULL;
+		r->sg_list = &parts[i], r->num_sge = w->length > 0; // some adapters take a length of 0 for 2 GiB
+		r->opcode = w->opcode, r->send_flags = w->flags, r->imm_data = htobe32(w->immediate);
+		r->wr.rdma.remote_addr = w->remote, r->wr.rdma.rkey = w->remote_key;
 		if (w->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || w->opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
-			requests[i].wr.atomic.compare_add = w->operand;
-			requests[i].wr.atomic.swap = w->value;
-			requests[i].wr.atomic.rkey = w->remote_key;
+			r->wr.atomic.compare_add = w->operand;
+			r->wr.atomic.swap = w->value;
+			r->wr.atomic.rkey = w->remote_key;
 		}
 	}
-	return ibv_post_send(qp, requests, &bad);
+	return ibv_post_send(call->queue, requests, &bad);
 }
 */
 import "C"
@@ -46,20 +46,29 @@ const PostBatch = C.POST_BATCH
 // A QP is a reliable, connected queue pair.
 type QP struct {
 	Number uint32
+	Inline int // how many bytes a request itself can hold, which may be fewer than were asked for
 	raw    *C.struct_ibv_qp
 }
 
-// NewQP returns a queue pair in the state RESET, which takes inline bytes in a request.
-func (q *Queues) NewQP(depth, inline int) (*QP, error) {
+// QPSizes are what a queue pair is made with. Receives is for one without an SRQ.
+type QPSizes struct{ Sends, Receives, Inline int }
+
+// NewQP returns a queue pair in the state RESET. srq may be nil.
+func (c *Context) NewQP(cq *CQ, srq *SRQ, sizes QPSizes) (*QP, error) {
 	attr := C.struct_ibv_qp_init_attr{
-		send_cq: q.cq, recv_cq: q.cq, srq: q.srq, qp_type: C.IBV_QPT_RC,
-		cap: C.struct_ibv_qp_cap{max_send_wr: C.uint32_t(depth), max_send_sge: 1, max_inline_data: C.uint32_t(inline)},
+		send_cq: cq.raw, recv_cq: cq.raw, qp_type: C.IBV_QPT_RC,
+		cap: C.struct_ibv_qp_cap{max_send_wr: C.uint32_t(sizes.Sends), max_send_sge: 1, max_inline_data: C.uint32_t(sizes.Inline)},
 	}
-	raw, errno := C.ibv_create_qp(q.context.domain, &attr) //nolint:gocritic // it sees the code that cgo generates
+	if srq != nil {
+		attr.srq = srq.raw
+	} else {
+		attr.cap.max_recv_wr, attr.cap.max_recv_sge = C.uint32_t(sizes.Receives), 1
+	}
+	raw, errno := C.ibv_create_qp(c.domain, &attr) //nolint:gocritic // it sees the code that cgo generates
 	if raw == nil {
 		return nil, failed("ibv_create_qp", errno)
 	}
-	return &QP{uint32(raw.qp_num), raw}, nil
+	return &QP{uint32(raw.qp_num), min(int(attr.cap.max_inline_data), sizes.Inline), raw}, nil
 }
 
 // Close destroys the queue pair.
@@ -119,14 +128,15 @@ func (p *QP) Connect(a QPAttr) error {
 	return nil
 }
 
-// Query returns the MTU, traffic class and timers that the device has.
+// Query returns the MTU, traffic class, timers and limits on reads that the device has.
 func (p *QP) Query() (QPAttr, error) {
 	var a C.struct_ibv_qp_attr
 	var initial C.struct_ibv_qp_init_attr
-	const mask = C.IBV_QP_AV | C.IBV_QP_PATH_MTU | C.IBV_QP_TIMEOUT | C.IBV_QP_RETRY_CNT | C.IBV_QP_MIN_RNR_TIMER | C.IBV_QP_RNR_RETRY
+	const mask = C.IBV_QP_AV | C.IBV_QP_PATH_MTU | C.IBV_QP_TIMEOUT | C.IBV_QP_RETRY_CNT | C.IBV_QP_MIN_RNR_TIMER | C.IBV_QP_RNR_RETRY |
+		C.IBV_QP_MAX_QP_RD_ATOMIC | C.IBV_QP_MAX_DEST_RD_ATOMIC
 	err := check("ibv_query_qp", C.ibv_query_qp(p.raw, &a, mask, &initial)) //nolint:gocritic // it sees the code that cgo generates
 	return QPAttr{
-		MTU: 128 << a.path_mtu, TrafficClass: int(a.ah_attr.grh.traffic_class),
+		MTU: 128 << a.path_mtu, TrafficClass: int(a.ah_attr.grh.traffic_class), ReadsOut: int(a.max_rd_atomic), ReadsIn: int(a.max_dest_rd_atomic),
 		Timeout: int(a.timeout), Retries: int(a.retry_cnt), RNRTimer: int(a.min_rnr_timer), RNRRetries: int(a.rnr_retry),
 	}, err
 }
@@ -168,10 +178,13 @@ type Work struct {
 
 var _ [C.sizeof_struct_work]byte = [unsafe.Sizeof(Work{})]byte{}
 
+var postSend = C.volley_post_send
+
 // Post hands 1 to PostBatch requests to the device.
 func (p *QP) Post(work []Work) error {
 	if len(work) > PostBatch {
 		panic("ibverbs: too much work for one Post")
 	}
-	return check("ibv_post_send", C.post_work(p.raw, (*C.struct_work)(unsafe.Pointer(&work[0])), C.int(len(work))))
+	call := dataCall{unsafe.Pointer(p.raw), unsafe.Pointer(&work[0]), len(work)}
+	return check("ibv_post_send", C.int(call.run(postSend)))
 }

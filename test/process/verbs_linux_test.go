@@ -53,14 +53,12 @@ func sends(t *testing.T) int {
 	return rxe.Counter(t, "rxe0:1", "rdma_recvs") + rxe.Counter(t, "rxe1:1", "rdma_recvs")
 }
 
-func TestVerbsSendsInPiecesUnderALockLimit(t *testing.T) {
-	const size = 32 << 20
+func TestVerbsSendsMoreThanItMayLock(t *testing.T) {
+	const size = 16 << 20
 	ranks := lockLimited(t, 2, 8<<10, "VOLLEY_BTL=verbs")
 	all(ranks, "init")
 	rxe.ExpectTraffic(t, 2*size/4096)
-	before := sends(t)
 	swap(ranks[0], ranks[1], size)
-	assert.Less(t, sends(t)-before, size/(8<<10)/2, "the data went through receive buffers")
 }
 
 func TestVerbsCopiesWhatItCannotLock(t *testing.T) {
@@ -145,7 +143,7 @@ func TestVerbsOnAPathThatLosesEverything(t *testing.T) {
 	a, b := apart(t, "VOLLEY_BTL=^shm", "VOLLEY_FAILURE_TIMEOUT=1s")
 	lose(t, 100)
 
-	assert.Regexp(t, bothGIDs+".*retry counter exceeded", met.cannot(volley.ErrProcFailed, "send", 1, 1<<20))
+	assert.Regexp(t, "no answer "+bothGIDs+".*retry counter exceeded", met.cannot(volley.ErrProcFailed, "send", 1, 1<<20))
 	metPeer.cannot(volley.ErrProcFailed, "recv", 0, 1<<20)
 	assert.Regexp(t, "no answer "+bothGIDs, unconnected.cannot(volley.ErrUnreachable, "send", 1, 8))
 	fallsBackToTCP(a, b)
@@ -157,15 +155,42 @@ func fallsBackToTCP(a, b *rank) {
 	assert.Contains(a.t, a.exit()+b.exit(), "from=verbs to=tcp")
 }
 
-func TestVerbsPortGoesDown(t *testing.T) {
-	a, b := apart(t, "VOLLEY_BTL=verbs", patient)
+func TestVerbsPortStaysDown(t *testing.T) {
+	a, b := apart(t, "VOLLEY_BTL=verbs", "VOLLEY_FAILURE_TIMEOUT=3s")
 	swap(a, b, 8)
 	c, d := apart(t, "VOLLEY_BTL=^shm", patient)
 	a.post("recv", 1, 8) // with nothing on its way, only the event can tell
 	b.post("recv", 0, 8)
 	rewire(t, "ip link set veth0 down", "ip link set veth0 up")
-	assert.Regexp(t, `port rxe[01]:1 went down`, a.fails(volley.ErrProcFailed)+b.fails(volley.ErrProcFailed))
-	fallsBackToTCP(c, d)
+	assert.Regexp(t, `no two ports are up .*rxe0:1 down`, a.fails(volley.ErrProcFailed)+b.fails(volley.ErrProcFailed))
+	talk(c, d, "tcp")
+
+	harness.Start(t, []string{"ip", "link", "set", "veth0", "up"}).Wait().OK(t)
+	for c.do("transports", 1) == "tcp" {
+		swap(c, d, 8)
+	}
+	rxe.ExpectTraffic(t, 2*(1<<20)/4096)
+	swap(c, d, 1<<20)
+	assert.Regexp(t, `^(.*from=verbs to=tcp.*\n){2}$`, c.exit()+d.exit())
+}
+
+func TestVerbsFindsASilentHostWhileOnlyReceiving(t *testing.T) {
+	a, b := apart(t, "VOLLEY_BTL=verbs", "VOLLEY_FAILURE_TIMEOUT=2s")
+	swap(a, b, 8)
+	lose(t, 100)
+	rewire(t, "tc qdisc add dev lo root netem loss 100%", "tc qdisc del dev lo root")
+	assert.Contains(t, a.cannot(volley.ErrProcFailed, "recv", 1, 8), "failure_timeout")
+	b.cannot(volley.ErrProcFailed, "recv", 0, 8)
+}
+
+func TestVerbsStepsDownToASwitchsMTU(t *testing.T) {
+	// The bucket drops what is longer than itself, and in one direction only.
+	rewire(t, "tc qdisc add dev veth1 root tbf rate 10gbit burst 1500 limit 10m", "tc qdisc del dev veth1 root")
+	a, b := apart(t, "VOLLEY_BTL=verbs", "VOLLEY_FAILURE_TIMEOUT=3s")
+	swap(a, b, 100_000)
+	for _, r := range []*rank{a, b} {
+		assert.Regexp(t, `^[^\n]*takes shorter packets than its ports[^\n]*MTU=1024\n$`, r.exit())
+	}
 }
 
 func TestVerbsFallsBackToAnotherRail(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"net"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -28,6 +29,7 @@ type GID struct {
 	Raw      [16]byte
 	Protocol Protocol
 	Index    uint8 // in its port's table; a route header can name no higher one
+	Subnet   uint8 // how many bits of Raw name its IP network; 0 if that is unknown
 }
 
 func (g GID) address() netip.Addr { return netip.AddrFrom16(g.Raw).Unmap() }
@@ -44,7 +46,7 @@ func (g GID) merit() int {
 }
 
 // affinity is 0 if two GIDs cannot talk, and otherwise higher the likelier it is that they can.
-// Addresses that share a longer prefix are likelier to share a network.
+// Addresses in one subnet are as good as any. Of others, those that share a longer prefix are likelier to have a route.
 func affinity(a, b GID) int {
 	shared := 0
 	for i := 0; i < len(a.Raw) && shared == 8*i; i++ {
@@ -53,6 +55,8 @@ func affinity(a, b GID) int {
 	switch {
 	case a.merit() != b.merit() || a.address().Is4() != b.address().Is4():
 		return 0
+	case a.Protocol != InfiniBand && a.Subnet > 0 && shared >= int(max(a.Subnet, b.Subnet)):
+		return a.merit()<<8 + 8*len(a.Raw) + 1
 	case a.Protocol != InfiniBand:
 		return a.merit()<<8 + shared + 1
 	case shared < 64: // another subnet, whose LIDs mean nothing here
@@ -94,6 +98,43 @@ func (f GIDFilter) allows(g GID) bool {
 	return (f.indexes == nil || slices.Contains(f.indexes, g.Index)) &&
 		(f.protocols == nil || slices.Contains(f.protocols, g.Protocol)) &&
 		(f.subnets == nil || slices.ContainsFunc(f.subnets, func(s netip.Prefix) bool { return s.Contains(g.address()) }))
+}
+
+// A Namespace is what a process's own network interfaces have.
+type Namespace struct {
+	MACs      []net.HardwareAddr
+	Addresses []netip.Prefix
+}
+
+// subnetOf returns the length of the prefix that g has here, counted in IPv6's bits, or 0 if g is of another namespace.
+func (n Namespace) subnetOf(g GID) uint8 {
+	for _, p := range n.Addresses {
+		if p.Addr() == g.address() {
+			return uint8(max(128-p.Addr().BitLen()+p.Bits(), 1))
+		}
+	}
+	// Even without IPv6 an interface has a default GID, which is made from its MAC address.
+	for _, m := range n.MACs {
+		if len(m) == 6 && g.Raw == [16]byte{0xfe, 0x80, 8: m[0] ^ 2, m[1], m[2], 0xff, 0xfe, m[3], m[4], m[5]} {
+			return 64
+		}
+	}
+	return 0
+}
+
+// Own returns the namespace's GIDs in a RoCE port's table, with their subnets. Where namespaces share a device, the table has those
+// of all. If none is its own, the process borrows the host's interface, and Own returns the whole table.
+func (n Namespace) Own(table []GID) (own []GID) {
+	for _, g := range table {
+		g.Subnet = n.subnetOf(g)
+		if g.Subnet > 0 {
+			own = append(own, g)
+		}
+	}
+	if own == nil {
+		return table
+	}
+	return own
 }
 
 // MaxGIDs is the most that a port offers to its peers.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math"
 	"math/bits"
 	"time"
 
@@ -8,7 +9,7 @@ import (
 )
 
 const (
-	// Eager is the longest payload that one buffer holds with any header.
+	// Eager is the longest payload that one buffer holds with any headers.
 	Eager = 8 << 10
 	// BufferSize is that of every registered buffer, and so of the longest frame.
 	BufferSize = Eager + btl.MaxHeader
@@ -16,51 +17,68 @@ const (
 	LeastReceives = 8
 	// MaxWindow is the most messages that a peer may have on their way.
 	MaxWindow = 128
+	// SpareReceives is how many receive buffers are kept beyond a window, for updates of credit.
+	SpareReceives = 2
+	// MaxMTU is the highest that a path can have.
+	MaxMTU = 4096
+	// MinMTU is the lowest.
+	MinMTU = 256
 
-	leastPiece     = 16 << 10
+	usualWindow    = 32
+	fullShare      = 32
+	extraLinks     = 8  // for successors, and for other jobs
 	completionSize = 64 // on most adapters
 )
 
-// Device holds an adapter's own limits.
+// Device holds an adapter's own limits. With too few MaxReceives for a shared receive queue, each link has a queue of its own.
 type Device struct{ MaxSends, MaxReceives, MaxCompletions int }
 
-// Sizes are those of one device's queues and pools. None but Window depends on the job.
+// Sizes are those of one device's queues and buffers.
 type Sizes struct {
-	Receives, Sends int // buffers
-	Completions     int // entries
-	Depth           int // of each send queue
-	Outstanding     int // requests in all send queues together, each of which may need a completion
-	Window          int // messages that each peer may send before it hears that they were taken
-	Piece           int // the most bytes of a caller's memory in one registration
-	MaxExposed      int // bytes that are registered for peers to read, past which each link has one piece
+	Shared          bool // links share a receive queue
+	Receives, Sends int  // buffers to start with
+	MostReceives    int  // that may be posted
+	MostBuffers     int  // of both kinds
+
+	Completions int // entries
+	Depth       int // of each send queue
+	Outstanding int // requests in all send queues together, each of which may need a completion
+	Share       int // how many of those are kept for each link
+	Window      int // messages that each peer may send before it hears that they were taken
+	Callers     int // bytes of callers' buffers that may be registered
 }
 
 // Locked returns about how much memory the device locks, before any link.
 func (s Sizes) Locked() int { return (s.Receives+s.Sends)*BufferSize + s.Completions*completionSize }
 
-// Fit sizes a device that may lock so many bytes. Its pools get half of that, or the least that
-// works. The rest is for queue pairs, and for the pieces of long messages in both directions.
+// Fit sizes a device that may lock so many bytes. Its buffers and completions get half of that, or the least that works. Callers'
+// buffers get three eighths, and the rest is for queue pairs.
 func Fit(d Device, lockable, receives, processes int) Sizes {
-	s := Sizes{Receives: min(receives, d.MaxReceives, d.MaxCompletions/4), Depth: min(MaxWindow, d.MaxSends)}
-	for {
-		s.Sends = max(s.Receives/4, 4)
-		s.Completions = min(max(8*s.Receives, 512)-1, d.MaxCompletions) // adapters add one, and round up to a power of two
-		if s.Locked() <= lockable/2 || s.Receives <= LeastReceives {
-			break
-		}
-		s.Receives = max(s.Receives/2, LeastReceives)
+	s := Sizes{Shared: d.MaxReceives >= LeastReceives, Depth: min(MaxWindow, d.MaxSends), Callers: lockable / 8 * 3}
+	peers, capacity := max(processes-1, 1), d.MaxCompletions/4
+	if s.Shared {
+		capacity = min(capacity, d.MaxReceives)
 	}
+	affordable := lockable / 16 * 7 / BufferSize
+	s.Receives = max(min(receives, capacity, affordable/5*4), LeastReceives)
+	s.Sends = max(s.Receives/4, 4)
+	s.MostBuffers = min(max(affordable, s.Receives+s.Sends), math.MaxInt32)
+	capacity = max(min(capacity, s.MostBuffers/5*4), s.Receives)
+
+	// In a large job the windows add up to more than is posted. Should all peers send at once, their adapters retry.
+	s.Window = min(max((s.Receives-SpareReceives)/peers, usualWindow), s.Receives-SpareReceives, MaxWindow)
+	if !s.Shared {
+		s.Receives = 0
+		s.Window = max(min(s.Window, capacity/(peers+1)-SpareReceives, d.MaxSends-SpareReceives), 2)
+	}
+	links := peers + extraLinks
+	s.MostReceives = max(min(links*(s.Window+SpareReceives), capacity), s.Receives)
+
+	wanted := s.MostReceives + 3*fullShare*links
+	s.Completions = min(max(min(wanted, lockable/16/completionSize), 2*s.MostReceives, 511), d.MaxCompletions)
 	// The remainder is for the completions that a broken link flushes after it has been released.
-	s.Outstanding = (s.Completions - s.Receives) * 3 / 4
-
-	// Two buffers are for updates of credit. In a large job the windows add up to more than there
-	// is, and should all peers send at once, their adapters retry.
-	spare := s.Receives - 2
-	s.Window = min(max(spare/max(processes-1, 1), 32), spare, MaxWindow)
-
-	rest := max(lockable-s.Locked(), 0)
-	s.Piece = min(1<<(bits.Len(uint(max(rest/4, leastPiece)))-1), btl.MaxStream)
-	s.MaxExposed = rest / 3
+	s.Outstanding = (s.Completions - s.MostReceives) * 3 / 4
+	s.Share = max(min(s.Outstanding/2/links, fullShare, s.Depth/2), 1)
 	return s
 }
 
@@ -71,10 +89,10 @@ const (
 	RNRRetries = 7  // for ever: a peer without buffers is slow or stopped, not dead
 )
 
-// AckTimeout returns the code of the longest wait for an acknowledgement with which all tries end
-// within patience, and how long they take. One wait is 67 ms to 4.3 s.
-func AckTimeout(limit time.Duration) (code int, total time.Duration) {
-	const unit, least, most = (Retries + 1) * 4096 * time.Nanosecond, 14, 20
-	code = min(max(bits.Len64(uint64(limit/unit))-1, least), most)
+// AckTimeout returns the code of the longest wait for an acknowledgement with which all tries end within a quarter of timeout, and
+// how long they take. The rest is for finding another path. One wait is 67 ms to 537 ms.
+func AckTimeout(timeout time.Duration) (code int, total time.Duration) {
+	const unit, least, most = (Retries + 1) * 4096 * time.Nanosecond, 14, 17
+	code = min(max(bits.Len64(uint64(timeout/4/unit))-1, least), most)
 	return code, unit << code
 }

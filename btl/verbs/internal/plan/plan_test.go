@@ -3,15 +3,15 @@ package plan
 import (
 	"math"
 	"math/rand/v2"
+	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/volley/volley/btl"
 )
 
 // table makes a GID table of entries such as "v2=10.0.0.1". A "-" is a gap.
@@ -61,25 +61,72 @@ func TestGIDChoice(t *testing.T) {
 		"by index":            {"1", usual, other, []uint8{1, 1}},
 	} {
 		var got []uint8
-		for _, p := range Pair(ports(t, c.filter, c.lower), ports(t, c.filter, c.higher)) {
+		for _, p := range Between(ports(t, c.filter, c.lower), ports(t, c.filter, c.higher)) {
 			got = append(got, p.Lower.GID.Index, p.Higher.GID.Index)
 		}
 		assert.Equal(t, c.want, got, name)
 	}
 }
 
-func TestPortsPairByNetwork(t *testing.T) {
-	pairs := func(lower, higher []Port) (got [][2]int) {
-		for _, p := range Pair(lower, higher) {
-			got = append(got, [2]int{p.Lower.Port, p.Higher.Port})
-		}
-		return got
+func portsOf(paths Paths) (got [][2]int) {
+	for _, p := range paths {
+		got = append(got, [2]int{p.Lower.Port, p.Higher.Port})
 	}
+	return got
+}
+
+func TestInOneSubnetTheNearestPortsPair(t *testing.T) {
+	lower, higher := ports(t, "", "v2=10.0.0.1", "v2=10.0.0.200"), ports(t, "", "v2=10.0.0.201", "v2=10.0.0.2")
+	here := Namespace{Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24"), netip.MustParsePrefix("10.0.0.200/24")}}
+	for i := range lower {
+		lower[i].GIDs, higher[i].GIDs[0].Subnet = here.Own(lower[i].GIDs), 96+24
+	}
+	assert.Equal(t, [][2]int{{0, 0}, {1, 1}}, portsOf(Between(lower, higher).Rails()))
+}
+
+func TestTheNextPathsAvoidWhatHasFailed(t *testing.T) {
+	named := func(names ...string) (all []Port) {
+		for _, name := range names {
+			all = append(all, Port{Name: name, GIDs: table("ib=fe80::1"), PKey: 0xffff})
+		}
+		return all
+	}
+	lower, higher := named("a", "b", "c", "d"), named("c", "d", "a", "b")
+	assert.Equal(t, [][2]int{{0, 0}, {1, 3}, {3, 1}}, portsOf(Between(lower, higher).Tries(0)), "other ports, of one name")
+	assert.Equal(t, [][2]int{{0, 0}, {1, 0}}, portsOf(Between(lower[:2], higher[:1]).Tries(0)), "one end has no other")
+	lower[0].Suspect = true
+	assert.Equal(t, [][2]int{{1, 0}, {2, 1}, {3, 2}, {0, 3}}, portsOf(Between(lower, higher).Rails()))
+	assert.Len(t, Between(lower[:1], higher[:1]).Tries(0), 1, "the only port is tried though it is suspect")
+}
+
+func TestTheNearestPortsAreRailsAndRanksShareThem(t *testing.T) {
+	remoteness := map[rune]int{'a': 2, 'b': 0, 'c': 0, 'd': 0, 'e': 0, 'f': 1}
+	order := func(names string, rank, most int) string {
+		ports := []rune(names)
+		rails := Nearest(ports, func(p rune) int { return remoteness[p] }, rank, most)
+		return string(ports[:rails]) + " " + string(ports[rails:])
+	}
+	assert.Equal(t, []string{"bc defa", "de bcfa", "bc defa"}, []string{order("abcdef", 0, 2), order("abcdef", 1, 2), order("abcdef", 2, 2)})
+	assert.Equal(t, "e bcdfa", order("abcdef", 3, 1))
+	assert.Equal(t, "b fa", order("abf", 1, 2), "a farther port is only a spare")
+}
+
+func TestAPodOffersOnlyItsOwnGIDs(t *testing.T) {
+	shared := table("v2=fe80::1 v2=10.0.0.1 v2=10.0.0.7 v2=fe80::a8bb:ccff:fedd:eeff v2=10.0.0.9")
+	pod := Namespace{MACs: []net.HardwareAddr{nil, {0xaa, 0xbb, 0xcc, 0xdd, 0xee, 0xff}}, Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.9/16")}}
+	want := []GID{shared[3], shared[4]}
+	want[0].Subnet, want[1].Subnet = 64, 96+16
+	assert.Equal(t, want, pod.Own(shared))
+	assert.Equal(t, shared[:3], pod.Own(shared[:3]), "a container that borrows the host's interface")
+}
+
+func TestPortsPairByNetwork(t *testing.T) {
+	pairs := func(lower, higher []Port) [][2]int { return portsOf(Between(lower, higher).Rails()) }
 	assert.ElementsMatch(t, [][2]int{{0, 2}, {1, 0}},
 		pairs(ports(t, "", "v2=10.1.0.1", "v2=10.2.0.1"), ports(t, "", "v2=10.2.0.2", "ib=fe80::1", "v2=10.1.0.2")))
 	fabric := ports(t, "", "ib=fe80::1", "ib=fe80::8")
 	assert.Equal(t, [][2]int{{0, 0}, {1, 1}}, pairs(fabric, ports(t, "", "ib=fe80::9", "ib=fe80::2")))
-	assert.Equal(t, [][2]int{{1, 1}}, pairs(fabric, ports(t, "", "-", "ib=fe80::2")), "one port is down")
+	assert.Equal(t, [][2]int{{0, 1}}, pairs(fabric, ports(t, "", "-", "ib=fe80::2")), "one port is down")
 
 	for keys, talk := range map[[2]uint16]bool{{0x8001, 0x8001}: true, {0x8001, 1}: true, {1, 1}: false, {0x8001, 0x8002}: false} {
 		fabric[0].PKey, fabric[1].PKey = keys[0], keys[1]
@@ -96,6 +143,11 @@ func TestPartitionKeys(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, index, text)
 	}
+	for want, table := range [][]uint16{{0x7fff, 0x0001}, {0x7fff, 0x8001, 0xffff}, {0x7fff, 0x8000, 0x8002}} {
+		index, err := FindPKey(table, 0)
+		require.NoError(t, err)
+		assert.Equal(t, want, index, "the first full member of %#x", table)
+	}
 	_, err := FindPKey(keys, 0x8003)
 	require.EqualError(t, err, "verbs_pkey is 0x8003, but its partitions are [0xffff 0x0001 0x8001 0x0002]")
 	for _, text := range []string{"0", "0x8000", "0x10001", "red"} {
@@ -105,12 +157,15 @@ func TestPartitionKeys(t *testing.T) {
 }
 
 func FuzzParameters(f *testing.F) {
-	for _, seed := range []string{"v2,10.0.0.0/8,3", "256", "v3", ",", "::ffff:10.0.0.1", "0x8001"} {
+	for _, seed := range []string{"v2,10.0.0.0/8,3", "256", "v3", ",", "::ffff:10.0.0.1", "0x8001", "Global tclass=106\nsrc_ip=1.1.1.1,tclass=8\n"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if filter, err := ParseGIDFilter(text); err == nil && text != "" {
 			require.Equal(t, strings.Count(text, ",")+1, len(filter.indexes)+len(filter.protocols)+len(filter.subnets))
+		}
+		if class, set := ParseTrafficClass(text); set {
+			require.Contains(t, text, strconv.Itoa(class))
 		}
 		if key, err := ParsePKey(text); err == nil {
 			require.Equal(t, text == "", key&^fullMember == 0)
@@ -123,34 +178,57 @@ var roomy = Device{MaxSends: 32768, MaxReceives: 32767, MaxCompletions: 4 << 20}
 func TestDefaultsFitEightMiB(t *testing.T) {
 	for devices := 1; devices <= 16; devices++ {
 		s := Fit(roomy, 8<<20/devices, 256, 1000)
-		assert.LessOrEqual(t, devices*s.Locked(), 4<<20, "%d devices", devices)
-		assert.LessOrEqual(t, devices*(s.Locked()+s.MaxExposed+s.Piece), 7<<20, "%d devices", devices)
+		assert.LessOrEqual(t, devices*(s.MostBuffers*BufferSize+s.Completions*completionSize+s.Callers), 7<<20, "%d devices", devices)
 	}
 	assert.Equal(t, 256, Fit(roomy, 8<<20, 256, 2).Receives)
-	assert.Equal(t, btl.MaxStream, Fit(roomy, math.MaxInt, 256, 2).Piece)
+}
+
+func TestAThousandPeersCanHaveABufferForEachCredit(t *testing.T) {
+	s := Fit(roomy, math.MaxInt, 256, 961)
+	assert.Equal(t, 256, s.Receives)
+	assert.GreaterOrEqual(t, s.MostReceives, 960*s.Window)
+	assert.Equal(t, fullShare, s.Share)
+
+	s = Fit(Device{MaxSends: 4096, MaxCompletions: 1 << 20}, 64<<20, 256, 100)
+	assert.False(t, s.Shared)
+	assert.LessOrEqual(t, 99*(s.Window+SpareReceives), s.MostReceives, "queues of their own fit the limit")
+}
+
+func TestRegisteringPaysAfterAsMuchCopying(t *testing.T) {
+	const size = 64 << 10
+	c := NewCosts(16*time.Microsecond, 20*time.Microsecond, 2500*time.Nanosecond, size)
+	assert.False(t, c.PaysAtOnce(size) || c.PaysAtOnce(1<<30) || c.HasPaid(size, 3*size) || c.HasPaid(1<<30, 1<<30-1))
+	assert.True(t, c.HasPaid(size, 4*size) && c.HasPaid(1<<30, 1<<30))
+
+	c.NoteCopy(size, time.Second)
+	assert.False(t, c.HasPaid(size, 2*size), "one sample that was interrupted")
+	for range 50 {
+		c.NoteCopy(size, 10*time.Microsecond)
+		c.NoteRegistration(size, 4*time.Microsecond)
+	}
+	assert.True(t, c.PaysAtOnce(size))
 }
 
 func TestSizesKeepToEveryLimit(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	from := func(least, bits int) int { return least + random.IntN(1<<random.IntN(bits)) }
 	for range 5000 {
-		d := Device{MaxSends: from(2, 16), MaxReceives: from(LeastReceives, 16), MaxCompletions: from(32, 22)}
+		d := Device{MaxSends: from(2, 16), MaxReceives: from(0, 16), MaxCompletions: from(32, 22)}
 		lockable, wanted := from(0, 34), from(LeastReceives, 16)
-		s, inLargeJob := Fit(d, lockable, wanted, 2), Fit(d, lockable, wanted, from(2, 20))
-		require.True(t, s.Depth <= d.MaxSends && s.Receives <= min(d.MaxReceives, wanted) && s.Completions <= d.MaxCompletions, "%+v %+v", d, s)
-		require.True(t, s.Outstanding > 1 && s.Outstanding+s.Receives < s.Completions, "%+v", s)
-		require.True(t, s.Locked() <= lockable/2 || s.Receives == LeastReceives, "%+v in %d", s, lockable)
-		require.True(t, 1 < inLargeJob.Window && inLargeJob.Window <= s.Window && s.Window <= min(s.Receives-2, MaxWindow), "%+v", s)
-		inLargeJob.Window = s.Window
-		require.Equal(t, s, inLargeJob)
+		s := Fit(d, lockable, wanted, from(2, 20))
+		require.True(t, s.Depth <= d.MaxSends && s.Receives <= min(wanted, s.MostReceives) && s.Completions <= d.MaxCompletions, "%+v %+v", d, s)
+		require.True(t, !s.Shared || s.MostReceives <= d.MaxReceives && s.Window <= s.Receives-SpareReceives, "%+v %+v", d, s)
+		require.True(t, s.Outstanding > 1 && s.Outstanding+s.MostReceives < s.Completions && 0 < s.Share && s.Share <= s.Depth, "%+v", s)
+		require.True(t, s.MostBuffers*BufferSize <= lockable/2 || s.Receives <= LeastReceives, "%+v in %d", s, lockable)
+		require.True(t, 1 < s.Window && s.Window <= MaxWindow, "%+v", s)
 	}
 }
 
 func TestAckTimeout(t *testing.T) {
-	for limit, want := range map[time.Duration]int{0: 14, time.Second: 15, 10 * time.Second: 18, time.Hour: 20} {
+	for limit, want := range map[time.Duration]int{0: 14, 4 * time.Second: 15, 10 * time.Second: 16, time.Hour: 17} {
 		code, total := AckTimeout(limit)
 		assert.Equal(t, want, code)
-		assert.LessOrEqual(t, total, max(limit, time.Second/2))
+		assert.LessOrEqual(t, total, max(limit/4, time.Second/2))
 	}
 }
 

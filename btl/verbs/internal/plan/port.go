@@ -18,6 +18,7 @@ type Port struct {
 	LID       uint16
 	PKey      uint16
 	NeedsGRH  bool // an InfiniBand port that cannot be addressed by LID alone
+	Suspect   bool // a path from it has lately gone unanswered, and none is known to work
 	MTU       int
 	Bandwidth int // in Mbit/s
 }
@@ -27,48 +28,6 @@ func (p Port) String() string {
 		return p.Name + " down"
 	}
 	return fmt.Sprintf("%s in partition %#04x at %v", p.Name, p.PKey, p.GIDs)
-}
-
-// An End is a port, by its place in its process's list, and the GID that it uses.
-type End struct {
-	Port int
-	GID  GID
-}
-
-// A Path joins a port of the process with the lower name to one of the other.
-type Path struct {
-	Lower, Higher End
-	affinity      int
-}
-
-// Pair returns the paths between two processes, at most one for each port. Both get the same
-// answer, because both put the lower name's ports first.
-func Pair(lower, higher []Port) (paths []Path) {
-	var possible []Path
-	for i, a := range lower {
-		for j, b := range higher {
-			best := Path{Lower: End{Port: i}, Higher: End{Port: j}}
-			for _, x := range a.GIDs {
-				for _, y := range b.GIDs {
-					if score := affinity(x, y); score > best.affinity {
-						best.Lower.GID, best.Higher.GID, best.affinity = x, y, score
-					}
-				}
-			}
-			if best.affinity > 0 && sharePartition(a.PKey, b.PKey) {
-				possible = append(possible, best)
-			}
-		}
-	}
-	// Hosts tend to be wired alike, so among equal paths prefer ports at the same index.
-	skew := func(p Path) int { return max(p.Lower.Port-p.Higher.Port, p.Higher.Port-p.Lower.Port) }
-	slices.SortStableFunc(possible, func(a, b Path) int { return cmp.Or(b.affinity-a.affinity, skew(a)-skew(b)) })
-	for _, p := range possible {
-		if !slices.ContainsFunc(paths, func(q Path) bool { return q.Lower.Port == p.Lower.Port || q.Higher.Port == p.Higher.Port }) {
-			paths = append(paths, p)
-		}
-	}
-	return paths
 }
 
 // fullMember is the bit of a partition key that lets it talk to limited members.
@@ -85,19 +44,22 @@ func ParsePKey(text string) (uint16, error) {
 	return uint16(key), nil
 }
 
-// FindPKey returns where a port's table has a partition, as a full member if it can. For the key 0
-// that is the table's first entry.
-func FindPKey(table []uint16, key uint16) (int, error) {
-	if key == 0 && len(table) > 0 {
-		return 0, nil
+// IsBestPKey reports whether an entry of a port's table makes it a full member of the wanted partition, or for 0 of any. Two limited
+// members cannot talk.
+func IsBestPKey(entry, wanted uint16) bool {
+	return entry > fullMember && (wanted == 0 || entry == wanted|fullMember)
+}
+
+// FindPKey returns the first of the best entries of a port's table, or else that of a limited member.
+func FindPKey(table []uint16, wanted uint16) (int, error) {
+	if i := slices.IndexFunc(table, func(k uint16) bool { return IsBestPKey(k, wanted) }); i >= 0 {
+		return i, nil
 	}
-	for _, member := range [...]uint16{key | fullMember, key &^ fullMember} {
-		if i := slices.Index(table, member); i >= 0 {
-			return i, nil
-		}
+	if i := slices.IndexFunc(table, func(k uint16) bool { return wanted == 0 || k == wanted&^fullMember }); i >= 0 {
+		return i, nil
 	}
 	known := slices.DeleteFunc(slices.Clone(table), func(k uint16) bool { return k&^fullMember == 0 })
-	return 0, fmt.Errorf("verbs_pkey is %#04x, but its partitions are %#04x", key, known)
+	return 0, fmt.Errorf("verbs_pkey is %#04x, but its partitions are %#04x", wanted, known)
 }
 
 var (
@@ -112,4 +74,26 @@ func Bandwidth(width, speed uint8) int {
 }
 
 // ValidMTU reports whether a path can have packets of so many bytes.
-func ValidMTU(bytes int) bool { return bytes >= 256 && bytes <= 4096 && bytes&(bytes-1) == 0 }
+func ValidMTU(bytes int) bool { return bytes >= MinMTU && bytes <= MaxMTU && bytes&(bytes-1) == 0 }
+
+// ParseTrafficClass returns the class for all of a port's traffic from the text of its file tc/N/traffic_class in sysfs, which
+// NVIDIA's driver has, or of default_roce_tos in configfs. Rules for single addresses are left to the driver.
+func ParseTrafficClass(text string) (class int, set bool) {
+	line, _, _ := strings.Cut(text, "\n")
+	n, err := strconv.ParseUint(strings.TrimPrefix(line, "Global tclass="), 10, 8)
+	return int(n), err == nil
+}
+
+// Nearest orders ports by their remoteness, and returns how many to use as rails: at most most, and only the nearest. Ranks
+// begin at different ones of those, so that a host's adapters share its load.
+func Nearest[P any](ports []P, remoteness func(P) int, rank, most int) (rails int) {
+	slices.SortStableFunc(ports, func(a, b P) int { return remoteness(a) - remoteness(b) })
+	near := 1
+	for near < len(ports) && remoteness(ports[near]) == remoteness(ports[0]) {
+		near++
+	}
+	rails = min(near, most)
+	first := rank * rails % near
+	copy(ports, slices.Concat(ports[first:near], ports[:first]))
+	return rails
+}

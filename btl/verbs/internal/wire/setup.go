@@ -12,17 +12,18 @@ import (
 	"github.com/volley/volley/internal/oob/inet"
 )
 
-// A Step is a message on the side channel while a link is set up. The dialer and then the acceptor
-// take each step. Either may refuse instead.
+// A Step is a message on the side channel while a link is set up. Both ends take each step at once, and either may refuse instead.
 //
 //	step (1) | length (2) | body
 type Step uint8
 
-// The steps, in order.
+// The steps, in order. After a refusal, or a probe that found packets too long, both go back to Endpoints for the next try.
 const (
-	Ports     Step = 'P'
-	Endpoints Step = 'E'
-	Ready     Step = 'R' // no body
+	Greeting  Step = 'G' // a Hello
+	Endpoints Step = 'E' // an Endpoint
+	Connected Step = 'C' // no body: the queue pair answers now
+	Probed    Step = 'P' // no body if packets of the full MTU got through, and else why not
+	Ready     Step = 'R' // from the dialer, and then from the acceptor; the latter has a body if it has given the rail up for good
 	Refuse    Step = 'X' // the reason, as text
 )
 
@@ -62,36 +63,82 @@ func (s Step) Read(r io.Reader) ([]byte, error) {
 	return body, nil
 }
 
-// portHead starts each port in the body of Ports. Its name and its GIDs follow.
-type portHead struct {
-	NameSize, GIDs, NeedsGRH uint8
-	LID, PKey, MTU           uint16
-	Bandwidth                uint32
+// A Standing says what an end has on the rail now.
+type Standing uint8
+
+// The standings.
+const (
+	Broken    Standing = iota // nothing that is known to work
+	OnStandIn                 // a link of another transport
+	OnPort                    // a queue pair
+)
+
+// NoPort is the Home of a rail that has had no queue pair.
+const NoPort = 0xff
+
+// A Hello is the body of Greeting.
+//
+//	Terms | record's length (2) | record | for each port: ( portHead | name | GIDs )
+type Hello struct {
+	Terms
+	Record []byte // where to dial the sender again
+	Ports  []plan.Port
 }
 
-// EncodePorts returns the body of Ports.
-func EncodePorts(ports []plan.Port) (b []byte) {
-	for _, p := range ports {
-		head := portHead{uint8(len(p.Name)), uint8(len(p.GIDs)), 0, p.LID, p.PKey, uint16(p.MTU), uint32(p.Bandwidth)}
-		if p.NeedsGRH {
-			head.NeedsGRH = 1
-		}
-		b, _ = binary.Append(b, le, head) // fails only for a type without a fixed size
+// Terms describe one end of a rail.
+type Terms struct {
+	Resumes    bool  // the rail has had a link at this end
+	Home       uint8 // the port of its first queue pair
+	Standing   Standing
+	Unanswered bool // its last link was on that port, and ended because the peer's adapter did not answer
+	Stalled    bool // its last link still waits for the peer's host, and will soon give that up
+	StandIn    bool // it may go on over another transport
+}
+
+type helloHead struct {
+	Terms
+	RecordSize uint16
+}
+
+type portHead struct {
+	NameSize, GIDs    uint8
+	NeedsGRH, Suspect bool
+	LID, PKey, MTU    uint16
+	Bandwidth         uint32
+}
+
+// Encode returns the body.
+func (h *Hello) Encode() []byte {
+	b, _ := binary.Append(nil, le, helloHead{h.Terms, uint16(len(h.Record))}) // fails only for a type without a fixed size
+	b = append(b, h.Record...)
+	for _, p := range h.Ports {
+		b, _ = binary.Append(b, le, portHead{uint8(len(p.Name)), uint8(len(p.GIDs)), p.NeedsGRH, p.Suspect, p.LID, p.PKey, uint16(p.MTU), uint32(p.Bandwidth)})
 		b, _ = binary.Append(append(b, p.Name...), le, p.GIDs)
 	}
 	return b
 }
 
-// ParsePorts undoes EncodePorts.
-func ParsePorts(b []byte) (ports []plan.Port, err error) {
-	for r := bytes.NewBuffer(b); r.Len() > 0; {
+// ParseHello undoes Encode.
+func ParseHello(b []byte) (h Hello, err error) {
+	var head helloHead
+	r := bytes.NewBuffer(b)
+	if binary.Read(r, le, &head) != nil || head.Standing > OnPort || int(head.RecordSize) > r.Len() {
+		return h, ErrCorrupt
+	}
+	h = Hello{Terms: head.Terms, Record: r.Next(int(head.RecordSize))}
+	h.Ports, err = parsePorts(r)
+	return h, err
+}
+
+func parsePorts(r *bytes.Buffer) (ports []plan.Port, err error) {
+	for r.Len() > 0 {
 		var head portHead
-		if binary.Read(r, le, &head) != nil || len(ports) == inet.MaxRails || head.GIDs > plan.MaxGIDs || head.NeedsGRH > 1 {
+		if binary.Read(r, le, &head) != nil || len(ports) == inet.MaxRails || head.GIDs > plan.MaxGIDs {
 			return nil, ErrCorrupt
 		}
 		p := plan.Port{
 			Name: string(r.Next(int(head.NameSize))), GIDs: make([]plan.GID, head.GIDs), LID: head.LID, PKey: head.PKey,
-			NeedsGRH: head.NeedsGRH == 1, MTU: int(head.MTU), Bandwidth: int(head.Bandwidth),
+			NeedsGRH: head.NeedsGRH, Suspect: head.Suspect, MTU: int(head.MTU), Bandwidth: int(head.Bandwidth),
 		}
 		if len(p.Name) != int(head.NameSize) || printable(p.Name) != p.Name || binary.Read(r, le, p.GIDs) != nil {
 			return nil, ErrCorrupt
@@ -110,6 +157,11 @@ func ParsePorts(b []byte) (ports []plan.Port, err error) {
 type Endpoint struct {
 	QP, PSN uint32 // 24 bits each
 	Window  uint16 // the credit that it grants
+	Reads   uint8  // how many reads and atomics it answers at once
+
+	// A packet's worth of memory that the peer may read, to try the path.
+	ProbeAddress uint64
+	ProbeKey     uint32
 }
 
 // Encode returns the body.
@@ -120,7 +172,7 @@ func (e Endpoint) Encode() []byte {
 
 // ParseEndpoint undoes Encode.
 func ParseEndpoint(b []byte) (e Endpoint, err error) {
-	if n, err := binary.Decode(b, le, &e); err != nil || n != len(b) || (e.QP|e.PSN)>>24 != 0 || e.Window < 1 || e.Window > plan.MaxWindow {
+	if n, err := binary.Decode(b, le, &e); err != nil || n != len(b) || (e.QP|e.PSN)>>24 != 0 || e.Reads < 1 || e.Window < 1 || e.Window > plan.MaxWindow {
 		return Endpoint{}, ErrCorrupt
 	}
 	return e, nil

@@ -1,0 +1,85 @@
+//go:build verbs && linux && cgo
+
+package verbs
+
+import (
+	"errors"
+	"syscall"
+
+	"github.com/volley/volley/btl/verbs/internal/wire"
+	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/secure"
+	"github.com/volley/volley/internal/sys"
+)
+
+var errNoGoodbye = errors.New("the connection closed without a goodbye")
+
+// A sideChannel is the connection through which a link was set up. The peer's kernel answers its probes, which an adapter alone
+// would do even for a host that has hung.
+type sideChannel struct {
+	fd                 int // or -1
+	tls                *secure.Conn
+	hostWatch          *oob.HostWatch // or nil
+	goodbye            [wire.GoodbyeSize]byte
+	gotGoodbye, hungUp bool // the whole goodbye has arrived; the channel closed without one
+}
+
+// writeSideChannel puts a few bytes into the socket's empty buffer, which fails only if the peer has gone.
+func (l *link) writeSideChannel(b []byte) {
+	record, _ := l.tls.Seal(nil, b)
+	_ = sys.Send(l.fd, record)
+}
+
+// hasAll reports whether all that the peer sent before its goodbye is here, or is not wanted.
+func (l *link) hasAll() bool { return l.discarding || l.received >= wire.ParseGoodbye(l.goodbye) }
+
+// readSideChannel reads the side channel. Closing without a goodbye is how a crash looks, and a fault at the peer's end.
+func (l *link) readSideChannel() {
+	if l.gotGoodbye || l.hungUp {
+		return
+	}
+	record := make([]byte, wire.GoodbyeSize+secure.RecordOverhead)
+	arrived, err := sys.Read(l.fd, record)
+	var n int
+	if arrived > 0 {
+		l.tls.Feed(record[:arrived])
+		n, err = l.tls.Read(l.goodbye[:])
+	}
+	switch {
+	case errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR):
+	case arrived == 0 || err != nil:
+		l.hungUp = true
+		l.lose(errNoGoodbye)
+	case n == len(l.goodbye):
+		l.gotGoodbye, l.state = true, max(l.state, peerLeaving)
+		l.poller.forget(l.fd)
+		l.poller.schedule(l)
+	}
+}
+
+func (l *link) closeSideChannel() {
+	if l.fd >= 0 {
+		l.poller.forget(l.fd)
+		sys.Close(l.fd)
+	}
+	l.hostWatch = nil
+}
+
+// checkHosts ends the links whose hosts are lost, and reports whether any is left to watch.
+func (t *transport) checkHosts() (again bool) {
+	for _, d := range t.devices {
+		for _, l := range d.links {
+			if l.hostWatch == nil {
+				continue
+			}
+			again = true
+			if err := l.hostWatch.Check(l.fd); err != nil {
+				l.lose(err)
+			}
+		}
+	}
+	return again
+}
+
+// Stalled implements btl.Staller.
+func (l *link) Stalled() bool { return l.hostWatch != nil && l.hostWatch.Stalled() }
