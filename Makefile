@@ -124,6 +124,7 @@ pmix: packages
 
 verbs: packages
 	test/rxe/test
+	CGO_ENABLED=1 $(GO_TEST) -tags verbs,ofi,ucx ./test/model
 
 fabrics: packages
 	test/fabrics/test
