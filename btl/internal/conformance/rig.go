@@ -3,7 +3,9 @@ package conformance
 import (
 	"context"
 	"math/rand/v2"
+	"runtime/pprof"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -36,7 +38,17 @@ func newRig(t testing.TB, newTransport func() btl.Transport, loopback bool, time
 	watchLeaks(t)
 	ctx, cancel := context.WithTimeout(testenv.Watchdog(t), timeout)
 	r := &rig{TB: t, ctx: ctx, newTransport: newTransport, loopback: loopback, timeout: timeout, job: rand.Uint64()}
+	// At the timeout itself, whatever hangs has been let go.
+	stacks := make(chan string, 1)
+	nearTimeout := time.AfterFunc(timeout*9/10, func() {
+		var text strings.Builder
+		_ = pprof.Lookup("goroutine").WriteTo(&text, 2) // a Builder takes everything
+		stacks <- text.String()
+	})
 	t.Cleanup(func() {
+		if !nearTimeout.Stop() && t.Failed() {
+			t.Log("shortly before the timeout:\n", <-stacks)
+		}
 		cancel()
 		r.calls.Wait()
 		for _, n := range r.nodes {
