@@ -135,10 +135,16 @@ func (h *handshake) try(ctx context.Context, l *link, attr ibverbs.QPAttr) error
 	// The peer's adapter answers both probes by itself. The second brings a full packet from there, and the peer's takes one to it.
 	var tooLong []byte
 	failure = h.probe(ctx, ibverbs.Write, 0, theirs)
+	if failure == nil {
+		failure = h.probe(ctx, ibverbs.Read, attr.MTU, theirs)
+		h.host.Do(func() {
+			if l.unanswered { // any other fault has nothing to do with the length
+				tooLong, failure = []byte(errTooLong.Error()), nil
+			}
+		})
+	}
 	if failure != nil {
 		failure = fmt.Errorf("no answer %s: %w; see verbs_gid and verbs_devices", l.path, failure)
-	} else if err := h.probe(ctx, ibverbs.Read, attr.MTU, theirs); err != nil {
-		tooLong = []byte(err.Error())
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

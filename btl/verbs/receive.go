@@ -98,7 +98,7 @@ func (d *device) complete(c *ibverbs.Completion) {
 		l.finishFlush()
 	case !c.OK():
 		if l.state < halted {
-			l.unanswered = c.Unanswered()
+			l.unanswered = l.unanswered || c.Unanswered()
 			l.lose(c.Err())
 		}
 	case !received:
