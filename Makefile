@@ -69,8 +69,8 @@ linter:
 	test -x "$(GOLANGCI_LINT)" || micromamba create -qy -p "$(LINT_DIR)" -c conda-forge golangci-lint=$(LINT_VERSION) || \
 		GOBIN="$(LINT_DIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
-# Go caches cgo's output with the paths of the checkout that made it, and the linter opens those. A flag without effect keeps checkouts apart.
-lint: GOFLAGS += -gcflags=github.com/volley/volley/cgo/...=-D=$(firstword $(shell pwd | cksum))
+# Go caches cgo's output with the paths of the checkout that made it, and these tools open those. A flag without effect keeps checkouts apart.
+lint vet vet-each-tag: GOFLAGS += -gcflags=github.com/volley/volley/cgo/...=-D=$(firstword $(shell pwd | cksum))
 
 # The second run has the packages with files that the first does not see: those for other systems and processors, or for no tag.
 lint: packages linter
