@@ -37,8 +37,8 @@ func (c *Connector) NewRedialer(conn *oob.Conn, id oob.ConnID, dialed bool, reco
 	earlier, ok := last.(*Redialer)
 	if dialed {
 		r.proven.Store(&remote)
-	} else if addresses, _ := c.rank(record); oob.IsLocal(conn) && len(addresses) > 0 && addresses[0].Addr().IsLoopback() {
-		r.proven.Store(&addresses[0])
+	} else if i := slices.IndexFunc(record.Addresses, isLoopback); i >= 0 && oob.IsLocal(conn) && record.stack == c.stack {
+		r.proven.Store(&record.Addresses[i])
 	} else if ok && earlier.used == r.used { // the fault that broke the last connection could spoil a probe
 		r.proven.Store(earlier.proven.Load())
 	}
@@ -56,6 +56,8 @@ func (c *Connector) NewRedialer(conn *oob.Conn, id oob.ConnID, dialed bool, reco
 	}
 	return r
 }
+
+func isLoopback(a netip.AddrPort) bool { return a.Addr().IsLoopback() }
 
 // probe tries the address that the peer called from. If the peer does not listen there, as behind a NAT, it tries the best one, and
 // makes sure that no stranger answers.
