@@ -58,19 +58,22 @@ func (t *transport) terms(r *rail) wire.Terms {
 
 func (r *rail) resumes() bool { return r.link != nil || r.standIn != nil }
 
+func (r *rail) works() bool {
+	return r.link != nil && r.link.state == open || r.standIn != nil && r.standIn.Works()
+}
+
 func (r *rail) stalled() bool {
 	return r.link != nil && r.link.Stalled() || r.standIn != nil && r.standIn.Works() && r.standIn.Stalled()
 }
 
 func (r *rail) standing() wire.Standing {
 	switch {
-	case r.doubted:
-	case r.link != nil && r.link.state == open:
+	case r.doubted || !r.works():
+		return wire.Broken
+	case r.link != nil:
 		return wire.OnPort
-	case r.standIn != nil && r.standIn.Works():
-		return wire.OnStandIn
 	}
-	return wire.Broken
+	return wire.OnStandIn
 }
 
 // cause says why the rail needs a successor.
@@ -152,7 +155,7 @@ func (t *transport) startReturning(peer btl.Name, s *successor) {
 			var works, hopeful bool
 			t.host.Do(func() {
 				r := s.rail
-				works = r.standIn != nil && r.standIn.Works() || r.link != nil && r.link.state == open
+				works = r.works()
 				hopeful = r.link != nil && t.ports[r.home].isUp() || r.standIn != nil && slices.ContainsFunc(t.ports, (*port).isUp)
 			})
 			if !works {

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -102,23 +101,8 @@ func apart(t *testing.T, env ...string) (a, b *rank) {
 	return l.ranks[0], l.ranks[1]
 }
 
-// rewire changes the virtual machine's network until the test ends.
-func rewire(t *testing.T, change, undo string) {
-	rxe.NeedVM(t)
-	run := func(script string) { harness.Start(t, []string{"sh", "-ec", script}).Wait().OK(t) }
-	run(change)
-	t.Cleanup(func() {
-		run(undo)
-		awaitPorts(t, 2)
-	})
-}
-
-func awaitPorts(t *testing.T, count int) {
-	require.Eventually(t, func() bool { return len(rxe.Ports()) == count }, testenv.Patience, 10*time.Millisecond)
-}
-
 func lose(t *testing.T, percent int) {
-	rewire(t, fmt.Sprintf("for i in 0 1; do tc qdisc add dev veth$i root netem loss %d%%; done", percent),
+	rxe.Rewire(t, fmt.Sprintf("for i in 0 1; do tc qdisc add dev veth$i root netem loss %d%%; done", percent),
 		"for i in 0 1; do tc qdisc del dev veth$i root; done")
 }
 
@@ -161,7 +145,7 @@ func TestVerbsPortStaysDown(t *testing.T) {
 	c, d := apart(t, "VOLLEY_BTL=^shm", patient)
 	a.post("recv", 1, 8) // with nothing on its way, only the event can tell
 	b.post("recv", 0, 8)
-	rewire(t, "ip link set veth0 down", "ip link set veth0 up")
+	rxe.Rewire(t, "ip link set veth0 down", "ip link set veth0 up")
 	assert.Regexp(t, `no two ports are up .*rxe0:1 down`, a.fails(volley.ErrProcFailed)+b.fails(volley.ErrProcFailed))
 	talk(c, d, "tcp")
 
@@ -178,14 +162,14 @@ func TestVerbsFindsASilentHostWhileOnlyReceiving(t *testing.T) {
 	a, b := apart(t, "VOLLEY_BTL=verbs", "VOLLEY_FAILURE_TIMEOUT=2s")
 	swap(a, b, 8)
 	lose(t, 100)
-	rewire(t, "tc qdisc add dev lo root netem loss 100%", "tc qdisc del dev lo root")
+	rxe.Rewire(t, "tc qdisc add dev lo root netem loss 100%", "tc qdisc del dev lo root")
 	assert.Contains(t, a.cannot(volley.ErrProcFailed, "recv", 1, 8), "failure_timeout")
 	b.cannot(volley.ErrProcFailed, "recv", 0, 8)
 }
 
 func TestVerbsStepsDownToASwitchsMTU(t *testing.T) {
 	// The bucket drops what is longer than itself, and in one direction only.
-	rewire(t, "tc qdisc add dev veth1 root tbf rate 10gbit burst 1500 limit 10m", "tc qdisc del dev veth1 root")
+	rxe.Rewire(t, "tc qdisc add dev veth1 root tbf rate 10gbit burst 1500 limit 10m", "tc qdisc del dev veth1 root")
 	a, b := apart(t, "VOLLEY_BTL=verbs", "VOLLEY_FAILURE_TIMEOUT=3s")
 	swap(a, b, 100_000)
 	for _, r := range []*rank{a, b} {
@@ -194,12 +178,12 @@ func TestVerbsStepsDownToASwitchsMTU(t *testing.T) {
 }
 
 func TestVerbsFallsBackToAnotherRail(t *testing.T) {
-	rewire(t, `ip link add veth2 type veth peer name veth3; ip addr add 10.78.0.1/24 dev veth2
+	rxe.Rewire(t, `ip link add veth2 type veth peer name veth3; ip addr add 10.78.0.1/24 dev veth2
 		ip link set veth2 up; ip link set veth3 up; rdma link add first type rxe netdev veth2`, "ip link del veth2")
-	awaitPorts(t, 3)
+	rxe.AwaitPorts(t, 3)
 	ranks := verbsPath.start(t, 2, patient)
 	harness.Start(t, []string{"ip", "link", "set", "veth2", "down"}).Wait().OK(t)
-	awaitPorts(t, 2)
+	rxe.AwaitPorts(t, 2)
 	talk(ranks[0], ranks[1], "verbs")
 	for _, r := range ranks {
 		require.Empty(t, r.exit())

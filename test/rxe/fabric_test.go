@@ -8,14 +8,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/rxe"
-	"github.com/volley/volley/internal/testing/testenv"
 )
 
 var cuts = flag.Int("rxe.cuts", 15, "how often TestQueuePairsThatBreak breaks them")
@@ -59,10 +56,11 @@ func TestTCPStandsInForAPathThatLosesEverything(t *testing.T) {
 }
 
 func TestASparePortStandsIn(t *testing.T) {
-	rewire(t, `ip link add veth2 type veth peer name veth3
+	rxe.Rewire(t, `ip link add veth2 type veth peer name veth3
 		for i in 2 3; do
 			echo 1 >/proc/sys/net/ipv4/conf/veth$i/accept_local; ip addr add 10.78.0.$i/24 dev veth$i; ip link set veth$i up; rdma link add rxe$i type rxe netdev veth$i
-		done`, "ip link del veth2", 4)
+		done`, "ip link del veth2")
+	rxe.AwaitPorts(t, 4)
 	// With one rail, rank 1 begins at its second port.
 	endure(t, "btl=^shm verbs_rails=1", [2]string{"rxe0,rxe2", "rxe1,rxe3"}, "verbs", "over rxe0:1", down, "over rxe2:1", up, "over rxe0:1")
 }
@@ -73,20 +71,9 @@ func TestQueuePairsThatBreakLoseNothing(t *testing.T) {
 	}
 }
 
-// rewire changes the virtual machine's network until the test ends, and waits for it to have so many ports.
-func rewire(t *testing.T, change, undo string, ports int) {
-	rxe.NeedVM(t)
-	run := func(script string, ports int) {
-		harness.Start(t, harness.Shell("set -e; "+script)).Wait().OK(t)
-		require.Eventually(t, func() bool { return len(rxe.Ports()) == ports }, testenv.Patience, 10*time.Millisecond)
-	}
-	t.Cleanup(func() { run(undo, 2) })
-	run(change, ports)
-}
-
 func TestAPodOnAMacvlanOffersItsOwnGID(t *testing.T) {
-	rewire(t, `ip netns add pod; ip link add inner link veth0 type macvlan; ip link set inner netns pod
-		ip -n pod addr add 10.77.0.9/24 dev inner; ip -n pod link set lo up; ip -n pod link set inner up`, "ip netns del pod", 2)
+	rxe.Rewire(t, `ip netns add pod; ip link add inner link veth0 type macvlan; ip link set inner netns pod
+		ip -n pod addr add 10.77.0.9/24 dev inner; ip -n pod link set lo up; ip -n pod link set inner up`, "ip netns del pod")
 	const info = `(?m)^  verbs .*available \(rxe0:1, [^;]* %s \(GID`
 	args := append([]string{"env", "VOLLEY_VERBS_DEVICES=rxe0"}, tagged(t, "info")...)
 	assert.Regexp(t, fmt.Sprintf(info, "10.77.0.1"), harness.Start(t, args).Wait().OK(t).Stdout)

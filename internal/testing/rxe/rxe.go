@@ -8,9 +8,11 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -45,6 +47,22 @@ func NeedVM(t testing.TB) {
 	if !InVM() {
 		testenv.Missing(t, "this test runs only under test/rxe/vm")
 	}
+}
+
+// Rewire changes the virtual machine's network with a script, until the test ends.
+func Rewire(t testing.TB, change, undo string) {
+	NeedVM(t)
+	run := func(script string) { harness.Start(t, []string{"sh", "-ec", script}).Wait().OK(t) }
+	run(change)
+	t.Cleanup(func() {
+		run(undo)
+		AwaitPorts(t, 2)
+	})
+}
+
+// AwaitPorts returns once so many are active.
+func AwaitPorts(t testing.TB, count int) {
+	require.Eventually(t, func() bool { return len(Ports()) == count }, testenv.Patience, 10*time.Millisecond)
 }
 
 // Counter reads a counter of a soft-RoCE port.
