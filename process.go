@@ -31,6 +31,7 @@ import (
 type Process struct {
 	modex       modex.Modex
 	directory   *directory.Directory
+	links       *bml.BML
 	layer       pml.Layer
 	notices     *notice.Dispatcher
 	failures    *ft.Service
@@ -113,10 +114,10 @@ func (p *Process) open(ctx context.Context, params param.Values, config bml.Conf
 	if err != nil {
 		return err
 	}
-	links := bml.New(config)
+	p.links = bml.New(config)
 	p.heap = heap.New(config.Transports, config.Engine.Do)
-	p.oneSided = rma.New(rma.Config{BML: links, Heap: p.heap, MessagesUse: func(memory []byte) bool { return p.layer.Uses(memory) }})
-	p.layer, err = pml.Open(ctx, links, params)
+	p.oneSided = rma.New(rma.Config{BML: p.links, Heap: p.heap, MessagesUse: func(memory []byte) bool { return p.layer.Uses(memory) }})
+	p.layer, err = pml.Open(ctx, p.links, params)
 	if err != nil {
 		return err
 	}
@@ -151,6 +152,7 @@ func (p *Process) open(ctx context.Context, params param.Values, config bml.Conf
 	p.layer.Listen(p.notices)
 	p.world = p.newComm(worldID, Group{p.directory.World()}, Group{})
 	p.self = p.newComm(selfID, Group{core.Range(p.directory.Self(), 1)}, Group{})
+	p.self.SetAttr(bml.Key{}, bml.Holder{BML: p.links}) // for package service
 	if err = p.directory.Form(ctx, params); err == nil {
 		err = p.layer.Formed(ctx)
 	}

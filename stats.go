@@ -31,6 +31,43 @@ var (
 //	}
 type Traffic = core.Traffic
 
+// ServerStats describes a server of package service.
+//
+//	type ServerStats struct {
+//		Addresses []string
+//		Methods   map[string]CallStats
+//		Clients   []ConnStats
+//	}
+type ServerStats = core.ServerStats
+
+// ClientStats describes a client of package service.
+//
+//	type ClientStats struct {
+//		ConnStats
+//		Total       CallStats
+//		Connections uint64 // that it has made
+//		Obstacle    string // why it has none now
+//	}
+type ClientStats = core.ClientStats
+
+// ConnStats describes a connection between a client and a server.
+//
+//	type ConnStats struct {
+//		Address        string // the other end's
+//		Transport      string // empty while there is no link
+//		Calls, Streams int    // that are in flight, and open
+//	}
+type ConnStats = core.ConnStats
+
+// CallStats counts calls.
+//
+//	type CallStats struct {
+//		Pending                  int    // that have not ended
+//		Calls, Failed            uint64 // that have, and those of them that had an error
+//		RequestBytes, ReplyBytes uint64 // of those that succeeded
+//	}
+type CallStats = core.CallStats
+
 // Stats is a copy of a Process's counts.
 type Stats struct {
 	// User and Collective have the peers that this process has sent to, itself included. They are filled
@@ -40,6 +77,9 @@ type Stats struct {
 	Endpoints int
 	// UnexpectedBytes is the payload that has arrived, and waits for a receive.
 	UnexpectedBytes int
+	// Servers and Clients are those of package service that are open. They are always counted.
+	Servers []ServerStats
+	Clients []ClientStats
 
 	sender *Name // nil unless it came from a Process
 }
@@ -48,14 +88,17 @@ type Stats struct {
 func (p *Process) Stats() Stats {
 	self, usage := p.directory.Self(), p.layer.Inspect(nil)
 	s := Stats{Endpoints: usage.Endpoints, UnexpectedBytes: usage.UnexpectedBytes, sender: &self}
+	services := p.links.ReportServices()
+	s.Servers, s.Clients = services.Servers, services.Clients
 	if p.monitor != nil {
 		s.User, s.Collective = p.monitor.Traffic()
 	}
 	return s
 }
 
-// ResetStats starts the counts of traffic again from zero.
+// ResetStats starts the counts of traffic and of calls again from zero.
 func (p *Process) ResetStats() {
+	p.links.ResetServices()
 	if p.monitor != nil {
 		p.monitor.Reset()
 	}

@@ -69,6 +69,7 @@ type BML struct {
 	busy     []*Peer // those with frames to send
 	links    int     // that have not ended
 	menders  menders
+	services services
 
 	stopped error           // of every operation, once the process has closed or crashed
 	ctx     context.Context // ends at the same time
@@ -100,7 +101,7 @@ func (t *transport) excuseKey() string { return "nobtl." + t.info.Name }
 // New returns a BML with no client, and no transport open.
 func New(config Config) *BML {
 	b := &BML{Config: config, peers: map[core.Name]*Peer{}, Failed: map[core.Name]*Peer{}, lost: map[core.Name]error{}}
-	b.menders.live = map[*mender]struct{}{}
+	b.menders.live, b.services.conns = map[*mender]struct{}{}, map[*Conn]struct{}{}
 	b.calls = NewDatagrams(b, calls, longestCall, b.relayCall)
 	b.ctx, b.cancel = context.WithCancelCause(context.Background())
 	return b
@@ -216,6 +217,9 @@ func (b *BML) Poll(sweep bool) (work int) {
 	if b.Busy() {
 		work += b.AdvanceAll()
 	}
+	if len(b.services.busy) > 0 || sweep {
+		work += b.services.advance(sweep)
+	}
 	if len(b.menders.due) > 0 {
 		work += b.menders.advance()
 	}
@@ -224,7 +228,7 @@ func (b *BML) Poll(sweep bool) (work int) {
 
 // Arm arms every transport, unless a client can send.
 func (b *BML) Arm() bool {
-	if b.AdvanceAll() > 0 || !b.menders.asleep() {
+	if b.AdvanceAll()+b.services.advance(true) > 0 || !b.menders.asleep() {
 		return false
 	}
 	for _, t := range b.all {

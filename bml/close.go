@@ -81,12 +81,21 @@ func (b *BML) stop(err, refusal error) {
 			client.Stop(err)
 		}
 	}
+	for _, s := range slices.Clone(b.services.members) {
+		s.Stop(err)
+	}
+	for c := range b.services.conns {
+		c.Close(abortTime / 2)
+	}
 }
 
 func (b *BML) abortLinks() {
 	for _, p := range b.peers {
 		p.shut = true
 		p.abort()
+	}
+	for c := range b.services.conns {
+		c.Abort()
 	}
 }
 

@@ -14,14 +14,20 @@ import (
 // A mender keeps one [mend.Link] supplied with connections, and judges when its peer has failed. The lock guards it.
 type mender struct {
 	*mend.Link
-	peer   *Peer
-	latest btl.Resumable
+	bml    *BML
+	peer   *Peer // nil for a Conn
+	latest redialer
 
 	listed bool // it is in menders.due
 	woken  bool // it has been scheduled since its last Advance
 
 	cancel   context.CancelFunc // ends the goroutine that dials; nil if there is none
 	attempts attempts
+}
+
+// A redialer is a connection that can have a successor, as in btl.Resumable.
+type redialer interface {
+	Redial(ctx context.Context) error
 }
 
 // A rail names a link among those to one peer.
@@ -47,16 +53,22 @@ type menders struct {
 	ticking *time.Timer // nil while there is no such link
 }
 
+// newMender wraps a link's first connection, and returns the sink for that.
+func (b *BML) newMender(first btl.Link, latest redialer) (m *mender, sink btl.Sink) {
+	m = &mender{bml: b, latest: latest, attempts: attempts{timeout: b.Timeout}}
+	m.Link, sink = mend.New(m, &b.menders.pool, first)
+	b.menders.live[m] = struct{}{}
+	b.keepTicking()
+	return m, sink
+}
+
 // newMender wraps a rail's first connection. It returns the link that takes its place, and the connection's sink.
 func (p *Peer) newMender(r rail, first btl.Link) (m *mender, link btl.Link, sink btl.Sink) {
-	b := p.bml
-	m = &mender{peer: p, latest: first.(btl.Resumable), attempts: attempts{timeout: b.Timeout}}
-	m.Link, sink = mend.New(m, &b.menders.pool, first)
+	m, sink = p.bml.newMender(first, first.(btl.Resumable))
 	if p.menders == nil {
 		p.menders = map[rail]*mender{}
 	}
-	p.menders[r], b.menders.live[m] = m, struct{}{}
-	b.keepTicking()
+	p.menders[r], m.peer = m, p
 	switch streamer := (mend.Streamer{Link: m.Link}); first.(type) {
 	case mend.DirectCarrier, btl.StandIn:
 		return m, mend.Direct{Streamer: streamer}, sink
@@ -78,13 +90,13 @@ func (m *mender) resume(t *transport, successor btl.Link) (btl.Sink, error) {
 	m.latest = successor.(btl.Resumable)
 	m.peer.noteLink(t, successor)
 	outage, _ := m.Outage()
-	m.peer.bml.Logger.Debug("volley: a link has a new connection", "peer", m.peer.Name, "after", outage.Cause)
+	m.bml.Logger.Debug("volley: a link has a new connection", "peer", m.peer.Name, "after", outage.Cause)
 	return sink, nil
 }
 
 // Schedule implements mend.Owner.
 func (m *mender) Schedule(wake bool) {
-	b := m.peer.bml
+	b := m.bml
 	if !m.listed {
 		m.listed, b.menders.due = true, append(b.menders.due, m)
 	}

@@ -19,18 +19,26 @@ func (m *mender) adjustDial() {
 	case !needed && m.cancel != nil:
 		m.cancel()
 	case !needed:
-	case m.peer.left == core.Closed && outage.Early:
+	case m.left() == core.Closed && outage.Early:
 		m.PeerGone(nil)
-	case m.peer.left == core.Failed:
+	case m.left() == core.Failed:
 		m.PeerGone(fmt.Errorf("%w, and the launcher says that it has failed", outage.Cause))
 	case m.cancel == nil:
 		ctx, cancel := context.WithCancel(context.Background())
 		m.cancel = cancel
-		m.peer.bml.workers.Go(func() {
+		m.bml.workers.Go(func() {
 			defer cancel()
 			m.keepDialling(ctx)
 		})
 	}
+}
+
+// left is what a launcher has said of the peer.
+func (m *mender) left() core.Fate {
+	if m.peer == nil {
+		return core.Present
+	}
+	return m.peer.left
 }
 
 // noteLeft takes the launcher's word, which ends the links that have no connection.
@@ -47,9 +55,9 @@ func (p *Peer) noteLeft(failed bool) {
 
 // keepDialling runs without the lock.
 func (m *mender) keepDialling(ctx context.Context) {
-	engine := m.peer.bml.Engine
+	engine := m.bml.Engine
 	for {
-		var latest btl.Resumable
+		var latest redialer
 		var pause time.Duration
 		engine.Do(func() { latest, pause = m.nextAttempt(ctx) })
 		if latest == nil {
@@ -65,8 +73,8 @@ func (m *mender) keepDialling(ctx context.Context) {
 	}
 }
 
-func (m *mender) redial(ctx context.Context, latest btl.Resumable) error {
-	b, name := m.peer.bml, m.peer.Name
+func (m *mender) redial(ctx context.Context, latest redialer) error {
+	b, p := m.bml, m.peer
 	err := latest.Redial(ctx)
 	var outage mend.Outage
 	b.Engine.Do(func() {
@@ -76,14 +84,14 @@ func (m *mender) redial(ctx context.Context, latest btl.Resumable) error {
 		}
 	})
 	// A peer that never had the link may have closed without a goodbye. As at first contact, a launcher knows.
-	if err != nil && outage.Early && name.Job == b.Directory.Self().Job && b.Directory.Call(name.Rank, string(request)) {
+	if err != nil && outage.Early && p != nil && p.Name.Job == b.Directory.Self().Job && b.Directory.Call(p.Name.Rank, string(request)) {
 		return oob.Mark(err, btl.ErrPassing)
 	}
 	return err
 }
 
 // nextAttempt returns the connection to replace, and how long to wait first. After nil the goroutine ends.
-func (m *mender) nextAttempt(ctx context.Context) (latest btl.Resumable, pause time.Duration) {
+func (m *mender) nextAttempt(ctx context.Context) (latest redialer, pause time.Duration) {
 	if outage, needed := m.Outage(); needed && ctx.Err() == nil {
 		switch pause, verdict := m.attempts.next(outage); {
 		case verdict == nil:

@@ -82,10 +82,15 @@ func (b *BML) attach(t *transport, name core.Name, raw btl.Link) (btl.Sink, erro
 func (p *Peer) noteLink(t *transport, raw btl.Link) {
 	encrypter, _ := raw.(btl.Encrypter)
 	p.encrypted = encrypter != nil && encrypter.Encrypted() && (p.encrypted || !p.met)
-	if b := p.bml; !t.linked {
-		t.linked, b.linked = true, append(b.linked, t.Transport)
-	}
+	p.bml.pollAlways(t)
 	if !slices.Contains(p.transports, t.info.Name) {
 		p.transports = append(p.transports, t.info.Name)
+	}
+}
+
+// pollAlways has every Poll look at a transport.
+func (b *BML) pollAlways(t *transport) {
+	if !t.linked {
+		t.linked, b.linked = true, append(b.linked, t.Transport)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -26,6 +27,7 @@ type tcpTransport interface {
 	btl.Descriptor
 	btl.Widener
 	btl.Forgetter
+	oob.Joiner
 }
 
 // An optionalTransport may be unavailable on a machine, and says why after Open.

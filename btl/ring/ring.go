@@ -53,6 +53,9 @@ var ErrCorrupt = errors.New("corrupt record in a ring")
 // the end.
 func MaxRecord(size int) int { return size/4 - wordSize }
 
+// MostRecords returns how many a ring of the given size can hold.
+func MostRecords(size int) int { return size / lineSize }
+
 func stamp(position uint64) uint64 { return uint64(uint32(position/lineSize) | 1<<31) }
 
 // wordOf returns the word of a record at position.

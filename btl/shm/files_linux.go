@@ -113,8 +113,8 @@ func (l *link) resolve(at location, length int) []byte {
 
 // readSocket consumes some wake-up bytes and at most one file, since the kernel ends a read after each descriptor.
 func (l *link) readSocket() (read, hungUp bool) {
-	last, fd, errno := receiveBytes(l.socket)
-	if errno == 0 && last == fileByte {
+	last, fd, errno := receiveBytes(l.socket, !l.foreign)
+	if errno == 0 && last == fileByte && !l.foreign {
 		l.got++
 		l.mapFile(fd)
 	}

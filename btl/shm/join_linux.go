@@ -50,7 +50,7 @@ func (t *transport) join(ctx context.Context, conn *oob.Conn, id oob.ConnID, dia
 	}
 	conn.Close()
 	l.canRead, l.canWrite = l.peer.pid != 0, l.peer.pid != 0
-	t.host.Do(func() { err = t.attach(l, id) })
+	t.host.Do(func() { err = t.attach(l, func(l btl.Link) (btl.Sink, error) { return t.host.Attach(id.Peer, l) }) })
 	return err
 }
 
@@ -94,24 +94,27 @@ func (l *link) takeSegment(conn *net.UnixConn) error {
 	})
 }
 
-func (t *transport) attach(l *link, id oob.ConnID) (err error) {
+func (t *transport) attach(l *link, offer func(btl.Link) (btl.Sink, error)) (err error) {
 	if err := t.sockets.Watch(l.socket, fdset.Read); err != nil {
 		l.release() // so that no goodbye is said
 		return err
 	}
-	l.sink, err = t.host.Attach(id.Peer, l)
+	l.sink, err = offer(l)
 	l.reader, _ = l.sink.(btl.RingSink)
-	if !l.dialed {
-		sendWakeByte(l.socket) // even after a refusal, so that the peer's link ends in order
+	if !l.dialed && (err == nil || !l.foreign) {
+		sendWakeByte(l.socket) // even after a refusal, so that a rank's link ends in order
 	}
 	if err != nil {
 		t.sockets.Forget(l.socket)
 		return err
 	}
-	l.bit = t.attached % doorbellBits
-	l.mine.bit.Swap(l.bit)
-	t.attached++
-	t.links[l.socket], t.byBit[l.bit] = l, append(t.byBit[l.bit], l)
+	if !l.foreign {
+		l.bit = t.attached % doorbellBits
+		l.mine.bit.Swap(l.bit)
+		t.attached++
+		t.byBit[l.bit] = append(t.byBit[l.bit], l)
+	}
+	t.links[l.socket] = l
 	l.activate()
 	return nil
 }

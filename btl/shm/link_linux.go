@@ -41,7 +41,8 @@ type link struct {
 	hasWork bool // there may be more to do than reading the ring
 	busy    bool // the last poll found a frame
 	active  bool
-	quiet   int // sweeps since it last had work
+	foreign bool // see foreign_linux.go
+	quiet   int  // sweeps since it last had work
 
 	sink         btl.Sink
 	reader       btl.RingSink // sink, if it is one
@@ -50,7 +51,7 @@ type link struct {
 
 	transport *transport
 	memory    segment
-	doorbell  *doorbell // the peer's
+	doorbell  *doorbell // the peer's, unless that is foreign
 	bit       uint32
 	socket    int
 	peer      process
@@ -62,6 +63,8 @@ type link struct {
 	discarding bool  // it delivers nothing more
 	hungUp     bool  // the peer will not touch the segment, or this process's memory, again
 	err        error // for Ended
+
+	peerDelivered uint64 // what a foreign peer had counted when the link ended
 }
 
 func (l *link) use(memory segment) {
@@ -113,8 +116,10 @@ func (l *link) RingDoorbell() {
 	if l.theirs.Idle.Swap(0) == 0 {
 		return
 	}
-	l.doorbell.pending.Or(1 << (l.theirs.bit.Load() % doorbellBits))
-	if l.doorbell.asleep.Load() != 0 {
+	if !l.foreign {
+		l.doorbell.pending.Or(1 << (l.theirs.bit.Load() % doorbellBits))
+	}
+	if l.foreign || l.doorbell.asleep.Load() != 0 {
 		sendWakeByte(l.socket)
 	}
 }
@@ -132,7 +137,12 @@ func (l *link) receive(limit int) (count int) {
 		}
 		switch {
 		case kind == ring.Frame:
+			if l.foreign {
+				l.mine.delivered.Add(1)
+			}
 			err = l.sink.Deliver(record)
+		case kind != 0 && l.foreign:
+			err = ring.ErrCorrupt
 		case kind == offerRecord:
 			err = l.takeOffer(record)
 		case kind == unmapRecord && l.copying: // the copy may be using the file
@@ -194,7 +204,7 @@ func (l *link) hangUp() {
 
 // end finishes a link that is ending. If the peer is in the middle of a write to this process, a later call does.
 func (l *link) end() (work int) {
-	work = l.receive(l.memory.ringSize()) // more than it can hold
+	work = l.receive(ring.MostRecords(l.memory.ringSize()))
 	l.discarding = true
 	if !l.abandonGets() {
 		return work
@@ -206,7 +216,7 @@ func (l *link) end() (work int) {
 	t.sockets.Forget(l.socket)
 	delete(t.links, l.socket)
 	t.byBit[l.bit] = slices.DeleteFunc(t.byBit[l.bit], func(other *link) bool { return other == l })
-	l.active, t.stale = false, true
+	l.active, t.stale, l.peerDelivered = false, true, l.theirs.delivered.Load()
 	l.release()
 	l.sink.Ended(l.err)
 	return work + 1

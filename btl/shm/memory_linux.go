@@ -17,6 +17,8 @@ import (
 //
 //	| the dialer's side | the acceptor's side | ... | ring to the dialer | ring to the acceptor | two bounce buffers |
 //	0                                               controlSize
+//
+// What a foreign link uses of that is part of the service protocol.
 
 const (
 	controlSize  = 4096
@@ -30,9 +32,10 @@ type side struct {
 	bit atomic.Uint32 // of this process's doorbell, for this link
 	_   [116]byte
 
-	tail     atomic.Uint64
-	wantRoom atomic.Uint32 // the peer found the ring full; this process clears it, and notifies
-	_        [116]byte
+	tail      atomic.Uint64
+	wantRoom  atomic.Uint32 // the peer found the ring full; this process clears it, and notifies
+	delivered atomic.Uint64 // on a foreign link, the frames that its sink has been given
+	_         [104]byte
 
 	gets [getSlots]struct {
 		claims atomic.Uint64

@@ -8,10 +8,16 @@ import (
 // A link that has been quiet for idleAfter sweeps is no longer polled, unless it is the only one.
 const idleAfter = 8
 
+// Waking a foreign link takes a system call at each end. So while few links are active, they share this many sweeps.
+const foreignIdleAfter = 1024
+
 func (t *transport) Poll(sweep bool) (work int) {
 	if t.armed {
 		t.armed = false
 		t.doorbell.asleep.Swap(0)
+		for _, l := range t.active {
+			l.mine.Idle.Swap(0)
+		}
 	}
 	if sweep {
 		t.sweep()
@@ -52,13 +58,15 @@ func (t *transport) sweep() {
 			l.Reclaim()
 			l.hungUp, l.Ending = true, true
 			l.schedule()
+		} else if l.foreign {
+			l.activate()
 		}
 	}
 	if len(t.active) > 1 {
 		for _, l := range t.active {
 			l.quiet++
-			if l.quiet > idleAfter {
-				l.deactivate()
+			if l.quiet > idleAfter && (!l.foreign || l.quiet*len(t.active) > foreignIdleAfter) {
+				l.active = !l.markIdle()
 			}
 		}
 		t.prune()
@@ -78,7 +86,8 @@ func (t *transport) activatePending() {
 func (t *transport) Arm() bool {
 	idle := true
 	for _, l := range t.active {
-		idle = l.deactivate() && idle
+		marked := l.markIdle()
+		idle, l.active = idle && marked, !marked || l.foreign // the first poll after the sleep looks at a foreign one
 	}
 	t.prune()
 	if !idle {
@@ -89,15 +98,13 @@ func (t *transport) Arm() bool {
 	return t.doorbell.pending.Load() == 0
 }
 
-// deactivate stops polling a link that has no work, and reports whether it did. The peer rings the doorbell from then
-// on. The caller must prune.
-func (l *link) deactivate() bool {
+// markIdle has the peer ring the doorbell from now on, unless the link has work. It reports whether it did.
+func (l *link) markIdle() bool {
 	l.mine.Idle.Swap(1)
 	if l.In.Ready() && !l.discarding || l.hasWork && l.workIsReady() {
 		l.mine.Idle.Swap(0)
 		return false
 	}
-	l.active = false
 	return true
 }
 

@@ -73,9 +73,9 @@ func sendWakeByte(socket int) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_SENDTO, uintptr(socket), uintptr(unsafe.Pointer(&b)), 1, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, 0, 0)
 }
 
-// receiveBytes reads some bytes, and returns the last with the descriptor that came with it, or -1.
+// receiveBytes reads some bytes, and returns the last with the descriptor that came with it if it wants one, or -1.
 // The end of the stream is EPIPE.
-func receiveBytes(socket int) (last byte, fd int, errno unix.Errno) {
+func receiveBytes(socket int, wantsFD bool) (last byte, fd int, errno unix.Errno) {
 	var data [64]byte
 	var control struct {
 		unix.Cmsghdr
@@ -84,7 +84,9 @@ func receiveBytes(socket int) (last byte, fd int, errno unix.Errno) {
 	part := unix.Iovec{Base: &data[0]}
 	part.SetLen(len(data))
 	message := unix.Msghdr{Iov: &part, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&control))}
-	message.SetControllen(unix.CmsgLen(4)) // room for one, so that the kernel closes any others
+	if wantsFD {
+		message.SetControllen(unix.CmsgLen(4)) // room for one, so that the kernel closes any others
+	}
 	n, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(socket), uintptr(unsafe.Pointer(&message)), unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
 	switch {
 	case errno != 0:
@@ -95,6 +97,11 @@ func receiveBytes(socket int) (last byte, fd int, errno unix.Errno) {
 		return data[n-1], -1, 0
 	}
 	return data[n-1], int(control.fd), 0
+}
+
+// refuseDescriptors keeps the peer from passing any, since closing one can block. It needs Linux 6.16.
+func refuseDescriptors(socket int) error {
+	return unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_PASSRIGHTS, 0)
 }
 
 // The directions of crossCopy.

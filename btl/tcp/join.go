@@ -64,7 +64,7 @@ func (t *transport) Join(ctx context.Context, conn *oob.Conn, id oob.ConnID, dia
 		return err
 	}
 	conn.Close()
-	t.host.Do(func() { err = h.attach() })
+	t.host.Do(func() { err = h.attach(h.offerLink) })
 	return err
 }
 
@@ -118,26 +118,26 @@ func (h *handshake) say(tls *secure.Conn, words []byte) {
 }
 
 // attach runs under the lock, and owns the link's descriptor.
-func (h *handshake) attach() (err error) {
+func (h *handshake) attach(offer func() (btl.Sink, error)) (err error) {
 	l := h.link
 	if err := h.add(l); err != nil {
 		l.release()
 		return err
 	}
 	l.blocked = true // so that no frame goes before the answer
-	l.sink, err = h.offerLink()
+	l.sink, err = offer()
 	if l.state >= closed {
 		return err
 	}
 	switch {
-	case h.dialed:
+	case h.dialed, err != nil && l.foreign:
 	case err != nil && h.theirs.Resumes && !oob.OwesGoodbye(err):
 		h.say(h.conn.TLS, []byte{refused})
 	default:
 		h.say(h.conn.TLS, []byte{ready})
 	}
 	if err != nil {
-		if oob.OwesGoodbye(err) {
+		if oob.OwesGoodbye(err) && !l.foreign {
 			h.say(l.tls, goodbye)
 		}
 		l.release()

@@ -41,6 +41,8 @@ type link struct {
 	state  state
 	err    error // why it broke or closed
 
+	foreign bool // its peer is a service's client or server
+
 	tls    *secure.Conn // nil if it is in clear
 	sealed buffer       // records that the socket has had no room for
 

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// readsPerPoll bounds the reads from one link in one Poll.
+	// readsPerPoll bounds the reads from one link in one Poll. A foreign link gets one.
 	readsPerPoll = 4
 	// shortRead is how far to read when a stream may come next. The part of its payload that
 	// lands in the buffer must be copied out.
@@ -28,7 +28,7 @@ func (l *link) receive() (work int) {
 	for range readsPerPoll {
 		items, more := l.receiveOnce()
 		work += items
-		if !more {
+		if !more || l.foreign {
 			break
 		}
 	}

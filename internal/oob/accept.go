@@ -66,7 +66,7 @@ func (c *Connector) answer(socket net.Conn, p *pendingConn) error {
 
 func (c *Connector) receiveClaim(socket net.Conn, p *pendingConn) (conn *Conn, s *slot, err error) {
 	defer p.leave()
-	err = withContext(p.ctx, socket, func() error {
+	err = WithContext(p.ctx, socket, func() error {
 		conn, err = c.bind(socket, secure.Server)
 		if err != nil {
 			return err

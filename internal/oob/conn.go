@@ -10,10 +10,10 @@ import (
 	"github.com/volley/volley/internal/secure"
 )
 
-// A Conn is a connection whose Read and Write go through TLS, unless it is a Unix socket. Its other methods are the socket's.
+// A Conn is a connection whose Read and Write go through TLS, unless it is a Unix socket within a job. Its other methods are the socket's.
 type Conn struct {
 	net.Conn
-	TLS *secure.Conn // nil for a Unix socket
+	TLS *secure.Conn // nil for such a socket
 
 	// Resumed says that this end has joined an earlier epoch of the ConnID.
 	Resumed bool

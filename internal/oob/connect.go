@@ -94,7 +94,7 @@ func (c *Connector) claim(ctx context.Context, conn *Conn, s *slot) error {
 func (c *Config) sendClaim(ctx context.Context, conn *Conn) error {
 	w := c.watch(ctx, conn.Conn, 0)
 	defer w.stop()
-	return withContext(w.ctx, conn, func() error {
+	return WithContext(w.ctx, conn, func() error {
 		if err := send(conn, yes); err != nil {
 			return err
 		}
@@ -108,8 +108,8 @@ func (c *Config) sendClaim(ctx context.Context, conn *Conn) error {
 	})
 }
 
-// withContext runs exchange, and interrupts its reads and writes when ctx ends.
-func withContext(ctx context.Context, conn net.Conn, exchange func() error) error {
+// WithContext runs exchange, and interrupts its reads and writes when ctx ends.
+func WithContext(ctx context.Context, conn net.Conn, exchange func() error) error {
 	defer interruptOn(ctx, conn, 0)()
 	err := exchange()
 	if err != nil && ctx.Err() != nil {

@@ -109,7 +109,7 @@ func (c *Connector) open(ctx context.Context, s *slot, secret []byte, at Candida
 	}
 	w := c.config.watch(ctx, socket, 0)
 	defer w.stop()
-	err = withContext(w.ctx, socket, func() (err error) {
+	err = WithContext(w.ctx, socket, func() (err error) {
 		conn, err = c.bind(socket, secure.Client)
 		if err != nil {
 			return err

@@ -2,8 +2,14 @@ package oob
 
 import (
 	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
 
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys"
 )
 
 // A Joiner is a transport that can make a link to a foreign process: a service's client or server, which is no rank and is
@@ -33,4 +39,39 @@ type Foreign struct {
 type Counter interface {
 	// Delivered is called in Ended. If known, the peer's sink has had no more than the first so many frames, and never will.
 	Delivered() (frames uint64, known bool)
+}
+
+// ServeForeign accepts connections until listener is closed, and calls answer for each in a goroutine of its own. It closes the
+// connection afterwards, and returns when all those calls have. Reads and writes fail once answer's context ends: with ctx, or
+// when the caller has taken too long or is crowded out.
+func ServeForeign(ctx context.Context, listener net.Listener, logger *slog.Logger, answer func(ctx context.Context, socket net.Conn) error) {
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	warn := sync.OnceFunc(func() {
+		logger.Warn("volley: clients must wait, since this process is out of descriptors; see ulimit -n", "limit", sys.FileLimit())
+	})
+	for pending := newPendingSet(); ; {
+		socket, err := listener.Accept()
+		if err != nil {
+			if sys.OutOfDescriptors(err) {
+				warn()
+			}
+			if errors.Is(err, net.ErrClosed) || !core.Pause(ctx, acceptPause) {
+				return
+			}
+			continue
+		}
+		p := pending.admit(ctx)
+		if p == nil {
+			socket.Close()
+			return
+		}
+		tasks.Go(func() {
+			defer p.leave()
+			defer socket.Close()
+			if err := WithContext(p.ctx, socket, func() error { return answer(p.ctx, socket) }); err != nil {
+				logger.Debug("volley: a client has not connected", "from", socket.RemoteAddr(), "error", err)
+			}
+		})
+	}
 }

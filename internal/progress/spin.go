@@ -39,8 +39,7 @@ func (e *Engine) spin(ctx context.Context, w *Waiter) {
 			e.sleep()
 			break
 		}
-		r = round{polls: e.policy.paused(e.pause(s, r.end))}
-		e.roundPolls, e.untilPause = e.policy.polls(roundTime), e.policy.polls(busyTime)
+		r = round{polls: e.take(s, r.end)}
 		if e.relieved(w) {
 			break
 		}
@@ -48,6 +47,25 @@ func (e *Engine) spin(ctx context.Context, w *Waiter) {
 	e.pollers--
 	if e.newest == w {
 		e.newest = nil
+	}
+}
+
+// take carries out a step other than sleep, and returns the number of polls in the next round.
+func (e *Engine) take(s step, start time.Duration) (polls int) {
+	polls = e.policy.paused(e.pause(s, start))
+	e.roundPolls, e.untilPause = e.policy.polls(roundTime), e.policy.polls(busyTime)
+	return polls
+}
+
+// PollBetween polls once, for a caller that has more work than it could wait for. It pauses as often as a busy poller does, and
+// releases the lock meanwhile.
+func (e *Engine) PollBetween() {
+	e.disarm()
+	e.polled = true
+	e.poll()
+	e.runJobs(true)
+	if r := (round{end: now(), polls: 1, worked: true, readied: e.readied}); r.readied || r.end-e.policy.seenAt >= busyTime {
+		e.take(e.policy.next(r), r.end)
 	}
 }
 

@@ -136,3 +136,13 @@ func (e *Engine) park(ctx context.Context, w *Waiter) {
 	e.released--
 	e.readied = e.readied && e.released > 0
 }
+
+// Released reports whether a goroutine whose wait is over has yet to run. It will poll, or pass that duty on.
+func (e *Engine) Released() bool { return e.released > 0 }
+
+// Leave is for a caller that has been polling, and is about to do something long. What arrives meanwhile is handled at once.
+func (e *Engine) Leave() {
+	if e.pollers == 0 && e.released == 0 && !e.armed && !e.stopped {
+		e.sleep()
+	}
+}

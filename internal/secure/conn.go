@@ -37,17 +37,32 @@ func (k *Key) Handshake(socket net.Conn, role Role) (*Conn, error) {
 	if k.err != nil {
 		return nil, k.err
 	}
-	c := &Conn{records: records{Conn: socket, allowance: longestHandshake}}
+	return handshake(socket, role, k.config, longestHandshake)
+}
+
+// Handshake makes a session with a user's certificates. Both ends must present one.
+func Handshake(socket net.Conn, role Role, config *tls.Config) (*Conn, error) {
+	return handshake(socket, role, config, longestChains)
+}
+
+// ErrNoCertificate says that the other end has presented none.
+var ErrNoCertificate = errors.New("the other end has no certificate")
+
+func handshake(socket net.Conn, role Role, config *tls.Config, allowance int) (*Conn, error) {
+	c := &Conn{records: records{Conn: socket, allowance: allowance}}
 	if role == Client {
-		c.tls = tls.Client(&c.records, k.config)
+		c.tls = tls.Client(&c.records, config)
 	} else {
-		c.tls = tls.Server(&c.records, k.config)
+		c.tls = tls.Server(&c.records, config)
 	}
 	if err := c.tls.Handshake(); err != nil {
 		return nil, err
 	}
 	c.records.allowance = unlimited
 	state := c.tls.ConnectionState()
+	if len(state.PeerCertificates) == 0 {
+		return nil, ErrNoCertificate
+	}
 	c.Peer = sha256.Sum256(state.PeerCertificates[0].RawSubjectPublicKeyInfo)
 	exported, err := state.ExportKeyingMaterial("EXPORTER-Channel-Binding", nil, len(c.Binding)) // RFC 9266
 	copy(c.Binding[:], exported)

@@ -12,7 +12,9 @@ const (
 	recordHeader = 5
 	// longestHandshake bounds the memory that a stranger can take. Volley's own needs under 1 KiB.
 	longestHandshake = 16 << 10
-	unlimited        = -1
+	// longestChains does the same where users have certificates of their own.
+	longestChains = 128 << 10
+	unlimited     = -1
 )
 
 var errLongHandshake = errors.New("the handshake is too long")
@@ -39,9 +41,10 @@ type records struct {
 	fed   bool
 	input []byte
 
-	mu      sync.Mutex // a reader may write an alert
-	sealing bool
-	output  []byte
+	mu         sync.Mutex // a reader may write an alert
+	sealing    bool
+	collecting bool // Seal is at work
+	output     []byte
 }
 
 func (r *records) Read(b []byte) (n int, err error) {
@@ -87,14 +90,16 @@ func (r *records) Write(b []byte) (int, error) {
 		r.mu.Unlock()
 		return r.Conn.Write(b)
 	}
-	r.output = append(r.output, b...)
+	if r.collecting { // else it answers a request to update keys, which only an impostor makes, and would pile up
+		r.output = append(r.output, b...)
+	}
 	r.mu.Unlock()
 	return len(b), nil
 }
 
 func (r *records) swapOutput(next []byte) (last []byte) {
 	r.mu.Lock()
-	last, r.output, r.sealing = r.output, next, true
+	last, r.output, r.sealing, r.collecting = r.output, next, true, !r.collecting
 	r.mu.Unlock()
 	return last
 }

@@ -1,4 +1,4 @@
-// Package secure is volley's use of TLS 1.3. Nobody vouches for a certificate. Instead the two ends prove a secret over
+// Package secure is volley's use of TLS 1.3. Unless a user brings certificates, nobody vouches for one. Instead the two ends prove a secret over
 // the session's exported keying material, which differs on the two sides of a relay that can read the traffic.
 package secure
 

@@ -1,6 +1,8 @@
 package sys
 
 import (
+	"fmt"
+	"net"
 	"runtime"
 
 	"golang.org/x/sys/unix"
@@ -37,3 +39,13 @@ func Preemptions() int { return 0 }
 
 // Unread returns 0, since the writer of a pipe cannot ask what is in it.
 func Unread(int) int { return 0 }
+
+// DescribePeer names the process at the other end of a socket.
+func DescribePeer(socket *net.UnixConn) string {
+	var pid int
+	_ = WithFD(socket, func(fd int) (err error) { // fails only if it is closed
+		pid, err = unix.GetsockoptInt(fd, unix.SOL_LOCAL, unix.LOCAL_PEERPID)
+		return err
+	})
+	return fmt.Sprint("pid ", pid)
+}

@@ -1,6 +1,8 @@
 package sys
 
 import (
+	"fmt"
+	"net"
 	"os"
 	"unsafe"
 
@@ -64,4 +66,14 @@ func ReadProcessMemory(pid int, address uintptr, into []byte) error {
 	local.SetLen(len(into))
 	_, err := unix.ProcessVMReadv(pid, []unix.Iovec{local}, []unix.RemoteIovec{{Base: address, Len: len(into)}}, 0)
 	return err
+}
+
+// DescribePeer names the process at the other end of a socket, as this one's namespaces number it.
+func DescribePeer(socket *net.UnixConn) string {
+	peer := &unix.Ucred{}
+	_ = WithFD(socket, func(fd int) (err error) { // fails only if it is closed
+		peer, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+		return err
+	})
+	return fmt.Sprintf("pid %d, uid %d", peer.Pid, peer.Uid)
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
+	"math"
 	"net"
 	"os"
 	"syscall"
@@ -100,4 +102,32 @@ type StackID [16]byte
 func OwnStackID() StackID {
 	sum := sha256.Sum256([]byte(NetworkStack()))
 	return StackID(sum[:])
+}
+
+// MaxSocketPath is the length of the longest path of a Unix socket.
+const MaxSocketPath = len(unix.RawSockaddrUnix{}.Path) - 1
+
+// ListenUnix gives a socket's file its mode before anybody can connect. Closing the listener leaves the file.
+func ListenUnix(path string, mode fs.FileMode) (net.Listener, error) {
+	syscall.ForkLock.RLock() // as in SocketPair
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err == nil {
+		CloseOnExec(fd)
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, os.NewSyscallError("socket", err)
+	}
+	file := os.NewFile(uintptr(fd), path)
+	defer file.Close()
+	if err := unix.Bind(fd, &unix.SockaddrUnix{Name: path}); err != nil {
+		return nil, os.NewSyscallError("bind", err)
+	}
+	if err := os.Chmod(path, mode); err != nil {
+		return nil, err
+	}
+	if err := unix.Listen(fd, math.MaxUint16); err != nil { // the kernel lowers that to its limit
+		return nil, os.NewSyscallError("listen", err)
+	}
+	return net.FileListener(file)
 }

@@ -36,6 +36,9 @@ const (
 
 // A Link implements btl.Link, btl.Batcher, btl.Staller and btl.Locator.
 type Link struct {
+	// FramesOnly makes a stream a breach of the protocol, even one that would be discarded.
+	FramesOnly bool
+
 	owner  Owner
 	sink   btl.Sink
 	limits btl.Limits

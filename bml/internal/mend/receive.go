@@ -101,7 +101,7 @@ func (l *Link) deliver(frames []byte) error {
 // Place gives a stream that is sent again the place that it had.
 func (c *carrier) Place(header []byte, size int) (dst []byte, err error) {
 	switch l := c.link; {
-	case l.placed != nil && len(l.placed) != size:
+	case l.FramesOnly, l.placed != nil && len(l.placed) != size:
 		return nil, l.check(errCorrupt)
 	case l.placed != nil:
 	case l.discarding:

@@ -1,0 +1,31 @@
+package tcp
+
+import (
+	"context"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/sys"
+)
+
+// JoinForeign implements oob.Joiner, on any stream socket. The server says "ready" under TLS, and items follow.
+func (t *transport) JoinForeign(_ context.Context, f oob.Foreign) error {
+	fd, err := sys.DupSocket(f.Conn.Conn)
+	if err != nil {
+		return err
+	}
+	l := &link{poller: &t.poller, fd: fd, foreign: true, hostWatch: oob.NewHostWatch(f.Conn.Conn, t.host.Timeout)}
+	if f.Encrypt {
+		l.tls = f.Conn.TLS
+	}
+	h := &handshake{transport: t, conn: f.Conn, dialed: f.Client, link: l}
+	if f.Client {
+		if err := h.awaitReady(); err != nil {
+			sys.Close(fd)
+			return err
+		}
+	}
+	f.Conn.Close()
+	t.host.Do(func() { err = h.attach(func() (btl.Sink, error) { return f.Attach(l) }) })
+	return err
+}

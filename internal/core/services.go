@@ -1,0 +1,48 @@
+package core
+
+// Services describes a process's servers and clients of package service.
+type Services struct {
+	Servers []ServerStats
+	Clients []ClientStats
+}
+
+// ServerStats describes one server.
+type ServerStats struct {
+	Addresses []string
+	Methods   map[string]CallStats
+	Clients   []ConnStats
+}
+
+// ClientStats describes one client. Its Address is the one that it dials.
+type ClientStats struct {
+	ConnStats
+	Total       CallStats
+	Connections uint64 // that it has made
+	Obstacle    string // why it has none now
+}
+
+// ConnStats describes a connection between a client and a server.
+type ConnStats struct {
+	Address        string // the other end's
+	Transport      string // empty while there is no link
+	Calls, Streams int    // that are in flight, and open
+}
+
+// CallStats counts calls.
+type CallStats struct {
+	Pending                  int    // that have not ended
+	Calls, Failed            uint64 // that have, and those of them that had an error
+	RequestBytes, ReplyBytes uint64 // of those that succeeded
+}
+
+// Count adds a call that has ended.
+func (s *CallStats) Count(request, reply int, failed bool) {
+	s.Pending--
+	s.Calls++
+	if failed {
+		s.Failed++
+		return
+	}
+	s.RequestBytes += uint64(request)
+	s.ReplyBytes += uint64(reply)
+}
