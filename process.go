@@ -105,7 +105,7 @@ func (p *Process) join(ctx context.Context, o *options) error {
 	return p.open(ctx, params, bml.Config{
 		Directory: p.directory, Logger: o.logger.With("self", p.modex.Self()), Timeout: p.timeout,
 		Heartbeats: ft.On(params), Loopback: choice.Loopback, Transports: choice.Others, Required: choice.Required,
-		Encrypt: secure.PolicyOf(params), Private: choice.Private,
+		Encrypt: secure.PolicyOf(params), Private: choice.Private, Monitored: monitorParam.Get(params) || p.profilePrefix != "",
 	})
 }
 
@@ -127,7 +127,7 @@ func (p *Process) open(ctx context.Context, params param.Values, config bml.Conf
 	if p.observer != nil {
 		p.layer = pml.Observe(p.layer, request.NewObserver(config.Engine, p.observer), isUserContext)
 	}
-	if monitorParam.Get(params) || p.profilePrefix != "" {
+	if config.Monitored {
 		p.monitor = pml.NewMonitor(p.layer, isUserContext)
 		p.layer = p.monitor
 	}

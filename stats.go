@@ -82,14 +82,15 @@ type Stats struct {
 	Clients []ClientStats
 
 	sender *Name // nil unless it came from a Process
+	calls  core.CallTotals
 }
 
 // Stats returns the counts so far. It may be called at any time, after Close too.
 func (p *Process) Stats() Stats {
 	self, usage := p.directory.Self(), p.layer.Inspect(nil)
 	s := Stats{Endpoints: usage.Endpoints, UnexpectedBytes: usage.UnexpectedBytes, sender: &self}
-	services := p.links.ReportServices()
-	s.Servers, s.Clients = services.Servers, services.Clients
+	services, calls := p.links.ReportServices()
+	s.Servers, s.Clients, s.calls = services.Servers, services.Clients, calls
 	if p.monitor != nil {
 		s.User, s.Collective = p.monitor.Traffic()
 	}
@@ -104,8 +105,8 @@ func (p *Process) ResetStats() {
 	}
 }
 
-// WriteTo writes Open MPI's monitoring (.prof) format. That knows only the ranks of one job, so peers in others
-// go in comments.
+// WriteTo writes Open MPI's monitoring (.prof) format. That knows only the ranks of one job, so peers in others,
+// and the calls of services, go in comments.
 //
 // Each line names the sender. So s must have come from [Process.Stats], though its fields may have been
 // changed since; otherwise the error is [ErrInvalid].
@@ -113,7 +114,11 @@ func (s Stats) WriteTo(w io.Writer) (int64, error) {
 	if s.sender == nil {
 		return 0, processError("write_stats", core.Invalidf("these Stats did not come from a Process, so their sender is unknown"))
 	}
-	return bytes.NewReader(prof.Format(*s.sender, s.User, s.Collective)).WriteTo(w)
+	return bytes.NewReader(s.profile()).WriteTo(w)
+}
+
+func (s Stats) profile() []byte {
+	return prof.AppendCalls(prof.Format(*s.sender, s.User, s.Collective), s.calls)
 }
 
 // profilePrefix checks monitor_file at the start, so that a long run does not end with nowhere to put its counts.
@@ -146,6 +151,5 @@ func (p *Process) writeProfile() error {
 	if p.parent != nil { // it has its parents' parameters, and ranks with the same numbers
 		prefix = fmt.Sprintf("%s-%016x", prefix, self.Job)
 	}
-	user, collective := p.monitor.Traffic()
-	return os.WriteFile(fmt.Sprintf("%s.%d.prof", prefix, self.Rank), prof.Format(self, user, collective), 0o666)
+	return os.WriteFile(fmt.Sprintf("%s.%d.prof", prefix, self.Rank), p.Stats().profile(), 0o666)
 }

@@ -3,6 +3,7 @@ package volley
 import (
 	"fmt"
 
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/observe/stuck"
 	"github.com/volley/volley/internal/pmi"
 )
@@ -10,7 +11,11 @@ import (
 // offerReports lets volley's launcher ask what this rank is waiting for.
 func (p *Process) offerReports() {
 	if own, ok := p.modex.(pmi.ClientHolder); ok {
-		stuck.Rank{Self: p.directory.Self(), Inspect: p.layer.Inspect, Context: describeContext}.Offer(own.Launcher())
+		services := func() core.Services {
+			open, _ := p.links.ReportServices()
+			return open
+		}
+		stuck.Rank{Self: p.directory.Self(), Inspect: p.layer.Inspect, Services: services, Context: describeContext}.Offer(own.Launcher())
 	}
 }
 

@@ -32,6 +32,8 @@ type Config struct {
 	Timeout   time.Duration
 	// Heartbeats says that the parameter ft is on.
 	Heartbeats bool
+	// Monitored keeps the counts of services that have closed.
+	Monitored bool
 
 	Loopback   btl.Transport // reaches this process, and no other
 	Transports []btl.Transport

@@ -1,6 +1,7 @@
 package bml
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,6 +22,7 @@ type Service interface {
 // services is what a BML holds for all of them.
 type services struct {
 	members []Service
+	removed core.CallTotals    // of those that were members, if the BML is Monitored
 	conns   map[*Conn]struct{} // that have not ended
 	busy    []*Conn            // that have frames to send
 	full    []*Conn            // the same, but they have long had no room, so only sweeps try them
@@ -42,20 +44,27 @@ func (b *BML) AddService(s Service) error {
 
 // RemoveService undoes AddService.
 func (b *BML) RemoveService(s Service) {
+	if b.Monitored && slices.Contains(b.services.members, s) {
+		var last core.Services
+		s.Report(&last)
+		b.services.removed.Add(last)
+	}
 	b.services.members = slices.DeleteFunc(b.services.members, func(other Service) bool { return other == s })
 }
 
-// ReportServices describes those that are open. It takes the lock.
-func (b *BML) ReportServices() (report core.Services) {
+// ReportServices describes those that are open. The totals also have those that have closed. It takes the lock.
+func (b *BML) ReportServices() (report core.Services, totals core.CallTotals) {
 	b.Engine.Lock()
 	for _, s := range b.services.members {
 		s.Report(&report)
 	}
+	totals = core.CallTotals{Served: maps.Clone(b.services.removed.Served), Made: maps.Clone(b.services.removed.Made)}
 	b.Engine.Unlock()
+	totals.Add(report)
 	for _, s := range report.Servers {
 		slices.SortFunc(s.Clients, func(x, y core.ConnStats) int { return strings.Compare(x.Address, y.Address) })
 	}
-	return report
+	return report, totals
 }
 
 // ResetServices starts their counts again. It takes the lock.
@@ -65,6 +74,7 @@ func (b *BML) ResetServices() {
 	for _, s := range b.services.members {
 		s.Reset()
 	}
+	b.services.removed = core.CallTotals{}
 }
 
 // Go runs f in a goroutine that Close waits for. It is for a Service that has not been stopped.

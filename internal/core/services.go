@@ -46,3 +46,25 @@ func (s *CallStats) Count(request, reply int, failed bool) {
 	s.RequestBytes += uint64(request)
 	s.ReplyBytes += uint64(reply)
 }
+
+func (s CallStats) plus(other CallStats) CallStats {
+	return CallStats{0, s.Calls + other.Calls, s.Failed + other.Failed, s.RequestBytes + other.RequestBytes, s.ReplyBytes + other.ReplyBytes}
+}
+
+// CallTotals are the sums of a process's servers by method, and of its clients by address.
+type CallTotals struct{ Served, Made map[string]CallStats }
+
+// Add counts the calls of s that have ended.
+func (t *CallTotals) Add(s Services) {
+	if t.Served == nil {
+		t.Served, t.Made = map[string]CallStats{}, map[string]CallStats{}
+	}
+	for _, server := range s.Servers {
+		for name, calls := range server.Methods {
+			t.Served[name] = t.Served[name].plus(calls)
+		}
+	}
+	for _, client := range s.Clients {
+		t.Made[client.Address] = t.Made[client.Address].plus(client.Total)
+	}
+}

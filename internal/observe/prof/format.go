@@ -62,3 +62,17 @@ func appendSizes(text []byte, histograms ...[]uint64) []byte {
 	}
 	return text
 }
+
+// AppendCalls adds a comment for each method that has been served, and each address that has been called.
+func AppendCalls(text []byte, totals core.CallTotals) []byte {
+	section := func(verb string, all map[string]core.CallStats) {
+		for _, name := range slices.Sorted(maps.Keys(all)) {
+			if c := all[name]; c.Calls > 0 {
+				text = fmt.Appendf(text, "# %s %q: %d calls, %d failed, %d request bytes, %d reply bytes\n", verb, name, c.Calls, c.Failed, c.RequestBytes, c.ReplyBytes)
+			}
+		}
+	}
+	section("served", totals.Served)
+	section("called", totals.Made)
+	return text
+}

@@ -49,14 +49,15 @@ func outermostCall(stack []uintptr) (call string) {
 	return call
 }
 
-const rootPackage = "github.com/volley/volley."
+const module = "github.com/volley/volley"
 
 var decorations = strings.NewReplacer("(*", "", ")", "", "[...]", "")
 
-// exportedName formats an exported function of the root package as its documentation does. It returns "" for any other.
+// exportedName formats an exported function of the root package or of package service as its documentation does. It returns "" for any other.
 func exportedName(function string) string {
-	name, ours := strings.CutPrefix(function, rootPackage)
-	if !ours {
+	name, ofRoot := strings.CutPrefix(function, module+".")
+	name, ofService := strings.CutPrefix(name, module+"/service.")
+	if !ofRoot && !ofService {
 		return ""
 	}
 	name = decorations.Replace(name)
@@ -64,6 +65,9 @@ func exportedName(function string) string {
 		if !unicode.IsUpper(rune(part[0])) {
 			return ""
 		}
+	}
+	if ofService {
+		return "service." + name
 	}
 	return name
 }

@@ -19,15 +19,16 @@ const (
 )
 
 // MaxLines is the length of the longest report.
-const MaxLines = 4 * (linesPerList + 1)
+const MaxLines = 6 * (linesPerList + 1)
 
 // lockTimeout is how long a report waits for the message layer's lock. It is well within the launcher's own timeout.
 const lockTimeout = time.Second
 
 // A Rank is what a report is made from.
 type Rank struct {
-	Self    core.Name
-	Inspect func(visit func(core.Item)) core.Usage
+	Self     core.Name
+	Inspect  func(visit func(core.Item)) core.Usage
+	Services func() core.Services
 	// Context names a context's communicator, and says whether the program's own messages use it.
 	Context func(context uint64) (comm string, users bool)
 }
@@ -49,7 +50,7 @@ func (r Rank) Offer(launcher *pmi.Client) {
 func (r Rank) report() []string {
 	lines := calls()
 	items := make(chan []string, 1)
-	go func() { items <- r.items() }()
+	go func() { items <- append(r.items(), describeServices(r.Services())...) }()
 	select {
 	case more := <-items:
 		return append(lines, more...)

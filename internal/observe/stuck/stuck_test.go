@@ -31,7 +31,25 @@ func TestOnlyTheAPICountsAsACall(t *testing.T) {
 	for function, want := range map[string]string{
 		".(*Comm).Recv": "Comm.Recv", ".Request.Wait": "Request.Wait", ".Allreduce[...]": "Allreduce",
 		".(*Comm).send": "", ".Init.func1": "", ".glob..func1": "", "/internal/coll.(*Comm).Barrier": "",
+		"/service.(*Client).Call": "service.Client.Call", "/service.(*workers).run": "",
 	} {
 		assert.Equal(t, want, exportedName("github.com/volley/volley"+function))
 	}
+}
+
+func TestServicesInWords(t *testing.T) {
+	assert.Equal(t, []string{
+		"serves at unix:/a and :7; clients: 2",
+		"is shutting down, or has yet to listen; clients: 0",
+		"is a client of b:7, with no connection; calls that wait: 3; refused?",
+		`has not answered calls of "slow": 2`,
+		"owes answers to its client pid 9, over shm: 2",
+	}, describeServices(core.Services{
+		Servers: []core.ServerStats{{
+			Addresses: []string{"unix:/a", ":7"},
+			Methods:   map[string]core.CallStats{"slow": {Pending: 2}, "quick": {Calls: 5}},
+			Clients:   []core.ConnStats{{Address: "pid 9", Transport: "shm", Calls: 2}, {Address: "pid 8"}},
+		}, {}},
+		Clients: []core.ClientStats{{ConnStats: core.ConnStats{Address: "b:7"}, Total: core.CallStats{Pending: 3}, Obstacle: "refused\x1b"}},
+	}))
 }
