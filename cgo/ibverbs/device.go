@@ -61,6 +61,7 @@ type Context struct {
 	raw     *C.struct_ibv_context
 	domain  *C.struct_ibv_pd
 	regions regions
+	child   bool // raw belongs to another Context
 }
 
 // Open opens the device.
@@ -82,9 +83,22 @@ func (d Device) Open() (*Context, error) {
 	return c, nil
 }
 
-// Close comes after that of every queue.
+// NewDomain returns the same open device with another protection domain. The keys of one domain are no good on the queue pairs
+// of another. Both have the same asynchronous events.
+func (c *Context) NewDomain() (*Context, error) {
+	domain, errno := C.ibv_alloc_pd(c.raw)
+	if domain == nil {
+		return nil, failed("ibv_alloc_pd", errno)
+	}
+	return &Context{raw: c.raw, domain: domain, child: true}, nil
+}
+
+// Close comes after that of every queue, and of every Context from NewDomain.
 func (c *Context) Close() error {
 	err := errors.Join(c.regions.close(), check("ibv_dealloc_pd", C.ibv_dealloc_pd(c.domain)))
+	if c.child {
+		return err
+	}
 	if status, errno := C.ibv_close_device(c.raw); status != 0 {
 		return failed("ibv_close_device", errno)
 	}

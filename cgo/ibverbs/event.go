@@ -18,6 +18,9 @@ static int next_event(struct ibv_context *context, int *type, uint32_t *subject)
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
 		*subject = event.element.qp->qp_num;
 		break;
+	case IBV_EVENT_CQ_ERR:
+		*subject = event.element.cq->channel->fd;
+		break;
 	case IBV_EVENT_PORT_ERR:
 		*subject = event.element.port_num;
 	}
@@ -30,19 +33,19 @@ import "C"
 // An EventType is an enum ibv_event_type.
 type EventType int
 
-// The asynchronous events that have a subject: a queue pair's number, or a port's.
+// The asynchronous events that have a subject: a queue pair's number, a completion queue's Descriptor, or a port's number.
 const (
 	QPFatal        EventType = C.IBV_EVENT_QP_FATAL
 	QPRequestError EventType = C.IBV_EVENT_QP_REQ_ERR
 	QPAccessError  EventType = C.IBV_EVENT_QP_ACCESS_ERR
 	LastWQEReached EventType = C.IBV_EVENT_QP_LAST_WQE_REACHED
+	CQError        EventType = C.IBV_EVENT_CQ_ERR
 	PortError      EventType = C.IBV_EVENT_PORT_ERR
 )
 
 // Other asynchronous events.
 const (
 	DeviceFatal EventType = C.IBV_EVENT_DEVICE_FATAL
-	CQError     EventType = C.IBV_EVENT_CQ_ERR
 	SRQError    EventType = C.IBV_EVENT_SRQ_ERR
 	PortActive  EventType = C.IBV_EVENT_PORT_ACTIVE
 	LIDChange   EventType = C.IBV_EVENT_LID_CHANGE

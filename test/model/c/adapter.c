@@ -182,7 +182,8 @@ static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc) {
 			break;
 		typeof(&q->posted[0]) r = &q->posted[q->tail++ % RECEIVES];
 		memcpy((void *)r->address, s->data, s->length > MOVED ? HEAD : s->length);
-		wc[n++] = (struct ibv_wc){.wr_id = r->id, .opcode = IBV_WC_RECV, .qp_num = s->qp, .byte_len = s->length, .imm_data = s->immediate};
+		wc[n++] = (struct ibv_wc){.wr_id = r->id, .opcode = IBV_WC_RECV, .qp_num = s->qp, .byte_len = s->length,
+		                          .imm_data = s->immediate, .wc_flags = IBV_WC_WITH_IMM};
 	}
 	return n;
 }
