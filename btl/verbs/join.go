@@ -191,11 +191,7 @@ func (h *handshake) newSuccessor() successor {
 // attach runs under the lock.
 func (h *handshake) attach() (err error) {
 	l := h.link
-	select {
-	case err = <-l.probed: // a fault since the probe
-	default:
-	}
-	err = cmp.Or(err, h.watch(l.fd, l.readSideChannel))
+	err = cmp.Or(l.err, h.watch(l.fd, l.readSideChannel))
 	if err != nil {
 		return oob.Mark(err, btl.ErrPassing) // with no goodbye, which would end the rail
 	}

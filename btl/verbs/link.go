@@ -49,7 +49,7 @@ type link struct {
 	successor
 
 	state      state
-	err        error // why it halted
+	err        error // why it halted, or may not be attached
 	unanswered bool  // that was the silence of the peer's adapter
 	aborted    bool  // by this process, so err is reported even after a goodbye
 	discarding bool  // nothing more is delivered
@@ -95,6 +95,7 @@ func (l *link) abort(err error) {
 // lose handles a fault of the device or the network.
 func (l *link) lose(err error) {
 	if l.state == joining {
+		l.err = cmp.Or(l.err, err)
 		l.reportProbe(err)
 	} else if l.state < halted {
 		l.halt(fmt.Errorf("%s: %w", l.path, err))
@@ -167,6 +168,8 @@ func (l *link) advance() (idle bool) {
 	case peerLeaving:
 		if l.hasAll() {
 			l.halt(nil)
+		} else {
+			l.awaitLastMessages()
 		}
 	case halted:
 		if l.registering == 0 && l.flushing == nil {

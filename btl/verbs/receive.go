@@ -103,6 +103,8 @@ func (d *device) complete(c *ibverbs.Completion) {
 		}
 	case !received:
 		l.retire(c.ID + 1)
+	case l.state == joining:
+		l.lose(wire.ErrCorrupt)
 	default:
 		if err := l.receive(imm, d.buffers[number].bytes[:min(c.Length, plan.BufferSize)]); err != nil {
 			l.discarding = true
@@ -115,7 +117,7 @@ func (d *device) complete(c *ibverbs.Completion) {
 // receive handles one SEND.
 func (l *link) receive(imm wire.Immediate, message []byte) error {
 	l.credits += imm.Credits()
-	if l.credits > l.granted || l.sink == nil {
+	if l.credits > l.granted {
 		return wire.ErrCorrupt
 	}
 	if imm.Read() > 0 {
