@@ -3,7 +3,6 @@
 package verbs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,32 +14,27 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/oob/inet"
-	"github.com/volley/volley/internal/sys"
 )
 
-// A handshake is one end's state while a link is set up.
+// A handshake is one end's state while a job's link is set up.
 //
 // Both ends describe the rail and list their ports, and compute the same paths from that. They try those in step, until one
 // answers both. If none does, the rail may get a stand-in. The acceptor attaches first, and has no credit until
 // the dialer has attached too.
 type handshake struct {
-	*transport
-	conn   *oob.Conn
-	id     oob.ConnID
-	dialed bool
+	setup
+	id oob.ConnID
 
 	ours, theirs wire.Hello
-	snapshot     []port // of the ports, since a handshake does not hold the lock
 	redialer     *inet.Redialer
 	rail         *rail // from the time of attaching
-	link         *link // of the present try
-	away         bool  // that is not between the rail's first ports
+	away         bool  // the present try is not between the rail's first ports
 }
 
 // join turns an authenticated connection into a link.
 func (t *transport) join(ctx context.Context, conn *oob.Conn, id oob.ConnID, dialed bool) error {
 	defer conn.Close()
-	h := &handshake{transport: t, conn: conn, id: id, dialed: dialed}
+	h := &handshake{setup: setup{transport: t, conn: conn, dialed: dialed, mtuWarning: &t.jobMTUWarning}, id: id}
 	if err := h.greet(ctx); err != nil {
 		return err
 	}
@@ -65,33 +59,13 @@ func (h *handshake) improving() bool {
 	return h.ours.Standing != wire.Broken && h.ours.Standing == h.theirs.Standing
 }
 
-// step takes one step. If failure is not nil, this end refuses it. Both ends get a pathError if either has.
-func (h *handshake) step(step wire.Step, own []byte, failure error) (theirs []byte, err error) {
-	message := step.Encode(own)
-	if failure != nil {
-		message = wire.Refuse.Encode([]byte(failure.Error()))
-	}
-	if _, err := h.conn.Write(message); err != nil {
-		return nil, err
-	}
-	theirs, err = step.Read(h.conn)
-	_, refused := errors.AsType[wire.Refusal](err)
-	if refused || err == nil && failure != nil {
-		return nil, pathError{cmp.Or(failure, err)}
-	}
-	return theirs, err
-}
-
 func (h *handshake) greet(ctx context.Context) (err error) {
 	h.host.Do(func() {
 		err = context.Cause(ctx)
 		if err == nil && h.dialed { // from now on the peer may attach
 			h.railOf(h.id)
 		}
-		h.ours = wire.Hello{Terms: h.terms(h.peers[h.id.Peer][h.id.Rail]), Record: h.connector.Record()}
-		for _, p := range h.ports {
-			h.snapshot, h.ours.Ports = append(h.snapshot, *p), append(h.ours.Ports, p.describe())
-		}
+		h.ours = wire.Hello{Terms: h.terms(h.peers[h.id.Peer][h.id.Rail]), Record: h.connector.Record(), Ports: h.describePorts()}
 	})
 	if err != nil {
 		return err
@@ -113,25 +87,12 @@ func (h *handshake) greet(ctx context.Context) (err error) {
 // finish has both ends attach the link of the last try, or else abandons that.
 func (h *handshake) finish(ctx context.Context) error {
 	defer h.pauseAtomics(ctx)()
-	hostWatch := oob.WatchHost(h.conn.Conn, h.host.Timeout)
-	fd, err := sys.DupSocket(h.conn.Conn)
+	err := h.keepSideChannel()
 	if err == nil {
 		err = h.awaitReady(ctx)
-		if err != nil {
-			sys.Close(fd)
-		}
 	}
 	h.conn.Close()
-	h.host.Do(func() {
-		if err == nil {
-			h.link.sideChannel = sideChannel{fd: fd, tls: h.conn.TLS, hostWatch: hostWatch}
-			err = h.attach()
-		}
-		if err != nil {
-			h.abandon() // before the peer's frames can arrive
-		}
-	})
-	return err
+	return h.attachOrAbandon(err, h.attach)
 }
 
 // pauseAtomics waits until a link that still works has no atomic with its adapter, since its successor would leave that in doubt.
@@ -191,7 +152,7 @@ func (h *handshake) newSuccessor() successor {
 // attach runs under the lock.
 func (h *handshake) attach() (err error) {
 	l := h.link
-	err = cmp.Or(l.err, h.watch(l.fd, l.readSideChannel))
+	err = h.watchSideChannel()
 	if err != nil {
 		return oob.Mark(err, btl.ErrPassing) // with no goodbye, which would end the rail
 	}
@@ -215,20 +176,11 @@ func (h *handshake) attach() (err error) {
 		return err
 	}
 	h.adopt(l.path, l, nil)
-	l.sink, l.state, l.port.suspectUntil = sink, open, time.Time{}
+	l.port.suspectUntil = time.Time{}
 	l.port.links++
-	if l.hostWatch != nil {
-		h.hostWatch.Start()
-	}
+	h.openLink(sink)
 	if h.away {
 		h.startReturning(h.id.Peer, &l.successor)
-	}
-	if h.dialed {
-		l.credits, l.owed = l.granted, l.device.sizes.Window
-		if !l.sendUpdate() {
-			h.schedule(l)
-		}
-		l.device.post()
 	}
 	return nil
 }

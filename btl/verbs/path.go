@@ -30,6 +30,10 @@ func isPathError(err error) bool {
 // errTooLong says that a path answers, but not to packets of its MTU.
 var errTooLong = errors.New("short packets get through, but long ones do not")
 
+func explainNoPath(ours, theirs []plan.Port) error {
+	return fmt.Errorf("no two ports are up and share a protocol, an address family and a partition: %v and %v", ours, theirs)
+}
+
 // findPath leaves a link that works in h.link, or none after an error.
 func (h *handshake) findPath(ctx context.Context) error {
 	lower, higher := &h.ours, &h.theirs
@@ -45,7 +49,7 @@ func (h *handshake) findPath(ctx context.Context) error {
 			near, far = far, near
 		}
 		h.away = lower.Home != wire.NoPort && higher.Home != wire.NoPort && !isHome(p)
-		err = h.tryPath(ctx, near, far)
+		err = h.tryPath(ctx, near, far, h.theirs.Ports)
 		if !isPathError(err) {
 			return err
 		}
@@ -63,7 +67,7 @@ func (h *handshake) choosePaths(all plan.Paths, isHome func(plan.Path) bool) (pl
 	ours, theirs, home := h.ours.Terms, h.theirs.Terms, slices.IndexFunc(all, isHome)
 	switch resumes, standIn := ours.Resumes || theirs.Resumes, ours.StandIn && theirs.StandIn; {
 	case all == nil:
-		return nil, fmt.Errorf("no two ports are up and share a protocol, an address family and a partition: %v and %v", h.ours.Ports, h.theirs.Ports)
+		return nil, explainNoPath(h.ours.Ports, h.theirs.Ports)
 	case !resumes && h.id.Rail > 0:
 		if rails := all.Rails(); h.id.Rail < len(rails) && rails[h.id.Rail].Suspects == 0 {
 			return rails[h.id.Rail:][:1], nil
@@ -83,27 +87,27 @@ func (h *handshake) choosePaths(all plan.Paths, isHome func(plan.Path) bool) (pl
 }
 
 // tryPath lowers the MTU until packets get through, since a switch may take less than both ports.
-func (h *handshake) tryPath(ctx context.Context, near, far plan.End) error {
-	nearPort, farPort := &h.snapshot[near.Port], &h.theirs.Ports[far.Port]
+func (s *setup) tryPath(ctx context.Context, near, far plan.End, farPorts []plan.Port) error {
+	nearPort, farPort := &s.snapshot[near.Port], &farPorts[far.Port]
 	path := fmt.Sprintf("from %s at %v to %s at %v", nearPort.Name, near.GID, farPort.Name, far.GID)
-	timeout, _ := plan.AckTimeout(h.host.Timeout)
+	timeout, _ := plan.AckTimeout(s.host.Timeout)
 	attr := ibverbs.QPAttr{
 		Port: nearPort.number, PKeyIndex: nearPort.pkeyIndex, MTU: min(nearPort.MTU, farPort.MTU),
 		Timeout: timeout, Retries: plan.Retries, RNRTimer: plan.RNRTimer, RNRRetries: plan.RNRRetries,
-		Atomics: nearPort.device.attr.Atomics, DestLID: farPort.LID, ServiceLevel: h.config.serviceLevel,
+		DestLID: farPort.LID, ServiceLevel: s.config.serviceLevel,
 		Global:  near.GID.Protocol != plan.InfiniBand || nearPort.NeedsGRH || farPort.NeedsGRH,
 		DestGID: far.GID.Raw, SourceGID: int(near.GID.Index), TrafficClass: nearPort.trafficClass, HopLimit: 64,
 	}
 	for portsMTU := attr.MTU; ; attr.MTU /= 2 {
-		l := &link{poller: &h.poller, port: h.ports[near.Port], path: path, bandwidth: min(nearPort.Bandwidth, farPort.Bandwidth)}
-		err := h.try(ctx, l, attr)
+		l := &link{poller: &s.poller, port: s.ports[near.Port], path: path, bandwidth: min(nearPort.Bandwidth, farPort.Bandwidth)}
+		err := s.try(ctx, l, attr)
 		if err == nil && attr.MTU < portsMTU {
-			h.mtuWarning.Do(func() {
-				h.host.Logger.Warn("volley: an RDMA path takes shorter packets than its ports; verbs_mtu saves the time to find that out", "path", path, "MTU", attr.MTU)
+			s.mtuWarning.Do(func() {
+				s.host.Logger.Warn("volley: an RDMA path takes shorter packets than its ports; verbs_mtu saves the time to find that out", "path", path, "MTU", attr.MTU)
 			})
 		}
 		if err != nil {
-			h.host.Do(h.abandon)
+			s.abandon(err)
 		}
 		if !errors.Is(err, errTooLong) || attr.MTU == plan.MinMTU {
 			return err
@@ -112,15 +116,15 @@ func (h *handshake) tryPath(ctx context.Context, near, far plan.End) error {
 }
 
 // try makes l's queue pair, connects it and probes its path.
-func (h *handshake) try(ctx context.Context, l *link, attr ibverbs.QPAttr) error {
+func (s *setup) try(ctx context.Context, l *link, attr ibverbs.QPAttr) error {
 	onPath := func(err error) error {
 		if err == nil {
 			return nil
 		}
 		return fmt.Errorf("%s: %w", l.path, err)
 	}
-	own, failure := h.makeQP(l)
-	body, err := h.step(wire.Endpoints, own.Encode(), onPath(failure))
+	own, failure := s.makeQP(l)
+	body, err := s.step(wire.Endpoints, own.Encode(), onPath(failure))
 	if err != nil {
 		return err
 	}
@@ -128,16 +132,16 @@ func (h *handshake) try(ctx context.Context, l *link, attr ibverbs.QPAttr) error
 	if err != nil {
 		return err
 	}
-	if _, err := h.step(wire.Connected, nil, onPath(h.connect(attr, own, theirs))); err != nil {
+	if _, err := s.step(wire.Connected, nil, onPath(s.connect(attr, own, theirs))); err != nil {
 		return err
 	}
 
 	// The peer's adapter answers both probes by itself. The second brings a full packet from there, and the peer's takes one to it.
 	var tooLong []byte
-	failure = h.probe(ctx, ibverbs.Write, 0, theirs)
+	failure = s.probe(ctx, ibverbs.Write, 0, theirs)
 	if failure == nil {
-		failure = h.probe(ctx, ibverbs.Read, attr.MTU, theirs)
-		h.host.Do(func() {
+		failure = s.probe(ctx, ibverbs.Read, attr.MTU, theirs)
+		s.host.Do(func() {
 			if l.unanswered { // any other fault has nothing to do with the length
 				tooLong, failure = []byte(errTooLong.Error()), nil
 			}
@@ -149,27 +153,27 @@ func (h *handshake) try(ctx context.Context, l *link, attr ibverbs.QPAttr) error
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	body, err = h.step(wire.Probed, tooLong, failure)
+	body, err = s.step(wire.Probed, tooLong, failure)
 	if err == nil && len(tooLong)+len(body) > 0 {
 		return pathError{onPath(errTooLong)}
 	}
 	return err
 }
 
-func (h *handshake) makeQP(l *link) (own wire.Endpoint, err error) {
+func (s *setup) makeQP(l *link) (own wire.Endpoint, err error) {
 	d := l.port.device
 	if err := d.start(); err != nil {
 		return own, err
 	}
-	err = h.withLockableMemory(func() (err error) {
+	err = s.withLockableMemory(func() (err error) {
 		l.qp, err = d.newQP()
 		return err
 	})
 	if err != nil {
 		return own, d.explainLockLimit(err)
 	}
-	l.device, l.probed, l.fd, l.in.link, h.link = d, make(chan error, 1), -1, l, l
-	h.host.Do(func() {
+	l.device, l.probed, l.fd, l.in.link, s.link = d, make(chan error, 1), -1, l, l
+	s.host.Do(func() {
 		d.links[l.qp.Number], err = l, d.failure
 		d.live++
 	})
@@ -179,26 +183,26 @@ func (h *handshake) makeQP(l *link) (own wire.Endpoint, err error) {
 	}, err
 }
 
-func (h *handshake) connect(attr ibverbs.QPAttr, own, theirs wire.Endpoint) error {
-	l := h.link
-	attr.SendPSN, attr.DestQP, attr.ReceivePSN = own.PSN, theirs.QP, theirs.PSN
+func (s *setup) connect(attr ibverbs.QPAttr, own, theirs wire.Endpoint) error {
+	l := s.link
+	attr.SendPSN, attr.DestQP, attr.ReceivePSN, attr.Atomics = own.PSN, theirs.QP, theirs.PSN, l.device.attr.Atomics
 	attr.ReadsIn, attr.ReadsOut = int(own.Reads), min(int(theirs.Reads), max(l.device.attr.MaxReadsOut, 1))
 	if err := l.qp.Connect(attr); err != nil {
 		return err
 	}
-	h.host.Do(func() { l.granted, l.mostReads = int(theirs.Window), attr.ReadsOut })
+	s.host.Do(func() { l.granted, l.mostReads = int(theirs.Window), attr.ReadsOut })
 	return l.fillReceiveQueue()
 }
 
 // probe makes one request, past the device's limit if need be: there is a margin.
-func (h *handshake) probe(ctx context.Context, opcode ibverbs.Opcode, length int, theirs wire.Endpoint) error {
-	l := h.link
-	h.host.Do(func() {
+func (s *setup) probe(ctx context.Context, opcode ibverbs.Opcode, length int, theirs wire.Endpoint) error {
+	l := s.link
+	s.host.Do(func() {
 		d, w := l.device, l.stage(opcode, length)
 		w.Local, w.LocalKey, w.Remote, w.RemoteKey, d.urgent = d.probed.address, d.probed.LocalKey, theirs.ProbeAddress, theirs.ProbeKey, true
 		d.post()
 	})
-	_, allTries := plan.AckTimeout(h.host.Timeout)
+	_, allTries := plan.AckTimeout(s.host.Timeout)
 	// An adapter's timer may run four times as long as it was told to.
 	limit := 4*allTries + time.Second
 	select {
@@ -208,14 +212,5 @@ func (h *handshake) probe(ctx context.Context, opcode ibverbs.Opcode, length int
 		return fmt.Errorf("none in %v", limit)
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	}
-}
-
-// abandon undoes makeQP, under the lock.
-func (h *handshake) abandon() {
-	if l := h.link; l != nil {
-		h.link = nil
-		l.release()
-		l.destroy()
 	}
 }
