@@ -19,7 +19,8 @@ type Step uint8
 
 // The steps, in order. After a refusal, or a probe that found packets too long, both go back to Endpoints for the next try.
 const (
-	Greeting  Step = 'G' // a Hello
+	Greeting  Step = 'G' // a Hello, or on a foreign link only its ports
+	Choosing  Step = 'T' // only on a foreign link, before each path: a Choice from the server, and no body from the client
 	Endpoints Step = 'E' // an Endpoint
 	Connected Step = 'C' // no body: the queue pair answers now
 	Probed    Step = 'P' // no body if packets of the full MTU got through, and else why not
@@ -110,8 +111,12 @@ type portHead struct {
 // Encode returns the body.
 func (h *Hello) Encode() []byte {
 	b, _ := binary.Append(nil, le, helloHead{h.Terms, uint16(len(h.Record))}) // fails only for a type without a fixed size
-	b = append(b, h.Record...)
-	for _, p := range h.Ports {
+	return AppendPorts(append(b, h.Record...), h.Ports)
+}
+
+// AppendPorts adds a list of ports to b.
+func AppendPorts(b []byte, ports []plan.Port) []byte {
+	for _, p := range ports {
 		b, _ = binary.Append(b, le, portHead{uint8(len(p.Name)), uint8(len(p.GIDs)), p.NeedsGRH, p.Suspect, p.LID, p.PKey, uint16(p.MTU), uint32(p.Bandwidth)})
 		b, _ = binary.Append(append(b, p.Name...), le, p.GIDs)
 	}
@@ -126,11 +131,13 @@ func ParseHello(b []byte) (h Hello, err error) {
 		return h, ErrCorrupt
 	}
 	h = Hello{Terms: head.Terms, Record: r.Next(int(head.RecordSize))}
-	h.Ports, err = parsePorts(r)
+	h.Ports, err = ParsePorts(r.Bytes())
 	return h, err
 }
 
-func parsePorts(r *bytes.Buffer) (ports []plan.Port, err error) {
+// ParsePorts undoes AppendPorts.
+func ParsePorts(b []byte) (ports []plan.Port, err error) {
+	r := bytes.NewBuffer(b)
 	for r.Len() > 0 {
 		var head portHead
 		if binary.Read(r, le, &head) != nil || len(ports) == inet.MaxRails || head.GIDs > plan.MaxGIDs {

@@ -1,4 +1,6 @@
 // Package wire has the verbs transport's byte layouts. Numbers are little-endian.
+//
+// Those that a foreign link uses are part of the service protocol, and must never change. TestServiceProtocolVersion1 has them.
 package wire
 
 import (
