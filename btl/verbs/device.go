@@ -5,6 +5,7 @@ package verbs
 import (
 	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/volley/volley/btl/verbs/internal/plan"
 	"github.com/volley/volley/btl/verbs/internal/regcache"
@@ -25,7 +26,10 @@ type device struct {
 	remoteness int
 	ports      []*port
 	failure    error // that ended the use of the whole device
-	stopped    bool  // the transport is closing
+	stopped    bool  // it is about to be freed
+
+	parent  *device          // nil unless it is a child
+	foreign map[uint32]*link // those of its children, by queue pair
 
 	started bool // the lock of the transport's blocks guards this
 	sizes   plan.Sizes
@@ -115,6 +119,32 @@ func (d *device) newQP() (*ibverbs.QP, error) {
 	return d.context.NewQP(d.cq, d.srq, ibverbs.QPSizes{Sends: d.sizes.Depth + 1, Receives: d.sizes.Window + plan.SpareReceives, Inline: d.inline})
 }
 
+// newJobQP returns a queue pair on d itself, which it starts. It is called without the lock.
+func (d *device) newJobQP() (*device, *ibverbs.QP, error) {
+	if err := d.start(); err != nil {
+		return nil, nil, err
+	}
+	var qp *ibverbs.QP
+	err := d.transport.withLockableMemory(func() (err error) {
+		qp, err = d.newQP()
+		return err
+	})
+	return d, qp, d.explainLockLimit(err)
+}
+
+// allLinks yields the device's own links, and those of its children.
+func (d *device) allLinks() iter.Seq[*link] {
+	return func(yield func(*link) bool) {
+		for _, links := range [...]map[uint32]*link{d.links, d.foreign} {
+			for _, l := range links {
+				if !yield(l) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // stop comes before close, under the lock. A job that finishes later then changes nothing.
 func (d *device) stop() {
 	d.stopped = true
@@ -127,16 +157,23 @@ func (d *device) stop() {
 }
 
 func (d *device) close() error {
+	d.transport.forget(d.context.Descriptor())
+	if d.cq != nil {
+		d.transport.forget(d.cq.Descriptor())
+	}
+	return d.teardown()
+}
+
+// teardown needs no lock, once the poller has forgotten the device.
+func (d *device) teardown() error {
 	var errs []error
 	for _, l := range d.links {
 		errs = append(errs, l.qp.Close())
 	}
-	d.transport.forget(d.context.Descriptor())
 	if d.srq != nil {
 		errs = append(errs, d.srq.Close())
 	}
 	if d.cq != nil {
-		d.transport.forget(d.cq.Descriptor())
 		errs = append(errs, d.cq.Close())
 	}
 	errs = append(errs, d.context.Close())
@@ -147,13 +184,15 @@ func (d *device) close() error {
 	return errors.Join(errs...)
 }
 
-// fail ends the use of the device.
+// fail ends the use of the device, and of its children.
 func (d *device) fail(err error) {
 	if d.failure != nil || d.stopped {
 		return
 	}
 	d.failure = fmt.Errorf("device %s failed: %w", d.name, err)
-	d.transport.forget(d.context.Descriptor())
+	if !d.isChild() {
+		d.transport.forget(d.context.Descriptor())
+	}
 	if d.links != nil {
 		d.transport.forget(d.cq.Descriptor())
 	}
@@ -162,5 +201,8 @@ func (d *device) fail(err error) {
 	}
 	for _, l := range d.links {
 		l.lose(d.failure)
+	}
+	for _, l := range d.foreign {
+		l.device.fail(err)
 	}
 }

@@ -3,6 +3,7 @@
 package verbs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -26,10 +27,14 @@ func (d *device) takeEvents() {
 
 func (d *device) handle(event ibverbs.EventType, subject uint32) {
 	switch event {
-	case ibverbs.DeviceFatal, ibverbs.CQError, ibverbs.SRQError:
+	case ibverbs.DeviceFatal, ibverbs.SRQError:
 		d.fail(errors.New(event.String()))
+	case ibverbs.CQError:
+		if owner := d.ownerOfCQ(int(subject)); owner != nil {
+			owner.fail(errors.New(event.String()))
+		}
 	case ibverbs.QPFatal, ibverbs.QPRequestError, ibverbs.QPAccessError:
-		if l := d.links[subject]; l != nil {
+		if l := cmp.Or(d.links[subject], d.foreign[subject]); l != nil {
 			l.lose(errors.New(event.String()))
 		}
 	case ibverbs.LastWQEReached:
@@ -39,7 +44,7 @@ func (d *device) handle(event ibverbs.EventType, subject uint32) {
 			d.transport.schedule(l)
 		}
 	case ibverbs.PortError:
-		for _, l := range d.links {
+		for l := range d.allLinks() {
 			if l.port.number == int(subject) {
 				l.lose(fmt.Errorf("port %s went down", l.port.Name))
 			}
@@ -51,4 +56,17 @@ func (d *device) handle(event ibverbs.EventType, subject uint32) {
 			d.transport.host.Logger.Debug("verbs looks at a port again", "event", event, "port", p.Port, "unusable", err)
 		}
 	}
+}
+
+// ownerOfCQ returns d or one of its children, or nil for a child that is being freed.
+func (d *device) ownerOfCQ(descriptor int) *device {
+	if d.links != nil && d.cq.Descriptor() == descriptor {
+		return d
+	}
+	for _, l := range d.foreign {
+		if l.device.cq.Descriptor() == descriptor {
+			return l.device
+		}
+	}
+	return nil
 }

@@ -20,6 +20,9 @@ type incoming struct {
 }
 
 func (l *link) receiveStream(kind wire.Kind, message []byte) (err error) {
+	if l.device.isChild() { // a foreign link carries only frames
+		return wire.ErrCorrupt
+	}
 	in := &l.in
 	if kind == wire.More {
 		return in.fill(message)

@@ -41,8 +41,8 @@ type link struct {
 	device    *device
 	port      *port
 	qp        *ibverbs.QP
-	sink      btl.Sink
-	path      string // names both ends
+	sink      btl.Sink // from the time of attaching until it has been told of the end
+	path      string   // names both ends
 	bandwidth int
 	mostReads int        // in flight
 	probed    chan error // tells join whether the path works
@@ -64,7 +64,7 @@ type link struct {
 	in          incoming
 	access      accesses
 	exposed     core.Slots[*region]
-	registering int         // jobs that have yet to finish
+	jobs        int         // that have yet to finish
 	flushing    *time.Timer // nil unless it has halted, and the device may still be using buffers
 	sideChannel
 }
@@ -172,16 +172,17 @@ func (l *link) advance() (idle bool) {
 			l.awaitLastMessages()
 		}
 	case halted:
-		if l.registering == 0 && l.flushing == nil {
+		if l.jobs == 0 && l.flushing == nil {
 			l.end()
 		}
 	case ended:
 		l.destroyIfDrained()
+		l.reportEnd()
 	}
 	return true
 }
 
-// end delivers what has arrived, completes all transfers, and tells the sink.
+// end delivers what has arrived, completes all transfers, and gives up what the link holds.
 func (l *link) end() {
 	l.device.drain()
 	l.finishTransfers()
@@ -193,10 +194,22 @@ func (l *link) end() {
 	l.failStreams(cmp.Or(l.err, errPeerLeft))
 	l.failTransfers(cmp.Or(l.err, errPeerLeft))
 	l.concealAll()
-	l.port.links--
 	l.release()
 	l.destroyIfDrained()
-	l.sink.Ended(l.err)
+	if l.device.isChild() {
+		l.startDisposal()
+	} else {
+		l.port.links--
+	}
+	l.reportEnd()
+}
+
+// reportEnd tells the sink once, when the link has no job left.
+func (l *link) reportEnd() {
+	if sink := l.sink; sink != nil && l.jobs == 0 {
+		l.sink = nil
+		sink.Ended(l.err)
+	}
 }
 
 // release gives up all but the queue pair.
@@ -210,14 +223,19 @@ func (l *link) release() {
 // destroyIfDrained destroys the queue pair once it can take no more buffers from a shared queue. Destroying it sooner can leak one.
 // If the device never says so, the queue pair stays until that closes.
 func (l *link) destroyIfDrained() {
-	if d := l.device; (l.lastWQE || d.srq == nil) && d.links[l.qp.Number] == l {
+	if d := l.device; (l.lastWQE || d.srq == nil) && !d.stopped && d.links[l.qp.Number] == l {
 		d.drain()
 		l.destroy()
 	}
 }
 
+// destroy leaves a foreign link's queue pair to be freed with its device, without the lock.
 func (l *link) destroy() {
 	d := l.device
+	if d.isChild() {
+		d.delist(l)
+		return
+	}
 	delete(d.links, l.qp.Number)
 	d.recent = nil
 	for i := range d.collected { // by Arm; the number may be used again

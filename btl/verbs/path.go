@@ -161,21 +161,22 @@ func (s *setup) try(ctx context.Context, l *link, attr ibverbs.QPAttr) error {
 }
 
 func (s *setup) makeQP(l *link) (own wire.Endpoint, err error) {
-	d := l.port.device
-	if err := d.start(); err != nil {
+	newQP := l.port.device.newJobQP
+	if s.foreign {
+		newQP = l.port.device.newForeignQP
+	}
+	d, qp, err := newQP()
+	if err != nil {
 		return own, err
 	}
-	err = s.withLockableMemory(func() (err error) {
-		l.qp, err = d.newQP()
-		return err
-	})
-	if err != nil {
-		return own, d.explainLockLimit(err)
-	}
+	l.qp = qp
 	l.device, l.probed, l.fd, l.in.link, s.link = d, make(chan error, 1), -1, l, l
 	s.host.Do(func() {
 		d.links[l.qp.Number], err = l, d.failure
 		d.live++
+		if d.isChild() {
+			err = d.enlist(l)
+		}
 	})
 	return wire.Endpoint{
 		QP: l.qp.Number, PSN: rand.Uint32N(1 << 24), Window: uint16(d.sizes.Window), Reads: uint8(min(max(d.attr.MaxReadsIn, 1), math.MaxUint8)),

@@ -22,9 +22,13 @@ const (
 //
 // Every Poll looks at the devices that are busy, and at the one that was busy last. Others with links take turns. Descriptors are
 // left to sweeps: completion channels, asynchronous events and side channels.
+//
+// There may be thousands of children, so only those that are awake are polled or armed. One falls asleep, armed, when it is no longer
+// busy or the poller is armed. A request or a notification wakes it.
 type poller struct {
 	devices []*device
-	latest  *device // to have had a completion
+	awake   []*device // children
+	latest  *device   // of devices, to have had a completion
 	polls   uint64
 	set     *fdset.Set
 	watched map[int]func() // what to do when a descriptor is readable
@@ -53,6 +57,9 @@ func (p *poller) Poll(sweep bool) (work int) {
 			work += d.poll(1)
 		}
 	}
+	if len(p.awake) > 0 {
+		work += p.pollChildren()
+	}
 	if len(p.pending) > 0 {
 		work += p.runPending()
 	}
@@ -60,6 +67,23 @@ func (p *poller) Poll(sweep bool) (work int) {
 		work += p.handOverJobs()
 	}
 	return work
+}
+
+func (p *poller) pollChildren() (work int) {
+	p.awake = slices.DeleteFunc(p.awake, func(d *device) bool {
+		if d.stopped {
+			return true
+		}
+		work += d.poll(1)
+		return p.polls >= d.busyUntil && d.fallAsleep()
+	})
+	return work
+}
+
+// fallAsleep arms a child, and reports whether it may leave the poller's list.
+func (d *device) fallAsleep() bool {
+	d.asleep = d.stopped || d.arm()
+	return d.asleep
 }
 
 func (p *poller) sweep() {
@@ -76,7 +100,12 @@ func (p *poller) sweep() {
 }
 
 // noteBusy has the next polls look at d.
-func (p *poller) noteBusy(d *device) { d.busyUntil = p.polls + coolAfter }
+func (p *poller) noteBusy(d *device) {
+	d.busyUntil = p.polls + coolAfter
+	if d.asleep {
+		d.asleep, p.awake = false, append(p.awake, d)
+	}
+}
 
 // runPending advances the pending links. Links that become pending meanwhile wait for the next Poll.
 func (p *poller) runPending() int {
@@ -96,7 +125,8 @@ func (p *poller) Arm() bool {
 			return false
 		}
 	}
-	p.armed = len(p.pending)+len(p.jobs) == 0
+	p.awake = slices.DeleteFunc(p.awake, (*device).fallAsleep)
+	p.armed = len(p.awake)+len(p.pending)+len(p.jobs) == 0
 	return p.armed
 }
 

@@ -27,7 +27,7 @@ type port struct {
 	maxMessage   int
 	trafficClass int
 
-	links        int // that are attached, and have not ended
+	links        int // the job's that are attached, and have not ended
 	suspectUntil time.Time
 }
 

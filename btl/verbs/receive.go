@@ -15,6 +15,7 @@ type receiveState struct {
 	collected   int // completions that have yet to be handled
 
 	busyUntil uint64              // the poll
+	asleep    bool                // it is a child that is not in the poller's list
 	notifying bool                // the next completion makes the channel readable, or one has
 	recent    *link               // saves a look-up
 	header    [btl.MaxHeader]byte // scratch, so that a stream's does not escape to the heap
@@ -45,7 +46,10 @@ func (d *device) poll(tries int) int {
 	for i := range n {
 		d.complete(&d.completions[i])
 	}
-	d.collected, d.transport.latest = 0, d
+	d.collected = 0
+	if !d.isChild() {
+		d.transport.latest = d
+	}
 	d.transport.noteBusy(d)
 	if full := n == ibverbs.PollBatch; full || d.backlog > 0 || 2*n >= d.receives {
 		d.noteBacklog(full)

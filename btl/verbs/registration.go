@@ -36,7 +36,7 @@ func (l *link) acquire(job *registration, b []byte, offered bool) (r *region, re
 		}
 		*job = registration{link: l, buffer: b, entry: e, region: &region{device: d, span: span, holders: 1}}
 		d.locked += lockedSize(span)
-		l.registering++
+		l.jobs++
 		l.poller.startJob(job)
 	}
 	if !job.finished {
@@ -91,7 +91,7 @@ func (job *registration) Finish() {
 		d.cache.Keep(e, r.hold(), job.buffer)
 	}
 	job.finished = true
-	l.registering--
+	l.jobs--
 	l.poller.schedule(l)
 }
 

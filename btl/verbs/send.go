@@ -75,7 +75,8 @@ func (l *link) Flush() {
 func (l *link) canSend(size int) bool { return l.credits > 0 && l.hasRoom(size > l.qp.Inline) }
 
 // hasRoom reports whether the link may make another request. A silent peer keeps what its link holds. So each link has a share of the
-// completion queue, leaves as many buffers free as it has, and makes the pool grow if that leaves it too few.
+// completion queue, leaves as many buffers free as it has, and makes the pool grow if that leaves it too few. A foreign link has
+// nobody to leave buffers to.
 func (l *link) hasRoom(buffered bool) bool {
 	d, own := l.device, int(l.posted-l.retired)
 	if own >= d.sizes.Depth {
@@ -85,7 +86,7 @@ func (l *link) hasRoom(buffered bool) bool {
 	if own >= d.sizes.Share {
 		spare -= min(d.live*d.sizes.Share, d.sizes.Outstanding/2)
 	}
-	if spare > 0 && (!buffered || l.borrowed < len(d.free)) {
+	if spare > 0 && (!buffered || l.borrowed < len(d.free) || d.isChild() && len(d.free) > 0) {
 		return true
 	}
 	l.starve(spare > 0)

@@ -20,6 +20,7 @@ type setup struct {
 	*transport
 	conn       *oob.Conn
 	dialed     bool
+	foreign    bool
 	mtuWarning *sync.Once
 
 	snapshot []port // of the ports, since a handshake does not hold the lock
@@ -96,6 +97,9 @@ func (s *setup) attachOrAbandon(err error, attach func() error) error {
 			l.destroy()
 		}
 	})
+	if err != nil && l != nil && s.foreign {
+		_ = l.device.teardown() // err is the cause
+	}
 	return err
 }
 

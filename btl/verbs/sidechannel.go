@@ -89,7 +89,7 @@ func (l *link) closeSideChannel() {
 // checkHosts ends the links whose hosts are lost, and reports whether any is left to watch.
 func (t *transport) checkHosts() (again bool) {
 	for _, d := range t.devices {
-		for _, l := range d.links {
+		for l := range d.allLinks() {
 			if l.hostWatch == nil {
 				continue
 			}

@@ -58,7 +58,7 @@ func (s *survey) skip(name string, reason error) {
 
 // addDevice keeps a device open if it has a usable port.
 func (s *survey) addDevice(raw ibverbs.Device) {
-	d, filter := &device{transport: s.transport, name: raw.Name}, s.config.devices
+	d, filter := &device{transport: s.transport, name: raw.Name, foreign: map[uint32]*link{}}, s.config.devices
 	if err := d.open(raw); err != nil {
 		s.skip(d.name, err)
 		return

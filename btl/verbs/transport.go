@@ -27,12 +27,13 @@ type transport struct {
 	rails     int     // how many of them carry messages to one peer
 	refusal   error
 
-	ctx           context.Context // ends with Close
-	cancel        context.CancelFunc
-	returning     sync.WaitGroup // the goroutines that bring rails home
-	jobMTUWarning sync.Once
-	evicting      sync.Mutex // held while caches are emptied to make room
-	blocks        blocks
+	ctx       context.Context // ends with Close
+	cancel    context.CancelFunc
+	returning sync.WaitGroup // the goroutines that bring rails home
+	evicting  sync.Mutex     // held while caches are emptied to make room
+	blocks    blocks
+
+	jobMTUWarning, foreignMTUWarning sync.Once
 
 	// The library's lock guards these.
 	peers    map[btl.Name]map[int]*rail // those that may have attached a link since they were last forgotten

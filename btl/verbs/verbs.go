@@ -5,6 +5,9 @@
 // quiet until it carries a goodbye, or shows that the peer has died or its host is silent. Frames are sent into the peer's receive
 // queue, against credits. The peer reads a long payload in place if its buffer is registered, and otherwise gets it in copies.
 // A link that breaks has a successor: on the same ports, on others, or a stand-in of another transport.
+//
+// A foreign link joins a service and its client, which do not trust each other. It carries only frames, has no successor, and shares
+// no key, queue or buffer with any other link.
 package verbs
 
 import (

@@ -82,6 +82,27 @@ func Fit(d Device, lockable, receives, processes int) Sizes {
 	return s
 }
 
+// Foreign returns the sizes for a device that has one link, to a foreign process. They never grow. The completion queue has room for
+// every receive and request at once, so nothing that the peer does can overrun it.
+func Foreign() Sizes {
+	const window, receives, sends, depth, share = 10, 10 + SpareReceives, 6, 14, 4
+	return Sizes{
+		Window: window, Receives: receives, MostReceives: receives, Sends: sends, MostBuffers: receives + sends,
+		Depth: depth, Share: share, Outstanding: depth + share, Completions: receives + depth + share + 1,
+	}
+}
+
+// ForeignLocked returns about how much memory a foreign link locks, with pages of so many bytes: its buffers, its probe's
+// memory, and an adapter's send, receive and completion queues.
+func ForeignLocked(page int) int {
+	const sendQueue, otherQueue = 16 << 10, 4 << 10
+	locked := 0
+	for _, size := range [...]int{Foreign().MostBuffers * BufferSize, MaxMTU, sendQueue, otherQueue, otherQueue} {
+		locked += (size + page - 1) / page * page
+	}
+	return locked
+}
+
 // A queue pair's fixed timers.
 const (
 	Retries    = 6  // soft-RoCE takes 7 for "for ever"
