@@ -210,6 +210,7 @@ func (s *setup) probe(ctx context.Context, opcode ibverbs.Opcode, length int, th
 	case err := <-l.probed:
 		return err
 	case <-time.After(limit):
+		s.host.Do(func() { l.unanswered = true })
 		return fmt.Errorf("none in %v", limit)
 	case <-ctx.Done():
 		return context.Cause(ctx)
