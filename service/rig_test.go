@@ -50,9 +50,9 @@ func newPath(t testing.TB) string {
 	return pathPrefix + dir + "/s"
 }
 
-// transports are those that the tests run on. VOLLEY_BTL names another.
+// transports are those that the tests run on. SERVICE_BTL names another.
 func transports() []string {
-	if named := os.Getenv("VOLLEY_BTL"); named != "" {
+	if named := os.Getenv("SERVICE_BTL"); named != "" {
 		return []string{named}
 	}
 	if runtime.GOOS != "linux" {
