@@ -48,8 +48,18 @@ linters:
       rules:
         library:
           list-mode: strict
-          files: ["!$test", "!**/conformance/**", "!**/testing/**", "!**/test/**", "!**/cmd/volley/internal/**"]
+          files: ["!$test", "!**/conformance/**", "!**/testing/**", "!**/test/**", "!**/cmd/volley/internal/**", "!**/volleygrpc/**"]
           allow: [$gostd, golang.org/x/sys, github.com/volley/volley]
+        volleygrpc:
+          list-mode: strict
+          files: ["**/volleygrpc/**", "!$test"]
+          allow: [$gostd, google.golang.org/grpc, google.golang.org/protobuf, github.com/volley/volley]
+        without-grpc:
+          files: ["$all", "!**/volleygrpc/**"]
+          deny:
+            - { pkg: google.golang.org/grpc, desc: only volleygrpc imports gRPC }
+            - { pkg: google.golang.org/protobuf, desc: only volleygrpc imports protobuf }
+            - { pkg: google.golang.org/genproto, desc: only volleygrpc imports protobuf }
         command:
           list-mode: strict
           files: ["**/cmd/volley/internal/**", "!$test"]
