@@ -10,6 +10,7 @@ import (
 	"github.com/volley/volley"
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys"
@@ -102,7 +103,9 @@ func (s *Server) attach(carrier bml.Carrier, request wire.Request, agreed wire.A
 		return nil, volley.ErrClosed
 	}
 	c := &serverConn{server: s, session: request.Session}
-	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.values = context.WithValue(context.Background(), core.CallerKey{}, streamAddr(from))
+	c.ctx, c.cancel = context.WithCancel(c.values)
+	c.unreserved = s.window
 	s.conns[c.session] = c
 	return c.open(&s.end, carrier, c, request.Terms, from), nil
 }

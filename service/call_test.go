@@ -185,7 +185,10 @@ func TestAHandlerHasItsCallersContext(t *testing.T) {
 func TestACallContextEndsAtItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		watched, unwatched := &callContext{deadline: began.Add(time.Second)}, &callContext{deadline: began.Add(time.Second)}
+		newContext := func() *callContext {
+			return &callContext{values: context.Background(), deadline: began.Add(time.Second)}
+		}
+		watched, unwatched := newContext(), newContext()
 		derived, cancel := context.WithTimeout(watched, time.Hour)
 		defer cancel()
 		assert.NoError(t, unwatched.Err())

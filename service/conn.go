@@ -30,6 +30,9 @@ type conn struct {
 	header     [wire.RequestSize + wire.MaxName]byte // scratch, so that it does not escape to the heap
 	streams    map[uint16]*stream                    // until both ends have closed them
 	nextStream uint16                                // where a server starts to look for a free ID
+
+	unreserved int // bytes that readers of a server's streams may still Reserve
+	released   signal
 }
 
 // A sender has frames for a conn.

@@ -13,6 +13,7 @@ import (
 // A callContext is a handler's, for a call whose own context can end. Most handlers never wait for theirs, so it has no channel
 // or timer until Done is called. It has a lock of its own.
 type callContext struct {
+	values   context.Context
 	deadline time.Time // or zero
 
 	mu     sync.Mutex
@@ -24,7 +25,7 @@ type callContext struct {
 
 func (c *callContext) Deadline() (time.Time, bool) { return c.deadline, !c.deadline.IsZero() }
 
-func (*callContext) Value(any) any { return nil }
+func (c *callContext) Value(key any) any { return c.values.Value(key) }
 
 func (c *callContext) Err() error {
 	if !c.deadline.IsZero() && time.Until(c.deadline) <= 0 {

@@ -187,3 +187,28 @@ func (s *stream) MaxMessage() (ours, theirs int) { return s.conn.end.maxMessage,
 
 // Logger returns the Process's.
 func (s *stream) Logger() *slog.Logger { return s.conn.end.links.Logger }
+
+// Reserve is for a reader at the server that will hold n bytes of the stream at once, up to its WithMaxMessage. It waits while the
+// client's other streams hold too many. ctx must end when the stream's own does. After nil, Release must follow.
+func (s *stream) Reserve(ctx context.Context, n int) error {
+	c, engine := s.conn, s.conn.end.engine
+	engine.Lock()
+	defer engine.Unlock()
+	for n > c.unreserved {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		c.released.wait(ctx, engine)
+	}
+	c.unreserved -= n
+	return nil
+}
+
+// Release undoes Reserve.
+func (s *stream) Release(n int) {
+	c, engine := s.conn, s.conn.end.engine
+	engine.Lock()
+	defer engine.Unlock()
+	c.unreserved += n
+	c.released.broadcast(engine)
+}

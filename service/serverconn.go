@@ -12,6 +12,7 @@ type serverConn struct {
 	conn
 	server  *Server
 	session wire.ID
+	values  context.Context // has those of its handlers' contexts, and never ends
 
 	ids      []callID
 	calls    int // that have an ID
@@ -74,7 +75,7 @@ func (c *serverConn) takeRequest(h wire.Header, rest []byte) error {
 		c.recent = s.methods[string(name)]
 	}
 	if deadline != wire.Never {
-		k.ctx = &callContext{deadline: c.decodeDeadline(deadline)}
+		k.ctx = &callContext{values: c.values, deadline: c.decodeDeadline(deadline)}
 	}
 	k.expect(c.recent)
 	return k.takePiece(piece)

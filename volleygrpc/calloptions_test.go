@@ -123,6 +123,7 @@ func TestPeer(t *testing.T) {
 		return nil
 	}), setup{})
 	eachKind(t, func(t *testing.T, call rpc) {
+		require.NoError(t, call(r.ctx, r, 0, 0), "a handler finds its peer without the option too")
 		var server peer.Peer
 		require.NoError(t, call(r.ctx, r, 0, 0, grpc.Peer(&server)))
 		assert.Contains(t, server.Addr.String(), "127.0.0.1:")

@@ -24,6 +24,9 @@ type serviceStream interface {
 	MaxMessage() (ours, theirs int)
 	// Logger returns the Process's.
 	Logger() *slog.Logger
+	// Reserve waits, at a server, until the client's streams may hold n more bytes. Release undoes it.
+	Reserve(ctx context.Context, n int) error
+	Release(n int)
 }
 
 // A framer is what the two ends of a streaming RPC have in common. One goroutine may read while another writes.

@@ -13,6 +13,7 @@ import (
 	pb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/volley/volley/service"
 	"github.com/volley/volley/volleygrpc/internal/wire"
 )
 
@@ -166,4 +167,31 @@ func TestAServerThatBreaksTheProtocol(t *testing.T) {
 			assertCode(t, c.code, streamRPC(r.ctx, r, 0, 0))
 		})
 	}
+}
+
+func TestMessagesThatAreNeverFinishedHoldBoundedMemory(t *testing.T) {
+	const limit = 8 << 20
+	r := newRig(t, interopServer{}, setup{server: []service.Option{service.WithMaxMessage(limit)}})
+	unfinished := append([]byte("\x01\x01\x00\x00\x00\x00"+"\x03\x00\x00\x80\x00"), make([]byte, limit-1)...)
+	written := make(chan net.Conn)
+	for range 3 {
+		conn, err := r.client.DialStream(r.ctx, duplexName)
+		require.NoError(t, err)
+		go func() {
+			_, err := conn.Write(unfinished)
+			assert.NoError(t, err)
+			written <- conn
+		}()
+	}
+	first, second := <-written, <-written
+	require.NoError(t, streamRPC(r.ctx, r, 100, 100), "a short message passes")
+	require.NoError(t, unaryRPC(r.ctx, r, limit-100, 0), "and so does a call, which is as long as the third write")
+	select {
+	case <-written:
+		assert.Fail(t, "the server has taken a third")
+	default:
+		first.Close()
+		(<-written).Close()
+	}
+	second.Close()
 }

@@ -223,7 +223,7 @@ func (s *serverStream) RecvMsg(message any) error {
 	case !found:
 		return io.EOF
 	}
-	err = s.readMessage(length, message, s.streamError)
+	err = s.readRequest(length, message)
 	s.received = true
 	if err != nil || !single {
 		return s.endOn(err)
@@ -232,6 +232,21 @@ func (s *serverStream) RecvMsg(message any) error {
 		err = errManyRequests
 	}
 	return s.endOn(err)
+}
+
+// freeLength is that of the longest message that needs no reservation.
+const freeLength = 16 << 10
+
+// readRequest is readMessage, within a bound on what all of a client's streams hold. Otherwise each could stop just before the end of
+// a message of the greatest length.
+func (s *serverStream) readRequest(length int, message any) error {
+	if length > freeLength && length <= s.recvLimit {
+		if err := s.conn.Reserve(s.ctx, length); err != nil {
+			return contextError(err)
+		}
+		defer s.conn.Release(length)
+	}
+	return s.readMessage(length, message, s.streamError)
 }
 
 // nextMessage finds none once the client has closed its half. Its error is a status.

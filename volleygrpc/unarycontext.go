@@ -2,8 +2,13 @@ package volleygrpc
 
 import (
 	"context"
+	"net"
 	"sync"
 	"time"
+
+	"google.golang.org/grpc/peer"
+
+	"github.com/volley/volley/internal/core"
 
 	"google.golang.org/grpc/metadata"
 )
@@ -79,7 +84,8 @@ func (c *unaryContext) Value(key any) any {
 	defer c.mu.Unlock()
 	p := c.needParts()
 	if p.values == nil {
-		p.values = withRPC(context.Background(), c, p.incoming)
+		caller := &peer.Peer{Addr: c.parent.Value(core.CallerKey{}).(net.Addr)}
+		p.values = withRPC(peer.NewContext(context.Background(), caller), c, p.incoming)
 	}
 	if value := p.values.Value(key); value != nil {
 		return value

@@ -68,3 +68,6 @@ func (t *CallTotals) Add(s Services) {
 		t.Made[client.Address] = t.Made[client.Address].plus(client.Total)
 	}
 }
+
+// CallerKey is that of a net.Addr in a handler's context. It is for package volleygrpc.
+type CallerKey struct{}

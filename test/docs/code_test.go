@@ -27,10 +27,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
+	"syscall"
 	"time"
 
 	"` + module + `"
+	"` + module + `/service"
 	"` + module + `/volleynet"
 )
 
@@ -41,7 +44,10 @@ var (
 	buf   []byte
 	err   error
 
-	_ = []any{errors.Is, fmt.Print, os.Exit, time.Now, volleynet.Dial}
+	server *service.Server
+	client *service.Client
+
+	_ = []any{errors.Is, fmt.Print, http.Serve, os.Exit, syscall.Exit, time.Now, volleynet.Dial}
 )
 `
 
