@@ -125,3 +125,8 @@ func (r Row) check(columns []Column) error {
 func (r *Run) Failed() bool {
 	return slices.ContainsFunc(r.Rows, func(row Row) bool { return row.Check == Fail })
 }
+
+// FellShort reports whether any size has calls that failed, or missed its rate. Only JSON records the latter.
+func (r *Run) FellShort() bool {
+	return slices.ContainsFunc(r.Rows, func(row Row) bool { return row.RateMissed || row.Values["failed"] > 0 })
+}

@@ -40,11 +40,13 @@ type Layout struct {
 	Receivers int  `json:"receivers,omitzero"`
 	Alloc     bool `json:"alloc,omitzero"`
 	Conditions
+	Load
 	Columns []Column `json:"columns"`
 
 	Title  string   `json:"-"`
 	Notes  []string `json:"-"` // comment lines below the title
 	Inline bool     `json:"-"` // a row names its own values, and there are no headings
+	Narrow bool     `json:"-"` // a table's columns fit their headings, and do not have OSU's width
 
 	// IterationsAfter names the column that the iterations follow in a table or CSV, if any.
 	IterationsAfter string `json:"-"`
@@ -60,20 +62,33 @@ type Conditions struct {
 	Style          string        `json:"style,omitzero"` // empty for the plain loop
 }
 
+// A Load says how calls to a service were made.
+type Load struct {
+	Rate     int           `json:"rate,omitzero"`    // the calls due each second; 0 for a closed loop
+	Callers  int           `json:"callers,omitzero"` // in all ranks
+	Duration time.Duration `json:"duration_ns,omitzero"`
+	Timeout  time.Duration `json:"timeout_ns,omitzero"`
+	Address  string        `json:"address,omitzero"` // of a server outside the job
+}
+
 // A Column describes one of the values in every row.
 type Column struct {
 	Name    string `json:"name"`
 	Unit    string `json:"unit"`
 	Heading string `json:"-"`
+	Whole   bool   `json:"-"` // it is a count, which a table and CSV write without decimals
 }
 
-// A Row is one measurement. All rows of a run have the same fields set.
+// A Row is one measurement. All rows of a run have the same fields set, up to Check.
 type Row struct {
 	Size       *int               `json:"size,omitzero"` // in bytes; nil if the benchmark has no sizes
 	Iterations int                `json:"iterations"`
 	Warmup     int                `json:"warmup"`
 	Values     map[string]float64 `json:"values"` // by column name
 	Check      Verdict            `json:"check,omitzero"`
+
+	RateMissed bool     `json:"rate_missed,omitzero"` // calls succeeded more slowly than the Load's Rate
+	Warnings   []string `json:"warnings,omitzero"`    // a line each, of what the values do not say plainly
 }
 
 // SizeText writes a number of bytes in the largest binary unit that divides it.

@@ -32,6 +32,9 @@ func NewWriter(out io.Writer, format Format, run Run) *Writer {
 	return &Writer{out, format, run}
 }
 
+// Transports returns the run's.
+func (w *Writer) Transports() []string { return w.run.Transports }
+
 // Add records a row. The first brings the headings with it.
 func (w *Writer) Add(row Row) error {
 	first := len(w.run.Rows) == 0
@@ -74,8 +77,8 @@ func (r *Run) tableLines(row Row, first bool) string {
 			headings = "# " + c.Heading
 			cells = fmt.Sprintf("%*.2f", len(headings), row.Values[c.Name])
 		} else {
-			headings += fmt.Sprintf(" %19s", c.Heading)
-			cells += fmt.Sprintf(" %19.2f", row.Values[c.Name])
+			headings += fmt.Sprintf(" %*s", r.width(c.Heading), c.Heading)
+			cells += fmt.Sprintf(" %*.*f", r.width(c.Heading), c.decimals(2), row.Values[c.Name])
 		}
 		if c.Name == r.IterationsAfter {
 			headings += fmt.Sprintf(" %11s", "Iterations")
@@ -83,8 +86,8 @@ func (r *Run) tableLines(row Row, first bool) string {
 		}
 	}
 	if row.Check != "" {
-		headings += fmt.Sprintf(" %19s", "Validation")
-		cells += fmt.Sprintf(" %19s", row.Check)
+		headings += fmt.Sprintf(" %*s", r.width("Validation"), "Validation")
+		cells += fmt.Sprintf(" %*s", r.width("Validation"), row.Check)
 	}
 
 	var text strings.Builder
@@ -101,7 +104,25 @@ func (r *Run) tableLines(row Row, first bool) string {
 		}
 	}
 	fmt.Fprintln(&text, cells)
+	for _, warning := range row.Warnings {
+		fmt.Fprintf(&text, "# Warning: %s\n", warning)
+	}
 	return text.String()
+}
+
+// width returns that of a table's column.
+func (l *Layout) width(heading string) int {
+	if l.Narrow {
+		return max(len(heading)+1, 11)
+	}
+	return 19
+}
+
+func (c Column) decimals(usual int) int {
+	if c.Whole {
+		return 0
+	}
+	return usual
 }
 
 func (r *Run) csvRecords(row Row, first bool) [][]string {
@@ -111,7 +132,7 @@ func (r *Run) csvRecords(row Row, first bool) [][]string {
 		add("size", strconv.Itoa(*row.Size))
 	}
 	for _, c := range r.Columns {
-		add(c.Name+" ("+c.Unit+")", strconv.FormatFloat(row.Values[c.Name], 'f', 4, 64))
+		add(c.Name+" ("+c.Unit+")", strconv.FormatFloat(row.Values[c.Name], 'f', c.decimals(4), 64))
 		if c.Name == r.IterationsAfter {
 			add("iterations", strconv.Itoa(row.Iterations))
 		}

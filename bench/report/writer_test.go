@@ -22,12 +22,12 @@ var (
 		},
 		Layout: Layout{
 			Window: 64, Senders: 1, Receivers: 2, Title: "Example", Notes: []string{"A note"},
-			Columns: []Column{{"bandwidth", "MB/s", "Bandwidth (MB/s)"}, {"rate", "messages/s", "Messages/s"}},
+			Columns: []Column{{Name: "bandwidth", Unit: "MB/s", Heading: "Bandwidth (MB/s)"}, {Name: "rate", Unit: "messages/s", Heading: "Messages/s"}},
 		},
 	}
 	exampleRows = []Row{
-		{new(0), 100, 10, map[string]float64{"bandwidth": 0, "rate": 1.5e6}, Pass},
-		{new(16384), 20, 0, map[string]float64{"bandwidth": 1234.56789, "rate": 75352.04}, Fail},
+		{Size: new(0), Iterations: 100, Warmup: 10, Values: map[string]float64{"bandwidth": 0, "rate": 1.5e6}, Check: Pass},
+		{Size: new(16384), Iterations: 20, Warmup: 0, Values: map[string]float64{"bandwidth": 1234.56789, "rate": 75352.04}, Check: Fail},
 	}
 )
 

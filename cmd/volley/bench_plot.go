@@ -87,6 +87,9 @@ func (r plotRequest) draw() error {
 			if run.Failed() {
 				fmt.Fprintf(os.Stderr, "volley: warning: a run in %q got wrong data\n", path)
 			}
+			if run.FellShort() {
+				fmt.Fprintf(os.Stderr, "volley: warning: a run in %q has calls that failed, or did not achieve its rate\n", path)
+			}
 			sources = append(sources, chart.Source{Label: r.label(i), Run: run})
 		}
 	}
