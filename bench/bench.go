@@ -68,6 +68,7 @@ func catalogue() []entry {
 		{"allgather", "latency of Allgather", &collective{operation: allgather}},
 		{"alltoall", "latency of Alltoall", &collective{operation: alltoall}},
 		{"reduce_scatter", "latency of ReduceScatter", &collective{operation: reduceScatter}},
+		{"call", "latency and rate of calls to a service", &calls{}},
 		{"spawn", "time from Spawn to the child's first message", &spawning{}},
 		{"init", "time that Init takes", startup{}},
 		{"recovery", "time to notice a killed rank, and to recover", recovery{}},
@@ -112,7 +113,16 @@ func (b *Benchmark) Defaults() (ranks int, ft bool) {
 	if s, ok := b.method.(*sweep); ok {
 		return 2 + s.idle, false
 	}
+	if b.OneEnd() {
+		return 1, false
+	}
 	return 2, false
+}
+
+// OneEnd reports whether the benchmark's other end is a separate command. One process is then enough.
+func (b *Benchmark) OneEnd() bool {
+	c, ok := b.method.(*calls)
+	return ok && c.address() != ""
 }
 
 // Validate reports why the benchmark cannot run with its options on that many ranks.

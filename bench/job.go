@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"os"
 	"runtime"
 	"slices"
 	"time"
@@ -33,6 +35,15 @@ type job struct {
 
 // newWriter is collective, and returns nil except at rank 0. This rank must already have sent to peers.
 func (j *job) newWriter(ctx context.Context, layout report.Layout, peers ...int) (*report.Writer, error) {
+	transports, err := transportsTo(j.world, peers)
+	if err != nil {
+		return nil, err
+	}
+	return j.newWriterOver(ctx, layout, transports)
+}
+
+// newWriterOver is newWriter for a rank that names the transports which it times.
+func (j *job) newWriterOver(ctx context.Context, layout report.Layout, timed []string) (*report.Writer, error) {
 	type place struct {
 		Host       string
 		Transports []string
@@ -41,12 +52,7 @@ func (j *job) newWriter(ctx context.Context, layout report.Layout, peers ...int)
 	if err != nil {
 		return nil, err
 	}
-	mine := place{Host: self.Host}
-	mine.Transports, err = transportsTo(j.world, peers)
-	if err != nil {
-		return nil, err
-	}
-	places, err := collect(ctx, j.world, mine)
+	places, err := collect(ctx, j.world, place{self.Host, timed})
 	if places == nil {
 		return nil, err
 	}
@@ -70,6 +76,23 @@ func (j *job) newWriter(ctx context.Context, layout report.Layout, peers ...int)
 			CPUs: runtime.NumCPU(), GOMAXPROCS: runtime.GOMAXPROCS(0),
 		},
 	}), nil
+}
+
+// addRow writes a row. CSV has no place for its warnings and JSON is seldom read by eye, so those also go to standard error.
+func (j *job) addRow(writer *report.Writer, row report.Row) error {
+	if j.format != report.Table {
+		for _, warning := range row.Warnings {
+			fmt.Fprintln(os.Stderr, "volley: warning:", warning)
+		}
+	}
+	return writer.Add(row)
+}
+
+// sharesHost reports whether a rank is on this one's host.
+func (j *job) sharesHost(rank int) (bool, error) {
+	self, selfErr := j.world.Peer(j.world.Rank())
+	peer, peerErr := j.world.Peer(rank)
+	return self.Host == peer.Host, cmp.Or(selfErr, peerErr)
 }
 
 // transportsTo returns the sorted names of the transports that c uses to reach ranks.

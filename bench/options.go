@@ -69,8 +69,12 @@ var defaultSizes = sizeRange{1, 4 << 20}
 
 func (r *sizeRange) declare(flags *flag.FlagSet, defaults sizeRange) {
 	*r = defaults
+	most := fmt.Sprintf("%dM", r.most>>20)
+	if r.most < 1<<20 {
+		most = fmt.Sprintf("%dk", r.most>>10)
+	}
 	define(flags, "m", r, defaults.with, fmt.Sprintf(
-		"measure message sizes `[MIN:]MAX`, in bytes or with a unit such as 64k (default %d:%dM)", r.least, r.most>>20))
+		"measure message sizes `[MIN:]MAX`, in bytes or with a unit such as 64k (default %d:%s)", r.least, most))
 }
 
 // with returns r with the ends that text gives, as MAX, MIN:MAX, MIN: or :MAX.

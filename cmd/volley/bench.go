@@ -31,6 +31,7 @@ A benchmark starts its own ranks, unless a launcher already has.
 Examples:
   volley bench latency                           # two ranks, 1 B to 4 MiB
   volley bench latency -m 8:8 -z --bind-to core  # one size, with percentiles
+  volley bench call -m 64:64 --rate 100000       # calls to a service, at a fixed rate
   volley bench allreduce -n 8 --format json > run.json
   volley bench plot -o run.svg run.json
   volley run --host a,b -n 2 volley bench bw     # between two hosts
@@ -43,6 +44,15 @@ Examples:
   volley bench %[1]s
   volley bench %[1]s --param btl=tcp --format json > tcp.json
 `
+
+// moreExamples follow benchmarkUsage, for the benchmarks that have them.
+var moreExamples = map[string]string{
+	"call": `  volley bench call -m 64:64 --rate 100000 --callers 8 --duration 10s
+  volley run --host a,b -n 2 volley bench call  # the last rank serves
+  volley bench call --listen unix:echo.sock &   # or as two commands
+  volley bench call --dial unix:echo.sock
+`,
+}
 
 // A benchRequest is a checked command line.
 type benchRequest struct {
@@ -84,7 +94,7 @@ func benchCommand(args []string) int {
 		var list strings.Builder
 		flags.SetOutput(&list)
 		flags.PrintDefaults()
-		return explain("bench "+args[0], fmt.Sprintf(benchmarkUsage, args[0], &list), err)
+		return explain("bench "+args[0], fmt.Sprintf(benchmarkUsage, args[0], &list)+moreExamples[args[0]], err)
 	}
 	status, err := request.run(context.Background())
 	if err != nil {
@@ -112,6 +122,9 @@ func parseBench(benchmark *bench.Benchmark, flags *flag.FlagSet, args []string) 
 
 	if err := r.resolve(params); err != nil {
 		return r, err
+	}
+	if benchmark.OneEnd() && r.job.Bind != launch.BindNone {
+		return r, errors.New("--bind-to would give both ends the same CPUs; with --listen or --dial, use taskset")
 	}
 	if !modex.Launched() {
 		return r, r.plan(flags, idleTCP)
@@ -187,15 +200,33 @@ func paramsSet(environ []string) (map[string]string, error) {
 	return set, err
 }
 
-// run runs one rank if a launcher started this process. Otherwise it launches this program as the ranks.
+// run runs one rank if a launcher started this process, or if one is all that it takes. Otherwise it launches this
+// program as the ranks.
 func (r benchRequest) run(ctx context.Context) (status int, err error) {
-	if modex.Launched() {
-		if err := r.benchmark.Run(ctx, r.ranks, r.params, os.Stdout); err != nil {
+	switch {
+	case modex.Launched():
+	case r.benchmark.OneEnd() && r.ranks <= 1:
+		if err := r.adoptEnv(); err != nil {
 			return 1, err
 		}
-		return 0, nil
+	default:
+		return r.launch(ctx)
 	}
-	return r.launch(ctx)
+	if err := r.benchmark.Run(ctx, r.ranks, r.params, os.Stdout); err != nil {
+		return 1, err
+	}
+	return 0, nil
+}
+
+// adoptEnv gives this process the variables that its ranks would have had.
+func (r benchJob) adoptEnv() error {
+	for _, entry := range r.job.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // launch starts this program as the ranks.

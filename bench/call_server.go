@@ -1,0 +1,126 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/volley/volley/bench/report"
+	"github.com/volley/volley/internal/plain"
+	"github.com/volley/volley/service"
+)
+
+const (
+	invitationTag, endTag     = 0, 1
+	callersColor, serverColor = 0, 1
+
+	// endCheckPeriod is the time between a serving rank's checks for the end of the run.
+	endCheckPeriod = 50 * time.Millisecond
+	// dialTime limits the wait at each address of a serving rank.
+	dialTime = 5 * time.Second
+	// shutdownTime limits the wait for clients to take their last answers.
+	shutdownTime = 5 * time.Second
+)
+
+// serveUntilSignal serves at address until SIGINT or SIGTERM.
+func serveUntilSignal(ctx context.Context, j *job, address string) error {
+	options, err := secretOptions(address)
+	if err != nil {
+		return err
+	}
+	signalled, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	server := newEchoServer(j.process, options...)
+	defer func() { _ = server.Close() }() // it cannot fail
+	address, err = server.Listen(address)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(j.out, "listening at", plain.Text(address))
+	<-signalled.Done()
+	stop() // a second signal ends the program
+	ctx, cancel := context.WithTimeout(ctx, shutdownTime)
+	defer cancel()
+	return server.Shutdown(ctx)
+}
+
+// An invitation tells the calling ranks how to reach the serving one.
+type invitation struct {
+	Addresses []string
+	Secret    string
+}
+
+// serveJob serves the job's other ranks until rank 0 says that they have finished.
+func serveJob(ctx context.Context, j *job) error {
+	invite := invitation{Secret: rand.Text()}
+	server := newEchoServer(j.process, service.WithSecret([]byte(invite.Secret)))
+	defer func() { _ = server.Close() }() // it cannot fail
+	var err error
+	invite.Addresses, err = listenForJob(j, server)
+	if err != nil {
+		return err
+	}
+	message, err := json.Marshal(invite)
+	if err != nil {
+		return err
+	}
+	for rank := range j.world.Rank() {
+		if err := j.world.Send(ctx, rank, invitationTag, message); err != nil {
+			return err
+		}
+	}
+	if _, err := j.newWriterOver(ctx, report.Layout{}, nil); err != nil {
+		return err
+	}
+	if _, err := j.world.Split(ctx, serverColor, 0); err != nil {
+		return err
+	}
+
+	// A blocking receive would poll beside the server's workers, which no server on its own has to bear.
+	end := j.world.Irecv(0, endTag, nil)
+	for {
+		if _, done, err := end.Test(); done || err != nil {
+			return err
+		}
+		select {
+		case <-time.After(endCheckPeriod):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// dialRank takes a rank's invitation, and tries its addresses in turn.
+func dialRank(ctx context.Context, j *job, server int) (*service.Client, error) {
+	message, _, err := j.world.RecvAppend(ctx, server, invitationTag, nil)
+	if err != nil {
+		return nil, err
+	}
+	var invite invitation
+	if err := json.Unmarshal(message, &invite); err != nil {
+		return nil, err
+	}
+	local, err := j.sharesHost(server)
+	if err != nil {
+		return nil, err
+	}
+	own, err := hostAddresses()
+	if err != nil {
+		return nil, err
+	}
+	failures := []error{fmt.Errorf("rank %d cannot reach the server at any of %v; see the parameter tcp_if", j.world.Rank(), invite.Addresses)}
+	for _, address := range nearestFirst(invite.Addresses, own, local) {
+		client, err := dialEcho(ctx, j.process, address, dialTime, service.WithSecret([]byte(invite.Secret)))
+		if err == nil {
+			return client, nil
+		}
+		failures = append(failures, err)
+	}
+	return nil, errors.Join(failures...)
+}
