@@ -62,7 +62,10 @@ func byKind(stats volley.Stats) map[string]map[string]volley.Traffic {
 func variable(process *volley.Process) expvar.Func {
 	return func() any {
 		stats := process.Stats()
-		return map[string]any{"sent": byKind(stats), "endpoints": stats.Endpoints, "unexpected_bytes": stats.UnexpectedBytes}
+		return map[string]any{
+			"sent": byKind(stats), "endpoints": stats.Endpoints, "unexpected_bytes": stats.UnexpectedBytes,
+			"servers": stats.Servers, "clients": stats.Clients,
+		}
 	}
 }
 
@@ -77,6 +80,30 @@ func prometheus(process *volley.Process) http.HandlerFunc {
 			for peer, traffic := range peers {
 				writeHistogram(w, fmt.Sprintf("kind=%q,peer=%q", kind, peer), traffic)
 			}
+		}
+		writeCalls(w, stats)
+	}
+}
+
+// writeCalls writes the calls of package service: a server's by method, and a client's by its server's address.
+func writeCalls(w io.Writer, stats volley.Stats) {
+	calls, failed := map[string]uint64{}, map[string]uint64{}
+	add := func(labels string, c volley.CallStats) { // two servers may have one method, and two clients one address
+		calls[labels] += c.Calls
+		failed[labels] += c.Failed
+	}
+	for _, server := range stats.Servers {
+		for method, c := range server.Methods {
+			add(fmt.Sprintf(`side="server",method=%q`, method), c)
+		}
+	}
+	for _, client := range stats.Clients {
+		add(fmt.Sprintf(`side="client",address=%q`, client.Address), client.Total)
+	}
+	for name, counts := range map[string]map[string]uint64{"volley_calls_total": calls, "volley_failed_calls_total": failed} {
+		fmt.Fprintln(w, "# TYPE", name, "counter")
+		for labels, count := range counts {
+			fmt.Fprintf(w, "%s{%s} %d\n", name, labels, count)
 		}
 	}
 }

@@ -9,8 +9,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/service"
 	"github.com/volley/volley/volleytest"
 )
 
@@ -43,4 +45,35 @@ func TestBothFormatsHaveTheTraffic(t *testing.T) {
 		assert.Equal(t, p.Stats().User[peer.Name], vars.Sent["user"][peer.Name.String()])
 		return err
 	}, volley.WithParam("monitor", "on"))
+}
+
+func TestBothFormatsHaveTheCalls(t *testing.T) {
+	t.Chdir(t.TempDir())
+	p, err := volley.Init(t.Context())
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, p.Close()) }()
+	server := service.NewServer(p)
+	server.Handle("ping", func(_ context.Context, _, reply []byte) ([]byte, error) { return reply, nil })
+	address, err := server.Listen("unix:s")
+	require.NoError(t, err)
+	for _, method := range []string{"ping", "absent"} {
+		client, err := service.Dial(t.Context(), p, address)
+		require.NoError(t, err)
+		_, err = client.Call(t.Context(), method, nil, nil)
+		require.Equal(t, method == "ping", err == nil, err)
+	}
+
+	page := httptest.NewRecorder()
+	prometheus(p).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	for _, sample := range []string{
+		`calls_total{side="server",method="ping"} 1`, `calls_total{side="client",address="unix:s"} 2`,
+		`failed_calls_total{side="client",address="unix:s"} 1`,
+	} {
+		assert.Contains(t, page.Body.String(), "\nvolley_"+sample+"\n")
+	}
+
+	var vars volley.Stats
+	require.NoError(t, json.Unmarshal([]byte(variable(p).String()), &vars))
+	assert.Equal(t, p.Stats().Servers, vars.Servers)
+	assert.ElementsMatch(t, p.Stats().Clients, vars.Clients)
 }
