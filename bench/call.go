@@ -11,6 +11,7 @@ import (
 	"github.com/volley/volley/bench/internal/load"
 	"github.com/volley/volley/bench/report"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/service"
 )
 
@@ -44,7 +45,7 @@ func (c *calls) declare(flags *flag.FlagSet) {
 		"wait `TIME` for the calls that are left after the duration, and for the server of --dial (default 5s)")
 	flags.BoolVar(&c.check, "c", false, "give each request wholly new content, and not only its first 8 bytes")
 	define(flags, "listen", &c.listen, nonEmptyAddress, "only serve, at `ADDRESS`, until interrupted: unix:PATH, or HOST:PORT with a secret\n"+
-		"in "+secretEnv+" or in the file that "+secretFileEnv+" names")
+		"in "+secure.EnvSecret+" or in the file that "+secure.EnvSecretFile+" names")
 	define(flags, "dial", &c.dial, nonEmptyAddress, "only call, to the server that listens at `ADDRESS`")
 }
 

@@ -6,13 +6,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
+	"net/netip"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/volley/volley/bench/report"
+	"github.com/volley/volley/internal/oob/inet"
+	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/plain"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/service"
 )
 
@@ -52,7 +58,7 @@ func serveUntilSignal(ctx context.Context, j *job, address string) error {
 
 // An invitation tells the calling ranks how to reach the serving one.
 type invitation struct {
-	Addresses []string
+	Addresses []netip.AddrPort
 	Secret    string
 }
 
@@ -110,17 +116,59 @@ func dialRank(ctx context.Context, j *job, server int) (*service.Client, error) 
 	if err != nil {
 		return nil, err
 	}
-	own, err := hostAddresses()
+	addresses, err := inet.Nearest(invite.Addresses, local)
 	if err != nil {
 		return nil, err
 	}
 	failures := []error{fmt.Errorf("rank %d cannot reach the server at any of %v; see the parameter tcp_if", j.world.Rank(), invite.Addresses)}
-	for _, address := range nearestFirst(invite.Addresses, own, local) {
-		client, err := dialEcho(ctx, j.process, address, dialTime, service.WithSecret([]byte(invite.Secret)))
+	for _, address := range addresses {
+		client, err := dialEcho(ctx, j.process, address.String(), dialTime, service.WithSecret([]byte(invite.Secret)))
 		if err == nil {
 			return client, nil
 		}
 		failures = append(failures, err)
 	}
 	return nil, errors.Join(failures...)
+}
+
+// listenForJob has server listen where the job's own transports may.
+func listenForJob(j *job, server *service.Server) (addresses []netip.AddrPort, err error) {
+	spansHosts := false
+	for rank := range j.world.Size() {
+		local, err := j.sharesHost(rank)
+		if err != nil {
+			return nil, err
+		}
+		spansHosts = spansHosts || !local
+	}
+	var settings []param.Setting
+	for name, value := range j.params {
+		settings = append(settings, param.Setting{Name: name, Value: value})
+	}
+	params, _, err := param.Resolve(settings...)
+	if err != nil {
+		return nil, err
+	}
+	err = inet.ListenWith(params, spansHosts, slog.Default(), func(at netip.AddrPort) error {
+		address, err := server.Listen(at.String())
+		if err == nil {
+			addresses = append(addresses, netip.MustParseAddrPort(address))
+		}
+		return err
+	})
+	return addresses, err
+}
+
+// secretOptions returns the secret from the environment, which only a path can do without.
+func secretOptions(address string) ([]service.Option, error) {
+	switch secret, err := secure.SecretFromEnvironment(); {
+	case err == nil:
+		return []service.Option{service.WithSecret(secret)}, nil
+	case !errors.Is(err, secure.ErrNoSecret):
+		return nil, err
+	case strings.HasPrefix(address, "unix:"):
+		return nil, nil
+	}
+	return nil, fmt.Errorf("want unix:PATH, or HOST:PORT and the same secret at both ends, in %s or in the file that %s names",
+		secure.EnvSecret, secure.EnvSecretFile)
 }

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/secure"
 )
 
 func TestBadCallsNameTheCause(t *testing.T) {
@@ -41,8 +40,8 @@ func TestABadSecretIsExplainedAndNotShown(t *testing.T) {
 		{"hush", "", "16 to 4096 bytes"}, {"", long, "16 to 4096 bytes"}, {"hush", long, "both are set"}, {"", "hush", "no such file"},
 		{"", "", "the same secret at both ends, in VOLLEY_SECRET"},
 	} {
-		t.Setenv(secretEnv, c.secret)
-		t.Setenv(secretFileEnv, c.file)
+		t.Setenv(secure.EnvSecret, c.secret)
+		t.Setenv(secure.EnvSecretFile, c.file)
 		_, err := secretOptions("127.0.0.1:0")
 		require.ErrorContains(t, err, c.want)
 		assert.NotContains(t, err.Error(), "hush")
@@ -64,44 +63,4 @@ func TestAStaleOrDamagedReplyIsFound(t *testing.T) {
 	before := slices.Clone(e.request)
 	e.Prepare()
 	assert.NotEqual(t, before[16:], e.request[16:])
-}
-
-var exampleHost = []hostAddress{
-	{"lo", netip.MustParsePrefix("127.0.0.1/8")}, {"eth0", netip.MustParsePrefix("10.1.0.1/16")}, {"docker0", netip.MustParsePrefix("172.17.0.1/16")},
-}
-
-func TestTheServerListensWhereTCPIfAllows(t *testing.T) {
-	for _, c := range []struct {
-		filter     string
-		spansHosts bool
-		want       []int
-	}{{"", false, []int{0}}, {"", true, []int{0, 1, 2}}, {"10.1.0.0/16", false, []int{1}}, {"^docker0", true, []int{0, 1}}, {"ib0", true, nil}} {
-		filter, err := param.ParseFilter(c.filter)
-		require.NoError(t, err)
-		var want []netip.Addr
-		for _, i := range c.want {
-			want = append(want, exampleHost[i].prefix.Addr())
-		}
-		assert.Equal(t, want, pickAddresses(exampleHost, filter, c.spansHosts), c.filter)
-	}
-}
-
-func TestACallerTriesTheNearestAddressFirst(t *testing.T) {
-	addresses := []string{"192.0.2.1:7", "127.0.0.1:7", "172.17.0.1:7", "10.1.0.2:7"}
-	assert.Equal(t, []string{"10.1.0.2:7", "192.0.2.1:7"}, nearestFirst(addresses, exampleHost, false))
-	assert.Equal(t, "127.0.0.1:7", nearestFirst(addresses, exampleHost, true)[0])
-}
-
-func FuzzPortRange(f *testing.F) {
-	for _, seed := range []string{"", "7400", "7400 - 7499", "9-1", "-"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		first, last := portRange(text)
-		assert.LessOrEqual(t, first, last)
-		if _, _, err := param.Resolve(param.Setting{Name: "tcp_ports", Value: text}); err == nil && strings.TrimSpace(text) != "" {
-			assert.Positive(t, first)
-			assert.Less(t, last, 1<<16)
-		}
-	})
 }

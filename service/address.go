@@ -1,7 +1,6 @@
 package service
 
 import (
-	"context"
 	"io/fs"
 	"net"
 	"strconv"
@@ -9,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -58,9 +58,7 @@ func (a address) listen(o *options) (net.Listener, address, error) {
 		listener, err := listenAtPath(a.place, mode)
 		return listener, a, err
 	}
-	var config net.ListenConfig
-	config.SetMultipathTCP(false)
-	listener, err := config.Listen(context.Background(), a.network, a.place)
+	listener, err := inet.ListenTCP(a.place)
 	if err != nil {
 		return nil, a, err
 	}

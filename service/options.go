@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/service/internal/wire"
 )
 
@@ -18,16 +19,14 @@ type options struct {
 	err        error // of a bad one
 }
 
-const leastSecret = 16
-
 // WithSecret has both ends prove secret, which has at least 16 bytes. An address with a port needs this or WithTLS, at both
 // ends. A path needs neither: it is made with mode 0600 unless there is one of them, and its permissions decide.
 func WithSecret(secret []byte) Option {
 	secret = bytes.Clone(secret)
 	return func(o *options) {
 		o.secret = secret
-		if len(secret) < leastSecret {
-			o.err = core.Invalidf("WithSecret: a secret has at least %d bytes, not %d", leastSecret, len(secret))
+		if len(secret) < secure.MinSecret {
+			o.err = core.Invalidf("WithSecret: a secret has at least %d bytes, not %d", secure.MinSecret, len(secret))
 		}
 	}
 }

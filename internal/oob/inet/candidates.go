@@ -27,22 +27,24 @@ func candidate(address netip.AddrPort) oob.Candidate {
 
 // rank returns where to dial a peer, best first, or says why there is nowhere.
 func (c *Connector) rank(r Record) (ranked []netip.AddrPort, err error) {
-	var own []localAddress
-	if slices.ContainsFunc(r.Addresses, func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() }) {
-		own, err = localAddresses()
-		if err != nil {
-			return nil, err
-		}
-	}
-	ranked = rank(r.Addresses, own, r.stack == c.stack)
-	if len(ranked) > 0 {
-		return ranked, nil
+	ranked, err = Nearest(r.Addresses, r.stack == c.stack)
+	if err != nil || len(ranked) > 0 {
+		return ranked, err
 	}
 	err = fmt.Errorf("it is on another host or network namespace, out of reach at %v; set tcp_if", r.Addresses)
 	if !c.exposed.Load() { // so it cannot dial back either
 		err = oob.Mark(err, btl.ErrInapplicable)
 	}
 	return nil, err
+}
+
+// Nearest returns those of a peer's addresses that may lead to it, best first.
+func Nearest(addresses []netip.AddrPort, sameStack bool) (ranked []netip.AddrPort, err error) {
+	var own []localAddress
+	if slices.ContainsFunc(addresses, func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() }) {
+		own, err = localAddresses()
+	}
+	return rank(addresses, own, sameStack), err
 }
 
 func rank(addresses []netip.AddrPort, own []localAddress, sameStack bool) []netip.AddrPort {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,8 +38,7 @@ type Connector struct {
 	redialers   sync.Map // the latest for each peer
 
 	// From Listen on.
-	filter param.Filter
-	ports  portRange
+	params param.Values
 	rails  int
 	record atomic.Pointer[[]byte]
 }
@@ -64,13 +64,13 @@ func NewConnectorWithSecret(host btl.Host, service string, secret []byte, join f
 
 // Listen starts to accept connections, and returns the record to publish.
 func (c *Connector) Listen(params param.Values, rails int) ([]byte, error) {
-	c.filter, c.ports, c.rails = interfacesParam.Get(params), portsParam.Get(params), rails
+	c.params, c.rails = params, rails
 	return c.listen()
 }
 
 // Widen is [btl.Widener.Widen].
 func (c *Connector) Widen() ([]byte, error) {
-	if c.distributed || c.filter.Names != nil || c.filter.Exclude {
+	if filter := interfacesParam.Get(c.params); c.distributed || filter.Names != nil || filter.Exclude {
 		return c.Record(), nil
 	}
 	c.distributed = true
@@ -84,7 +84,14 @@ func (c *Connector) Forget(peer btl.Name) {
 }
 
 func (c *Connector) listen() ([]byte, error) {
-	listeners, err := listen(c.filter, c.ports, c.distributed, c.logger)
+	var listeners []net.Listener
+	err := ListenWith(c.params, c.distributed, c.logger, func(at netip.AddrPort) error {
+		listener, err := ListenTCP(at.String())
+		if err == nil {
+			listeners = append(listeners, listener)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

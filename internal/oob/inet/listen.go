@@ -66,9 +66,10 @@ func localAddresses() (all []localAddress, err error) {
 	return all, nil
 }
 
-// listen returns a listener for each address that the filter picks. With no filter that is one on
-// loopback, or all if the job spans hosts.
-func listen(filter param.Filter, ports portRange, distributed bool, logger *slog.Logger) (listeners []net.Listener, err error) {
+// ListenWith has open listen at each address that the parameter tcp_if picks, on a port of tcp_ports. Without tcp_if that is one
+// on loopback, or all if the job spans hosts.
+func ListenWith(params param.Values, distributed bool, logger *slog.Logger, open func(netip.AddrPort) error) (err error) {
+	filter, ports, opened := interfacesParam.Get(params), portsParam.Get(params), 0
 	wanted, most := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, 1
 	if filter.Names == nil && distributed {
 		filter.Exclude = true // an empty list of exclusions picks all
@@ -76,24 +77,23 @@ func listen(filter param.Filter, ports portRange, distributed bool, logger *slog
 	if filter.Names != nil || filter.Exclude {
 		wanted, err = pick(filter)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		most = maxAddresses
 	}
 	var failures []error
 	for _, ip := range wanted {
-		listener, err := ports.listen(ip)
-		if err != nil {
+		if err := ports.listen(ip, open); err != nil {
 			failures = append(failures, err)
 			continue
 		}
-		listeners = append(listeners, listener)
-		if len(listeners) == most {
+		opened++
+		if opened == most {
 			break
 		}
 	}
-	if listeners == nil {
-		return nil, errors.Join(failures...)
+	if opened == 0 {
+		return errors.Join(failures...)
 	}
 	for _, err := range failures {
 		level := slog.LevelWarn
@@ -102,7 +102,7 @@ func listen(filter param.Filter, ports portRange, distributed bool, logger *slog
 		}
 		logger.Log(context.Background(), level, "volley: cannot listen on an address", "error", err)
 	}
-	return listeners, nil
+	return nil
 }
 
 func pick(filter param.Filter) (picked []netip.Addr, err error) {

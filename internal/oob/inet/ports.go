@@ -36,19 +36,23 @@ func parsePorts(text string) (portRange, error) {
 	return portRange{uint16(first), uint16(last)}, nil
 }
 
-// listen takes a free port of the range. It starts anywhere, so that the ranks of a host do not all try the same ones.
-func (r portRange) listen(ip netip.Addr) (net.Listener, error) {
-	var config net.ListenConfig
-	config.SetMultipathTCP(false) // on by default, and no use to a dialer that does not ask for it
+// listen has open take a free port of the range. It starts anywhere, so that the ranks of a host do not all try the same ones.
+func (r portRange) listen(ip netip.Addr, open func(netip.AddrPort) error) error {
 	count := int(r.last-r.first) + 1
 	for start, i := rand.IntN(count), 0; ; i++ {
 		port := r.first + uint16((start+i)%count)
-		listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(ip, port).String())
-		switch {
+		switch err := open(netip.AddrPortFrom(ip, port)); {
 		case port == 0 || !errors.Is(err, syscall.EADDRINUSE):
-			return listener, err
+			return err
 		case i == count-1:
-			return nil, fmt.Errorf("no port of tcp_ports=%d-%d is free: %w", r.first, r.last, err)
+			return fmt.Errorf("no port of tcp_ports=%d-%d is free: %w", r.first, r.last, err)
 		}
 	}
+}
+
+// ListenTCP is net.Listen without multipath TCP, which is no use to a dialer that does not ask for it.
+func ListenTCP(address string) (net.Listener, error) {
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	return config.Listen(context.Background(), "tcp", address)
 }

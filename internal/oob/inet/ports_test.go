@@ -10,10 +10,13 @@ import (
 
 func TestARangeOfPortsIsUsedUp(t *testing.T) {
 	ip := netip.MustParseAddr("127.0.0.1")
-	taken, err := portRange{}.listen(ip)
+	taken, err := ListenTCP("127.0.0.1:0")
 	require.NoError(t, err)
 	port := addressOf(taken.Addr()).Port()
-	_, err = portRange{port, port}.listen(ip)
+	err = portRange{port, port}.listen(ip, func(at netip.AddrPort) error {
+		_, err := ListenTCP(at.String())
+		return err
+	})
 	require.ErrorContains(t, err, "no port of tcp_ports")
 	require.NoError(t, taken.Close())
 }

@@ -2,9 +2,7 @@ package rendezvous
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -15,22 +13,18 @@ import (
 
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/pmi"
+	"github.com/volley/volley/internal/secure"
 )
 
 // The variables that describe a rank's place. They are not parameters, whose values are shown.
 var (
-	envAddress    = param.Reserve("rendezvous")
-	envRank       = param.Reserve("rank")
-	envSize       = param.Reserve("size")
-	envSecret     = param.Reserve("secret")
-	envSecretFile = param.Reserve("secret_file")
-	envTimeout    = param.Reserve("rendezvous_timeout")
+	envAddress = param.Reserve("rendezvous")
+	envRank    = param.Reserve("rank")
+	envSize    = param.Reserve("size")
+	envTimeout = param.Reserve("rendezvous_timeout")
 )
 
-const (
-	defaultTimeout       = "5m"
-	minSecret, maxSecret = 16, 4096
-)
+const defaultTimeout = "5m"
 
 // A Config is what a process needs to find its job.
 type Config struct {
@@ -73,43 +67,11 @@ func FromEnvironment() (c Config, err error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("%s=%.40q: %w", envTimeout, getenv(envTimeout), err)
 	}
-	c.Secret, err = readSecret()
+	c.Secret, err = secure.SecretFromEnvironment()
 	if err != nil {
 		return Config{}, err
 	}
 	return c, nil
-}
-
-func readSecret() ([]byte, error) {
-	secret, path := getenv(envSecret), getenv(envSecretFile)
-	if (secret == "") == (path == "") {
-		return nil, fmt.Errorf("a job without a launcher needs exactly one of %s and %s", envSecret, envSecretFile)
-	}
-	if path != "" {
-		text, err := readStart(path, maxSecret+1)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", envSecretFile, err)
-		}
-		secret = string(text)
-		if len(secret) <= maxSecret {
-			secret = strings.TrimSpace(secret)
-		}
-	}
-	if len(secret) < minSecret || len(secret) > maxSecret {
-		return nil, fmt.Errorf("the secret in %s or %s must have %d to %d bytes; `openssl rand -hex 32` makes one",
-			envSecret, envSecretFile, minSecret, maxSecret)
-	}
-	return []byte(secret), nil
-}
-
-// readStart leaves the path out of its errors, in case the secret was given in its place.
-func readStart(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limit))
 }
 
 // listenAddress returns where rank 0 listens, and whether other hosts can connect there. Given a host name it listens
