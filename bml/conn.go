@@ -144,6 +144,7 @@ func (c *Conn) Schedule() {
 	if s := &c.bml.services; !c.busy {
 		c.busy, s.busy = true, append(s.busy, c)
 	}
+	c.bml.Engine.Rouse()
 }
 
 // Flush calls Advance now, if that is due. It is for callers outside a poll.

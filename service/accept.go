@@ -17,10 +17,7 @@ import (
 	"github.com/volley/volley/service/internal/wire"
 )
 
-var (
-	errNoProtocol = errors.New("the other end does not speak the service protocol")
-	errAbsent     = oob.Mark(errors.New("the client has not come back"), btl.ErrPassing)
-)
+var errNoProtocol = errors.New("the other end does not speak the service protocol")
 
 // answer takes a connection through the handshake, without the lock.
 func (s *Server) answer(ctx context.Context, socket net.Conn) error {
@@ -94,7 +91,7 @@ func (s *Server) attach(carrier bml.Carrier, request wire.Request, agreed wire.A
 		return nil, refusals[verdict]
 	}
 	if agreed.Mended || request.Epoch > 0 {
-		carrier.Redial = func(context.Context) error { return errAbsent }
+		carrier.Redial = s.expectClient
 	}
 	switch {
 	case request.Epoch > 0:
@@ -107,7 +104,17 @@ func (s *Server) attach(carrier bml.Carrier, request wire.Request, agreed wire.A
 	c.ctx, c.cancel = context.WithCancel(c.values)
 	c.unreserved = s.window
 	s.conns[c.session] = c
-	return c.open(&s.end, carrier, c, request.Terms, from), nil
+	return c.open(&s.end, carrier, c, request.Terms, agreed, from), nil
+}
+
+// expectClient stands for a redial, which only a client makes. It takes the lock.
+func (s *Server) expectClient(context.Context) error {
+	s.engine.Lock()
+	defer s.engine.Unlock()
+	if s.phase != serving {
+		return oob.Mark(errors.New("the server no longer listens"), btl.ErrGone)
+	}
+	return errors.New("the client has not come back")
 }
 
 // describePeer names a client. One that comes by a path has no address, but has a process.

@@ -204,7 +204,7 @@ func TestACallContextEndsAtItsDeadline(t *testing.T) {
 
 func TestDeadlinesKeepTheirMeaningOnTheWire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for _, c := range []*conn{{sharesTime: true}, {}} {
+		for _, c := range []*conn{{oneClock: true}, {}} {
 			now := time.Now()
 			assert.Zero(t, c.decodeDeadline(c.encodeDeadline(time.Time{})))
 			assert.Equal(t, time.Second, c.decodeDeadline(c.encodeDeadline(now.Add(time.Second))).Sub(now))
@@ -224,10 +224,14 @@ func TestACallReturnsWhileItsServerIsStopped(t *testing.T) {
 		})
 		c := r.connect()
 		thaw := r.freeze(&r.server.end)
-		for _, size := range []int{8, 32 << 20, 8} {
+		for size, callers := range map[int]int{1000: 100, 32 << 20: 1} {
 			request := make([]byte, size)
-			ctx, cancel := context.WithTimeout(r.ctx, 5*time.Millisecond)
-			isOpError(r, <-start(ctx, c, "count", request), context.DeadlineExceeded)
+			ctx, cancel := context.WithTimeout(r.ctx, 20*time.Millisecond)
+			var calls sync.WaitGroup
+			for range callers {
+				calls.Go(func() { isOpError(r, <-start(ctx, c, "count", request), context.DeadlineExceeded) })
+			}
+			calls.Wait()
 			cancel()
 			clear(request) // for the race detector
 		}
@@ -235,9 +239,7 @@ func TestACallReturnsWhileItsServerIsStopped(t *testing.T) {
 		r.echoes(c, 1<<20)
 		r.until(&c.end, func() bool { return len(c.current.free) == len(c.current.slots) })
 		assert.Equal(r, r.server.window, c.current.window)
-		if r.btl != "verbs" { // where a Cancel may come in a later poll
-			assert.Zero(r, runs.Load(), "a call that has expired is not started")
-		}
+		assert.Zero(r, runs.Load(), "a call that has expired is not started")
 	})
 }
 

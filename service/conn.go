@@ -20,10 +20,10 @@ type conn struct {
 	ctx    context.Context // ends with the session
 	cancel context.CancelFunc
 
-	peer       string // its address
-	peerLimit  int    // the longest message that the peer takes
-	sharesTime bool   // deadlines are Unix time
-	epoch      uint32 // of the latest link
+	peer      string // its address
+	peerLimit int    // the longest message that the peer takes
+	oneClock  bool   // deadlines are Unix time
+	epoch     uint32 // of the latest link
 
 	outbox     core.Queue[sender]
 	sent       uint64                                // frames
@@ -50,8 +50,8 @@ type inOutbox struct{ queued bool }
 
 func (o *inOutbox) listed() *bool { return &o.queued }
 
-func (c *conn) open(e *end, first bml.Carrier, protocol bml.Protocol, theirs wire.Terms, peer string) (sink btl.Sink) {
-	c.end, c.peer, c.peerLimit, c.sharesTime = e, peer, int(min(theirs.MaxMessage, wire.MaxMessage)), first.Transport == wire.Shm.String()
+func (c *conn) open(e *end, first bml.Carrier, protocol bml.Protocol, theirs wire.Terms, agreed wire.Agreement, peer string) (sink btl.Sink) {
+	c.end, c.peer, c.peerLimit, c.oneClock = e, peer, int(min(theirs.MaxMessage, wire.MaxMessage)), agreed.OneClock
 	c.link, sink = e.links.NewConn(first, protocol)
 	return sink
 }

@@ -75,7 +75,7 @@ func (c *conn) encodeDeadline(deadline time.Time) wire.Deadline {
 		return wire.NoDeadline
 	}
 	now, origin := time.Now(), int64(0)
-	if c.sharesTime {
+	if c.oneClock {
 		origin = now.UnixNano()
 	}
 	return wire.Deadline(origin + min(max(int64(deadline.Sub(now)), 1), math.MaxInt64-origin))
@@ -86,7 +86,7 @@ func (c *conn) decodeDeadline(d wire.Deadline) time.Time {
 		return time.Time{}
 	}
 	now, left := time.Now(), time.Duration(max(d, 0))
-	if c.sharesTime {
+	if c.oneClock {
 		left -= time.Duration(now.UnixNano())
 	}
 	return now.Add(left)

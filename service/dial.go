@@ -226,7 +226,7 @@ func (c *clientConn) attachFirst(carrier bml.Carrier, m meeting) (btl.Sink, erro
 	}
 	c.remote, c.home, c.window = m.remote, m.Transport, int(min(m.offer.Window, math.MaxInt))
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	sink := c.open(&c.client.end, carrier, c, m.offer.Terms, c.client.address.String())
+	sink := c.open(&c.client.end, carrier, c, m.offer.Terms, m.Agreement, c.client.address.String())
 	c.client.adopt(c)
 	return sink, nil
 }

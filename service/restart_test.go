@@ -187,3 +187,17 @@ func TestAClientPastTheLimitWaits(t *testing.T) {
 	g.open()
 	assert.NoError(t, <-dialed)
 }
+
+func TestAStoppedClientDoesNotHoldUpShutdown(t *testing.T) {
+	for _, btl := range transports() {
+		for _, address := range []string{newPath(t), "127.0.0.1:0"} {
+			r := newRig(t, btl, secret)
+			r.serving = newProcess(t, volley.WithParam("btl", btl), volley.WithParam("failure_timeout", "1h"))
+			r.server, r.address = r.newServer(), address
+			c := r.connect()
+			r.echoes(c, 8)
+			r.freeze(&c.end)
+			assert.NoError(t, r.server.Shutdown(r.ctx))
+		}
+	}
+}

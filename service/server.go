@@ -168,7 +168,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		return nil
 	}
 	s.close(closeTime)
-	return opError("shutdown", "before all calls were answered", cmp.Or(ctx.Err(), volley.ErrClosed))
+	return opError("shutdown", "before every client had its answers", cmp.Or(ctx.Err(), volley.ErrClosed))
 }
 
 func (s *Server) isLinked() bool {

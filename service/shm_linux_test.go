@@ -6,15 +6,20 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 // segments returns where this process maps shared memory of volley's, by the inode of each file.
@@ -101,4 +106,19 @@ func TestTheBestCommonTransportIsUsed(t *testing.T) {
 	_, err := Dial(r.ctx, newProcess(t, volley.WithParam("btl", "tcp")), r.address)
 	isOpError(t, err, ErrRefused)
 	assert.ErrorContains(t, err, "it has shm, and this client tcp")
+}
+
+func TestAClientCannotPassDescriptors(t *testing.T) {
+	r := newRig(t, "shm")
+	r.listen(r.server)
+	socket, err := net.Dial("unix", strings.TrimPrefix(r.address, pathPrefix))
+	require.NoError(t, err)
+	defer socket.Close()
+	if err := sys.WithFD(socket.(*net.UnixConn), func(fd int) error {
+		_, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSRIGHTS)
+		return err
+	}); err != nil {
+		testenv.Missing(t, "this test needs Linux 6.16: %v", err)
+	}
+	assert.ErrorIs(t, sys.SendFDs(socket.(*net.UnixConn), 0, int(os.Stdin.Fd())), syscall.EPERM)
 }

@@ -20,6 +20,7 @@ type workers struct {
 	ready  core.Queue[*serverConn]
 
 	onDuty   *worker
+	unpolled int    // calls that have started since one on duty last polled
 	arrived  signal // the worker on duty waits for it
 	summoned bool   // a worker is on its way
 	idle     int
@@ -117,17 +118,17 @@ func (p *workers) run() {
 // serve does the duty, until w has finished a call without it.
 func (p *workers) serve(w *worker) {
 	p.onDuty = w
-	for unpolled := 0; p.onDuty == w && !p.stopped; {
+	for p.onDuty == w && !p.stopped {
 		switch {
 		case p.ready.Len() == 0:
 			p.await()
-			unpolled = 0
-		case unpolled == callsPerPoll:
+			p.unpolled = 0
+		case p.unpolled >= callsPerPoll:
 			p.engine.PollBetween()
-			unpolled = 0
+			p.unpolled = 0
 		default:
+			p.unpolled++
 			p.startNext(w)
-			unpolled++
 		}
 	}
 }
@@ -173,6 +174,7 @@ func (p *workers) startNext(w *worker) {
 func (p *workers) resign() {
 	p.onDuty = nil
 	if p.ready.Len() > 0 {
+		p.unpolled = callsPerPoll // a slow call counts for all
 		p.summon()
 	} else {
 		p.engine.Leave()

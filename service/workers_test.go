@@ -2,11 +2,17 @@ package service
 
 import (
 	"context"
+	"os"
+	"runtime"
 	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/volley/volley/internal/testing/testenv"
+	"github.com/volley/volley/service/internal/wire"
 )
 
 func TestPace(t *testing.T) {
@@ -84,4 +90,51 @@ func TestAnIdleServerHasNoTimerAndFewWorkers(t *testing.T) {
 	r.echoes(c, 8)
 	r.until(&r.server.end, func() bool { return p.timer != nil && !p.ticking && p.idle >= mostIdle-1 })
 	r.server.engine.Do(func() { assert.LessOrEqual(t, p.idle, mostIdle) })
+}
+
+// A reader that has been woken, and has yet to run, is counted on to poll. It must also do so if the process was asleep.
+func TestFramesLeaveThoughAWokenReaderHasYetToRun(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	onEach(t, func(r *rig) {
+		l, c := r.server.Streams("stream"), r.connect()
+		for _, size := range []int{8, 100 << 10} {
+			dialed, _ := r.pipe(c, l)
+			read := make(chan error, 1)
+			go func() {
+				_, err := dialed.Read(make([]byte, 1))
+				read <- err
+			}()
+			require.Eventually(r, func() bool {
+				c.engine.Lock()
+				defer c.engine.Unlock()
+				c.engine.Leave()
+				return len(dialed.(*stream).in.changed.waiters) == 1 && !c.engine.Alone()
+			}, testenv.Patience, time.Millisecond)
+			require.NoError(r, dialed.SetReadDeadline(time.Unix(1, 0)))
+			_, err := c.Call(r.ctx, "echo", make([]byte, size), nil)
+			assert.NoError(r, err)
+			assert.ErrorIs(r, <-read, os.ErrDeadlineExceeded)
+		}
+	})
+}
+
+// Otherwise one client's backlog would keep another's call from being seen.
+func TestWorkersPollBetweenSlowCalls(t *testing.T) {
+	r := onOne(t)
+	g := r.gate(r.server, "gate")
+	i, p := intrude(t, r.server, 0, false), &r.server.workers
+	const calls = 100
+	var before uint64
+	r.server.engine.Do(func() {
+		for id := range calls {
+			assert.NoError(t, i.sink.Deliver(request(wire.Call, id, 0, wire.Never, "gate")))
+		}
+		before = p.server.links.Polls
+	})
+	for range calls {
+		<-g.entered
+	}
+	r.server.engine.Do(func() { assert.GreaterOrEqual(t, p.server.links.Polls-before, uint64(calls-1)) })
+	g.open()
+	i.leave(t)
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/sys"
@@ -52,7 +53,6 @@ func (l *link) shareSegment(socket *net.UnixConn) error {
 	if l.dialed {
 		return l.mapServersSegment(socket)
 	}
-	_ = sys.WithFD(socket, refuseDescriptors) // an older kernel closes them as the bytes are read
 	memory, fd, err := newSegment(foreignRingSize)
 	if err != nil {
 		return err
@@ -123,7 +123,10 @@ func invite(ctx context.Context, conn *oob.Conn) (*net.UnixConn, error) {
 	var i invitation
 	rand.Read(i.Name[:])
 	rand.Read(i.Token[:])
-	listener, err := net.Listen("unix", i.address())
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) { sys.RefuseDescriptors(int(fd)) })
+	}}
+	listener, err := config.Listen(ctx, "unix", i.address())
 	if err != nil {
 		return nil, err
 	}

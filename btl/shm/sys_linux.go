@@ -99,11 +99,6 @@ func receiveBytes(socket int, wantsFD bool) (last byte, fd int, errno unix.Errno
 	return data[n-1], int(control.fd), 0
 }
 
-// refuseDescriptors keeps the peer from passing any, since closing one can block. It needs Linux 6.16.
-func refuseDescriptors(socket int) error {
-	return unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_PASSRIGHTS, 0)
-}
-
 // The directions of crossCopy.
 const readPeer, writePeer = unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV
 

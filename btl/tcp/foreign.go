@@ -2,6 +2,7 @@ package tcp
 
 import (
 	"context"
+	"net"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/oob"
@@ -15,6 +16,7 @@ func (t *transport) JoinForeign(_ context.Context, f oob.Foreign) error {
 		return err
 	}
 	l := &link{poller: &t.poller, fd: fd, foreign: true, hostWatch: oob.NewHostWatch(f.Conn.Conn, t.host.Timeout)}
+	_, l.onPath = f.Conn.Conn.(*net.UnixConn)
 	if f.Encrypt {
 		l.tls = f.Conn.TLS
 	}
@@ -28,4 +30,19 @@ func (t *transport) JoinForeign(_ context.Context, f oob.Foreign) error {
 	f.Conn.Close()
 	t.host.Do(func() { err = h.attach(func() (btl.Sink, error) { return f.Attach(l) }) })
 	return err
+}
+
+// checkGoodbyes ends the foreign links whose peers' kernels have their goodbyes, since those peers may be stopped. It reports whether
+// any is left to wait for.
+func (p *poller) checkGoodbyes() (again bool) {
+	for _, l := range p.links {
+		switch {
+		case !l.foreign || l.state != draining:
+		case l.allAcknowledged():
+			l.close(nil)
+		default:
+			again = true
+		}
+	}
+	return again
 }

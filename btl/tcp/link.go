@@ -42,6 +42,7 @@ type link struct {
 	err    error // why it broke or closed
 
 	foreign bool // its peer is a service's client or server
+	onPath  bool // and its socket is a Unix one, whose output is with the peer once it is written
 
 	tls    *secure.Conn // nil if it is in clear
 	sealed buffer       // records that the socket has had no room for
@@ -96,9 +97,11 @@ func (l *link) queueGoodbye() {
 // hangUp is called once the goodbye is written. Closing a socket with unread input resets it, which destroys its unsent
 // output. So a link that has sent anything waits for the peer to close first.
 func (l *link) hangUp() {
-	if !l.used || sys.CloseWrite(l.fd) != nil {
+	if !l.used || l.onPath || sys.CloseWrite(l.fd) != nil {
 		l.discardInput()
 		l.close(nil)
+	} else if l.foreign {
+		l.poller.goodbyes.Start()
 	}
 }
 

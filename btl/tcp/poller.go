@@ -3,6 +3,7 @@ package tcp
 import (
 	"slices"
 
+	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/sys/fdset"
 )
 
@@ -20,10 +21,11 @@ const (
 // called hot, are read directly on every Poll. While more than two are active, every Poll asks the set. Quiet links are
 // checked only when Poll is told to sweep.
 type poller struct {
-	set     *fdset.Set
-	wake    func()
-	links   map[int]*link // by descriptor
-	buffers pool
+	set      *fdset.Set
+	wake     func()
+	links    map[int]*link // by descriptor
+	buffers  pool
+	goodbyes *oob.Checker // calls checkGoodbyes
 
 	polls      uint64 // calls of Poll so far
 	hot        [2]*link

@@ -48,6 +48,7 @@ func (t *transport) Open(host btl.Host) ([]byte, error) {
 	}
 	t.host, t.poller = host, poller{set: set, wake: host.Wake, links: map[int]*link{}}
 	t.hostWatch = oob.NewChecker(host, t.checkHosts)
+	t.goodbyes = oob.NewChecker(btl.Host{Do: host.Do}, t.checkGoodbyes) // with no timeout, it has the shortest period
 	t.connector = inet.NewConnector(host, oob.Config{Service: "tcp", Join: t.join, Resumable: true})
 	record, err := t.connector.Listen(t.params, t.rails)
 	if err != nil {
@@ -86,5 +87,6 @@ func (t *transport) Close() error {
 	t.isOpen.Store(false)
 	t.connector.Close()
 	t.hostWatch.Stop()
+	t.goodbyes.Stop()
 	return t.set.Close()
 }

@@ -173,6 +173,13 @@ func (e *Engine) Expedite() {
 	}
 }
 
+// Rouse is Expedite for a caller that goes on to Wait or Leave. Those see to a poll, unless the transports are armed.
+func (e *Engine) Rouse() {
+	if e.armed {
+		e.Wake()
+	}
+}
+
 // Poll polls once, and never waits.
 func (e *Engine) Poll() {
 	e.polled = true

@@ -57,16 +57,16 @@ func (e *Engine) take(s step, start time.Duration) (polls int) {
 	return polls
 }
 
-// PollBetween polls once, for a caller that has more work than it could wait for. It pauses as often as a busy poller does, and
-// releases the lock meanwhile.
+// PollBetween polls once, for a caller that has more work than it could wait for. It pauses and sweeps as often as a busy poller
+// does, and releases the lock meanwhile.
 func (e *Engine) PollBetween() {
+	if r := (round{end: now(), polls: 1, worked: true, readied: e.readied}); r.readied || r.end-e.policy.seenAt >= busyTime {
+		e.take(e.policy.next(r), r.end)
+	}
 	e.disarm()
 	e.polled = true
 	e.poll()
 	e.runJobs(true)
-	if r := (round{end: now(), polls: 1, worked: true, readied: e.readied}); r.readied || r.end-e.policy.seenAt >= busyTime {
-		e.take(e.policy.next(r), r.end)
-	}
 }
 
 // relieved reports whether the poller for w may stop. Of several, the newest stays.

@@ -49,3 +49,6 @@ func DescribePeer(socket *net.UnixConn) string {
 	})
 	return fmt.Sprint("pid ", pid)
 }
+
+// RefuseDescriptors does nothing here.
+func RefuseDescriptors(int) {}

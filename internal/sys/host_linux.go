@@ -77,3 +77,8 @@ func DescribePeer(socket *net.UnixConn) string {
 	})
 	return fmt.Sprintf("pid %d, uid %d", peer.Pid, peer.Uid)
 }
+
+// RefuseDescriptors keeps those who will connect to a Unix socket from passing any, since closing one can block.
+func RefuseDescriptors(socket int) {
+	_ = unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_PASSRIGHTS, 0) // fails only before Linux 6.16
+}

@@ -107,7 +107,7 @@ func OwnStackID() StackID {
 // MaxSocketPath is the length of the longest path of a Unix socket.
 const MaxSocketPath = len(unix.RawSockaddrUnix{}.Path) - 1
 
-// ListenUnix gives a socket's file its mode before anybody can connect. Closing the listener leaves the file.
+// ListenUnix gives a socket's file its mode before anybody can connect, and refuses descriptors. Closing the listener leaves the file.
 func ListenUnix(path string, mode fs.FileMode) (net.Listener, error) {
 	syscall.ForkLock.RLock() // as in SocketPair
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
@@ -120,6 +120,7 @@ func ListenUnix(path string, mode fs.FileMode) (net.Listener, error) {
 	}
 	file := os.NewFile(uintptr(fd), path)
 	defer file.Close()
+	RefuseDescriptors(fd)
 	if err := unix.Bind(fd, &unix.SockaddrUnix{Name: path}); err != nil {
 		return nil, os.NewSyscallError("bind", err)
 	}

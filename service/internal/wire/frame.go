@@ -78,7 +78,7 @@ const (
 	IDSize      = 2
 )
 
-// A Deadline counts nanoseconds. Over shared memory, where both ends have one clock, that is Unix time. Elsewhere it is the time left.
+// A Deadline counts nanoseconds. Where both ends have one clock, that is Unix time. Elsewhere it is the time left.
 type Deadline int64
 
 // Two values stand for none.

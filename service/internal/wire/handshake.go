@@ -117,6 +117,7 @@ type Agreement struct {
 	Transport Transport // 0 if there is none
 	Encrypted bool      // if that is TCP
 	Mended    bool
+	OneClock  bool // the two are on one host, so deadlines are Unix time
 }
 
 // Agree gives both ends the same answer.
@@ -133,7 +134,7 @@ func Agree(a, b Terms) Agreement {
 		usable &^= Verbs
 	}
 	best := usable & -usable
-	return Agreement{Transport: best, Encrypted: policy.Encrypts(apart), Mended: apart || best == Verbs}
+	return Agreement{Transport: best, Encrypted: policy.Encrypts(apart), Mended: apart || best == Verbs, OneClock: best == Shm || !apart && a.Stack == b.Stack}
 }
 
 // Write sends messages together.

@@ -49,18 +49,19 @@ func TestAgree(t *testing.T) {
 		a, b Terms
 		want Agreement
 	}{
-		"containers with one directory": {Terms{}, Terms{Stack: elsewhere}, Agreement{Transport: Shm}},
-		"loopback":                      {Terms{Socket: OnHost}, Terms{Socket: OnHost}, Agreement{Transport: Shm}},
-		"loopback, encrypt=on":          {Terms{Socket: OnHost, Transports: TCP}, Terms{Socket: OnHost, Policy: secure.On}, Agreement{TCP, true, false}},
-		"loopback with certificates":    {Terms{Socket: OnHost, Transports: TCP}, Terms{Socket: OnHost, Certified: true}, Agreement{Transport: TCP}},
-		"a forwarded port":              {Terms{Socket: OnHost, Transports: Shm | TCP, Policy: secure.Auto}, Terms{Socket: OnHost, Stack: elsewhere}, Agreement{TCP, true, true}},
-		"a path that leads to a port":   {Terms{Transports: Shm | TCP}, Terms{Socket: OnHost}, Agreement{Transport: TCP}},
-		"two hosts":                     {Terms{Socket: OffHost, Policy: secure.Auto}, Terms{Socket: OnHost}, Agreement{Verbs, true, true}},
-		"two hosts, encrypt=off":        {Terms{Socket: OffHost, Transports: TCP}, Terms{Socket: OffHost}, Agreement{TCP, false, true}},
-		"two hosts, encrypt=on":         {Terms{Socket: OffHost, Policy: secure.On}, Terms{Socket: OffHost}, Agreement{TCP, true, true}},
-		"two hosts with certificates":   {Terms{Socket: OffHost, Certified: true}, Terms{Socket: OffHost}, Agreement{TCP, true, true}},
-		"verbs on one host":             {Terms{Transports: Verbs}, Terms{}, Agreement{Verbs, false, true}},
-		"only unknown transports":       {Terms{Transports: 0x80}, Terms{Transports: 0x80}, Agreement{}},
+		"containers with one directory": {Terms{}, Terms{Stack: elsewhere}, Agreement{Transport: Shm, OneClock: true}},
+		"a forwarded path":              {Terms{Transports: TCP}, Terms{Stack: elsewhere}, Agreement{Transport: TCP}},
+		"loopback":                      {Terms{Socket: OnHost}, Terms{Socket: OnHost}, Agreement{Transport: Shm, OneClock: true}},
+		"loopback, encrypt=on":          {Terms{Socket: OnHost, Transports: TCP}, Terms{Socket: OnHost, Policy: secure.On}, Agreement{TCP, true, false, true}},
+		"loopback with certificates":    {Terms{Socket: OnHost, Transports: TCP}, Terms{Socket: OnHost, Certified: true}, Agreement{Transport: TCP, OneClock: true}},
+		"a forwarded port":              {Terms{Socket: OnHost, Transports: Shm | TCP, Policy: secure.Auto}, Terms{Socket: OnHost, Stack: elsewhere}, Agreement{TCP, true, true, false}},
+		"a path that leads to a port":   {Terms{Transports: Shm | TCP}, Terms{Socket: OnHost}, Agreement{Transport: TCP, OneClock: true}},
+		"two hosts":                     {Terms{Socket: OffHost, Policy: secure.Auto}, Terms{Socket: OnHost}, Agreement{Verbs, true, true, false}},
+		"two hosts, encrypt=off":        {Terms{Socket: OffHost, Transports: TCP}, Terms{Socket: OffHost}, Agreement{TCP, false, true, false}},
+		"two hosts, encrypt=on":         {Terms{Socket: OffHost, Policy: secure.On}, Terms{Socket: OffHost}, Agreement{TCP, true, true, false}},
+		"two hosts with certificates":   {Terms{Socket: OffHost, Certified: true}, Terms{Socket: OffHost}, Agreement{TCP, true, true, false}},
+		"verbs on one host":             {Terms{Transports: Verbs}, Terms{}, Agreement{Verbs, false, true, true}},
+		"only unknown transports":       {Terms{Transports: 0x80}, Terms{Transports: 0x80}, Agreement{OneClock: true}},
 	} {
 		c.a.Transports, c.b.Transports = cmp.Or(c.a.Transports, all), cmp.Or(c.b.Transports, all)
 		assert.Equal(t, c.want, Agree(c.a, c.b), name)
