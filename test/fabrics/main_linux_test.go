@@ -6,6 +6,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/volley/volley/internal/testing/actors"
 	"github.com/volley/volley/internal/testing/cable"
 	"github.com/volley/volley/internal/testing/fabrics"
 	"github.com/volley/volley/internal/testing/harness"
@@ -14,7 +15,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	harness.Main(m, harness.Programs{"give-up": giveUp, "pause": pause, "depart": depart, "family": family, "gossip": cable.Gossip, "ring": ranks.Ring})
+	harness.Main(m, harness.Programs{
+		"give-up": giveUp, "pause": pause, "depart": depart, "family": family, "gossip": cable.Gossip, "ring": ranks.Ring, "actor": actors.Act,
+	})
 }
 
 // forever is the context of ranks, which the harness's watchdog ends from outside.
