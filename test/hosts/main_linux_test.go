@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/actors"
 	"github.com/volley/volley/internal/testing/cable"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/ranks"
@@ -27,7 +28,7 @@ func TestMain(m *testing.M) {
 	harness.Main(m, ranks.With(harness.Programs{
 		"mesh": mesh, "allAtOnce": allAtOnce, "relay": relay, "misled": misled, "measure": measure, "shout": shout,
 		"accuseAtGate": accuseAtGate, "outliveRankZero": outliveRankZero, "plainTLS": plainTLS,
-		"gossip": cable.Gossip, "greet": greet, "meet": meet, "forward": forward, "converse": converse,
+		"gossip": cable.Gossip, "greet": greet, "meet": meet, "forward": forward, "converse": converse, "actor": actors.Act,
 	}))
 }
 
