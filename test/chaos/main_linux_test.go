@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/actors"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/testbed"
 )
@@ -28,7 +29,7 @@ var scripts = map[string]func(*rank){
 
 func TestMain(m *testing.M) {
 	testbed.Parallel(8)
-	programs := harness.Programs{"endure": endure}
+	programs := harness.Programs{"endure": endure, "actor": actors.Act}
 	for name, script := range scripts {
 		programs[name] = func(args []string) error { return runScript(script, args) }
 	}
