@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/internal/testing/actors"
-	"github.com/volley/volley/internal/testing/testbed"
 )
 
 func TestCallsAfterAKillGoToTheNextServer(t *testing.T) {
@@ -38,7 +37,7 @@ func TestKillsUnderLoad(t *testing.T) {
 		server, client := s.newServer(), s.newClient()
 		client.StartLoad(load)
 		s.AwaitTraffic(server, client)
-		for range testbed.Size(3, 40) {
+		for range repeats(3) {
 			next := s.Start()
 			listen := next.Succeed(s.place)
 			server.Kill()

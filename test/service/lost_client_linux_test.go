@@ -9,7 +9,6 @@ import (
 
 	"github.com/volley/volley/internal/testing/actors"
 	"github.com/volley/volley/internal/testing/harness"
-	"github.com/volley/volley/internal/testing/testbed"
 )
 
 // stopInMidTransfers leaves a client stopped, half-way through a long request and a long reply.
@@ -50,7 +49,7 @@ func TestAKilledClientLeavesNothing(t *testing.T) {
 		held.AwaitAbandoned()
 
 		bystander.StartLoad(actors.Load{Callers: 4, Streams: 1})
-		for seed := range testbed.Size[uint64](2, 20) { // these die at any moment
+		for seed := range uint64(repeats(2)) { // these die at any moment
 			victim = s.newClient()
 			victim.StartLoad(actors.Load{Seed: seed, Callers: 8, Streams: 2})
 			s.AwaitTraffic(server, victim, bystander)

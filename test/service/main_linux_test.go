@@ -82,6 +82,14 @@ func (s *scene) newClient() *actors.Actor {
 	return client
 }
 
+// repeats is more in the long run, but not under emulation, where that would outlast the watchdog.
+func repeats(quick int) int {
+	if testenv.Long() && !testing.Short() {
+		return 10 * quick
+	}
+	return quick
+}
+
 // callsAt counts those that a server has begun to receive, and not finished answering.
 func callsAt(server *actors.Actor) (calls int) {
 	for _, client := range server.Stats().Server.Clients {

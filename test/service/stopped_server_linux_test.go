@@ -67,6 +67,23 @@ func TestAnExpiredCallIsNotStarted(t *testing.T) {
 	})
 }
 
+// Within a host the server can tell by the clock, even if the caller has not said that it has given up.
+func TestAnExpiredCallOfAStoppedClientIsNotStarted(t *testing.T) {
+	onRoutes(t, func(t *testing.T, s *scene) {
+		server, client := s.newServer(), s.newClient()
+		server.Stop()
+		call := client.Call(actors.Spec{Timeout: 300 * time.Millisecond})
+		s.Await("the call has left", func() bool { return client.Stats().Client.Calls == 1 })
+		client.Stop()
+		time.Sleep(call.Timeout) // the event is a time
+		server.Resume()
+		s.Await("the server has dealt with it", func() bool { return server.Stats().Server.Methods["short"].Calls == 1 })
+		require.Zero(t, call.Runs())
+		client.Resume()
+		call.Ends(actors.Expired)
+	})
+}
+
 func TestClosingNeedsNothingOfAStoppedServer(t *testing.T) {
 	onRoutes(t, func(t *testing.T, s *scene) {
 		server := s.newServer()

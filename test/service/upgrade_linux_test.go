@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/volley/volley/internal/testing/actors"
-	"github.com/volley/volley/internal/testing/testbed"
 )
 
 func TestRollingUpgrade(t *testing.T) {
@@ -19,8 +18,7 @@ func TestRollingUpgrade(t *testing.T) {
 			client.StartLoad(actors.Load{Callers: 6})
 		}
 		s.AwaitTraffic(server, clients...)
-		generations := testbed.Size(4, 40)
-		for generation := range generations {
+		for generation := range repeats(4) {
 			old := server
 			server = s.Start()
 			require.ErrorContains(t, server.TryServe(s.place).Err(), syscall.EADDRINUSE.Error())
