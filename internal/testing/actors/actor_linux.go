@@ -3,6 +3,7 @@ package actors
 import (
 	"fmt"
 	"net/rpc"
+	"regexp"
 	"syscall"
 	"testing"
 	"time"
@@ -178,5 +179,8 @@ func exit(ranks ...*Actor) {
 		a.gone = true
 		require.NoError(t, a.control.Close())
 	}
-	require.Empty(t, ranks[0].Wait().OK(t).Stderr, ranks[0])
+	require.Empty(t, unknownParameter.ReplaceAllString(ranks[0].Wait().OK(t).Stderr, ""), ranks[0])
 }
+
+// unknownParameter comes from a launcher that lacks the build tags of its ranks.
+var unknownParameter = regexp.MustCompile(`volley: warning: unknown parameter "(ofi|ucx)_.*\n`)
