@@ -14,10 +14,16 @@ import (
 	"github.com/volley/volley/internal/testing/actors"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/rxe"
+	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
-func TestMain(m *testing.M) { harness.Main(m, harness.Programs{"actor": actors.Act}) }
+func TestMain(m *testing.M) {
+	if !rxe.InVM() { // where the processor is what tests wait for
+		testbed.Parallel(6)
+	}
+	harness.Main(m, harness.Programs{"actor": actors.Act})
+}
 
 // A route is one way for a client to reach its server.
 type route struct{ transport, address string }
