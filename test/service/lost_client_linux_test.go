@@ -79,7 +79,7 @@ func TestShutdownOutlastsAStoppedClient(t *testing.T) {
 		s.requireServed(server, bystander)
 
 		server.Shutdown(0).OK()
-		s.awaitClosed(server, before)
+		server.AwaitUsage(before)
 		server = s.newServer()
 		victim.Resume()
 		midReply.Ends(actors.Interrupted)
@@ -97,17 +97,8 @@ func TestShutdownGivesUpOnAStoppedClientsHandler(t *testing.T) {
 		victim.Stop()
 		require.ErrorContains(t, server.Shutdown(20*time.Millisecond).Err(), context.DeadlineExceeded.Error())
 		held.AwaitAbandoned()
-		s.awaitClosed(server, before)
+		server.AwaitUsage(before)
 		victim.Resume()
 		held.Ends(actors.Interrupted)
 	})
-}
-
-// awaitClosed returns once an actor holds no more than before it had a server.
-func (s *scene) awaitClosed(server *actors.Actor, before actors.Usage) {
-	s.t.Helper()
-	if s.transport == "verbs" { // a device is opened for its first link, and stays so until the actor exits
-		return
-	}
-	server.AwaitUsage(before)
 }
