@@ -16,7 +16,7 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/arm64
 ARM64_TESTS := ./btl/ring ./pml/base/match ./internal/coll/reduce
 
 # Race builds are slow to start, and these suites start thousands of processes. `make race-all` has them too.
-NOT_RACED := /test/(bench|docs|surface|chaos|cluster|hosts|process|registry|trace)$$
+NOT_RACED := /test/(bench|docs|surface|chaos|cluster|hosts|process|registry|service|trace)$$
 RACED = $(shell go list ./... | grep -Ev '$(NOT_RACED)')
 
 # The directories of the Go files that have a line that matches a pattern.

@@ -50,6 +50,8 @@ type Carrier struct {
 	Transport string
 	// Redial is nil if the Conn ends with its link. Otherwise it is as in btl.Resumable, and calls Resume.
 	Redial func(ctx context.Context) error
+	// Grace is added to the timeout of an outage.
+	Grace time.Duration
 }
 
 // NewConn takes over a link, and returns the sink for that. It is for a Service that has not been stopped.
@@ -59,6 +61,7 @@ func (b *BML) NewConn(first Carrier, protocol Protocol) (*Conn, btl.Sink) {
 	if first.Redial != nil {
 		c.mender, sink = b.newMender(first.Link, &foreignRedialer{c, first.Redial})
 		c.link, c.mender.FramesOnly = c.mender.Link, true
+		c.mender.attempts.grace = first.Grace
 		c.mender.SetSink(connSink{conn: c})
 	}
 	c.MaxFrame = c.link.Limits().MaxFrame

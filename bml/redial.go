@@ -109,10 +109,10 @@ func (m *mender) nextAttempt(ctx context.Context) (latest redialer, pause time.D
 
 // attempts paces those to end an outage, and judges when the peer has failed. Only the goroutine that dials uses it.
 type attempts struct {
-	timeout time.Duration
-	outage  int
-	retry   oob.Retry
-	lastErr error
+	timeout, grace time.Duration // the two together are allowed
+	outage         int
+	retry          oob.Retry
+	lastErr        error
 }
 
 func (a *attempts) begin()        { a.retry.Begin() }
@@ -122,7 +122,7 @@ func (a *attempts) end(err error) { a.lastErr = err }
 func (a *attempts) next(outage mend.Outage) (pause time.Duration, verdict error) {
 	switch {
 	case outage.Number != a.outage:
-		a.outage, a.retry, a.lastErr = outage.Number, oob.NewRetry(a.timeout), nil
+		a.outage, a.retry, a.lastErr = outage.Number, oob.NewRetry(a.timeout+a.grace), nil
 		return 0, nil
 	case errors.Is(a.lastErr, btl.ErrGone) && !errors.Is(a.lastErr, btl.ErrPassing):
 		return 0, fmt.Errorf("%w, and then %w", outage.Cause, a.lastErr)

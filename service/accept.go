@@ -92,6 +92,7 @@ func (s *Server) attach(carrier bml.Carrier, request wire.Request, agreed wire.A
 	}
 	if agreed.Mended || request.Epoch > 0 {
 		carrier.Redial = s.expectClient
+		carrier.Grace = returnTime + oob.CheckPeriod(s.links.Timeout) // a client may learn of a break only by its next probe
 	}
 	switch {
 	case request.Epoch > 0:

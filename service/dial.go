@@ -29,6 +29,8 @@ const (
 	dialTime = 1100 * time.Millisecond
 	// attemptTime is longer than a server allows for a handshake. resumeTime leaves room for several attempts in an outage.
 	attemptTime, resumeTime = 12 * time.Second, 2500 * time.Millisecond
+	// returnTime is how long a client may need after an outage: to give up an attempt that was hit, and make another.
+	returnTime = resumeTime + 500*time.Millisecond
 	// A session that has left RDMA tries that again after pauses that double between these two.
 	firstReturn, slowestReturn = 250 * time.Millisecond, 30 * time.Second
 )

@@ -25,7 +25,7 @@ type end struct {
 
 func (e *end) init(p *volley.Process, opts []Option) {
 	e.options, e.links = newOptions(opts), linksOf(p)
-	e.engine = e.links.Engine
+	e.engine, e.key.Protocols = e.links.Engine, wire.Protocols
 }
 
 // transports returns those of the Process that a service can use.

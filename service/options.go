@@ -66,7 +66,7 @@ func (o *options) authenticates() bool { return o.secret != nil || o.tls != nil 
 // restrictTLS returns a copy for TLS 1.3 that sends nothing of its own once the handshake is over, and negotiates no other protocol.
 func restrictTLS(config *tls.Config) *tls.Config {
 	config = config.Clone()
-	config.MinVersion, config.NextProtos, config.SessionTicketsDisabled, config.DynamicRecordSizingDisabled = tls.VersionTLS13, nil, true, true
+	config.MinVersion, config.NextProtos, config.SessionTicketsDisabled, config.DynamicRecordSizingDisabled = tls.VersionTLS13, wire.Protocols, true, true
 	if choose, verifies := config.GetConfigForClient, verifiesClients(config); choose != nil {
 		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			switch chosen, err := choose(hello); {

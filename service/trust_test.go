@@ -92,7 +92,10 @@ func TestAServersConfigMustVerifyItsClients(t *testing.T) {
 
 func TestAnotherProtocolIsRefused(t *testing.T) {
 	r := onOne(t, secret)
-	for _, web := range []*httptest.Server{httptest.NewServer(nil), httptest.NewTLSServer(nil)} {
+	silent := httptest.NewUnstartedServer(nil) // it takes any protocol, and waits for a line
+	silent.TLS = &tls.Config{NextProtos: []string{}}
+	silent.StartTLS()
+	for _, web := range []*httptest.Server{httptest.NewServer(nil), httptest.NewTLSServer(nil), silent} {
 		defer web.Close()
 		_, err := Dial(r.ctx, r.calling, web.Listener.Addr().String(), secret)
 		isOpError(t, err, ErrRefused)
@@ -108,6 +111,7 @@ func TestTheEndsAgreeOnAVersion(t *testing.T) {
 		require.NoError(t, err)
 		defer socket.Close()
 		var later end
+		later.init(r.calling, nil)
 		conn, err := later.secure(socket, secure.Client)
 		require.NoError(t, err)
 		require.NoError(t, wire.Write(conn, wire.Hello{Magic: wire.Magic, Lowest: lowest, Highest: 3, Proof: later.prove(conn, secure.Client)}))

@@ -45,8 +45,10 @@ func Handshake(socket net.Conn, role Role, config *tls.Config) (*Conn, error) {
 	return handshake(socket, role, config, longestChains)
 }
 
-// ErrNoCertificate says that the other end has presented none.
-var ErrNoCertificate = errors.New("the other end has no certificate")
+var (
+	errNoCertificate = errors.New("the other end has no certificate")
+	errNoProtocol    = errors.New("the other end speaks another protocol")
+)
 
 func handshake(socket net.Conn, role Role, config *tls.Config, allowance int) (*Conn, error) {
 	c := &Conn{records: records{Conn: socket, allowance: allowance}}
@@ -61,7 +63,10 @@ func handshake(socket net.Conn, role Role, config *tls.Config, allowance int) (*
 	c.records.allowance = unlimited
 	state := c.tls.ConnectionState()
 	if len(state.PeerCertificates) == 0 {
-		return nil, ErrNoCertificate
+		return nil, errNoCertificate
+	}
+	if config.NextProtos != nil && state.NegotiatedProtocol == "" {
+		return nil, errNoProtocol
 	}
 	c.Peer = sha256.Sum256(state.PeerCertificates[0].RawSubjectPublicKeyInfo)
 	exported, err := state.ExportKeyingMaterial("EXPORTER-Channel-Binding", nil, len(c.Binding)) // RFC 9266

@@ -24,6 +24,9 @@ const (
 
 // A Key is a key pair, which is made on first use and never leaves memory. It is safe for concurrent use.
 type Key struct {
+	// Protocols is set before that, if at all. The two ends must then agree on one, by ALPN.
+	Protocols []string
+
 	once   sync.Once
 	config *tls.Config
 	err    error
@@ -37,6 +40,7 @@ func (k *Key) generate() {
 		MinVersion:         tls.VersionTLS13,
 		Certificates:       []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}},
 		InsecureSkipVerify: true,
+		NextProtos:         k.Protocols,
 		ClientAuth:         tls.RequireAnyClientCert,
 		// A job may make thousands of connections at once. The hybrid with ML-KEM is slower, and its hello needs two packets.
 		CurvePreferences:            []tls.CurveID{tls.X25519},

@@ -21,6 +21,9 @@ import (
 // Version is the only one so far.
 const Version = 1
 
+// Protocols has the name that the two ends give in TLS's ALPN, in every version.
+var Protocols = []string{"volley-service"}
+
 // Magic begins a Hello and a Welcome.
 var Magic = [8]byte{0x89, 'v', 'o', 'l', 'l', 'e', 'y', 's'}
 

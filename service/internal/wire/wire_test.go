@@ -39,6 +39,7 @@ func TestServiceProtocolVersion1(t *testing.T) {
 		require.NoError(t, Write(&got, message))
 		assert.Equal(t, strings.ReplaceAll(want, " ", ""), hex.EncodeToString(got.Bytes()), "%T", message)
 	}
+	assert.Equal(t, []string{"volley-service"}, Protocols)
 	assert.Equal(t, []int{1024, 1024, 255, 4096, 65536, 262144, 1, 2}, []int{MaxCalls, MaxStreams, MaxName, Short, MaxError, StreamWindow, Expired, IDSize})
 }
 
