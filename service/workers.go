@@ -31,7 +31,8 @@ type workers struct {
 	started, seen uint64 // calls so far, and at the timer's last look
 	timer         *time.Timer
 	ticking       bool
-	wary          bool // a quick handler has blocked since that look, and others may do so for the same reason
+	setAt         time.Duration // by the engine's Clock
+	wary          bool          // a quick handler has blocked since that look, and others may do so for the same reason
 }
 
 type worker struct {
@@ -155,7 +156,7 @@ func (p *workers) startNext(w *worker) {
 	p.started++
 	if p.wary || !m.pace.isQuick() {
 		p.resign()
-	} else if !p.ticking {
+	} else if !p.ticking || p.engine.Clock()-p.setAt > lookTime/2 {
 		p.tick()
 	}
 	if m.pace.begin() {
@@ -231,8 +232,9 @@ func (p *workers) survive(w *worker, cause any) {
 	})
 }
 
+// tick sets the timer. A worker that gets through its calls keeps putting that off, since each look wakes a thread.
 func (p *workers) tick() {
-	p.ticking = true
+	p.ticking, p.setAt = true, p.engine.Clock()
 	if p.timer == nil {
 		p.timer = time.AfterFunc(lookTime, p.look)
 	} else {
@@ -261,7 +263,7 @@ func (p *workers) look() {
 // stuck returns the worker on duty if that stays in one handler for quickTime. It releases the lock meanwhile.
 func (p *workers) stuck() *worker {
 	w, started, since := p.onDuty, p.started, time.Now()
-	for w != nil && w.call != nil && p.started == started {
+	for w != nil && w == p.onDuty && w.call != nil && p.started == started {
 		if time.Since(since) > quickTime {
 			return w
 		}

@@ -49,7 +49,11 @@ func (w *Writer) Write(kind Kind, a, b []byte) bool {
 	body := w.data[position&w.mask+wordSize:][:length]
 	if first := LineRoom - len(a); length > LineRoom && first >= 0 {
 		// The reader is polling the first line, and would take it back while the others are written.
-		copy(body[LineRoom:], b[first:])
+		if need > mostPrefetch {
+			copyLong(body[LineRoom:], b[first:])
+		} else {
+			copy(body[LineRoom:], b[first:])
+		}
 		b = b[:first]
 	}
 	copy(body[copy(body, a):], b)

@@ -1,6 +1,9 @@
 package progress
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // A Waiter stands for one goroutine that waits for a number of events.
 type Waiter struct {
@@ -146,3 +149,6 @@ func (e *Engine) Leave() {
 		e.sleep()
 	}
 }
+
+// Clock is the time of a poller's last pause, from some fixed moment. It costs no reading of a clock.
+func (e *Engine) Clock() time.Duration { return e.policy.seenAt }

@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 	if !rxe.InVM() { // where the processor is what tests wait for
 		testbed.Parallel(6)
 	}
-	harness.Main(m, harness.Programs{"actor": actors.Act})
+	harness.Main(m, harness.Programs{"actor": actors.Act, "timed": serveTimed, "crowd": crowd, "hang": hang})
 }
 
 // A route is one way for a client to reach its server.
