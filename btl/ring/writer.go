@@ -60,6 +60,9 @@ func (w *Writer) Write(kind Kind, a, b []byte) bool {
 	publish(w.word(position), wordOf(position, kind, length))
 	w.head = next
 	w.fence.pass()
+	if need > mostPrefetch { // copyLong is quicker without
+		need = 0
+	}
 	w.prefetch(min(max(need, leastPrefetch), mostPrefetch))
 	return true
 }

@@ -19,7 +19,7 @@ func TestServiceProtocolVersion1(t *testing.T) {
 	defer sys.Close(fd)
 	defer sys.Unmap(memory)
 	require.Len(t, memory, 4096+2*65536)
-	for client, at := range map[bool]struct{ side, ring int }{true: {0, 4096}, false: {1280, 4096 + 65536}} {
+	for client, at := range map[bool]struct{ side, ring int }{true: {0, 4096}, false: {1408, 4096 + 65536}} {
 		s, in := memory.half(client)
 		s.Stopped.Swap(stateShutDown<<8 | stateAborted)
 		s.Idle.Swap(3)
@@ -27,7 +27,8 @@ func TestServiceProtocolVersion1(t *testing.T) {
 		s.wantRoom.Swap(5)
 		s.delivered.Swap(6)
 		assert.Equal(t, "0201000003000000", hex.EncodeToString(memory[at.side:][:8]))
-		assert.Equal(t, "040000000000000005000000000000000600000000000000", hex.EncodeToString(memory[at.side+128:][:24]))
+		assert.Equal(t, "040000000000000005000000", hex.EncodeToString(memory[at.side+128:][:12]))
+		assert.Equal(t, "0600000000000000", hex.EncodeToString(memory[at.side+256:][:8]))
 		assert.Same(t, &memory[at.ring], &in[0])
 
 		// The last record has too little room at the end, and so follows a pad.

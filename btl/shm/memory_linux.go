@@ -32,10 +32,12 @@ type side struct {
 	bit atomic.Uint32 // of this process's doorbell, for this link
 	_   [116]byte
 
-	tail      atomic.Uint64
-	wantRoom  atomic.Uint32 // the peer found the ring full; this process clears it, and notifies
+	tail     atomic.Uint64
+	wantRoom atomic.Uint32 // the peer found the ring full; this process clears it, and notifies
+	_        [116]byte
+
 	delivered atomic.Uint64 // on a foreign link, the frames that its sink has been given
-	_         [104]byte
+	_         [120]byte
 
 	gets [getSlots]struct {
 		claims atomic.Uint64
