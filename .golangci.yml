@@ -24,6 +24,7 @@ linters:
         - (io.Closer).Close
         - (net.Conn).Close
         - (net.Listener).Close
+        - (*net.conn).Close
         - (*os.File).Close
         - golang.org/x/sys/unix.Close
         - golang.org/x/sys/unix.Munmap

@@ -101,10 +101,10 @@ func (r *rig) dial(opts ...Option) *Client {
 	return c
 }
 
-func (r *rig) connect(opts ...Option) *Client {
+func (r *rig) connect() *Client {
 	r.Helper()
 	r.listen(r.server)
-	return r.dial(opts...)
+	return r.dial()
 }
 
 func (r *rig) echoes(c *Client, size int) {

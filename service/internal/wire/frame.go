@@ -12,8 +12,10 @@ var le = binary.LittleEndian
 
 // The limits of version 1.
 const (
-	// MaxCalls is how many a client may have unanswered, and MaxStreams how many it may have open. Their IDs are lower.
-	MaxCalls, MaxStreams = 1024, 1024
+	// MaxCalls is how many a client may have unanswered. Their IDs are lower.
+	MaxCalls = 1024
+	// MaxStreams is the same for those that it has open.
+	MaxStreams = 1024
 	// MaxName is the length of the longest name.
 	MaxName = math.MaxUint8
 	// MaxMessage is the most that an end can accept.
