@@ -3,6 +3,7 @@
 package verbs
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -61,7 +62,7 @@ func (d *device) makeSlab(count int) (slab, error) {
 type probeMemory struct {
 	ibverbs.Region
 	address uint64
-	took    time.Duration // to register
+	took    time.Duration // to register, at best
 }
 
 func (d *device) makeProbeMemory() error {
@@ -69,14 +70,30 @@ func (d *device) makeProbeMemory() error {
 	if err != nil {
 		return err
 	}
-	start := time.Now()
-	r, err := d.context.Register(sys.Address(zeros), len(zeros), messageAccess)
+	r, took, err := d.registerTimed(zeros)
 	if err != nil {
 		sys.Unmap(zeros)
 		return err
 	}
-	d.mappings, d.probed = append(d.mappings, zeros), probeMemory{r, uint64(sys.Address(zeros)), time.Since(start)}
+	d.mappings, d.probed = append(d.mappings, zeros), probeMemory{r, uint64(sys.Address(zeros)), took}
 	return nil
+}
+
+// registerTimed takes the quickest of a few tries. One that was interrupted would keep all buffers from being registered, and
+// so the estimate from ever being corrected.
+func (d *device) registerTimed(memory []byte) (r ibverbs.Region, least time.Duration, err error) {
+	const tries = 3
+	least = math.MaxInt64
+	for try := 1; err == nil; try++ {
+		start := time.Now()
+		r, err = d.context.Register(sys.Address(memory), len(memory), messageAccess)
+		least = min(least, time.Since(start))
+		if err != nil || try == tries {
+			break
+		}
+		err = d.context.Deregister(r)
+	}
+	return r, least, err
 }
 
 // makeFirstSlab takes the first measure of the device's costs.
