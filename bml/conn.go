@@ -124,6 +124,9 @@ func (c *Conn) interrupted() bool {
 // Ended reports whether the Protocol has been told so.
 func (c *Conn) Ended() bool { return c.ended }
 
+// Acknowledged reports whether the peer is known to have had all that was sent.
+func (c *Conn) Acknowledged() bool { return c.mender != nil && !c.mender.Outstanding() }
+
 // Batches reports whether frames cost less if Advance sends several together.
 func (c *Conn) Batches() bool { return c.batcher != nil }
 

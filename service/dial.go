@@ -141,7 +141,8 @@ func (c *clientConn) attempt(ctx context.Context, at address, limit time.Duratio
 	if at.network == "tcp" {
 		m.remote.place = socket.RemoteAddr().String()
 	}
-	return oob.WithContext(ctx, socket, func() error {
+	var failed error // also if the time has run out, since a transport may need all of it to fail
+	err = oob.WithContext(ctx, socket, func() error {
 		conn, err := c.client.introduce(socket, &m.offer)
 		if err != nil {
 			return err
@@ -154,10 +155,11 @@ func (c *clientConn) attempt(ctx context.Context, at address, limit time.Duratio
 		}
 		err = c.client.join(ctx, conn, secure.Client, m.Agreement, func(carrier bml.Carrier) (btl.Sink, error) { return attach(carrier, m) })
 		if err != nil {
-			return &joinError{m.offer.Server, m.Transport, err}
+			failed = &joinError{m.offer.Server, m.Transport, err}
 		}
-		return nil
+		return failed
 	})
+	return cmp.Or(failed, err)
 }
 
 // dial limits the wait for a host, and not that for a name server.

@@ -196,6 +196,7 @@ func TestAStoppedClientDoesNotHoldUpShutdown(t *testing.T) {
 			r.server, r.address = r.newServer(), address
 			c := r.connect()
 			r.echoes(c, 8)
+			r.until(&r.server.end, func() bool { return btl != "verbs" || r.server.conns[c.current.session].link.Acknowledged() })
 			r.freeze(&c.end)
 			assert.NoError(t, r.server.Shutdown(r.ctx))
 		}

@@ -218,6 +218,9 @@ func (s *Server) close(grace time.Duration) {
 	for _, c := range s.conns {
 		c.stop(errServerClosed)
 		c.link.Close(grace)
+		if c.settled { // so it is not worth waiting for, if it is stopped
+			c.link.Close(closeTime)
+		}
 	}
 	s.workers.stop()
 	s.links.RemoveService((*serverService)(s))

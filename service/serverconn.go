@@ -26,6 +26,7 @@ type serverConn struct {
 
 	backlog, backlogBytes int // answers that have yet to be sent, and the memory that they hold
 	stopped               bool
+	settled               bool // the client had all its answers when it was told to go away
 }
 
 type callID struct {
@@ -121,6 +122,7 @@ func (c *serverConn) goAway() {
 	if c.stopped {
 		return
 	}
+	c.settled = c.calls == 0 && len(c.streams) == 0 && c.link.Acknowledged()
 	c.queue(&goAway{conn: c, taken: uint32(c.received)})
 	for _, id := range c.ids {
 		if k := id.call; k != nil && k.missing > 0 {

@@ -201,3 +201,20 @@ func TestAPanicStaysInItsRPC(t *testing.T) {
 		assert.NoError(t, call(r.ctx, r, 0, 0))
 	})
 }
+
+func TestAHandlerCountsUntilItReturnsThoughItsRPCHasFailed(t *testing.T) {
+	failed, release := make(chan struct{}), make(chan struct{})
+	defer close(release)
+	r := newRig(t, streaming(func(stream duplexServer) error {
+		_, err := stream.Recv()
+		<-stream.Context().Done()
+		close(failed)
+		<-release
+		return err
+	}), setup{})
+	r.exchange(t, "\x01\x01\x00\x00\x00\x00"+"\x09\x00\x00\x00\x00", false)
+	<-failed
+	brief, cancel := context.WithTimeout(r.ctx, 20*time.Millisecond)
+	defer cancel()
+	assert.ErrorIs(t, r.server.Shutdown(brief), context.DeadlineExceeded)
+}

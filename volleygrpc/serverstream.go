@@ -31,8 +31,9 @@ type streamMethod struct {
 type serverStream struct {
 	framer
 	method   *streamMethod
-	ctx      context.Context // ends when the stream is closed, or at the deadline
-	received bool            // a message; only RecvMsg uses it
+	ctx      context.Context // ends with the RPC
+	cancel   context.CancelFunc
+	received bool // a message; only RecvMsg uses it
 
 	ending  sync.Once
 	writing sync.Mutex // keeps frames in order, and is taken before mu
@@ -44,7 +45,8 @@ type serverStream struct {
 // serve is the goroutine of one RPC. It survives a handler that panics or calls runtime.Goexit.
 func (m *streamMethod) serve(conn net.Conn) {
 	s := &serverStream{framer: newFramer(conn), method: m}
-	s.ctx = s.conn.Context()
+	s.ctx, s.cancel = context.WithCancel(s.conn.Context())
+	defer conn.Close() // not sooner, since an open stream is what Shutdown and the limit on streams count
 	request, err := s.readOpen()
 	if err != nil {
 		s.end(err)
@@ -54,8 +56,7 @@ func (m *streamMethod) serve(conn net.Conn) {
 		var cancel context.CancelFunc
 		s.ctx, cancel = context.WithTimeout(s.ctx, request.Timeout)
 		defer cancel()
-		// This interrupts reads and writes. The stream stays open, so that Shutdown waits for the handler.
-		context.AfterFunc(s.ctx, func() { _ = conn.SetDeadline(time.Unix(0, 0)) })
+		context.AfterFunc(s.ctx, func() { _ = conn.SetDeadline(time.Unix(0, 0)) }) // which interrupts reads and writes
 	}
 	s.ctx = withRPC(peer.NewContext(s.ctx, s.peer()), (*transportStream)(s), request.Metadata)
 	returned := false
@@ -95,14 +96,17 @@ func (s *serverStream) readOpen() (request wire.Request, _ error) {
 	return request, nil
 }
 
-// end sends the status of err, which is one or nil, and closes the stream. A later call only waits for that.
+// end sends the status of err, which is one or nil, and closes both halves of the stream. A later call only waits for that.
 func (s *serverStream) end(err error) { s.ending.Do(func() { s.sendStatus(err) }) }
 
 func (s *serverStream) sendStatus(err error) {
 	s.mu.Lock()
 	s.response.ended = true
 	s.mu.Unlock()
-	defer s.conn.Close()
+	defer func() {
+		_ = s.conn.CloseWrite() // it fails only if the handler has returned
+		s.cancel()
+	}()
 	_ = s.conn.CloseRead() // a client may have to finish sending before it makes room for the status
 	s.writing.Lock()
 	defer s.writing.Unlock()

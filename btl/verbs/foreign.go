@@ -70,10 +70,13 @@ func (h *foreignHandshake) findPath(ctx context.Context) error {
 			break
 		}
 		err = h.tryPath(ctx, near, far, h.theirs)
-		if !isPathError(err) {
+		if err == nil || !isPathError(err) && failures == nil {
 			return err
 		}
 		failures = append(failures, err.Error())
+		if !isPathError(err) {
+			break
+		}
 	}
 	return errors.New(strings.Join(failures, "; "))
 }

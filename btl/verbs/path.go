@@ -90,7 +90,7 @@ func (h *handshake) choosePaths(all plan.Paths, isHome func(plan.Path) bool) (pl
 func (s *setup) tryPath(ctx context.Context, near, far plan.End, farPorts []plan.Port) error {
 	nearPort, farPort := &s.snapshot[near.Port], &farPorts[far.Port]
 	path := fmt.Sprintf("from %s at %v to %s at %v", nearPort.Name, near.GID, farPort.Name, far.GID)
-	timeout, _ := plan.AckTimeout(s.host.Timeout)
+	timeout, _ := s.ackTimeout()
 	attr := ibverbs.QPAttr{
 		Port: nearPort.number, PKeyIndex: nearPort.pkeyIndex, MTU: min(nearPort.MTU, farPort.MTU),
 		Timeout: timeout, Retries: plan.Retries, RNRTimer: plan.RNRTimer, RNRRetries: plan.RNRRetries,
@@ -203,7 +203,7 @@ func (s *setup) probe(ctx context.Context, opcode ibverbs.Opcode, length int, th
 		w.Local, w.LocalKey, w.Remote, w.RemoteKey, d.urgent = d.probed.address, d.probed.LocalKey, theirs.ProbeAddress, theirs.ProbeKey, true
 		d.post()
 	})
-	_, allTries := plan.AckTimeout(s.host.Timeout)
+	_, allTries := s.ackTimeout()
 	// An adapter's timer may run four times as long as it was told to.
 	limit := 4*allTries + time.Second
 	select {

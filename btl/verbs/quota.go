@@ -11,7 +11,8 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// A quota counts foreign links and their handshakes, and keeps what they lock to a quarter of the limit. The rest is the job's.
+// A quota counts foreign links and their handshakes, and keeps what they lock to a quarter of the limit. A job's cache of registrations
+// makes do with less if it must.
 type quota struct {
 	mu    sync.Mutex
 	links int

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/verbs/internal/plan"
@@ -105,3 +106,11 @@ func (s *setup) attachOrAbandon(err error, attach func() error) error {
 
 // abandon undoes makeQP because of an error.
 func (s *setup) abandon(why error) { _ = s.attachOrAbandon(why, nil) }
+
+// ackTimeout is plan.AckTimeout for this link. All of a foreign link's tries must fit in the 10 s that a service allows for a handshake.
+func (s *setup) ackTimeout() (code int, total time.Duration) {
+	if s.foreign {
+		return plan.AckTimeout(min(s.host.Timeout, 5*time.Second))
+	}
+	return plan.AckTimeout(s.host.Timeout)
+}

@@ -160,7 +160,7 @@ func (l *Link) Abort() {
 
 // GiveUp ends the link with err, unless one end is shutting down and the other has all that it was sent.
 func (l *Link) GiveUp(err error) {
-	if l.phase == leaving && !l.outstanding() || l.phase == answering {
+	if l.phase == leaving && !l.Outstanding() || l.phase == answering {
 		err = nil
 	}
 	l.decide(err)
@@ -181,7 +181,8 @@ func (l *Link) decide(result error) {
 	}
 }
 
-func (l *Link) outstanding() bool {
+// Outstanding reports whether the peer has yet to acknowledge anything.
+func (l *Link) Outstanding() bool {
 	return l.frames.acked != l.frames.end || l.streams.acked != l.streams.end
 }
 

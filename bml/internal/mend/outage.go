@@ -35,7 +35,7 @@ func (l *Link) Tick() {
 	if c.stalls == stallTicks {
 		l.beginOutage(ErrStalled)
 	}
-	if l.phase == decided || c.stalls == 0 && (c.sentFinAck || c.sentFin && !l.outstanding()) {
+	if l.phase == decided || c.stalls == 0 && (c.sentFinAck || c.sentFin && !l.Outstanding()) {
 		l.ticks++
 	}
 	if l.ticks > goodbyeTicks && (l.phase == decided || c.stalls == 0) {

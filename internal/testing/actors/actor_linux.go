@@ -22,6 +22,7 @@ type Actor struct {
 	id      uint32
 	control *rpc.Client
 	bare    Usage // before Init
+	says    string
 
 	inJob, gone, killed bool
 }
@@ -160,6 +161,9 @@ func (a *Actor) Kill() {
 	require.Empty(a.t, result.Stderr, a)
 }
 
+// ExpectStderr has the actor end with output that matches a pattern, and not in silence.
+func (a *Actor) ExpectStderr(pattern string) { a.says = pattern }
+
 // Exit closes the Process, checks that nothing is left of that, and ends the actor.
 func (a *Actor) Exit() { a.t.Helper(); exit(a) }
 
@@ -179,7 +183,7 @@ func exit(ranks ...*Actor) {
 		a.gone = true
 		require.NoError(t, a.control.Close())
 	}
-	require.Empty(t, unknownParameter.ReplaceAllString(ranks[0].Wait().OK(t).Stderr, ""), ranks[0])
+	require.Regexp(t, "^"+ranks[0].says+"$", unknownParameter.ReplaceAllString(ranks[0].Wait().OK(t).Stderr, ""), ranks[0])
 }
 
 // unknownParameter comes from a launcher that lacks the build tags of its ranks.
