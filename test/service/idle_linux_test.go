@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/volley/volley"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -58,11 +61,10 @@ func TestIdleClientsCostLittle(t *testing.T) {
 		server, crowd := s.newServer(), s.newClient()
 		crowd.Call(busy).AnsweredBy(server)
 		before := footprintOf(t, server)
-		for range clients {
-			require.Equal(t, s.transport, crowd.Dial(s.place))
-			crowd.Call(busy).AnsweredBy(server)
-		}
-		require.Len(t, server.Stats().Server.Clients, 1+clients)
+		crowd.Crowd(s.place, clients, busy)
+		connected := server.Stats().Server.Clients
+		require.Len(t, connected, 1+clients)
+		assert.False(t, slices.ContainsFunc(connected, func(c volley.ConnStats) bool { return c.Transport != s.transport }))
 		after := footprintOf(t, server)
 		each := footprint{(after.resident - before.resident) / clients, (after.shared - before.shared) / clients, (after.heap - before.heap) / clients}
 		t.Logf("KiB for each client: %+v", each)

@@ -61,3 +61,14 @@ func (c *Call) AnsweredBy(server *Actor) {
 	c.Ends(Answered)
 	require.Equal(c.client.t, server.id, c.entry.server.Load(), "the server of call %+v", c.Spec)
 }
+
+// Crowd adds so many clients, each of which makes one call.
+func (a *Actor) Crowd(at Place, clients int, s Spec) {
+	a.t.Helper()
+	c := Crowding{Place: at}
+	for range clients {
+		s.Number = a.stage.ledger.open(a.id)
+		c.Calls = append(c.Calls, s)
+	}
+	a.do("Crowd", c)
+}

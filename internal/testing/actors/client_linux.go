@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,6 +30,29 @@ func (p *player) Dial(d Dialing, transport *string) error {
 	}
 	p.client.Store(client)
 	*transport = client.Transport()
+	return nil
+}
+
+// Crowding is the argument of Crowd.
+type Crowding struct {
+	Place Place
+	Calls []Spec
+}
+
+// Crowd makes a client for each call, several at a time. They stay open.
+func (p *player) Crowd(c Crowding, _ *None) error {
+	var dialers sync.WaitGroup
+	for calls := range slices.Chunk(c.Calls, 50) {
+		dialers.Go(func() {
+			for _, s := range calls {
+				client, err := service.Dial(forever, p.process, c.Place.Address, c.Place.options()...)
+				must(err)
+				reply, err := client.Call(forever, s.method(), s.appendRequest(nil), nil)
+				p.record(forever, s, reply, err)
+			}
+		})
+	}
+	dialers.Wait()
 	return nil
 }
 
