@@ -25,8 +25,6 @@ const (
 	// A client tries again after pauses that double up to promptPause. One that nobody has waited for in a while goes on to idlePause.
 	promptPause, idlePause = 15 * time.Millisecond, 250 * time.Millisecond
 	promptTime             = 5 * time.Second
-	// dialTime outlasts the second after which a kernel repeats its first packet. Its later pauses double, so a new attempt is better.
-	dialTime = 1100 * time.Millisecond
 	// attemptTime is longer than a server allows for a handshake. resumeTime leaves room for several attempts in an outage.
 	attemptTime, resumeTime = 12 * time.Second, 2500 * time.Millisecond
 	// returnTime is how long a client may need after an outage: to give up an attempt that was hit, and make another.
@@ -132,7 +130,7 @@ func (c *clientConn) attempt(ctx context.Context, at address, limit time.Duratio
 ) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the server has not answered in %v", limit))
 	defer cancel()
-	socket, err := at.dial(ctx, max(dialTime, c.client.links.Timeout/10))
+	socket, err := at.dial(ctx, oob.DialTime(c.client.links.Timeout))
 	if err != nil {
 		return err
 	}

@@ -143,13 +143,13 @@ func (c *Connector) Probe(at Candidate, key *secure.Fingerprint) bool {
 	return err == nil && conn.Peer == *key
 }
 
-// dialTime is how long to wait for a host to accept. A new attempt is better than the kernel's, whose pauses double.
-func (c *Config) dialTime() time.Duration { return max(c.Timeout/10, leastDialTime) }
+// DialTime is how long to wait for a host to accept. A new attempt is better than the kernel's, whose pauses double.
+func DialTime(timeout time.Duration) time.Duration { return max(timeout/10, leastDialTime) }
 
 func (c *Config) dialSocket(ctx context.Context, at Candidate) (net.Conn, error) {
 	var dialer net.Dialer
 	if c.Timeout > 0 {
-		dialer.Timeout = c.dialTime()
+		dialer.Timeout = DialTime(c.Timeout)
 	}
 	conn, err := dialer.DialContext(ctx, at.Network, at.Address)
 	if op, ok := errors.AsType[*net.OpError](err); ok {

@@ -76,7 +76,7 @@ func (c *Config) watch(ctx context.Context, conn net.Conn, extra time.Duration) 
 		patience = c.Timeout*13/10 + extra // the margin that heartbeats give
 	}
 	if c.Resumable {
-		longestStall = c.dialTime()
+		longestStall = DialTime(c.Timeout)
 	}
 	return newWatch(ctx, conn, c.Timeout, patience, longestStall)
 }
