@@ -29,9 +29,9 @@ type Conn struct {
 	busy, full bool // it is in those lists
 	misses     int  // calls of Advance in a row that sent nothing
 
-	closing, shut, ended bool
-	giveUp               *time.Timer // set by Close
-	giveUpAt             time.Time
+	shut, ended bool
+	giveUp      *time.Timer // set by Close
+	giveUpAt    time.Time
 }
 
 // A Protocol is what a [Service] holds for one Conn. As with a [Session], only Advance may use the link.
@@ -172,7 +172,7 @@ func (c *Conn) advance() (work int) {
 		c.batcher.Flush()
 	}
 	c.scheduled, c.misses = more, c.misses+1
-	if c.closing && !more {
+	if c.giveUp != nil && !more {
 		c.shut = true
 		c.link.Shutdown()
 		work++
@@ -196,7 +196,6 @@ func (c *Conn) Close(grace time.Duration) {
 		c.giveUpAt = at
 		c.giveUp.Reset(grace)
 	}
-	c.closing = true
 	c.Schedule()
 }
 
