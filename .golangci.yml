@@ -109,7 +109,7 @@ linters:
             - { pkg: github.com/volley/volley, desc: core is the leaf }
   exclusions:
     rules:
-      - { linters: [forbidigo], path-except: ^(btl/(ring|shm)|internal/rma)/ }
+      - { linters: [forbidigo], path-except: ^(btl/(ring|shm)|internal/(rma|sys/cacheline)|service/internal/topiclog)/ }
       - { linters: [forbidigo], path: _test\.go$ }
 
 issues:

@@ -3,12 +3,14 @@ package ring
 import (
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/volley/volley/internal/sys/cacheline"
 )
 
 // A Writer is the writing end.
 type Writer struct {
 	memory
-	fence fence
+	fence cacheline.Fence
 	head  uint64
 	limit uint64 // tail, as last read, plus the size
 	owned uint64 // lines before this position have been prefetched
@@ -38,7 +40,7 @@ func (w *Writer) Write(kind Kind, a, b []byte) bool {
 		return false
 	}
 	if padding != 0 {
-		publish(w.word(w.head), wordOf(w.head, pad, int(padding-wordSize)))
+		cacheline.Publish(w.word(w.head), wordOf(w.head, pad, int(padding-wordSize)))
 		w.head += padding
 	}
 
@@ -50,20 +52,20 @@ func (w *Writer) Write(kind Kind, a, b []byte) bool {
 	if first := LineRoom - len(a); length > LineRoom && first >= 0 {
 		// The reader is polling the first line, and would take it back while the others are written.
 		if need > mostPrefetch {
-			copyLong(body[LineRoom:], b[first:])
+			cacheline.CopyLong(body[LineRoom:], b[first:])
 		} else {
 			copy(body[LineRoom:], b[first:])
 		}
 		b = b[:first]
 	}
 	copy(body[copy(body, a):], b)
-	publish(w.word(position), wordOf(position, kind, length))
+	cacheline.Publish(w.word(position), wordOf(position, kind, length))
 	w.head = next
-	w.fence.pass()
-	if need > mostPrefetch { // copyLong is quicker without
+	w.fence.Pass()
+	if need > mostPrefetch { // CopyLong is quicker without
 		need = 0
 	}
-	w.prefetch(min(max(need, leastPrefetch), mostPrefetch))
+	w.prefetch(max(need, leastPrefetch))
 	return true
 }
 
@@ -90,9 +92,9 @@ func (w *Writer) NextLine() *[LineRoom]byte {
 
 // PublishLine lets the reader have the record.
 func (w *Writer) PublishLine(kind Kind, length int) {
-	publish(w.word(w.head), wordOf(w.head, kind, length))
+	cacheline.Publish(w.word(w.head), wordOf(w.head, kind, length))
 	w.head += lineSize
-	w.fence.pass()
+	w.fence.Pass()
 }
 
 // FinishLine prepares for the next.
@@ -106,10 +108,10 @@ func (w *Writer) FinishLine() {
 func (w *Writer) prefetch(ahead uint64) {
 	from := uint64(max(int64(w.owned-w.head), lineSize))
 	if to := min(lineSize+ahead+extraPrefetch, (w.limit-w.head)&^(lineSize-1)); from <= ahead && from < to {
-		prefetchForWrite(w.base, w.mask, w.head+from, w.head+to)
+		cacheline.PrefetchForWrite(w.base, w.mask, w.head+from, w.head+to)
 		w.owned = w.head + to
 	}
 }
 
 // Prefetch asks, without waiting, for ownership of the line that holds a word.
-func Prefetch(word *atomic.Uint64) { prefetchForWrite(unsafe.Pointer(word), 0, 0, lineSize) }
+func Prefetch(word *atomic.Uint64) { cacheline.PrefetchForWrite(unsafe.Pointer(word), 0, 0, lineSize) }

@@ -1,8 +1,10 @@
 package sys
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -11,6 +13,48 @@ import (
 // mapping of it can raise SIGBUS. It allocates in steps. Before each it calls check, unless that is nil,
 // with the bytes allocated so far.
 func NewSealedFile(name string, size int, check func(done int) error) (int, error) {
+	fd, err := newFile(name, size, check)
+	if err != nil {
+		return -1, err
+	}
+	if err := seal(fd, 0); err != nil {
+		Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+// NewReadOnlyFile is NewSealedFile for a file that only the mapping which it returns can ever change. Before Linux 5.1 it fails with
+// errors.ErrUnsupported.
+func NewReadOnlyFile(name string, size int) (memory []byte, fd int, err error) {
+	fd, err = newFile(name, size, CheckAvailable(size))
+	if err != nil {
+		return nil, -1, err
+	}
+	memory, err = MapShared(fd, size, true)
+	if err == nil {
+		err = seal(fd, unix.F_SEAL_FUTURE_WRITE)
+	}
+	if err != nil {
+		Unmap(memory)
+		Close(fd)
+		return nil, -1, err
+	}
+	return memory, fd, nil
+}
+
+// CheckAvailable returns a check of the free memory for NewSealedFile. Other processes allocate too, and the kernel's answer to
+// too much is to kill one.
+func CheckAvailable(size int) func(done int) error {
+	return func(done int) error {
+		if left := Available(); uint64(size-done) > left {
+			return NoMemory(size, left+uint64(done))
+		}
+		return nil
+	}
+}
+
+func newFile(name string, size int, check func(done int) error) (int, error) {
 	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return -1, os.NewSyscallError("memfd_create", err)
@@ -20,6 +64,14 @@ func NewSealedFile(name string, size int, check func(done int) error) (int, erro
 		return -1, err
 	}
 	return fd, nil
+}
+
+func seal(fd, further int) error {
+	_, err := fcntl(fd, unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL|further)
+	if errors.Is(err, unix.EINVAL) {
+		return errors.ErrUnsupported
+	}
+	return err
 }
 
 func allocate(fd, size int, check func(done int) error) error {
@@ -38,8 +90,7 @@ func allocate(fd, size int, check func(done int) error) error {
 			return os.NewSyscallError("fallocate", err)
 		}
 	}
-	_, err := fcntl(fd, unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
-	return err
+	return nil
 }
 
 // SealedSize returns the size of a file, and fails unless the file is sealed against shrinking.
@@ -59,4 +110,42 @@ func MapShared(fd, size int, populate bool) ([]byte, error) {
 		return mmap(fd, size, unix.MAP_SHARED|unix.MAP_POPULATE)
 	}
 	return mmap(fd, size, unix.MAP_SHARED)
+}
+
+// MapReadOnly is MapShared for reading. Only UnmapPages releases what it returns, which it can do in parts.
+func MapReadOnly(fd, size int, populate bool) ([]byte, error) {
+	flags := unix.MAP_SHARED
+	if populate {
+		flags |= unix.MAP_POPULATE
+	}
+	return mapPages(fd, size, unix.PROT_READ, flags)
+}
+
+func mapPages(fd, size, protection, flags int) ([]byte, error) {
+	start, err := unix.MmapPtr(fd, 0, nil, uintptr(size), protection, flags)
+	if err != nil {
+		return nil, os.NewSyscallError("mmap", err)
+	}
+	return unsafe.Slice((*byte)(start), size), nil
+}
+
+// UnmapPages releases memory that starts on a page.
+func UnmapPages(memory []byte) {
+	if len(memory) > 0 {
+		_ = unix.MunmapPtr(unsafe.Pointer(&memory[0]), uintptr(len(memory))) // fails only past the limit on mappings
+	}
+}
+
+// Detach turns pages from MapReadOnly into a private copy at the same address. A concurrent reader notices nothing.
+func Detach(pages []byte) error {
+	private, err := mapPages(-1, len(pages), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return err
+	}
+	size := uintptr(copy(private, pages))
+	_, err = unix.MremapPtr(unsafe.Pointer(&private[0]), size, unsafe.Pointer(&pages[0]), size, unix.MREMAP_MAYMOVE|unix.MREMAP_FIXED)
+	if err != nil {
+		UnmapPages(private)
+	}
+	return os.NewSyscallError("mremap", err)
 }

@@ -5,15 +5,8 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// newFile checks the free memory before each step of allocating, since other ranks allocate too, and the
-// kernel's answer to too much is to kill a process.
 func newFile(size int) (*btl.File, error) {
-	fd, err := sys.NewSealedFile("volley-heap", size, func(done int) error {
-		if left := sys.Available(); uint64(size-done) > left {
-			return sys.NoMemory(size, left+uint64(done))
-		}
-		return nil
-	})
+	fd, err := sys.NewSealedFile("volley-heap", size, sys.CheckAvailable(size))
 	if err != nil {
 		return nil, err
 	}

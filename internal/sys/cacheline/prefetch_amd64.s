@@ -1,7 +1,7 @@
 #include "textflag.h"
 
-// func prefetchForWrite(base unsafe.Pointer, mask, from, to uint64)
-TEXT ·prefetchForWrite(SB), NOSPLIT, $0-32
+// func PrefetchForWrite(base unsafe.Pointer, mask, from, to uint64)
+TEXT ·PrefetchForWrite(SB), NOSPLIT, $0-32
 	MOVQ from+16(FP), BX
 
 line:

@@ -1,7 +1,7 @@
 #include "textflag.h"
 
-// func prefetchForWrite(base unsafe.Pointer, mask, from, to uint64)
-TEXT ·prefetchForWrite(SB), NOSPLIT, $0-32
+// func PrefetchForWrite(base unsafe.Pointer, mask, from, to uint64)
+TEXT ·PrefetchForWrite(SB), NOSPLIT, $0-32
 	MOVD base+0(FP), R0
 	MOVD mask+8(FP), R1
 	MOVD from+16(FP), R2

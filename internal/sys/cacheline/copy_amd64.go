@@ -1,6 +1,6 @@
 //go:build !race
 
-package ring
+package cacheline
 
 import (
 	"unsafe"
@@ -8,10 +8,10 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// copyLong is copy, into lines that the reader's core has had. A string move takes whole lines without fetching them first, which is
+// CopyLong is copy, into lines that the reader's core has had. A string move takes whole lines without fetching them first, which is
 // three times as quick where the two cores share no cache. Go's copy uses one only on Intel's processors. Its stores
 // still come before any later one.
-func copyLong(dst, src []byte) {
+func CopyLong(dst, src []byte) {
 	to, from := unsafe.SliceData(dst), unsafe.SliceData(src)
 	// Zen 3 is many times slower if the destination lies just after the source within a page: see glibc's bug 30994.
 	if ahead := (uintptr(unsafe.Pointer(to)) - uintptr(unsafe.Pointer(from))) % 4096; !cpu.X86.HasERMS || 0 < ahead && ahead < 32 {

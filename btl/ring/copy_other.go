@@ -1,5 +1,0 @@
-//go:build !amd64 || race
-
-package ring
-
-func copyLong(dst, src []byte) { copy(dst, src) }

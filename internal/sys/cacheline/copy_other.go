@@ -1,0 +1,6 @@
+//go:build !amd64 || race
+
+package cacheline
+
+// CopyLong is copy.
+func CopyLong(dst, src []byte) { copy(dst, src) }

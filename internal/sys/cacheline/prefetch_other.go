@@ -1,0 +1,8 @@
+//go:build !amd64 && !arm64
+
+package cacheline
+
+import "unsafe"
+
+// PrefetchForWrite is only a hint.
+func PrefetchForWrite(unsafe.Pointer, uint64, uint64, uint64) {}
