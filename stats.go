@@ -36,9 +36,20 @@ type Traffic = core.Traffic
 //	type ServerStats struct {
 //		Addresses []string
 //		Methods   map[string]CallStats
+//		Topics    map[string]TopicStats
 //		Clients   []ConnStats
 //	}
 type ServerStats = core.ServerStats
+
+// TopicStats describes a topic of a server.
+//
+//	type TopicStats struct {
+//		Published   uint64 // messages
+//		Subscribers int
+//		PassedOver  uint64   // Reliable subscribers that had stopped reading
+//		HeldBackBy  []string // the addresses of those that a publisher or Shutdown waits for now
+//	}
+type TopicStats = core.TopicStats
 
 // ClientStats describes a client of package service.
 //
@@ -56,6 +67,7 @@ type ClientStats = core.ClientStats
 //		Address        string // the other end's
 //		Transport      string // empty while there is no link
 //		Calls, Streams int    // that are in flight, and open
+//		Subscriptions  int
 //	}
 type ConnStats = core.ConnStats
 

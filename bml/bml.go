@@ -219,6 +219,9 @@ func (b *BML) Poll(sweep bool) (work int) {
 	if b.Busy() {
 		work += b.AdvanceAll()
 	}
+	if len(b.services.probes) > 0 {
+		work += b.services.poll(sweep)
+	}
 	if len(b.services.busy) > 0 || sweep {
 		work += b.services.advance(sweep)
 	}
@@ -230,7 +233,7 @@ func (b *BML) Poll(sweep bool) (work int) {
 
 // Arm arms every transport, unless a client can send.
 func (b *BML) Arm() bool {
-	if b.AdvanceAll()+b.services.advance(true) > 0 || !b.menders.asleep() {
+	if b.AdvanceAll()+b.services.look(Arming)+b.services.advance(true) > 0 || !b.menders.asleep() {
 		return false
 	}
 	for _, t := range b.all {

@@ -144,6 +144,12 @@ func (c *Conn) Delivered() (frames uint64, known bool) {
 	return 0, false
 }
 
+// Passer returns nil unless the link can pass files.
+func (c *Conn) Passer() oob.Passer {
+	passer, _ := c.link.(oob.Passer)
+	return passer
+}
+
 // Schedule sees that the next poll calls Advance.
 func (c *Conn) Schedule() {
 	c.scheduled = true

@@ -26,6 +26,7 @@ type services struct {
 	conns   map[*Conn]struct{} // that have not ended
 	busy    []*Conn            // that have frames to send
 	full    []*Conn            // the same, but they have long had no room, so only sweeps try them
+	probes  []probe
 }
 
 // Key is that of the attribute of a process's Self that holds a [Holder].

@@ -32,14 +32,27 @@ func (q *byteQueue) write(b []byte) {
 
 func (q *byteQueue) read(b []byte) (total int) {
 	for q.size > 0 && total < len(b) {
-		n := copy(b[total:], (*q.chunks.At(0))[q.start:min(q.start+q.size, chunkSize)])
-		total, q.start, q.size = total+n, q.start+n, q.size-n
-		if q.start == chunkSize || q.size == 0 {
-			spareChunks.Put(q.chunks.Pop())
-			q.start = 0
-		}
+		n := copy(b[total:], q.front())
+		q.discard(n)
+		total += n
 	}
 	return total
+}
+
+// front returns the first bytes, of which there are some.
+func (q *byteQueue) front() []byte {
+	return (*q.chunks.At(0))[q.start:min(q.start+q.size, chunkSize)]
+}
+
+func (q *byteQueue) discard(n int) {
+	q.start, q.size = q.start+n, q.size-n
+	for q.start >= chunkSize || q.size == 0 && q.chunks.Len() > 0 {
+		spareChunks.Put(q.chunks.Pop())
+		q.start = max(q.start-chunkSize, 0)
+	}
+	if q.size == 0 {
+		q.start = 0
+	}
 }
 
 // An arrival is a request or an answer that comes in pieces.

@@ -142,10 +142,7 @@ func (c *Client) submit(k *call) {
 	c.listFor(k).push(k)
 	c.admit()
 	if c.current == nil {
-		select {
-		case c.wanted <- struct{}{}:
-		default:
-		}
+		c.hurry()
 	}
 }
 

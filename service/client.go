@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/core"
@@ -16,7 +17,7 @@ type Client struct {
 	end
 	address address
 	stop    context.CancelFunc // ends keepConnected
-	wanted  chan struct{}      // tells that of a call that waits
+	wanted  chan struct{}      // tells that of a caller that waits
 	dialed  chan struct{}      // closed by the first session, refusal or Close
 
 	current  *clientConn   // takes new calls; nil between sessions
@@ -27,6 +28,8 @@ type Client struct {
 	// These calls wait for a session, or for room in it. Long ones must not hold up the short.
 	short, long callList
 	spare       callList
+
+	subscriptions []*Subscription
 
 	total       core.CallStats
 	connections uint64
@@ -110,7 +113,16 @@ func (c *Client) noteObstacle(err error) (awaited bool) {
 			c.endDial()
 		}
 	}
-	return c.connections == 0 || c.short.first != nil || c.long.first != nil
+	return c.connections == 0 || c.short.first != nil || c.long.first != nil ||
+		slices.ContainsFunc(c.subscriptions, func(s *Subscription) bool { return s.waiting })
+}
+
+// hurry is for a caller that finds no session.
+func (c *Client) hurry() {
+	select {
+	case c.wanted <- struct{}{}:
+	default:
+	}
 }
 
 func (c *Client) failWaiting(err error) {
@@ -119,14 +131,21 @@ func (c *Client) failWaiting(err error) {
 			c.finish(list.pop(), err)
 		}
 	}
+	for _, s := range c.subscriptions {
+		s.refusal = err
+		s.wake()
+	}
 }
 
-// adopt has a new session take the calls.
+// adopt has a new session take the calls and the subscriptions.
 func (c *Client) adopt(conn *clientConn) {
 	c.current, c.conns, c.obstacle = conn, append(c.conns, conn), nil
 	c.connections++
 	c.endDial()
 	c.admit()
+	for _, s := range c.subscriptions {
+		s.attach()
+	}
 }
 
 // Transport names the one in use, such as "shm", and is empty between connections.
@@ -139,7 +158,7 @@ func (c *Client) Transport() string {
 	return c.current.link.Transport()
 }
 
-// Close needs nothing of the server. Pending calls and open streams fail with volley.ErrClosed.
+// Close needs nothing of the server. Pending calls, open streams and subscriptions fail with volley.ErrClosed.
 func (c *Client) Close() error {
 	c.engine.Do(func() { c.close(volley.ErrClosed) })
 	return nil
@@ -153,6 +172,9 @@ func (c *Client) close(cause error) {
 	c.stop()
 	c.endDial()
 	c.failWaiting(cause)
+	for len(c.subscriptions) > 0 {
+		c.subscriptions[0].close(cause)
+	}
 	for _, conn := range c.conns {
 		conn.fail(cause)
 		conn.link.Close(c.links.Timeout)
@@ -170,7 +192,7 @@ func (c *clientService) Reset() { c.total = core.CallStats{Pending: c.total.Pend
 func (c *clientService) Report(to *core.Services) {
 	stats := core.ClientStats{Total: c.total, Connections: c.connections}
 	if conn := c.current; conn != nil {
-		stats.ConnStats = conn.stats(len(conn.slots) - len(conn.free))
+		stats.ConnStats = conn.stats(len(conn.slots)-len(conn.free), len(conn.feeds))
 	} else if c.obstacle != nil {
 		stats.Obstacle = c.obstacle.Error()
 	}

@@ -20,6 +20,12 @@ type clientConn struct {
 	free   []*slot
 	window int // what is left of the server's
 
+	feeds      map[uint16]*feed
+	nextFeed   uint16  // where to look for a free ID
+	unasked    []*feed // those that wait for their turn to subscribe
+	unanswered int     // those that have had it
+
+	server    wire.ID
 	retired   chan struct{} // closed when it takes no more calls
 	session   wire.ID
 	remote    address
@@ -172,6 +178,8 @@ func (c *clientConn) Deliver(frame []byte) error {
 	case h.Kind == wire.GoAway:
 		c.retire(c.sent - uint64(uint32(c.sent)-h.Number))
 		return nil
+	case h.Kind >= wire.Subscribe:
+		return c.deliverToFeed(h, bytes)
 	}
 	return c.deliverToStream(h, bytes)
 }
@@ -301,5 +309,6 @@ func (c *clientConn) Ended(err error) {
 	}
 	c.retire(taken)
 	c.fail(interrupted(err))
+	c.endFeeds()
 	c.client.conns = slices.DeleteFunc(c.client.conns, func(other *clientConn) bool { return other == c })
 }

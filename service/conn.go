@@ -10,6 +10,7 @@ import (
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/progress"
+	"github.com/volley/volley/service/internal/topiclog"
 	"github.com/volley/volley/service/internal/wire"
 )
 
@@ -26,10 +27,10 @@ type conn struct {
 	epoch     uint32 // of the latest link
 
 	outbox     core.Queue[sender]
-	sent       uint64                                // frames
-	header     [wire.RequestSize + wire.MaxName]byte // scratch, so that it does not escape to the heap
-	streams    map[uint16]*stream                    // until both ends have closed them
-	nextStream uint16                                // where a server starts to look for a free ID
+	sent       uint64                               // frames
+	header     [wire.MarkedSize + wire.MaxName]byte // scratch, so that it does not escape to the heap
+	streams    map[uint16]*stream                   // until both ends have closed them
+	nextStream uint16                               // where a server starts to look for a free ID
 
 	unreserved int // bytes that readers of a server's streams may still Reserve
 	released   signal
@@ -133,14 +134,26 @@ func (c *conn) sendFrame(header, bytes []byte) (rest []byte, sent bool) {
 
 func (c *conn) encode(h wire.Header) []byte { return h.Append(c.header[:0]) }
 
+func (c *conn) encodeMarked(h wire.Header, mark topiclog.Mark) []byte {
+	return wire.AppendMark(c.encode(h), mark)
+}
+
+// freeID needs there to be one below the limit. It starts to look at next.
+func freeID[T any](used map[uint16]*T, next *uint16, limit uint16) uint16 {
+	for used[*next] != nil {
+		*next = (*next + 1) % limit
+	}
+	return *next
+}
+
 // say sends a frame that has no bytes.
 func (c *conn) say(h wire.Header) bool {
 	_, sent := c.sendFrame(c.encode(h), nil)
 	return sent
 }
 
-func (c *conn) stats(calls int) core.ConnStats {
-	return core.ConnStats{Address: c.peer, Transport: c.link.Transport(), Calls: calls, Streams: len(c.streams)}
+func (c *conn) stats(calls, subscriptions int) core.ConnStats {
+	return core.ConnStats{Address: c.peer, Transport: c.link.Transport(), Calls: calls, Streams: len(c.streams), Subscriptions: subscriptions}
 }
 
 // interrupted is the error for what was using a session that ended with err.

@@ -48,7 +48,7 @@ func (c *Client) connect(ctx context.Context) (retired <-chan struct{}) {
 	var failed joinError
 	began, pause := time.Now(), time.Millisecond/2
 	for ctx.Err() == nil {
-		conn := &clientConn{client: c, retired: make(chan struct{})}
+		conn := &clientConn{client: c, feeds: map[uint16]*feed{}, retired: make(chan struct{})}
 		rand.Read(conn.session[:])
 		err := conn.attempt(ctx, c.address, attemptTime, failed.leftFor, conn.attachFirst)
 		if err == nil {
@@ -226,7 +226,7 @@ func (c *clientConn) attachFirst(carrier bml.Carrier, m meeting) (btl.Sink, erro
 	if m.Mended {
 		carrier.Redial = c.redial
 	}
-	c.remote, c.home, c.window = m.remote, m.Transport, int(min(m.offer.Window, math.MaxInt))
+	c.server, c.remote, c.home, c.window = m.offer.Server, m.remote, m.Transport, int(min(m.offer.Window, math.MaxInt))
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	sink := c.open(&c.client.end, carrier, c, m.offer.Terms, m.Agreement, c.client.address.String())
 	c.client.adopt(c)

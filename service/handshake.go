@@ -84,3 +84,7 @@ func (e *end) join(ctx context.Context, conn *oob.Conn, role secure.Role, agreed
 		Attach: func(link btl.Link) (btl.Sink, error) { return attach(bml.Carrier{Link: link, Transport: name}) },
 	})
 }
+
+func (e *end) warnOfRelay(topic string, cause error) {
+	e.links.Logger.Warn("volley: a topic's log cannot be shared, so its messages are copied", "topic", topic, "reason", cause)
+}

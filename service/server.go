@@ -28,13 +28,15 @@ type Server struct {
 	phase     phase
 	methods   map[string]*method
 	streams   map[string]*streamListener
+	topics    map[string]*Topic
 	listeners []listener
 	conns     map[wire.ID]*serverConn
 	workers   workers
 	spare     []*serverCall
 
-	active  int    // handlers that are running, and streams that delay Shutdown
-	settled signal // tells Shutdown that there may be none, or no link
+	subscribers int    // of all its topics
+	active      int    // handlers that are running, and streams that delay Shutdown
+	settled     signal // tells Shutdown that there may be none, or no link
 }
 
 // A phase is a stage in a server's life. It never returns to an earlier one.
@@ -66,7 +68,8 @@ type method struct {
 // NewServer returns a server on p's transports. Closing p closes it. Listen reports a bad option.
 func NewServer(p *volley.Process, opts ...Option) *Server {
 	s := &Server{
-		maxClients: maxClients, methods: map[string]*method{}, streams: map[string]*streamListener{}, conns: map[wire.ID]*serverConn{},
+		maxClients: maxClients, methods: map[string]*method{}, streams: map[string]*streamListener{}, topics: map[string]*Topic{},
+		conns: map[wire.ID]*serverConn{},
 	}
 	s.init(p, opts)
 	s.window = max(2*s.maxMessage, 16<<20)
@@ -151,7 +154,8 @@ func (s *Server) listen(text string) (address, error) {
 }
 
 // Shutdown gives up the addresses, has clients take their new calls to whoever listens there next, and waits for the calls
-// that have started. It then closes. If ctx ends first, it closes at once. A client gets failure_timeout to take its answers.
+// that have started. Its topics take messages until then, and it waits for their Reliable subscribers to catch up. It then closes.
+// If ctx ends first, it closes at once. A client gets failure_timeout to take its answers, or to read its next message.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.engine.Lock()
 	defer s.engine.Unlock()
@@ -159,7 +163,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	for s.active > 0 && s.phase != closed && ctx.Err() == nil {
 		s.settled.wait(ctx, s.engine)
 	}
-	finished := s.active == 0
+	finished := s.active == 0 && s.finishTopics(ctx)
 	s.close(s.links.Timeout)
 	for s.isLinked() && ctx.Err() == nil {
 		s.settled.wait(ctx, s.engine)
@@ -168,7 +172,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		return nil
 	}
 	s.close(closeTime)
-	return opError("shutdown", "before every client had its answers", cmp.Or(ctx.Err(), volley.ErrClosed))
+	return opError("shutdown", "before every client had its answers and messages", cmp.Or(ctx.Err(), volley.ErrClosed))
 }
 
 func (s *Server) isLinked() bool {
@@ -215,6 +219,9 @@ func (s *Server) close(grace time.Duration) {
 	for _, l := range s.streams {
 		l.close(errServerClosed)
 	}
+	for _, t := range s.topics {
+		t.close()
+	}
 	for _, c := range s.conns {
 		c.stop(errServerClosed)
 		c.link.Close(grace)
@@ -245,19 +252,25 @@ func (s *serverService) Reset() {
 	for _, m := range s.methods {
 		m.stats = core.CallStats{Pending: m.stats.Pending}
 	}
+	for _, t := range s.topics {
+		t.resetStats()
+	}
 }
 
 func (s *serverService) Report(to *core.Services) {
-	stats := core.ServerStats{Methods: map[string]core.CallStats{}}
+	stats := core.ServerStats{Methods: map[string]core.CallStats{}, Topics: map[string]core.TopicStats{}}
 	for _, l := range s.listeners {
 		stats.Addresses = append(stats.Addresses, l.address.String())
 	}
 	for name, m := range s.methods {
 		stats.Methods[name] = m.stats
 	}
+	for name, t := range s.topics {
+		stats.Topics[name] = t.stats()
+	}
 	for _, c := range s.conns {
 		if !c.link.Ended() {
-			stats.Clients = append(stats.Clients, c.stats(c.calls))
+			stats.Clients = append(stats.Clients, c.stats(c.calls, len(c.subscribers)))
 		}
 	}
 	to.Servers = append(to.Servers, stats)

@@ -87,7 +87,7 @@ func (k *serverCall) open(l *streamListener) {
 	case len(c.streams) == wire.MaxStreams || l.backlog.Len() == maxBacklog:
 		k.refuse(wire.Busy)
 	default:
-		s := c.newStream(c.freeStreamID())
+		s := c.newStream(freeID(c.streams, &c.nextStream, wire.MaxStreams))
 		k.shortReply = slices.Grow(k.shortReply, wire.IDSize)
 		k.answer(wire.OK, binary.LittleEndian.AppendUint16(k.shortReply, s.id))
 		c.queue(k)

@@ -24,6 +24,10 @@ type serverConn struct {
 	listed  bool                    // it is in the workers' queue
 	running int
 
+	subscribers map[uint16]*subscriber
+	stager      *subscriber // whose run is staged
+	staged      byteQueue
+
 	backlog, backlogBytes int // answers that have yet to be sent, and the memory that they hold
 	stopped               bool
 	settled               bool // the client had all its answers when it was told to go away
@@ -47,6 +51,8 @@ func (c *serverConn) Deliver(frame []byte) error {
 		return c.takeMore(h, bytes)
 	case h.Kind == wire.Cancel:
 		return c.takeCancel(h)
+	case h.Kind >= wire.Subscribe:
+		return c.deliverToSubscriber(h, bytes)
 	}
 	return c.deliverToStream(h, bytes)
 }
@@ -122,7 +128,7 @@ func (c *serverConn) goAway() {
 	if c.stopped {
 		return
 	}
-	c.settled = c.calls == 0 && len(c.streams) == 0 && c.link.Acknowledged()
+	c.settled = c.calls == 0 && len(c.streams) == 0 && len(c.subscribers) == 0 && c.link.Acknowledged()
 	c.queue(&goAway{conn: c, taken: uint32(c.received)})
 	for _, id := range c.ids {
 		if k := id.call; k != nil && k.missing > 0 {
@@ -170,6 +176,9 @@ func (c *serverConn) Ended(err error) {
 		c.end.links.Logger.Debug("volley: a client's connection has broken", "client", c.peer, "error", err)
 	}
 	c.stop(interrupted(err))
+	for _, s := range c.subscribers {
+		s.leave(err != nil)
+	}
 	c.waiting, c.outbox = core.Queue[*serverCall]{}, core.Queue[sender]{}
 	for _, id := range c.ids {
 		if k := id.call; k != nil && !k.running {

@@ -1,21 +1,22 @@
 // Package service joins programs that are started, stopped and upgraded separately: a server at a lasting address, and clients
-// that call it and open streams to it. It needs no launcher, name server or daemon.
+// that call it, open streams to it and subscribe to its topics. It needs no launcher, name server or daemon.
 //
 // An address is "host:port" or "unix:PATH". It only introduces the two. Data then takes the best of the Process's
 // transports that reaches the peer. Through a path, containers that share only a directory use shared memory.
 //
 // Rules that hold for every call:
-//   - Everything is safe for concurrent use.
+//   - Everything is safe for concurrent use, except one Subscription.
 //   - A deadline is hard. A call returns when its context ends, whatever the peer does, a stopped one included.
 //     After it returns, nothing touches its buffers.
 //   - A fault stays in its connection. No client can stop, stall or fail the server, another client or either's job,
-//     and the memory that it can make the server hold is bounded.
+//     and the memory that it can make the server hold is bounded. The one exception is a Reliable subscriber, which
+//     paces its topic unless Allow forbids that.
 //   - A peer is no rank. It learns no job's secret, and can reach only the memory of what is sent to it. It cannot
 //     send on a communicator, or declare anybody failed.
 //   - Nothing is delivered twice or out of order, and nothing is lost in silence.
 //   - Two builds of volley talk to each other, so that one side can be upgraded at a time.
 //
-// docs/services.md has the limits.
+// docs/services.md and docs/topics.md have the limits.
 package service
 
 import (

@@ -36,6 +36,7 @@ func TestCallsAndClientsAreCounted(t *testing.T) {
 	const both = 10 + 100<<10
 	assert.Equal(t, []volley.ServerStats{{
 		Addresses: []string{r.address},
+		Topics:    map[string]volley.TopicStats{},
 		Methods:   map[string]volley.CallStats{"echo": {Calls: 2, RequestBytes: both, ReplyBytes: both}, "a\ngate": {Pending: 1}},
 		Clients:   []volley.ConnStats{{Address: peer, Transport: r.btl, Calls: 1, Streams: 1}},
 	}}, stats.Servers)

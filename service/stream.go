@@ -61,14 +61,6 @@ func (c *conn) newStream(id uint16) *stream {
 	return c.streams[id]
 }
 
-// freeStreamID needs there to be one.
-func (c *conn) freeStreamID() uint16 {
-	for c.streams[c.nextStream] != nil {
-		c.nextStream = (c.nextStream + 1) % wire.MaxStreams
-	}
-	return c.nextStream
-}
-
 func (c *conn) deliverToStream(h wire.Header, bytes []byte) error {
 	s, engine := c.streams[h.ID], c.end.engine
 	switch {

@@ -3,6 +3,7 @@ package shm
 import (
 	"errors"
 	"math"
+	"os"
 	"syscall"
 
 	"github.com/volley/volley/btl"
@@ -26,6 +27,7 @@ const (
 type files struct {
 	passed    map[*btl.File]uint32 // those of Alloc
 	mapped    map[uint32][]byte
+	untaken   map[uint32]int // a foreign server's descriptors
 	sent, got uint32
 	toUnmap   []uint32 // numbers of which the peer has yet to be told
 }
@@ -52,11 +54,49 @@ func (l *link) Shares(buf []byte) bool {
 
 // pass returns the file's number, or 0 if the socket does not take it.
 func (l *link) pass(f *btl.File) uint32 {
-	if l.Ending || l.sent == math.MaxUint32 || sendFile(l.socket, f.FD) != nil {
-		return 0
+	number, _ := l.Pass(f.FD)
+	return number
+}
+
+// Pass implements oob.Passer.
+func (l *link) Pass(fd int) (number uint32, err error) {
+	if l.Ending || l.sent == math.MaxUint32 {
+		return 0, errShutDown
+	}
+	if err := sendFile(l.socket, fd); err != nil {
+		return 0, os.NewSyscallError("sendmsg", err)
 	}
 	l.sent++
-	return l.sent
+	return l.sent, nil
+}
+
+// mostUntaken is a number of files.
+const mostUntaken = 64
+
+var errNoFile = errors.New("the server's file has not arrived; see ulimit -n")
+
+// Take implements oob.Passer.
+func (l *link) Take(number uint32) (fd int, err error) {
+	l.receiveFiles(number)
+	fd, found := l.untaken[number]
+	if !found {
+		return -1, errNoFile
+	}
+	delete(l.untaken, number)
+	return fd, nil
+}
+
+func (l *link) keepFile(fd int) {
+	if oldest, found := l.untaken[l.got-mostUntaken]; found {
+		sys.Close(oldest)
+		delete(l.untaken, l.got-mostUntaken)
+	}
+	if l.untaken == nil {
+		l.untaken = map[uint32]int{}
+	}
+	if fd >= 0 {
+		l.untaken[l.got] = fd
+	}
 }
 
 // locate says where the peer finds buf, and passes it the file if that is new to it.
@@ -92,13 +132,16 @@ func (at location) append(b []byte) []byte {
 
 func parseLocation(b []byte) location { return location{le.Uint64(b), le.Uint32(b[8:])} }
 
-// file returns a mapped file by its number. Only Poll may call it, since it may consume a wake-up byte.
-func (l *link) file(number uint32) []byte {
-	for l.got < number {
-		if read, _ := l.readSocket(); !read {
-			break
-		}
+// receiveFiles reads the socket up to that file. Only Poll may call it, since it may consume a wake-up byte.
+func (l *link) receiveFiles(number uint32) {
+	for read := true; read && l.got < number; {
+		read, _ = l.readSocket()
 	}
+}
+
+// file returns a mapped file by its number.
+func (l *link) file(number uint32) []byte {
+	l.receiveFiles(number)
 	return l.mapped[number]
 }
 
@@ -113,9 +156,14 @@ func (l *link) resolve(at location, length int) []byte {
 
 // readSocket consumes some wake-up bytes and at most one file, since the kernel ends a read after each descriptor.
 func (l *link) readSocket() (read, hungUp bool) {
-	last, fd, errno := receiveBytes(l.socket, !l.foreign)
-	if errno == 0 && last == fileByte && !l.foreign {
+	takesFiles := !l.foreign || l.dialed
+	last, fd, errno := receiveBytes(l.socket, takesFiles)
+	if errno == 0 && last == fileByte && takesFiles {
 		l.got++
+		if l.foreign {
+			l.keepFile(fd)
+			return true, false
+		}
 		l.mapFile(fd)
 	}
 	if fd >= 0 {
@@ -173,6 +221,9 @@ func (l *link) sendUnmaps() (work int) {
 func (l *link) unmapFiles() {
 	for _, memory := range l.mapped {
 		sys.Unmap(memory)
+	}
+	for _, fd := range l.untaken {
+		sys.Close(fd)
 	}
 	l.files = files{}
 }

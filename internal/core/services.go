@@ -10,7 +10,16 @@ type Services struct {
 type ServerStats struct {
 	Addresses []string
 	Methods   map[string]CallStats
+	Topics    map[string]TopicStats
 	Clients   []ConnStats
+}
+
+// TopicStats describes one topic.
+type TopicStats struct {
+	Published   uint64 // messages
+	Subscribers int
+	PassedOver  uint64   // Reliable subscribers that had stopped reading
+	HeldBackBy  []string // the addresses of those that a publisher or Shutdown waits for now
 }
 
 // ClientStats describes one client. Its Address is the one that it dials.
@@ -26,6 +35,7 @@ type ConnStats struct {
 	Address        string // the other end's
 	Transport      string // empty while there is no link
 	Calls, Streams int    // that are in flight, and open
+	Subscriptions  int
 }
 
 // CallStats counts calls.

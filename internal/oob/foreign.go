@@ -41,6 +41,14 @@ type Counter interface {
 	Delivered() (frames uint64, known bool)
 }
 
+// A Passer is a foreign link on which the server can give the client files.
+type Passer interface {
+	// Pass lends a descriptor for the length of the call, and returns a number above 0. A frame that is sent afterwards may name that.
+	Pass(fd int) (number uint32, err error)
+	// Take is called in Deliver, and gives the caller the descriptor. A link keeps only the last few that have not been taken.
+	Take(number uint32) (fd int, err error)
+}
+
 // ServeForeign accepts connections until listener is closed, and calls answer for each in a goroutine of its own. It closes the
 // connection afterwards, and returns when all those calls have. Reads and writes fail once answer's context ends: with ctx, or
 // when the caller has taken too long or is crowded out.

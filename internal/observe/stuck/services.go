@@ -10,7 +10,8 @@ import (
 	"github.com/volley/volley/internal/plain"
 )
 
-// describeServices has a line for each server and client, and for each method and connection that has calls in flight.
+// describeServices has a line for each server and client, and for each method and connection that has calls in flight, and
+// each subscriber that holds a topic back.
 func describeServices(services core.Services) []string {
 	var ends, pending list[string]
 	for _, s := range services.Servers {
@@ -22,6 +23,11 @@ func describeServices(services core.Services) []string {
 		for _, name := range slices.Sorted(maps.Keys(s.Methods)) {
 			if n := s.Methods[name].Pending; n > 0 {
 				pending.add(fmt.Sprintf("has not answered calls of %q: %d", name, n))
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(s.Topics)) {
+			for _, client := range s.Topics[name].HeldBackBy {
+				pending.add(fmt.Sprintf("waits for its client %s to read the topic %q", client, name))
 			}
 		}
 		for _, c := range s.Clients {

@@ -43,6 +43,15 @@ const (
 	Credit                 // Number more of those may be sent
 	EOF                    // no more will be
 	Close                  // the sender's last frame for a stream
+
+	Subscribe   // Number is a policy and flags, and Detail the length of the name; with an ID in use, it takes the place of the last
+	Subscribed  // Detail is a Status, and Number the log's size; the mark is where the subscription starts
+	Run         // Number bytes of records that start at the mark; Detail is that of the Progress that asked for it
+	Rest        // the next bytes of those
+	Progress    // the client has read up to the mark, and Number is credit; a Detail asks for the latest message
+	Sleep       // the client sleeps, and its cursor is not watched
+	Notice      // Detail says of what
+	Unsubscribe // the sender's last frame for a subscription; the client's comes first
 )
 
 // Expired is a Cancel's Detail.
@@ -58,8 +67,9 @@ const (
 	Panicked                // the handler has
 	NotFound                // there is no such name
 	TooLong                 // the reply was longer than the client takes
-	Busy                    // there are too many streams
+	Busy                    // there are too many streams, or subscriptions
 	Unstarted               // no handler has seen it, or ever will
+	Refused                 // the topic does not allow the policy
 )
 
 // A Header begins every frame. A request goes on with its deadline and its name, and then come the frame's bytes.
@@ -69,7 +79,7 @@ const (
 type Header struct {
 	Kind   Kind
 	Detail uint8
-	ID     uint16 // of a call, or of a stream
+	ID     uint16 // of a call, a stream or a subscription
 	Number uint32
 }
 

@@ -1,0 +1,326 @@
+package service
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/service/internal/topiclog"
+	"github.com/volley/volley/service/internal/wire"
+)
+
+// A feed is a subscription's part of one session. It holds its ID until the server has answered its Unsubscribe.
+type feed struct {
+	inOutbox
+	conn         *clientConn
+	subscription *Subscription
+	id           uint16
+	source       *source // of the last answer
+	over         bool    // it brings nothing more
+	stopTimer    func() bool
+
+	flags uint32
+	from  topiclog.Mark
+	// asking lasts from the need for a Subscribe to its answer. Its turn comes when few others are unanswered.
+	asking, admitted bool
+	known            bool // to the server
+	left             bool // the Unsubscribe has been sent
+
+	subscribeDue, progressDue, sleepDue bool
+	reported                            topiclog.Mark
+	owed                                int // credit
+	ask, lastAsk                        uint8
+}
+
+// attach subscribes on the current session, unless that has been done.
+func (s *Subscription) attach() {
+	conn := s.client.current
+	if conn == nil || slices.ContainsFunc(s.feeds, func(f *feed) bool { return f.conn == conn }) {
+		return
+	}
+	for _, f := range slices.Clone(s.feeds) {
+		if f.source == nil { // its answer could otherwise come after that of its successor
+			f.unsubscribe()
+		}
+	}
+	for _, src := range slices.Clone(s.pending) {
+		if src.server == conn.server {
+			s.dropPending(src)
+		}
+	}
+	f := &feed{conn: conn, subscription: s, flags: wire.Mapping}
+	s.feeds = append(s.feeds, f)
+	switch {
+	case s.source == nil && len(s.pending) == 0:
+		f.subscribe()
+	case s.source != nil && s.source.server == conn.server:
+		f.resume()
+	default:
+		f.subscribeFrom(topiclog.Mark{})
+	}
+}
+
+// resume keeps the reader where it is until the answer has come.
+func (f *feed) resume() {
+	s := f.subscription
+	s.mu.Lock()
+	s.detour, s.asked = true, false
+	at := s.reader.Mark
+	s.mu.Unlock()
+	f.subscribeFrom(at)
+}
+
+func (f *feed) subscribeFrom(at topiclog.Mark) {
+	f.flags, f.from = f.flags|wire.FromMark, at
+	f.subscribe()
+}
+
+func (f *feed) subscribe() {
+	f.asking, f.progressDue, f.sleepDue, f.owed, f.ask = true, false, false, 0, 0
+	f.conn.unasked = append(f.conn.unasked, f)
+	f.conn.admitFeeds()
+}
+
+// admitFeeds may be called from a sink.
+func (c *clientConn) admitFeeds() {
+	for c.unanswered < wire.MaxUnanswered {
+		i := slices.IndexFunc(c.unasked, func(f *feed) bool { return c.feeds[f.id] == f || len(c.feeds) < wire.MaxSubscriptions })
+		if i < 0 {
+			return
+		}
+		f := c.unasked[i]
+		c.unasked = slices.Delete(c.unasked, i, i+1)
+		if c.feeds[f.id] != f {
+			f.id = freeID(c.feeds, &c.nextFeed, wire.MaxSubscriptions)
+			c.feeds[f.id] = f
+		}
+		c.unanswered++
+		f.admitted, f.subscribeDue = true, true
+		c.queue(f)
+	}
+}
+
+// unsubscribe may be called from a sink, and more than once.
+func (f *feed) unsubscribe() {
+	if f.over {
+		return
+	}
+	c := f.conn
+	f.end()
+	c.unasked = slices.DeleteFunc(c.unasked, func(other *feed) bool { return other == f })
+	if f.subscribeDue {
+		f.subscribeDue, f.admitted = false, false
+		c.unanswered--
+	}
+	if !f.known && c.feeds[f.id] == f {
+		delete(c.feeds, f.id)
+	}
+	c.queue(f)
+	c.admitFeeds()
+	c.end.engine.Expedite()
+}
+
+func (f *feed) end() {
+	s := f.subscription
+	f.over, f.asking = true, false
+	if f.stopTimer != nil {
+		f.stopTimer()
+	}
+	s.feeds = slices.DeleteFunc(s.feeds, func(other *feed) bool { return other == f })
+	s.wake()
+}
+
+// endFeeds is for a session that has ended.
+func (c *clientConn) endFeeds() {
+	for _, f := range c.feeds {
+		f.end()
+	}
+	for _, f := range c.unasked {
+		f.end()
+	}
+	c.feeds, c.unasked = nil, nil
+}
+
+// report says how far the subscription has read.
+func (f *feed) report(at topiclog.Mark) {
+	f.reported, f.progressDue = at, !f.over && !f.asking
+	f.conn.sendAndLeave(f)
+}
+
+func (f *feed) askForLatest(at topiclog.Mark) {
+	f.lastAsk = f.lastAsk%255 + 1
+	f.ask = f.lastAsk
+	f.report(at)
+}
+
+func (f *feed) sleep() {
+	f.sleepDue = true
+	f.conn.sendAndLeave(f)
+}
+
+// due returns the kind of frame that is, or 0.
+func (f *feed) due() wire.Kind {
+	switch {
+	case f.left || f.conn.link.Ended():
+	case f.over && f.known:
+		return wire.Unsubscribe
+	case f.over:
+	case f.subscribeDue:
+		return wire.Subscribe
+	case f.progressDue:
+		return wire.Progress
+	case f.sleepDue:
+		return wire.Sleep
+	}
+	return 0
+}
+
+func (f *feed) hasFrames() bool { return f.due() != 0 }
+
+func (f *feed) sendNext() bool {
+	c, s := f.conn, f.subscription
+	h, mark, name := wire.Header{Kind: f.due(), ID: f.id}, f.reported, ""
+	switch h.Kind {
+	case 0:
+		return false
+	case wire.Subscribe:
+		h.Detail, h.Number, mark, name = uint8(len(s.name)), f.flags|uint32(s.policy), f.from, s.name
+	case wire.Progress:
+		h.Detail, h.Number = f.ask, uint32(f.owed)
+	}
+	if _, sent := c.sendFrame(append(c.encodeMarked(h, mark), name...), nil); !sent {
+		return false
+	}
+	switch h.Kind {
+	case wire.Subscribe:
+		f.subscribeDue, f.known = false, true
+	case wire.Progress:
+		f.source.allowed += f.owed
+		f.progressDue, f.owed, f.ask = false, 0, 0
+	case wire.Sleep:
+		f.sleepDue = false
+	case wire.Unsubscribe:
+		f.left = true
+	}
+	return true
+}
+
+func (c *clientConn) deliverToFeed(h wire.Header, rest []byte) error {
+	mark, bytes, ok := wire.ParseMark(rest)
+	f := c.feeds[h.ID]
+	switch {
+	case !ok || f == nil:
+		return wire.ErrCorrupt
+	case h.Kind == wire.Subscribed && f.admitted && !f.subscribeDue && len(bytes) == wire.FilesSize:
+		return f.takeAnswer(h, mark, binary.LittleEndian.Uint32(bytes), binary.LittleEndian.Uint32(bytes[4:]))
+	case h.Kind == wire.Unsubscribe && f.left:
+		if f.admitted {
+			c.unanswered--
+		}
+		delete(c.feeds, f.id)
+		c.admitFeeds()
+	case h.Kind != wire.Run && h.Kind != wire.Rest && h.Kind != wire.Notice:
+		return wire.ErrCorrupt
+	case f.over || f.source == nil:
+	case h.Kind == wire.Run:
+		return f.source.beginRun(h, mark, bytes)
+	case h.Kind == wire.Rest:
+		return f.source.takePiece(bytes)
+	default:
+		return f.takeNotice(h.Detail, mark)
+	}
+	return nil
+}
+
+func (f *feed) takeNotice(notice uint8, final topiclog.Mark) error {
+	src, s := f.source, f.subscription
+	switch notice {
+	case wire.Published:
+	case wire.PassedOver:
+		src.passed, src.arriving = true, parcel{}
+		s.mu.Lock()
+		s.detour = true
+		s.mu.Unlock()
+	case wire.Ended:
+		src.ended, src.final = true, final.Count
+	default:
+		return wire.ErrCorrupt
+	}
+	s.wake()
+	return nil
+}
+
+func (f *feed) takeAnswer(h wire.Header, start topiclog.Mark, logFile, cursorFile uint32) error {
+	c, s, status := f.conn, f.subscription, wire.Status(h.Detail)
+	src := &source{feed: f, server: c.server, start: start, size: int(h.Number), allowed: wire.Window(int(h.Number))}
+	if status == wire.OK && (src.size < topiclog.MinSize || src.size > topiclog.MaxSize) || logFile != 0 && f.flags&wire.Mapping == 0 {
+		return wire.ErrCorrupt
+	}
+	c.unanswered--
+	f.asking, f.admitted, f.source, f.owed = false, false, nil, 0
+	defer c.admitFeeds()
+	err := src.open(logFile, cursorFile)
+	switch {
+	case f.over || status != wire.OK:
+		src.close(nil)
+		f.refuse(status)
+	case err != nil:
+		c.end.warnOfRelay(s.name, err)
+		f.flags &^= wire.Mapping
+		f.subscribeFrom(start)
+	default:
+		f.source = src
+		s.offer(src)
+	}
+	return nil
+}
+
+// open maps the files, if there are any.
+func (src *source) open(logFile, cursorFile uint32) error {
+	passer := src.feed.conn.link.Passer()
+	if passer == nil || logFile == 0 {
+		return nil
+	}
+	var fds [2]int
+	var failed error
+	for i, number := range [...]uint32{logFile, cursorFile} {
+		fd, err := passer.Take(number)
+		if err == nil {
+			defer sys.Close(fd)
+		}
+		fds[i], failed = fd, cmp.Or(failed, err)
+	}
+	if failed != nil {
+		return failed
+	}
+	page, err := topiclog.OpenCursor(fds[1])
+	if err != nil {
+		return err
+	}
+	src.log, err = topiclog.Open(fds[0], src.size)
+	if err != nil {
+		page.Close()
+		return err
+	}
+	src.page = page
+	return nil
+}
+
+// refuse tells a waiting caller why. A server that is shutting down leaves the subscription to the next.
+func (f *feed) refuse(status wire.Status) {
+	s := f.subscription
+	switch {
+	case f.over || status == wire.Unstarted:
+	case status == wire.NotFound:
+		s.refusal = ErrNotFound
+	case status == wire.Refused:
+		s.refusal = &describedError{fmt.Sprintf("the topic does not allow %v subscribers", s.policy), ErrRefused}
+	case status == wire.Busy:
+		s.refusal = fmt.Errorf("%w: a server may have %d subscriptions", ErrTooLong, maxSubscribers)
+	default:
+		s.refusal = wire.ErrCorrupt
+	}
+	f.unsubscribe()
+}

@@ -1,0 +1,19 @@
+package topiclog
+
+import "errors"
+
+// No transport here shares memory.
+
+func newFile(int) (memory []byte, fd int, err error) { return nil, -1, errors.ErrUnsupported }
+
+// Open fails.
+func Open(int, int) (*Log, error) { return nil, errors.ErrUnsupported }
+
+// Leave fails.
+func (*Log) Leave([]byte) (release func(), err error) { return nil, errors.ErrUnsupported }
+
+// NewCursor fails.
+func NewCursor() (page CursorPage, fd int, err error) { return nil, -1, errors.ErrUnsupported }
+
+// OpenCursor fails.
+func OpenCursor(int) (CursorPage, error) { return nil, errors.ErrUnsupported }

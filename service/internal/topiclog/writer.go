@@ -1,0 +1,82 @@
+package topiclog
+
+import (
+	"sync/atomic"
+
+	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/internal/sys/cacheline"
+)
+
+// A Writer appends to a log. For each message it calls Claim unless that Fits, and then Place and Commit.
+type Writer struct {
+	Mark     // after the last record
+	data     []byte
+	header   *header
+	offset   uint64 // of the next record in data
+	capacity uint64
+	claimed  uint64
+	owned    uint64 // lines before this position have been prefetched
+}
+
+// Use has the writer go on in a new log, or in a clone of its last.
+func (w *Writer) Use(l *Log) { w.data, w.header, w.capacity = l.data, l.header, l.Capacity }
+
+// Needs returns the position that must be claimed for a message.
+func (w *Writer) Needs(length int) uint64 { return w.Position + Span(length) + wordSize }
+
+// Fits reports whether that is claimed already.
+func (w *Writer) Fits(length int) bool { return w.Needs(length) <= w.claimed }
+
+// mostAhead is how far the writer claims beyond its need, so that the readers' copies of that word are seldom stale.
+const mostAhead = 16 << 10
+
+// Claim takes at least what a message needs, and nothing beyond limit, which is no less.
+func (w *Writer) Claim(length int, limit uint64) {
+	w.claimed = min(w.Needs(length)+min(w.capacity/16, mostAhead), limit)
+	w.header.count.Swap(w.Count)
+	w.header.claimed.Swap(w.claimed)
+	w.header.claimed.Load() // on arm64 a plain store can pass an atomic store, but no atomic load
+}
+
+// Place returns where a message goes. It has what an earlier one left there.
+func (w *Writer) Place(length int) []byte {
+	start := w.offset + wordSize
+	end := start + uint64(length)
+	return w.data[start:end:end]
+}
+
+func (w *Writer) word(offset uint64) *atomic.Uint64 { return sys.At[atomic.Uint64](w.data[offset:]) }
+
+// Commit lets readers have the message. It ends with a full fence.
+func (w *Writer) Commit(length int) {
+	span := Span(length)
+	next := w.offset + span
+	if next >= w.capacity {
+		next -= w.capacity
+	}
+	cacheline.Publish(w.word(next), 0)
+	cacheline.Publish(w.word(w.offset), w.Count<<32|uint64(length+1))
+	w.header.newest.Swap(w.Position)
+	w.offset, w.Position, w.Count = next, w.Position+span, w.Count+1
+	if w.owned < w.Position+prefetchAhead {
+		w.prefetch(span)
+	}
+}
+
+// The writer asks early for ownership of the lines that are to come. Otherwise each fence waits for them to leave the readers' cores.
+const (
+	prefetchAhead = 16 * cacheline.Size
+	prefetchStep  = 8 * cacheline.Size
+	// LongCopy is the length from which cacheline.CopyLong is quicker than that.
+	LongCopy = 4 << 10
+)
+
+func (w *Writer) prefetch(span uint64) {
+	if span > LongCopy {
+		return
+	}
+	from := max(w.owned, w.Position+cacheline.Size) - w.Position // readers are about to poll the first line
+	to := max(prefetchAhead, span) + prefetchStep
+	cacheline.Prefetch(w.data[w.offset:], from, to)
+	w.owned = w.Position + to
+}

@@ -1,0 +1,55 @@
+package wire
+
+import "github.com/volley/volley/service/internal/topiclog"
+
+// Every frame of a subscription has its ID, and a mark after the header:
+//
+//	0        8          16      24
+//	| header | position | count | bytes...
+
+// MarkedSize is the size of those.
+const MarkedSize = HeaderSize + 16
+
+// The limits of version 1.
+const (
+	// MaxSubscriptions is how many a client may have. Their IDs are lower.
+	MaxSubscriptions = 1024
+	// MaxUnanswered is how many of its Subscribes may wait for an answer. That bounds the files that are on their way.
+	MaxUnanswered = 16
+)
+
+// The Number of a Subscribe is a policy, and these flags.
+const (
+	PolicyBits = 1<<8 - 1
+	FromMark   = 1 << 8 // else the mark is ignored
+	Mapping    = 1 << 9 // the client would map the log
+)
+
+// FilesSize is that of the bytes of a Subscribed: the numbers of the log's file and of the cursor's, or zeros.
+const FilesSize = 8
+
+// The Detail of a Notice.
+const (
+	Published  = iota + 1 // for a subscriber that is asleep
+	PassedOver            // no run follows until it subscribes again
+	Ended                 // the mark is that after the topic's last message
+)
+
+// Window returns the credit with which a subscription starts. A run may begin while any is left.
+func Window(logSize int) int { return min(logSize, 4<<20) }
+
+// RunCost returns what a run takes of that.
+func RunCost(length int) int { return length + 128 }
+
+// AppendMark adds what follows the header.
+func AppendMark(b []byte, m topiclog.Mark) []byte {
+	return le.AppendUint64(le.AppendUint64(b, m.Position), m.Count)
+}
+
+// ParseMark takes what follows the header.
+func ParseMark(rest []byte) (m topiclog.Mark, bytes []byte, ok bool) {
+	if len(rest) < MarkedSize-HeaderSize {
+		return m, nil, false
+	}
+	return topiclog.Mark{Position: le.Uint64(rest), Count: le.Uint64(rest[8:])}, rest[MarkedSize-HeaderSize:], true
+}

@@ -1,0 +1,134 @@
+package service
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys/cacheline"
+	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/service/internal/topiclog"
+)
+
+// The methods in this file need publishing, and not the engine's lock.
+
+// Publish waits only while a Reliable subscriber is a whole log behind. If ctx ends, nothing was published.
+func (t *Topic) Publish(ctx context.Context, message []byte) error {
+	n := len(message)
+	t.publishing.Lock()
+	if !t.isReady(n) || ctx.Err() != nil {
+		if err := t.prepare(ctx, n); err != nil {
+			t.publishing.Unlock()
+			return t.describe("publish", err)
+		}
+	}
+	if n < topiclog.LongCopy {
+		copy(t.writer.Place(n), message)
+	} else {
+		cacheline.CopyLong(t.writer.Place(n), message)
+	}
+	t.commit(n)
+	t.publishing.Unlock()
+	return nil
+}
+
+// PublishFunc is Publish for a message of n bytes that fill makes in place. If fill panics, nothing was published.
+//
+// The bytes are not cleared first, and fill must not keep them. The topic's other publishers wait for it, so it must not publish there.
+func (t *Topic) PublishFunc(ctx context.Context, n int, fill func(message []byte)) error {
+	if fill == nil {
+		return t.describe("publish", core.Invalidf("fill is nil"))
+	}
+	t.publishing.Lock()
+	defer t.publishing.Unlock()
+	if !t.isReady(n) || ctx.Err() != nil {
+		if err := t.prepare(ctx, n); err != nil {
+			return t.describe("publish", err)
+		}
+	}
+	fill(t.writer.Place(n))
+	t.commit(n)
+	return nil
+}
+
+func (t *Topic) isReady(n int) bool {
+	return uint(n) <= uint(t.longest) && t.writer.Fits(n) && !t.closed.Load()
+}
+
+func (t *Topic) commit(n int) {
+	race.Send(core.Name{})
+	t.writer.Commit(n)
+	if t.attention.Load() != calm || t.watchesSleeper() {
+		t.attend(n)
+	}
+}
+
+// prepare claims room for a message. It releases publishing while it waits.
+func (t *Topic) prepare(ctx context.Context, n int) error {
+	if n < 0 {
+		return core.Invalidf("a message cannot have %d bytes", n)
+	}
+	if n > t.longest {
+		return fmt.Errorf("%w: it has %d bytes, and a quarter of the log is %d", ErrTooLong, n, t.longest)
+	}
+	needed, err := t.claim(ctx, n)
+	if needed == 0 {
+		return err
+	}
+	for needed != 0 {
+		t.reserved = max(t.reserved, topiclog.Span(n))
+		t.awaitRoom(ctx, needed)
+		needed, err = t.claim(ctx, n)
+	}
+	if t.reserved == topiclog.Span(n) {
+		t.unreserve()
+	}
+	return err
+}
+
+// claim returns the room to wait for, or 0. A short message leaves room for a longer one that waits, which could otherwise do so for ever.
+func (t *Topic) claim(ctx context.Context, n int) (needed uint64, err error) {
+	switch {
+	case t.closed.Load():
+		return 0, errServerClosed
+	case ctx.Err() != nil || t.writer.Fits(n):
+		return 0, ctx.Err()
+	}
+	t.trimWatched()
+	var spare uint64
+	if topiclog.Span(n) < t.reserved {
+		spare = t.reserved
+	}
+	needed = t.writer.Needs(n) + spare
+	t.pacing.Lock()
+	pinned, roomy := t.pinned < needed, t.hasRoom(needed, recently)
+	if roomy && !pinned {
+		t.writer.Claim(n, min(t.room, t.pinned)-spare)
+		needed = 0
+	}
+	t.pacing.Unlock()
+	if !pinned {
+		return needed, nil
+	}
+	if err := t.move(); err != nil {
+		return 0, err
+	}
+	return t.claim(ctx, n)
+}
+
+// move goes on in fresh memory, so that no message changes which a subscriber still holds.
+func (t *Topic) move() error {
+	old := t.log
+	fresh, err := old.Clone()
+	if err != nil {
+		return fmt.Errorf("moving the log, to pass over a Reliable subscriber: %w", err)
+	}
+	t.writer.Use(fresh)
+	t.engine.Lock()
+	t.pacing.Lock()
+	t.log, t.pinned = fresh, topiclog.Never
+	t.pacing.Unlock()
+	t.engine.Unlock()
+	old.Abandon()
+	return nil
+}

@@ -1,0 +1,187 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/volley/volley/bml"
+	"github.com/volley/volley/service/internal/topiclog"
+)
+
+// This file has Reliable subscribers pace a publisher, and passes over those that have stopped.
+
+// A precision says which of a cursor's positions to read. The exact one costs its subscriber a cache miss.
+type precision bool
+
+const recently, exactly precision = false, true
+
+// refresh needs pacing.
+func (s *subscriber) refresh(p precision) {
+	position := &s.cursor.Released
+	if p == exactly {
+		position = &s.cursor.Position
+	}
+	s.limit = max(s.limit, min(position.Load(), 1<<63)+s.capacity)
+}
+
+// hasRoom needs pacing. It reads only the cursors that may be in the way.
+func (t *Topic) hasRoom(needed uint64, p precision) bool {
+	if needed <= t.room {
+		return true
+	}
+	least := uint64(topiclog.Never)
+	for _, s := range t.pacers {
+		if s.limit < needed {
+			s.refresh(p)
+		}
+		if s.limit < needed {
+			return false
+		}
+		least = min(least, s.limit)
+	}
+	t.room = least
+	return true
+}
+
+// start chooses where s begins, and has it pace the publisher from there if it is Reliable. No claim comes in between.
+func (t *Topic) start(s *subscriber, choose func(last, head topiclog.Mark) topiclog.Mark) topiclog.Mark {
+	t.pacing.Lock()
+	defer t.pacing.Unlock()
+	at := choose(t.newest())
+	s.cursor.Position.Swap(at.Position)
+	s.cursor.Count.Swap(at.Count)
+	if s.policy == Reliable {
+		s.capacity, s.limit = t.log.Capacity, at.Position+t.log.Capacity
+		t.pacers, t.room = append(t.pacers, s), min(t.room, s.limit)
+	}
+	return at
+}
+
+// stopPacing lets the publisher pass s. If that may still hold a message of the log, it will first move to another.
+func (t *Topic) stopPacing(s *subscriber, mayHold bool) {
+	i := slices.Index(t.pacers, s)
+	if i < 0 {
+		return
+	}
+	t.pacing.Lock()
+	if mayHold && s.mapped == t.log {
+		s.refresh(exactly)
+		t.pinned = min(t.pinned, s.limit)
+	}
+	t.pacers = slices.Delete(t.pacers, i, i+1)
+	t.pacing.Unlock()
+	t.wakePublishers()
+}
+
+// awaitRoom needs publishing, which it releases meanwhile, and takes the engine's lock. It may return early.
+func (t *Topic) awaitRoom(ctx context.Context, needed uint64) {
+	t.engine.Lock()
+	t.publishing.Unlock()
+	if !t.closed.Load() {
+		if t.needed == 0 || needed < t.needed {
+			t.needed = needed
+		}
+		t.wanted = max(t.wanted, needed)
+		t.startTimer()
+		t.server.links.AddProbe((*topicProbe)(t), &t.probed)
+		t.roomier.wait(ctx, t.engine)
+	}
+	if len(t.roomier.waiters) == 0 {
+		t.needed = 0
+	}
+	t.engine.Unlock()
+	t.publishing.Lock()
+}
+
+// unreserve needs publishing, and takes the engine's lock.
+func (t *Topic) unreserve() {
+	t.reserved = 0
+	t.engine.Lock()
+	t.wakePublishers()
+	t.engine.Unlock()
+}
+
+func (t *Topic) wakePublishers() {
+	t.needed = 0
+	t.roomier.broadcast(t.engine)
+}
+
+func (t *Topic) lookForRoom(occasion bml.Occasion) (work int) {
+	if t.needed == 0 {
+		return 0
+	}
+	t.pacing.Lock()
+	if occasion == bml.Arming {
+		for _, s := range t.pacers {
+			if s.limit < t.needed {
+				s.cursor.WakeAt.Swap(t.needed - s.capacity)
+			}
+		}
+	}
+	roomy := t.hasRoom(t.needed, occasion >= bml.Sweeping)
+	t.pacing.Unlock()
+	if !roomy {
+		return 0
+	}
+	t.wakePublishers()
+	return 1
+}
+
+// holdsBack reports whether s keeps a publisher from that room, or Shutdown from ending.
+func (t *Topic) holdsBack(s *subscriber, needed uint64) bool {
+	t.pacing.Lock()
+	defer t.pacing.Unlock()
+	s.refresh(exactly)
+	if s.limit != s.limitSeen {
+		s.limitSeen, s.stalls = s.limit, 0
+	}
+	if t.ended {
+		return s.cursor.Count.Load() < t.final.Count
+	}
+	return s.limit < needed
+}
+
+// isCaughtUp is for Shutdown.
+func (t *Topic) isCaughtUp() bool {
+	behind := slices.ContainsFunc(t.pacers, func(s *subscriber) bool { return t.holdsBack(s, 0) })
+	if behind {
+		t.startTimer()
+	}
+	return t.ended && !behind
+}
+
+// stallLooks is how often the timer fires within failure_timeout. Its looks are counted, and no clock is read, so that the time for which
+// this process was stopped is not held against a subscriber.
+const stallLooks = 8
+
+func (t *Topic) startTimer() {
+	switch period := t.server.links.Timeout / stallLooks; {
+	case t.timing:
+	case t.timer == nil:
+		t.timer = time.AfterFunc(period, func() { t.engine.Do(t.lookForStalls) })
+	default:
+		t.timer.Reset(period)
+	}
+	t.timing = true
+}
+
+func (t *Topic) stopTimer() {
+	if t.timer != nil {
+		t.timer.Stop()
+	}
+}
+
+// lookForStalls has the publishers that still wait start the timer again.
+func (t *Topic) lookForStalls() {
+	for _, s := range slices.Clone(t.pacers) {
+		if t.holdsBack(s, t.wanted) {
+			s.stalls++
+		}
+		if s.stalls > stallLooks {
+			s.passOver()
+		}
+	}
+	t.timing, t.wanted = false, 0
+	t.wakePublishers()
+}

@@ -1,0 +1,299 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/volley/volley"
+	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys/race"
+	"github.com/volley/volley/service/internal/topiclog"
+	"github.com/volley/volley/service/internal/wire"
+)
+
+// A Subscription is for one goroutine at a time, but Close may interrupt Next.
+type Subscription struct {
+	client *Client
+	name   string
+	policy Policy
+
+	// Next changes these with either this lock or the engine's, which comes first. Anybody else needs both.
+	mu        sync.Mutex
+	detour    bool           // Next must take the engine's lock
+	moved     *atomic.Uint32 // the same, if it is not 0
+	reader    topiclog.Reader
+	log       *topiclog.Log // nil unless the source is mapped
+	cursor    *topiclog.Cursor
+	releaseAt uint64 // the position at which it next sets the cursor's Released
+	lent      []byte // the last message, if that lies in the log
+	copied    []byte // or else
+	stashed   bool   // copied comes after the gap
+	gap       GapError
+
+	// The engine's lock guards the rest.
+	source  *source   // that it reads; nil until Subscribe has its answer, and after Close
+	pending []*source // that are to follow
+	feeds   []*feed   // that are not over
+	refusal error     // that has come during the last wait
+	closed  error
+	release func() // frees the message that Close has kept
+
+	changed           signal
+	waiting           bool
+	following, probed bool // polls are to look at the log, and do
+	asleep            bool
+	quiet             int  // sweeps
+	asked             bool // this call of Next has asked for the Latest
+
+	timer     *time.Timer // for reports of progress
+	reporting bool
+}
+
+// A GapError stands where messages are missing.
+type GapError struct {
+	Missed    uint64 // exact, unless Restarted; then it counts only the new server's
+	Restarted bool   // what follows is from a new server
+}
+
+func (e *GapError) Error() string {
+	if e.Restarted {
+		return "the topic has a new server, and messages may have been missed"
+	}
+	return fmt.Sprintf("messages were missed: %d", e.Missed)
+}
+
+// Subscribe starts, except for Latest, with the first message that is published after it returns. A subscription outlasts
+// its connection: it resumes where it was if the log still has that, and follows the topic to the next server at the address.
+// With no connection it waits for one. ctx bounds only Subscribe itself.
+func (c *Client) Subscribe(ctx context.Context, name string, policy Policy) (*Subscription, error) {
+	s := &Subscription{client: c, name: name, policy: policy, detour: true}
+	if err := cmp.Or(checkName(name), policy.check(), ctx.Err()); err != nil {
+		return nil, c.describe("subscribe", name, err)
+	}
+	c.engine.Lock()
+	defer c.engine.Unlock()
+	if err := s.open(ctx); err != nil {
+		s.close(volley.ErrClosed)
+		return nil, c.describe("subscribe", name, err)
+	}
+	return s, nil
+}
+
+func (s *Subscription) open(ctx context.Context) error {
+	c := s.client
+	if len(c.subscriptions) == wire.MaxSubscriptions {
+		return fmt.Errorf("%w: a client may have %d subscriptions", ErrTooLong, wire.MaxSubscriptions)
+	}
+	c.subscriptions = append(c.subscriptions, s)
+	for len(s.pending) == 0 {
+		if err := cmp.Or(c.closed, s.refusal, s.explain(ctx.Err())); err != nil {
+			return err
+		}
+		s.attach()
+		s.wait(ctx)
+	}
+	s.use(s.pending[0])
+	return nil
+}
+
+// explain adds to a context's error why there is no session.
+func (s *Subscription) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return withObstacle(err, s.client.obstacle)
+}
+
+// Next waits for a message, which must not be changed. It is whole, and stays as it is until the next call of Next, whatever
+// the publisher does. A Reliable subscriber on the publisher's host gets it with no copy. After a GapError, go on calling.
+//
+// The next server may refuse the subscription, as with ErrNotFound. A later call asks again.
+func (s *Subscription) Next(ctx context.Context) ([]byte, error) {
+	if ctx.Err() == nil {
+		if message, ok := s.take(); ok {
+			return message, nil
+		}
+	}
+	message, err := s.await(ctx)
+	if err != nil {
+		return nil, s.client.describe("next", s.name, err)
+	}
+	return message, nil
+}
+
+// take returns a message that is at hand. It needs no lock.
+func (s *Subscription) take() (message []byte, ok bool) {
+	s.mu.Lock()
+	awaited := false
+	switch at := s.reader.Position; {
+	case s.detour || s.moved.Load() != 0:
+	case s.log == nil:
+		message, ok = s.reader.Next()
+	case s.policy != Reliable:
+		message, ok = s.copyNext()
+	default:
+		message, ok = s.reader.Next()
+		awaited = ok && s.lend(message, at)
+	}
+	s.mu.Unlock()
+	race.Receive(core.Name{})
+	if awaited {
+		s.wakePublisher()
+	}
+	return message, ok
+}
+
+// await takes the lock.
+func (s *Subscription) await(ctx context.Context) ([]byte, error) {
+	engine := s.client.engine
+	for first := true; ; first = false {
+		if !engine.TryLock() {
+			engine.Lock()
+		}
+		if first {
+			s.refusal, s.asked = nil, false
+		}
+		err := s.prepare(ctx)
+		stashed := s.stashed && err == nil
+		if stashed {
+			s.stashed = false
+		}
+		engine.Unlock()
+		switch {
+		case err != nil:
+			return nil, err
+		case stashed:
+			return s.copied, nil
+		}
+		if message, ok := s.take(); ok {
+			return message, nil
+		}
+	}
+}
+
+// prepare waits until a message is stashed, or take is likely to have one.
+func (s *Subscription) prepare(ctx context.Context) error {
+	for {
+		switch {
+		case s.closed != nil:
+			s.releaseKept()
+			return s.closed
+		case s.gap != GapError{}:
+			gap := s.gap
+			s.gap = GapError{}
+			return &gap
+		case ctx.Err() != nil && s.settleForLess():
+			return nil
+		case ctx.Err() != nil:
+			return s.explain(ctx.Err())
+		case s.stashed:
+			return nil
+		}
+		if ready, err := s.step(ctx); ready || err != nil {
+			return err
+		}
+	}
+}
+
+// step finds a message, changes the source, or else waits.
+func (s *Subscription) step(ctx context.Context) (ready bool, err error) {
+	src := s.source
+	if i := slices.IndexFunc(s.pending, func(next *source) bool { return next.server == src.server }); i >= 0 {
+		s.use(s.pending[i])
+		return false, nil
+	}
+	if src.isStale() && !src.feed.over && !src.feed.asking {
+		src.feed.resume()
+	}
+	if slices.ContainsFunc(s.feeds, func(f *feed) bool { return f.asking && f.conn.server == src.server }) {
+		s.wait(ctx) // the answer starts where the reader is now
+		return false, nil
+	}
+	if assembled := s.assemble(); assembled {
+		return false, nil
+	}
+	if ready, err := s.load(); ready || err != nil || s.gap.Missed > 0 {
+		return ready, err
+	}
+	switch {
+	case !src.isFinished(s.reader.Count) && s.log != nil:
+		return s.follow(ctx), nil
+	case !src.isFinished(s.reader.Count):
+		s.wait(ctx)
+	case src.final > s.reader.Count && s.policy != Latest:
+		s.gap.Missed, src.final = src.final-s.reader.Count, s.reader.Count
+	case len(s.pending) > 0:
+		s.use(s.pending[0])
+	case s.refusal != nil:
+		return false, s.refusal
+	default:
+		s.attach()
+		s.wait(ctx)
+	}
+	return false, nil
+}
+
+// wait returns when anything may have changed.
+func (s *Subscription) wait(ctx context.Context) {
+	c := s.client
+	if c.current == nil {
+		c.hurry()
+	}
+	s.refusal, s.waiting = nil, true
+	s.changed.wait(ctx, c.engine)
+	s.waiting = false
+}
+
+func (s *Subscription) wake() { s.changed.broadcast(s.client.engine) }
+
+// Close needs nothing of the server. Next then fails with volley.ErrClosed. The last message stays as it is until then, or until
+// the Subscription is no longer referred to.
+func (s *Subscription) Close() error {
+	s.client.engine.Do(func() { s.close(volley.ErrClosed) })
+	return nil
+}
+
+func (s *Subscription) close(cause error) {
+	if s.closed != nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed, s.detour, s.following = cause, true, false
+	if s.source != nil {
+		s.keep(s.source.close(s.lent))
+	}
+	for _, src := range s.pending {
+		src.close(nil)
+	}
+	for len(s.feeds) > 0 {
+		s.feeds[0].unsubscribe()
+	}
+	s.source, s.pending, s.log, s.lent, s.reader = nil, nil, nil, nil, topiclog.Reader{}
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+	c := s.client
+	c.subscriptions = slices.DeleteFunc(c.subscriptions, func(other *Subscription) bool { return other == s })
+	s.wake()
+}
+
+// keep has release called once nobody may use the last message. Close cannot know that, since another goroutine may have called it.
+func (s *Subscription) keep(release func()) {
+	if release != nil {
+		s.release = sync.OnceFunc(release)
+		runtime.AddCleanup(s, func(release func()) { release() }, s.release)
+	}
+}
+
+func (s *Subscription) releaseKept() {
+	if s.release != nil {
+		s.release()
+	}
+}

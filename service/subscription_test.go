@@ -1,0 +1,307 @@
+package service
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/volley/volley"
+	"github.com/volley/volley/service/internal/topiclog"
+)
+
+func TestCloseInterruptsNext(t *testing.T) {
+	onEachPolicy(t, func(r *rig, policy Policy) {
+		p := r.topic(r.server, topiclog.MinSize)
+		c := r.connect()
+		for _, closeIt := range []func(*follower) error{(*follower).Close, func(*follower) error { return c.Close() }} {
+			f := r.subscribe(c, policy)
+			done := inBackground(func() {
+				_, err := f.Next(r.ctx)
+				isOpError(r, err, volley.ErrClosed)
+			})
+			f.untilWaiting()
+			require.NoError(r, closeIt(f))
+			<-done
+			require.NoError(r, f.Close())
+			p.untilSubscribers(0)
+		}
+	})
+}
+
+func TestAMessageOutlastsCloseFromAnotherGoroutine(t *testing.T) {
+	onEachPolicy(t, func(r *rig, policy Policy) {
+		r.listen(r.server)
+		p := r.topic(r.server, 64<<10)
+		ctx, cancel := context.WithCancel(r.ctx)
+		published := inBackground(func() {
+			for p.try(ctx, 12+int(p.count*997%16000)) == nil {
+				runtime.Gosched()
+			}
+		})
+		for round := range 30 {
+			c := r.dial()
+			s, reading := r.subscribe(c, policy), make(chan struct{})
+			begun := sync.OnceFunc(func() { close(reading) })
+			read := inBackground(func() {
+				for {
+					message, err := s.Next(r.ctx)
+					if _, isGap := asGap(err); isGap {
+						continue
+					}
+					if err != nil {
+						isOpError(r, err, volley.ErrClosed)
+						return
+					}
+					begun()
+					for range 20 {
+						numberOf(r, message)
+					}
+				}
+			})
+			<-reading
+			if round%2 == 0 {
+				require.NoError(r, s.Close())
+			}
+			require.NoError(r, c.Close())
+			<-read
+		}
+		cancel()
+		<-published
+	})
+}
+
+func TestAMessageOutlastsItsProcess(t *testing.T) {
+	onEachPolicy(t, func(r *rig, policy Policy) {
+		p := r.topic(r.server, 64<<10)
+		f := r.subscribe(r.connect(), policy)
+		p.publish(1, 9000)
+		held := f.next()
+		require.NoError(r, r.calling.Close())
+		p.publish(100, 9000)
+		runtime.GC()
+		assert.Equal(r, numbered(make([]byte, 9000), 0), held)
+		_, err := f.Next(r.ctx)
+		isOpError(r, err, volley.ErrClosed)
+	})
+}
+
+func TestClosingTheServerEndsAPublishThatWaits(t *testing.T) {
+	onEach(t, func(r *rig) {
+		p := r.topic(r.server, topiclog.MinSize)
+		r.subscribe(r.connect(), Reliable)
+		p.publish(3, 1024)
+		done := inBackground(func() { isOpError(r, p.try(r.ctx, 1024), volley.ErrClosed) })
+		p.untilBlocked()
+		require.NoError(r, r.server.Close())
+		<-done
+		r.until(&r.server.end, func() bool { return p.log == nil })
+	})
+}
+
+func TestFillMayUseTheServer(t *testing.T) {
+	onEach(t, func(r *rig) {
+		p := r.topic(r.server, topiclog.MinSize)
+		c := r.connect()
+		require.NoError(r, p.PublishFunc(r.ctx, 100, func(message []byte) {
+			require.NoError(r, r.subscribe(c, Reliable).Close())
+			p.untilSubscribers(0)
+			assert.Empty(r, p.Subscribers())
+			require.NoError(r, r.server.Close())
+			numbered(message, 0)
+		}))
+		r.until(&r.server.end, func() bool { return p.log == nil })
+	})
+}
+
+// cut breaks a client's session. The client cannot connect again until thaw.
+func (r *rig) cut(c *Client, p *publisher) (thaw func()) {
+	thaw = r.freeze(&c.end)
+	p.engine.Do(p.subscribers[0].conn.link.Abort)
+	p.untilSubscribers(0)
+	return thaw
+}
+
+func TestASubscriptionResumesWhereItWas(t *testing.T) {
+	onEachPolicy(t, func(r *rig, policy Policy) {
+		p := r.topic(r.server, 64<<10)
+		c := r.connect()
+		f := r.subscribe(c, policy)
+		for range 20 {
+			p.publish(3, 1000)
+			f.next()
+			p.server.engine.Do(p.subscribers[0].conn.link.Abort)
+			p.publish(4, 1000)
+			f.readTo(p.count)
+			r.until(&c.end, func() bool { return len(f.feeds) == 1 && f.feeds[0].source != nil })
+			p.publish(1, 1000)
+			f.readTo(p.count)
+			r.until(&r.server.end, func() bool { return len(r.server.conns) == 1 && len(p.subscribers) == 1 })
+		}
+		assert.Empty(r, f.gaps)
+	})
+}
+
+func TestASubscriptionThatWasCutOffForLongKeepsItsMessageAndGetsAGap(t *testing.T) {
+	onEachPolicy(t, func(r *rig, policy Policy) {
+		p := r.topic(r.server, topiclog.MinSize)
+		c := r.connect()
+		f := r.subscribe(c, policy)
+		p.publish(1, 100)
+		held := f.next()
+		thaw := r.cut(c, p)
+		p.publish(1000, 100)
+		assert.Equal(r, numbered(make([]byte, 100), 0), held)
+		thaw()
+		r.until(&c.end, func() bool { return len(f.pending) == 1 })
+		if policy != Latest {
+			assert.Equal(r, GapError{Missed: 999}, f.expectGap())
+		}
+		assert.EqualValues(r, 1000, numberOf(r, f.next()))
+	})
+}
+
+func TestASubscriptionFollowsItsTopicToTheNextServer(t *testing.T) {
+	onEachPolicy(t, func(r *rig, policy Policy) {
+		server := r.server
+		p := r.topic(server, 64<<10)
+		f := r.subscribe(r.connect(), policy)
+		for range 3 {
+			p.publish(20, 100)
+			require.NoError(r, server.Close())
+			server = r.newServer()
+			next := r.topic(server, 16<<10)
+			next.publish(5, 200)
+			r.listen(server)
+			next.untilSubscribers(1)
+
+			f.gaps = nil
+			f.readTo(p.count)
+			assert.Empty(r, f.gaps, "all that the old server published is read first")
+			assert.Equal(r, GapError{Restarted: true}, f.expectGap())
+			f.readTo(5)
+			p = next
+		}
+	})
+}
+
+func TestTheNextServerMayLackTheTopic(t *testing.T) {
+	onEach(t, func(r *rig) {
+		r.topic(r.server, topiclog.MinSize)
+		f := r.subscribe(r.connect(), Reliable)
+		require.NoError(r, r.server.Close())
+		next := r.newServer()
+		r.listen(next)
+		for range 2 {
+			_, err := f.Next(r.ctx)
+			isOpError(r, err, ErrNotFound)
+		}
+		r.topic(next, topiclog.MinSize).publish(100, 100)
+		assert.Equal(r, GapError{Missed: 99, Restarted: true}, f.expectGap())
+		f.readTo(100)
+	})
+}
+
+func TestShutdownWaitsForReliableSubscribersAndLosesNothing(t *testing.T) {
+	onEach(t, func(r *rig) {
+		old, next := r.topic(r.server, 1<<20), r.newServer()
+		c := r.connect()
+		f, idle := r.subscribe(c, Reliable), r.subscribe(r.dial(), Lossy)
+		entered, proceed := make(chan struct{}), make(chan struct{})
+		r.server.Handle("trade", func(context.Context, []byte, []byte) ([]byte, error) {
+			close(entered)
+			<-proceed
+			old.publish(1, 100)
+			return nil, nil
+		})
+		old.publish(99, 100)
+		call := start(r.ctx, c, "trade", nil)
+		<-entered
+		shutDown := inBackground(func() { assert.NoError(r, r.server.Shutdown(r.ctx)) })
+		r.until(&r.server.end, func() bool { return r.server.phase == draining })
+		successor := r.topic(next, topiclog.MinSize)
+		r.listen(next)
+		successor.untilSubscribers(2)
+		published := successor.start(500, 100)
+		close(proceed)
+		require.NoError(r, <-call)
+
+		r.until(&r.server.end, func() bool { return old.ended })
+		isOpError(r, old.try(r.ctx, 100), volley.ErrClosed)
+		f.readTo(99)
+		old.engine.Do(func() { assert.Equal(r, draining, r.server.phase) })
+		f.readTo(100)
+		<-shutDown
+		assert.Equal(r, GapError{Restarted: true}, f.expectGap())
+		f.readTo(500)
+		<-published
+		assert.Empty(r, f.gaps)
+		idle.readTo(100)
+		assert.Empty(r, idle.gaps)
+	})
+}
+
+func TestShutdownDoesNotWaitForEverForASubscriber(t *testing.T) {
+	onEach(t, func(r *rig) {
+		r.withParams(volley.WithParam("failure_timeout", "1h"))
+		p := r.topic(r.server, 1<<20)
+		r.subscribe(r.connect(), Reliable)
+		p.publish(2, 100)
+		done := inBackground(func() { assert.NoError(r, r.server.Shutdown(r.ctx)) })
+		for range stallLooks + 2 {
+			r.until(&r.server.end, func() bool { return p.timing || len(p.pacers) == 0 })
+			p.engine.Do(p.lookForStalls)
+		}
+		<-done
+
+		next := r.newServer()
+		p = r.topic(next, 1<<20)
+		r.listen(next)
+		p.untilSubscribers(1)
+		p.publish(1, 100)
+		ctx, cancel := context.WithCancel(r.ctx)
+		done = inBackground(func() { isOpError(r, next.Shutdown(ctx), context.Canceled) })
+		r.until(&next.end, func() bool { return p.timing })
+		cancel()
+		<-done
+	})
+}
+
+func TestWhatAClosedServerNeverSentIsAnExactGap(t *testing.T) {
+	r := newRig(t, "tcp")
+	p := r.topic(r.server, topiclog.MinSize)
+	f := r.subscribe(r.connect(), Lossy)
+	p.publish(1000, 100)
+	require.NoError(t, r.server.Close())
+	var err error
+	for f.due < 1000 {
+		_, err = f.Next(r.ctx)
+		gap, isGap := asGap(err)
+		require.True(t, isGap || err == nil, err)
+		f.due += max(gap.Missed, 1)
+	}
+	assert.EqualValues(t, 1000, f.due)
+}
+
+func TestASubscriptionLeavesAnOldServerThatNeverFinishes(t *testing.T) {
+	onEach(t, func(r *rig) {
+		r.withParams(volley.WithParam("failure_timeout", "1s"))
+		r.topic(r.server, topiclog.MinSize)
+		gate, c := r.gate(r.server, "block"), r.connect()
+		f, call := r.subscribe(c, Reliable), start(r.ctx, c, "block", nil)
+		<-gate.entered
+		shutDown := inBackground(func() { assert.NoError(r, r.server.Shutdown(r.ctx)) })
+		r.until(&r.server.end, func() bool { return r.server.phase == draining })
+		next := r.newServer()
+		r.topic(next, topiclog.MinSize).publish(1, 100)
+		r.listen(next)
+		assert.Equal(r, GapError{Restarted: true}, f.expectGap())
+		f.readTo(1)
+		gate.open()
+		require.NoError(r, <-call)
+		<-shutDown
+	})
+}

@@ -1,0 +1,246 @@
+package service
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/volley/volley/bml"
+	"github.com/volley/volley/service/internal/topiclog"
+	"github.com/volley/volley/service/internal/wire"
+)
+
+// This file tells subscribers of a new message.
+//
+// One that maps the log needs that only while it sleeps. The publisher watches the cursors of a few, and of those that have slept of late.
+// Any other sends a frame before it sleeps. So a message costs no more for those that are awake, and no word is shared that one could spoil
+// for the others.
+//
+// The rest have the log relayed over their links. A publisher sends a lone message itself, and leaves a stream of them to the poller,
+// which sends together all that came during its last system call.
+
+// The values of a topic's attention.
+const (
+	calm      = iota
+	expecting // there may be idle relays
+	streaming // polls look for messages
+)
+
+const (
+	alwaysWatched = 4
+	// watchedFor is a number of messages. Looking at a cursor so often costs about as much as one wake-up.
+	watchedFor = 1024
+	// mostTold is how many clients a publisher tells itself, if another P could tell the rest.
+	mostTold = 4
+	// quietSweeps without a message end a stream.
+	quietSweeps = 4
+)
+
+// watchesSleeper needs publishing.
+func (t *Topic) watchesSleeper() bool {
+	for _, s := range t.watched {
+		if s.cursor.Asleep.Load() != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// watchSoon is for a subscriber that is new, or has gone to sleep unwatched.
+func (t *Topic) watchSoon(s *subscriber) {
+	t.wakeIfBehind(s)
+	t.change(s)
+}
+
+func (t *Topic) change(s *subscriber) {
+	if !s.changed {
+		s.changed, t.changed = true, append(t.changed, s)
+	}
+	t.tidySoon()
+}
+
+// watch and unwatch are for tidy.
+func (t *Topic) watch(s *subscriber) {
+	if !s.watched {
+		s.watched, t.watched = true, append(t.watched, s)
+	}
+	s.sleptAt = t.writer.Count
+	s.cursor.Watched.Swap(1)
+	t.wakeIfBehind(s)
+}
+
+func (t *Topic) unwatch(s *subscriber) {
+	if s.watched {
+		t.watched = slices.DeleteFunc(t.watched, func(other *subscriber) bool { return other == s })
+	}
+}
+
+func (t *Topic) wakeIfBehind(s *subscriber) {
+	if _, head := t.newest(); s.cursor.Count.Load() < head.Count && s.cursor.Asleep.Swap(0) != 0 {
+		s.notify(wire.Published)
+	}
+}
+
+// trimWatched needs publishing.
+func (t *Topic) trimWatched() {
+	if len(t.watched) <= alwaysWatched || t.writer.Count-t.trimmedAt < watchedFor {
+		return
+	}
+	t.trimmedAt = t.writer.Count
+	slices.SortFunc(t.watched, func(a, b *subscriber) int { return cmp.Compare(b.sleptAt, a.sleptAt) })
+	kept := slices.DeleteFunc(t.watched[alwaysWatched:], func(s *subscriber) bool {
+		return t.writer.Count-s.sleptAt >= watchedFor && s.tryUnwatch()
+	})
+	t.watched = t.watched[:alwaysWatched+len(kept)]
+}
+
+// tryUnwatch fails if s may have counted on being watched.
+func (s *subscriber) tryUnwatch() bool {
+	s.cursor.Watched.Swap(0)
+	s.watched = s.cursor.Asleep.Load() != 0
+	return !s.watched
+}
+
+// attend follows a message of that length. It needs publishing, and takes the engine's lock.
+func (t *Topic) attend(length int) {
+	attention := t.attention.Load()
+	if attention == streaming && t.cadence.count(length) && t.cadence.isCheckDue(clock()) {
+		t.assist()
+	}
+	if attention != expecting && !t.watchesSleeper() {
+		return
+	}
+	lone := attention == expecting && t.cadence.isLone(clock())
+	t.engine.Lock()
+	var tell teller
+	t.wakeSleepers(&tell)
+	switch {
+	case attention != expecting || t.attention.Load() != expecting:
+	case lone:
+		t.attention.Store(calm)
+		t.wakeRelays(tell.send)
+		t.cadence.sentAt = clock()
+	default:
+		t.startStream()
+	}
+	t.engine.Unlock()
+}
+
+func (t *Topic) wakeSleepers(tell *teller) {
+	for _, s := range t.watched {
+		if s.cursor.Asleep.Load() == 0 {
+			continue
+		}
+		s.cursor.Asleep.Swap(0)
+		s.sleptAt = t.writer.Count
+		if s.topic != nil {
+			s.notices |= 1 << wire.Published
+			tell.ring(&s.conn.conn, s)
+		}
+	}
+}
+
+// A teller sends to the first few clients, and leaves the others to the poller.
+type teller struct {
+	told int
+	last *conn
+}
+
+func (t *teller) send(c *conn, s sender) {
+	if t.told == mostTold && runtime.GOMAXPROCS(0) > 1 {
+		c.queue(s)
+		c.end.engine.Expedite()
+		return
+	}
+	t.told, t.last = t.told+1, c
+	c.sendAndLeave(s)
+}
+
+// ring is send for shared memory, where only a client's first frame takes a system call.
+func (t *teller) ring(c *conn, s sender) {
+	if c == t.last {
+		c.sendAndLeave(s)
+	} else {
+		t.send(c, s)
+	}
+}
+
+// hasMore reports whether there is a message after a mark.
+func (t *Topic) hasMore(at topiclog.Mark) bool {
+	r := t.log.Reader(at)
+	return !r.Waiting() || !t.log.Intact(at.Position)
+}
+
+// idleUnlessBehind has the message after a mark start the relay of s again, unless that is there already.
+func (t *Topic) idleUnlessBehind(s *subscriber, at topiclog.Mark) {
+	if t.hasMore(at) {
+		return
+	}
+	if t.attention.Load() == calm {
+		t.attention.Store(expecting)
+		if t.hasMore(at) {
+			return
+		}
+	}
+	if len(t.idle) == 0 {
+		t.idleAt = at
+	}
+	s.idle, t.idle = true, append(t.idle, s)
+}
+
+// wakeRelays lets send make them idle again.
+func (t *Topic) wakeRelays(send func(*conn, sender)) {
+	woken := t.idle
+	t.idle = t.spareIdle
+	for _, s := range woken {
+		s.idle = false
+		send(&s.conn.conn, s)
+	}
+	clear(woken)
+	t.spareIdle = woken[:0]
+}
+
+func (t *Topic) startStream() {
+	t.attention.Store(streaming)
+	t.quiet = 0
+	t.server.links.AddProbe((*topicProbe)(t), &t.probed)
+	t.engine.Watch()
+	t.engine.Expedite()
+}
+
+func (t *Topic) lookForMessages(occasion bml.Occasion) (work int) {
+	if t.attention.Load() != streaming {
+		return 0
+	}
+	if occasion >= bml.Sweeping {
+		t.quiet++
+	}
+	if occasion == bml.Arming || t.quiet > quietSweeps {
+		t.attention.Store(expecting)
+		t.engine.Unwatch()
+	}
+	if len(t.idle) == 0 || !t.hasMore(t.idleAt) {
+		return 0
+	}
+	t.quiet = 0
+	t.wakeRelays((*conn).queue)
+	return 1
+}
+
+// assist polls for a poller that has no P or no processor. It needs publishing, and takes the engine's lock if that is free.
+func (t *Topic) assist() {
+	if !t.engine.TryLock() {
+		return
+	}
+	if links := t.server.links; links.Polls == t.lastPoll {
+		t.engine.Poll()
+		t.cadence.checkedAt = clock()
+	}
+	t.lastPoll = t.server.links.Polls
+	t.engine.Unlock()
+}
+
+var epoch = time.Now()
+
+func clock() time.Duration { return time.Since(epoch) }
