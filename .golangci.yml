@@ -90,7 +90,7 @@ linters:
           deny:
             - { pkg: github.com/volley/volley/internal/rma, desc: only the root package uses windows }
         raw:
-          files: ["!$test", "!**/internal/sys/**", "!**/cgo/**", "!**/btl/ring/**", "!**/btl/*/sys_*.go", "!**/cmd/volley/internal/trace/**",
+          files: ["!$test", "!**/internal/sys/**", "!**/cgo/**", "!**/btl/ring/**", "!**/topiclog/**", "!**/btl/*/sys_*.go", "!**/cmd/volley/internal/trace/**",
                   "!**/conformance/**", "!**/testing/**", "!**/examples/unixbtl/**"]
           deny:
             - { pkg: unsafe, desc: internal/sys has what is needed }

@@ -65,11 +65,9 @@ func (s *Subscription) attach() {
 // resume keeps the reader where it is until the answer has come.
 func (f *feed) resume() {
 	s := f.subscription
-	s.mu.Lock()
-	s.detour, s.asked = true, false
-	at := s.reader.Mark
-	s.mu.Unlock()
-	f.subscribeFrom(at)
+	s.bias.revoke()
+	s.asked = false
+	f.subscribeFrom(s.reader.Mark)
 }
 
 func (f *feed) subscribeFrom(at topiclog.Mark) {
@@ -240,9 +238,7 @@ func (f *feed) takeNotice(notice uint8, final topiclog.Mark) error {
 	case wire.Published:
 	case wire.PassedOver:
 		src.passed, src.arriving = true, parcel{}
-		s.mu.Lock()
-		s.detour = true
-		s.mu.Unlock()
+		s.bias.revoke()
 	case wire.Ended:
 		src.ended, src.final = true, final.Count
 	default:
@@ -264,7 +260,7 @@ func (f *feed) takeAnswer(h wire.Header, start topiclog.Mark, logFile, cursorFil
 	err := src.open(logFile, cursorFile)
 	switch {
 	case f.over || status != wire.OK:
-		src.close(nil)
+		src.close()
 		f.refuse(status)
 	case err != nil:
 		c.end.warnOfRelay(s.name, err)

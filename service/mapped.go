@@ -11,11 +11,10 @@ import (
 
 // This file has a subscription read a log that it maps.
 
-// lend is for take. It gives back all before the message, which is at a position, and reports whether a publisher sleeps until then.
+// lend is for take. The message is at a position, and lend reports whether a publisher sleeps until the cursor is there.
 func (s *Subscription) lend(message []byte, at uint64) (awaited bool) {
 	s.lent = message
 	cacheline.Publish(&s.cursor.Count, s.reader.Count)
-	s.cursor.Position.Swap(at)
 	if at >= s.releaseAt {
 		s.releaseAt = at + s.log.Capacity/16
 		cacheline.Publish(&s.cursor.Released, at)
@@ -51,7 +50,8 @@ func (s *Subscription) copyNext() (message []byte, ok bool) {
 	s.reader = r
 	cacheline.Publish(&s.cursor.Count, r.Count)
 	if s.gap.Missed > 0 {
-		s.stashed, s.detour = true, true
+		s.stashed = true
+		s.bias.set(false)
 		return nil, false
 	}
 	return s.copied, true
@@ -99,7 +99,7 @@ func (s *Subscription) follow(ctx context.Context) (ready bool) {
 		for spins := 0; spins < logSpins && !engine.Wanted(); spins++ {
 			if !s.reader.Waiting() {
 				engine.Spun(spins)
-				s.detour = false
+				s.bias.set(true)
 				return true
 			}
 		}

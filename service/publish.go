@@ -14,9 +14,11 @@ import (
 
 // Publish waits only while a Reliable subscriber is a whole log behind. If ctx ends, nothing was published.
 func (t *Topic) Publish(ctx context.Context, message []byte) error {
-	n := len(message)
-	t.publishing.Lock()
-	if !t.isReady(n) || ctx.Err() != nil {
+	n, ended := len(message), ctx.Err() != nil
+	if !t.publishing.TryLock() {
+		t.publishing.Lock()
+	}
+	if ended || !t.isReady(n) {
 		if err := t.prepare(ctx, n); err != nil {
 			t.publishing.Unlock()
 			return t.describe("publish", err)
@@ -27,7 +29,11 @@ func (t *Topic) Publish(ctx context.Context, message []byte) error {
 	} else {
 		cacheline.CopyLong(t.writer.Place(n), message)
 	}
-	t.commit(n)
+	race.Send(core.Name{})
+	t.writer.Commit(n)
+	if t.needsAttention() {
+		t.attend(n)
+	}
 	t.publishing.Unlock()
 	return nil
 }
@@ -47,7 +53,11 @@ func (t *Topic) PublishFunc(ctx context.Context, n int, fill func(message []byte
 		}
 	}
 	fill(t.writer.Place(n))
-	t.commit(n)
+	race.Send(core.Name{})
+	t.writer.Commit(n)
+	if t.needsAttention() {
+		t.attend(n)
+	}
 	return nil
 }
 
@@ -55,12 +65,11 @@ func (t *Topic) isReady(n int) bool {
 	return uint(n) <= uint(t.longest) && t.writer.Fits(n) && !t.closed.Load()
 }
 
-func (t *Topic) commit(n int) {
-	race.Send(core.Name{})
-	t.writer.Commit(n)
-	if t.attention.Load() != calm || t.watchesSleeper() {
-		t.attend(n)
+func (t *Topic) needsAttention() bool {
+	if t.fences {
+		t.fence.Pass()
 	}
+	return t.attention.Load() != calm || t.watchesSleeper()
 }
 
 // prepare claims room for a message. It releases publishing while it waits.

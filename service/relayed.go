@@ -89,7 +89,8 @@ func (s *Subscription) settleForLess() bool {
 	if settled := s.asked && s.unpack(); !settled {
 		return false
 	}
-	s.asked, s.detour = false, false
+	s.asked = false
+	s.bias.set(true)
 	s.reportSoon()
 	return true
 }
@@ -150,21 +151,14 @@ func (s *Subscription) reportSoon() {
 	s.reporting = true
 }
 
-// reportLate takes the lock. Once it has nothing to report, it leaves it to Next to start the timer again.
+// reportLate takes the lock. It leaves it to Next to start the timer again.
 func (s *Subscription) reportLate() {
 	engine := s.client.engine
 	engine.Lock()
 	defer engine.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.reporting = false
-	if s.closed != nil || s.log != nil {
-		return
-	}
-	if f := s.source.feed; f.reported != s.reader.Mark {
-		f.report(s.reader.Mark)
-		s.reportSoon()
-	} else {
-		s.detour = true
+	if s.closed == nil && s.log == nil {
+		s.bias.revoke()
+		s.source.feed.report(s.reader.Mark)
 	}
 }

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -43,17 +44,28 @@ func (src *source) isFinished(count uint64) bool {
 	return src.feed.over || src.overdue || src.ended && count >= src.final
 }
 
-// close keeps a message of the log as it is, until release is called.
-func (src *source) close(lent []byte) (release func()) {
-	if src.log == nil {
+func (src *source) close() {
+	if src.log != nil {
+		src.page.Close()
+		src.log.Unmap()
+	}
+}
+
+// detach is close for a reader that may be at work. With lends, its message and its cursor stay valid until release is called.
+func (src *source) detach(lent []byte, lends bool) (release func()) {
+	if !lends {
+		src.close()
 		return nil
 	}
-	src.page.Close()
-	release, err := src.log.Leave(lent)
-	if err != nil && !src.feed.over {
+	kept, err := src.log.UnmapAllBut(lent)
+	page := src.page
+	if err := cmp.Or(err, page.Detach()); err != nil && !src.feed.over {
 		src.feed.conn.link.Abort() // so that the server moves its log
 	}
-	return release
+	return func() {
+		kept.Unmap()
+		page.Close()
+	}
 }
 
 // offer has the reader go on to src in due course. It waits for an older server that is shutting down for failure_timeout at most.
@@ -79,7 +91,7 @@ func (s *Subscription) giveUp(server wire.ID) {
 
 func (s *Subscription) dropPending(src *source) {
 	s.pending = slices.DeleteFunc(s.pending, func(other *source) bool { return other == src })
-	src.close(nil)
+	src.close()
 	src.feed.unsubscribe()
 }
 
@@ -97,12 +109,13 @@ func (s *Subscription) use(src *source) {
 	}
 	s.skipTo(src.start.Count)
 	if old != nil {
-		old.close(nil)
+		old.close()
 	}
 	if old != nil && old.feed != src.feed {
 		old.feed.unsubscribe()
 	}
-	s.source, s.log, s.lent, s.detour, s.asked = src, src.log, nil, true, false
+	s.bias.set(false)
+	s.source, s.log, s.lent, s.lends, s.asked = src, src.log, nil, src.log != nil && s.policy == Reliable, false
 	s.reader, s.moved, src.end = topiclog.Reader{Mark: src.start}, &neverMoved, src.start.Position
 	if src.log != nil {
 		s.reader, s.moved, s.cursor, s.releaseAt = src.log.Reader(src.start), src.log.Moved(), src.page.Cursor(), 0
@@ -123,6 +136,7 @@ func (s *Subscription) load() (ready bool, err error) {
 	} else {
 		ready, err = s.loadLog()
 	}
-	s.detour = !ready || s.gap.Missed > 0
-	return !s.detour, err
+	ready = ready && s.gap.Missed == 0
+	s.bias.set(ready)
+	return ready, err
 }

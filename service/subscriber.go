@@ -41,8 +41,9 @@ type subscriber struct {
 	relay
 
 	// The topic's publishing guards these.
-	watched bool
-	sleptAt uint64 // a count of messages
+	watched  bool   // it is in the topic's list
+	promised bool   // and may have been told so
+	sleptAt  uint64 // a count of messages
 
 	// Its pacing guards these.
 	limit, capacity uint64
@@ -128,6 +129,7 @@ func (s *subscriber) join(t *Topic, passed bool) {
 	}
 	if s.mapped == nil {
 		s.cursor = new(topiclog.Cursor)
+		t.relays++
 	}
 	s.from = t.start(s, func(last, head topiclog.Mark) topiclog.Mark {
 		resumes := s.flags&wire.FromMark != 0
@@ -144,9 +146,7 @@ func (s *subscriber) join(t *Topic, passed bool) {
 	if t.ended {
 		s.notices |= 1 << wire.Ended
 	}
-	if s.mapped != nil {
-		t.change(s)
-	}
+	t.change(s)
 }
 
 // share passes the client the log and a cursor. If it cannot, the log is relayed.
@@ -183,6 +183,9 @@ func (s *subscriber) leave(mayHold bool) {
 	s.topic, s.notices = nil, 0
 	t.subscribers = slices.DeleteFunc(t.subscribers, func(other *subscriber) bool { return other == s })
 	s.conn.server.subscribers--
+	if s.mapped == nil {
+		t.relays--
+	}
 	t.change(s)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys/cacheline"
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/service/internal/topiclog"
 	"github.com/volley/volley/service/internal/wire"
@@ -23,13 +24,13 @@ type Subscription struct {
 	name   string
 	policy Policy
 
-	// Next changes these with either this lock or the engine's, which comes first. Anybody else needs both.
-	mu        sync.Mutex
-	detour    bool           // Next must take the engine's lock
-	moved     *atomic.Uint32 // the same, if it is not 0
+	// Next uses these with the engine's lock, or else with the bias. Anybody else needs that lock, and revokes the bias.
+	bias      biasedLock
+	moved     *atomic.Uint32 // Next takes the lock if that is not 0
 	reader    topiclog.Reader
 	log       *topiclog.Log // nil unless the source is mapped
 	cursor    *topiclog.Cursor
+	lends     bool   // it is, and the policy is Reliable
 	releaseAt uint64 // the position at which it next sets the cursor's Released
 	lent      []byte // the last message, if that lies in the log
 	copied    []byte // or else
@@ -72,7 +73,7 @@ func (e *GapError) Error() string {
 // its connection: it resumes where it was if the log still has that, and follows the topic to the next server at the address.
 // With no connection it waits for one. ctx bounds only Subscribe itself.
 func (c *Client) Subscribe(ctx context.Context, name string, policy Policy) (*Subscription, error) {
-	s := &Subscription{client: c, name: name, policy: policy, detour: true}
+	s := &Subscription{client: c, name: name, policy: policy}
 	if err := cmp.Or(checkName(name), policy.check(), ctx.Err()); err != nil {
 		return nil, c.describe("subscribe", name, err)
 	}
@@ -129,19 +130,21 @@ func (s *Subscription) Next(ctx context.Context) ([]byte, error) {
 
 // take returns a message that is at hand. It needs no lock.
 func (s *Subscription) take() (message []byte, ok bool) {
-	s.mu.Lock()
-	awaited := false
-	switch at := s.reader.Position; {
-	case s.detour || s.moved.Load() != 0:
-	case s.log == nil:
-		message, ok = s.reader.Next()
-	case s.policy != Reliable:
-		message, ok = s.copyNext()
-	default:
+	at, awaited := s.reader.Position, false
+	if s.lends {
+		cacheline.Publish(&s.cursor.Position, at)
+	}
+	switch biased := s.bias.enter(); {
+	case !biased || s.moved.Load() != 0:
+	case s.lends:
 		message, ok = s.reader.Next()
 		awaited = ok && s.lend(message, at)
+	case s.log == nil:
+		message, ok = s.reader.Next()
+	default:
+		message, ok = s.copyNext()
 	}
-	s.mu.Unlock()
+	s.bias.leave()
 	race.Receive(core.Name{})
 	if awaited {
 		s.wakePublisher()
@@ -263,19 +266,18 @@ func (s *Subscription) close(cause error) {
 	if s.closed != nil {
 		return
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed, s.detour, s.following = cause, true, false
+	s.bias.revoke()
+	s.closed, s.following = cause, false
 	if s.source != nil {
-		s.keep(s.source.close(s.lent))
+		s.keep(s.source.detach(s.lent, s.lends))
 	}
 	for _, src := range s.pending {
-		src.close(nil)
+		src.close()
 	}
 	for len(s.feeds) > 0 {
 		s.feeds[0].unsubscribe()
 	}
-	s.source, s.pending, s.log, s.lent, s.reader = nil, nil, nil, nil, topiclog.Reader{}
+	s.source, s.pending = nil, nil
 	if s.timer != nil {
 		s.timer.Stop()
 	}
@@ -296,4 +298,5 @@ func (s *Subscription) releaseKept() {
 	if s.release != nil {
 		s.release()
 	}
+	s.lends = false
 }

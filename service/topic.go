@@ -13,6 +13,7 @@ import (
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/progress"
+	"github.com/volley/volley/internal/sys/cacheline"
 	"github.com/volley/volley/service/internal/topiclog"
 	"github.com/volley/volley/service/internal/wire"
 )
@@ -26,12 +27,15 @@ type Topic struct {
 	longest int
 
 	// A message takes only this lock, which comes before the engine's. See publish.go.
-	publishing sync.Mutex
+	publishing writerLock
 	writer     topiclog.Writer
 	closed     atomic.Bool
 	attention  atomic.Uint32 // what the relays want; see wake.go
 	watched    []*subscriber // those with a mapped log whose sleep each message looks for
-	trimmedAt  uint64        // a count of messages
+	fences     bool          // somebody counts on each message to look for it
+	fence      cacheline.Fence
+	relayed    bool   // there are relays
+	trimmedAt  uint64 // a count of messages
 	cadence    cadence
 	reserved   uint64 // the span of the longest message that waits for room
 	_          [128]byte
@@ -46,6 +50,7 @@ type Topic struct {
 	log         *topiclog.Log // nil once it has been released; changing it needs publishing too
 	allowed     []Policy
 	subscribers []*subscriber
+	relays      int           // among those
 	changed     []*subscriber // those that tidy has yet to see
 	tidying     bool          // a goroutine waits to call that
 	ended       bool          // final is known
@@ -241,19 +246,20 @@ func (t *Topic) tidy() {
 		if s.topic == nil {
 			t.unwatch(s)
 			s.page.Close()
-		} else {
+		} else if s.mapped != nil {
 			t.watch(s)
 		}
 	}
 	clear(t.changed)
 	t.changed = t.changed[:0]
+	t.fences, t.relayed = true, t.relays > 0
 	if t.closed.Load() && !t.ended {
 		t.ended, t.final = true, t.writer.Mark
-		t.wakeRelays((*conn).queue)
 		for _, s := range t.subscribers {
 			s.notify(wire.Ended)
 		}
 	}
+	t.wakeRelays((*conn).queue) // a new one may have gone idle while messages had no fence
 	if t.ended && len(t.subscribers) == 0 && t.log != nil {
 		t.log.Close()
 		t.log = nil

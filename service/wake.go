@@ -13,9 +13,9 @@ import (
 
 // This file tells subscribers of a new message.
 //
-// One that maps the log needs that only while it sleeps. The publisher watches the cursors of a few, and of those that have slept of late.
-// Any other sends a frame before it sleeps. So a message costs no more for those that are awake, and no word is shared that one could spoil
-// for the others.
+// One that maps the log needs that only while it sleeps. The publisher promises to watch the cursors of those that have slept of late,
+// which takes a fence. Any other sends a frame before it sleeps. So a message costs nothing for those that stay awake, and no word is shared
+// that one could spoil for the others. A few are watched with no promise, since a busy process may be slow to read that frame.
 //
 // The rest have the log relayed over their links. A publisher sends a lone message itself, and leaves a stream of them to the poller,
 // which sends together all that came during its last system call.
@@ -65,7 +65,7 @@ func (t *Topic) watch(s *subscriber) {
 	if !s.watched {
 		s.watched, t.watched = true, append(t.watched, s)
 	}
-	s.sleptAt = t.writer.Count
+	s.sleptAt, s.promised = t.writer.Count, true
 	s.cursor.Watched.Swap(1)
 	t.wakeIfBehind(s)
 }
@@ -84,22 +84,25 @@ func (t *Topic) wakeIfBehind(s *subscriber) {
 
 // trimWatched needs publishing.
 func (t *Topic) trimWatched() {
-	if len(t.watched) <= alwaysWatched || t.writer.Count-t.trimmedAt < watchedFor {
+	now := t.writer.Count
+	if !t.fences || now-t.trimmedAt < watchedFor {
 		return
 	}
-	t.trimmedAt = t.writer.Count
+	t.trimmedAt, t.fences = now, t.relayed
 	slices.SortFunc(t.watched, func(a, b *subscriber) int { return cmp.Compare(b.sleptAt, a.sleptAt) })
-	kept := slices.DeleteFunc(t.watched[alwaysWatched:], func(s *subscriber) bool {
-		return t.writer.Count-s.sleptAt >= watchedFor && s.tryUnwatch()
-	})
-	t.watched = t.watched[:alwaysWatched+len(kept)]
-}
-
-// tryUnwatch fails if s may have counted on being watched.
-func (s *subscriber) tryUnwatch() bool {
-	s.cursor.Watched.Swap(0)
-	s.watched = s.cursor.Asleep.Load() != 0
-	return !s.watched
+	kept := t.watched[:0]
+	for _, s := range t.watched {
+		if s.promised && now-s.sleptAt >= watchedFor {
+			s.cursor.Watched.Swap(0)
+			s.promised = s.cursor.Asleep.Load() != 0
+		}
+		t.fences, s.watched = t.fences || s.promised, s.promised || len(kept) < alwaysWatched
+		if s.watched {
+			kept = append(kept, s)
+		}
+	}
+	clear(t.watched[len(kept):])
+	t.watched = kept
 }
 
 // attend follows a message of that length. It needs publishing, and takes the engine's lock.

@@ -136,7 +136,7 @@ func UnmapPages(memory []byte) {
 	}
 }
 
-// Detach turns pages from MapReadOnly into a private copy at the same address. A concurrent reader notices nothing.
+// Detach turns mapped pages into a private copy at the same address. No concurrent access faults.
 func Detach(pages []byte) error {
 	private, err := mapPages(-1, len(pages), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {

@@ -9,8 +9,17 @@ func newFile(int) (memory []byte, fd int, err error) { return nil, -1, errors.Er
 // Open fails.
 func Open(int, int) (*Log, error) { return nil, errors.ErrUnsupported }
 
-// Leave fails.
-func (*Log) Leave([]byte) (release func(), err error) { return nil, errors.ErrUnsupported }
+// Unmap has nothing to undo.
+func (*Log) Unmap() {}
+
+// UnmapAllBut fails.
+func (*Log) UnmapAllBut([]byte) (Remnant, error) { return nil, errors.ErrUnsupported }
+
+// Unmap has nothing to release.
+func (Remnant) Unmap() {}
+
+// Detach fails.
+func (CursorPage) Detach() error { return errors.ErrUnsupported }
 
 // NewCursor fails.
 func NewCursor() (page CursorPage, fd int, err error) { return nil, -1, errors.ErrUnsupported }

@@ -34,20 +34,27 @@ func checkFile(fd, want int) error {
 	return err
 }
 
-// Leave undoes Open, but for a message of the log, which may be empty. That becomes a private copy in the same place, until release is
-// called. After an error it is still the log's.
-func (l *Log) Leave(message []byte) (release func(), err error) {
+// Unmap undoes Open.
+func (l *Log) Unmap() { sys.UnmapPages(l.memory) }
+
+// UnmapAllBut leaves a message of the log, which may be empty, as a private copy in the same place. After an error it is still the log's.
+func (l *Log) UnmapAllBut(message []byte) (Remnant, error) {
 	if len(message) == 0 {
-		sys.UnmapPages(l.memory)
+		l.Unmap()
 		return nil, nil
 	}
 	page, start := os.Getpagesize(), int(sys.Address(message)-sys.Address(l.memory))
 	from, to := start&-page, min((start+len(message)+page-1)&-page, len(l.memory))
-	kept := l.memory[from:to]
 	sys.UnmapPages(l.memory[:from])
 	sys.UnmapPages(l.memory[to:])
-	return func() { sys.UnmapPages(kept) }, sys.Detach(kept)
+	return l.memory[from:to], sys.Detach(l.memory[from:to])
 }
+
+// Unmap releases it.
+func (r Remnant) Unmap() { sys.UnmapPages(r) }
+
+// Detach makes the page private.
+func (p CursorPage) Detach() error { return sys.Detach(p) }
 
 // NewCursor returns one, and a file for OpenCursor.
 func NewCursor() (page CursorPage, fd int, err error) {

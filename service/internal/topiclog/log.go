@@ -19,6 +19,7 @@ package topiclog
 import (
 	"errors"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/cacheline"
@@ -57,6 +58,15 @@ func Longest(size int) int { return size / 4 }
 // Span returns how many bytes the record of a message takes.
 func Span(length int) uint64 { return uint64(length+2*wordSize-1) &^ (wordSize - 1) }
 
+// wordAt and messageAt check no bounds, which would take a fifth of the time of a short message.
+func wordAt(data unsafe.Pointer, offset uint64) *atomic.Uint64 {
+	return (*atomic.Uint64)(unsafe.Add(data, offset))
+}
+
+func messageAt(word *atomic.Uint64, length uint64) []byte {
+	return (*[wordSize + MaxSize/4]byte)(unsafe.Pointer(word))[wordSize : wordSize+length : wordSize+length]
+}
+
 func capacityOf(size int) uint64 { return uint64(size+wordSize-1) &^ (wordSize - 1) }
 
 func fileSize(size int) int { return headerSize + int(capacityOf(size)+Span(Longest(size))) }
@@ -72,6 +82,9 @@ type Log struct {
 	header *header
 	data   []byte
 }
+
+// A Remnant is what is left of a reader's mapping.
+type Remnant []byte
 
 func newLog(memory []byte, size, fd int) *Log {
 	return &Log{size, capacityOf(size), fd, memory, sys.At[header](memory), memory[headerSize:]}
@@ -126,7 +139,7 @@ func (l *Log) Intact(position uint64) bool {
 // Reader returns one that starts at a mark.
 func (l *Log) Reader(at Mark) Reader {
 	offset := at.Position % l.Capacity &^ (wordSize - 1)
-	return Reader{Mark: at, data: l.data, offset: offset, capacity: l.Capacity, longest: uint64(Longest(l.Size))}
+	return Reader{Mark: at, data: unsafe.Pointer(&l.data[0]), offset: offset, capacity: l.Capacity, size: uint64(len(l.data)), longest: uint64(Longest(l.Size))}
 }
 
 // readerAt takes the count from the record at position.

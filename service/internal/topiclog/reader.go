@@ -1,15 +1,12 @@
 package topiclog
 
-import (
-	"sync/atomic"
-
-	"github.com/volley/volley/internal/sys"
-)
+import "unsafe"
 
 // A Reader goes through the records of a log, or of a run that was copied from one.
 type Reader struct {
 	Mark     // before the next
-	data     []byte
+	data     unsafe.Pointer
+	size     uint64 // of that
 	offset   uint64 // of that in data
 	capacity uint64
 	longest  uint64
@@ -17,30 +14,29 @@ type Reader struct {
 
 // ReadRun returns a Reader of records that start at a mark. They are aligned, and take a multiple of 8 bytes, which is not 0.
 func ReadRun(at Mark, records []byte) Reader {
-	return Reader{Mark: at, data: records, capacity: uint64(len(records)), longest: uint64(len(records))}
+	size := uint64(len(records))
+	return Reader{Mark: at, data: unsafe.Pointer(&records[0]), size: size, capacity: size, longest: size - wordSize}
 }
 
-func (r *Reader) word() uint64 { return sys.At[atomic.Uint64](r.data[r.offset:]).Load() }
+func (r *Reader) word() uint64 { return wordAt(r.data, r.offset).Load() }
 
 // Waiting reports whether the next record has yet to be written. It may also say so of one that has been overwritten.
 func (r *Reader) Waiting() bool { return r.word() == 0 }
 
 // Next returns the next message where it lies, unless the next record is not there.
 func (r *Reader) Next() (message []byte, found bool) {
-	length := r.word() - r.Count<<32 - 1 // vast for a word that is clear, or has another count
-	start := r.offset + wordSize
-	end := start + length
-	next := (end + wordSize - 1) &^ (wordSize - 1)
-	if length > r.longest || next > uint64(len(r.data)) {
+	word := wordAt(r.data, r.offset)
+	length := word.Load() - r.Count<<32 - 1 // vast for a word that is clear, or has another count
+	span := (length + 2*wordSize - 1) &^ (wordSize - 1)
+	next := r.offset + span
+	if length > r.longest || next > r.size {
 		return nil, false
 	}
-	r.Position += next - r.offset
-	r.Count++
 	if next >= r.capacity {
 		next -= r.capacity
 	}
-	r.offset = next
-	return r.data[start:end:end], true
+	r.offset, r.Position, r.Count = next, r.Position+span, r.Count+1
+	return messageAt(word, length), true
 }
 
 // HasNext reports whether Next would find one.

@@ -1,25 +1,28 @@
 package topiclog
 
 import (
-	"sync/atomic"
+	"math"
+	"unsafe"
 
-	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/cacheline"
 )
 
 // A Writer appends to a log. For each message it calls Claim unless that Fits, and then Place and Commit.
 type Writer struct {
 	Mark     // after the last record
-	data     []byte
+	data     unsafe.Pointer
 	header   *header
 	offset   uint64 // of the next record in data
 	capacity uint64
 	claimed  uint64
+	limit    uint64 // of the last claim
 	owned    uint64 // lines before this position have been prefetched
 }
 
 // Use has the writer go on in a new log, or in a clone of its last.
-func (w *Writer) Use(l *Log) { w.data, w.header, w.capacity = l.data, l.header, l.Capacity }
+func (w *Writer) Use(l *Log) {
+	w.data, w.header, w.capacity = unsafe.Pointer(&l.data[0]), l.header, l.Capacity
+}
 
 // Needs returns the position that must be claimed for a message.
 func (w *Writer) Needs(length int) uint64 { return w.Position + Span(length) + wordSize }
@@ -33,32 +36,27 @@ const mostAhead = 16 << 10
 // Claim takes at least what a message needs, and nothing beyond limit, which is no less.
 func (w *Writer) Claim(length int, limit uint64) {
 	w.claimed = min(w.Needs(length)+min(w.capacity/16, mostAhead), limit)
-	w.header.count.Swap(w.Count)
+	w.limit = limit
+	cacheline.Publish(&w.header.count, w.Count)
 	w.header.claimed.Swap(w.claimed)
 	w.header.claimed.Load() // on arm64 a plain store can pass an atomic store, but no atomic load
 }
 
-// Place returns where a message goes. It has what an earlier one left there.
-func (w *Writer) Place(length int) []byte {
-	start := w.offset + wordSize
-	end := start + uint64(length)
-	return w.data[start:end:end]
-}
+// Place returns where a message goes, which is no longer than Longest. It has what an earlier one left there.
+func (w *Writer) Place(length int) []byte { return messageAt(wordAt(w.data, w.offset), uint64(length)) }
 
-func (w *Writer) word(offset uint64) *atomic.Uint64 { return sys.At[atomic.Uint64](w.data[offset:]) }
-
-// Commit lets readers have the message. It ends with a full fence.
+// Commit lets readers have the message.
 func (w *Writer) Commit(length int) {
-	span := Span(length)
+	data, at, span := w.data, w.Mark, Span(length)
 	next := w.offset + span
 	if next >= w.capacity {
 		next -= w.capacity
 	}
-	cacheline.Publish(w.word(next), 0)
-	cacheline.Publish(w.word(w.offset), w.Count<<32|uint64(length+1))
-	w.header.newest.Swap(w.Position)
-	w.offset, w.Position, w.Count = next, w.Position+span, w.Count+1
-	if w.owned < w.Position+prefetchAhead {
+	cacheline.Publish(wordAt(data, next), 0)
+	cacheline.Publish(wordAt(data, w.offset), at.Count<<32|uint64(length+1))
+	cacheline.Publish(&w.header.newest, at.Position)
+	w.offset, w.Position, w.Count = next, at.Position+span, at.Count+1
+	if w.owned < at.Position+span+prefetchAhead {
 		w.prefetch(span)
 	}
 }
@@ -77,6 +75,8 @@ func (w *Writer) prefetch(span uint64) {
 	}
 	from := max(w.owned, w.Position+cacheline.Size) - w.Position // readers are about to poll the first line
 	to := max(prefetchAhead, span) + prefetchStep
-	cacheline.Prefetch(w.data[w.offset:], from, to)
+	if to <= w.limit-w.Position { // else a reader has yet to have those lines
+		cacheline.PrefetchForWrite(w.data, math.MaxUint64, (w.offset+from)&^(cacheline.Size-1), (w.offset+to)&^(cacheline.Size-1))
+	}
 	w.owned = w.Position + to
 }
