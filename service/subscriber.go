@@ -37,6 +37,7 @@ type subscriber struct {
 	page    topiclog.CursorPage
 	mapped  *topiclog.Log // the one that the client maps, which may since have been closed; nil for a relay
 	changed bool          // it is in the topic's list
+	sleepy  bool          // it has asked to be watched
 	passed  bool          // over
 	relay
 

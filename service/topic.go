@@ -246,7 +246,7 @@ func (t *Topic) tidy() {
 		if s.topic == nil {
 			t.unwatch(s)
 			s.page.Close()
-		} else if s.mapped != nil {
+		} else if s.sleepy || s.mapped != nil && len(t.watched) < alwaysWatched {
 			t.watch(s)
 		}
 	}

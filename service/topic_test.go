@@ -53,8 +53,8 @@ func TestEachLoneMessageWakesEverySubscriber(t *testing.T) {
 	onEachPolicy(t, func(r *rig, policy Policy) {
 		r.withParams(volley.WithParam("wait", "park"))
 		r.listen(r.server)
-		p := r.topic(r.server, 1<<20)
-		const subscribers, rounds, burst = 2 * alwaysWatched, 20, 2*watchedFor + 300
+		p := r.topic(r.server, 4<<20)
+		const subscribers, rounds, burst = 2 * alwaysWatched, 20, promisedLooks/alwaysWatched + 300
 		var followers []*follower
 		for range subscribers {
 			followers = append(followers, r.subscribe(r.dial(), policy))

@@ -29,8 +29,8 @@ const (
 
 const (
 	alwaysWatched = 4
-	// watchedFor is a number of messages. Looking at a cursor so often costs about as much as one wake-up.
-	watchedFor = 1024
+	// promisedLooks at cursors cost about as much as the frame that a promise saves. The promises share them.
+	promisedLooks = 64 << 10
 	// mostTold is how many clients a publisher tells itself, if another P could tell the rest.
 	mostTold = 4
 	// quietSweeps without a message end a stream.
@@ -47,8 +47,9 @@ func (t *Topic) watchesSleeper() bool {
 	return false
 }
 
-// watchSoon is for a subscriber that is new, or has gone to sleep unwatched.
+// watchSoon is for a subscriber that has gone to sleep with no promise.
 func (t *Topic) watchSoon(s *subscriber) {
+	s.sleepy = true
 	t.wakeIfBehind(s)
 	t.change(s)
 }
@@ -84,7 +85,7 @@ func (t *Topic) wakeIfBehind(s *subscriber) {
 
 // trimWatched needs publishing.
 func (t *Topic) trimWatched() {
-	now := t.writer.Count
+	now, watchedFor := t.writer.Count, uint64(promisedLooks/max(len(t.watched), alwaysWatched))
 	if !t.fences || now-t.trimmedAt < watchedFor {
 		return
 	}

@@ -49,13 +49,9 @@ const (
 )
 
 func (l *writerLock) contend() {
-	turns := leastBackOff
-	if !l.queue.TryLock() {
-		l.queue.Lock()
-		turns = mostBackOff / 2 // each change of holder now wakes a goroutine
-	}
+	l.queue.Lock()
 	defer l.queue.Unlock()
-	for ; turns <= mostBackOff; turns *= 2 {
+	for turns := leastBackOff; turns <= mostBackOff; turns *= 2 {
 		for range turns { //nolint:revive // it only passes time
 		}
 		if l.held.Load() == 0 && l.TryLock() {
