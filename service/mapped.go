@@ -105,6 +105,7 @@ func (s *Subscription) follow(ctx context.Context) (ready bool) {
 		}
 	}
 	s.following, s.quiet = true, 0
+	engine.Expect(s.log.Processes())
 	s.client.links.AddProbe((*subscriptionProbe)(s), &s.probed)
 	s.wait(ctx)
 	if s.asleep && s.closed == nil {

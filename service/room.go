@@ -84,6 +84,7 @@ func (t *Topic) awaitRoom(ctx context.Context, needed uint64) {
 		}
 		t.wanted = max(t.wanted, needed)
 		t.startTimer()
+		t.engine.Expect(t.log.Processes())
 		t.server.links.AddProbe((*topicProbe)(t), &t.probed)
 		t.roomier.wait(ctx, t.engine)
 	}

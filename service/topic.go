@@ -253,6 +253,9 @@ func (t *Topic) tidy() {
 	clear(t.changed)
 	t.changed = t.changed[:0]
 	t.fences, t.relayed = true, t.relays > 0
+	if t.log != nil {
+		t.log.SetReaders(min(len(t.subscribers)-t.relays, len(t.server.conns)))
+	}
 	if t.closed.Load() && !t.ended {
 		t.ended, t.final = true, t.writer.Mark
 		for _, s := range t.subscribers {

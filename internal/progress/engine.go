@@ -237,3 +237,6 @@ func (e *Engine) handOver() {
 // Connected says that a link has been made. Ranks that connect to each other keep their processors for whole time slices,
 // which says nothing about the time after.
 func (e *Engine) Connected() { e.policy.threads.excuse(now()) }
+
+// Expect says how many processes of this host take part in what the caller is about to wait for. Their turns are not taken for a hog's.
+func (e *Engine) Expect(processes int) { e.policy.threads.expect(processes) }

@@ -43,7 +43,7 @@ const (
 // every poll. It is frugal while spinning costs it the processor for whole time slices. It then soon sleeps, because the
 // kernel favours a sleeper over a task that never does, and a sleeper uses up no quota.
 type threads struct {
-	sharers int
+	ranks, sharers int
 
 	crowded        bool
 	taken, refused int // offers since it became crowded; and in a row
@@ -63,8 +63,13 @@ type threads struct {
 }
 
 func newThreads(ranks int, seed uint64) threads {
-	return threads{jitter: *rand.NewPCG(seed, 0), sharers: min(max(ranks, 2), mostSharers), offerTime: leastOfferTime}
+	t := threads{jitter: *rand.NewPCG(seed, 0), ranks: ranks, offerTime: leastOfferTime}
+	t.expect(0)
+	return t
 }
+
+// expect takes a number of processes that wait as ranks do, though they are none.
+func (t *threads) expect(processes int) { t.sharers = min(max(t.ranks, processes, 2), mostSharers) }
 
 func (t *threads) endPeriod() { t.offerAt, t.alone = t.offerTime, false }
 

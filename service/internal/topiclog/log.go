@@ -1,8 +1,8 @@
 // Package topiclog is a topic's log: a circular buffer that one writer fills, and any number of readers follow without writing
 // to it. Its layout is part of the service protocol.
 //
-//	0         8       128      256     4096
-//	| claimed | count | newest | moved | records... | slack |
+//	0         8       128      256     260       4096
+//	| claimed | count | newest | moved | readers | records... | slack |
 //
 // A position counts all the bytes ever written. The record at one starts at that modulo the capacity, on a multiple of 8:
 //
@@ -44,6 +44,7 @@ type header struct {
 	newest  atomic.Uint64 // the position of the last record
 	_       [120]byte
 	moved   atomic.Uint32
+	readers atomic.Uint32
 }
 
 // A Mark is a place between two records.
@@ -122,6 +123,12 @@ func (l *Log) Abandon() {
 
 // Moved returns the word that Abandon sets.
 func (l *Log) Moved() *atomic.Uint32 { return &l.header.moved }
+
+// SetReaders says about how many processes map the log.
+func (l *Log) SetReaders(n int) { l.header.readers.Swap(uint32(n)) }
+
+// Processes counts those and the writer's.
+func (l *Log) Processes() int { return int(l.header.readers.Load()) + 1 }
 
 // Close undoes New.
 func (l *Log) Close() {
