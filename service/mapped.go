@@ -4,22 +4,46 @@ import (
 	"context"
 
 	"github.com/volley/volley/bml"
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/sys/cacheline"
+	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/service/internal/topiclog"
 	"github.com/volley/volley/service/internal/wire"
 )
 
 // This file has a subscription read a log that it maps.
 
-// lend is for take. The message is at a position, and lend reports whether a publisher sleeps until the cursor is there.
-func (s *Subscription) lend(message []byte, at uint64) (awaited bool) {
-	s.lent = message
-	cacheline.Publish(&s.cursor.Count, s.reader.Count)
+// lend is take for a Reliable subscription. It gives the last message back before its fence, and so sees a publisher that sleeps until then.
+func (s *Subscription) lend() (message []byte, ok bool) {
+	cursor, at := s.cursor, s.reader.Position
+	cacheline.Publish(&cursor.Position, at)
+	if biased := s.bias.enter(); !biased || s.moved.Load() != 0 {
+		s.bias.leave()
+		return nil, false
+	}
+	length, ok := s.reader.Peek()
+	if ok {
+		message = s.reader.Take(length)
+		cacheline.Publish(&cursor.Count, s.reader.Count)
+	}
 	if at >= s.releaseAt {
 		s.releaseAt = at + s.log.Capacity/16
-		cacheline.Publish(&s.cursor.Released, at)
+		cacheline.Publish(&cursor.Released, at)
 	}
-	return at >= s.cursor.WakeAt.Load() && s.cursor.WakeAt.Swap(topiclog.Never) != topiclog.Never
+	awaited := at >= cursor.WakeAt.Load()
+	s.bias.leave()
+	race.Receive(core.Name{})
+	if awaited {
+		s.wakePublisher()
+	}
+	return message, ok
+}
+
+// lent returns the message that has yet to be given back, or nil.
+func (s *Subscription) lent() []byte {
+	r := s.log.Reader(topiclog.Mark{Position: s.cursor.Position.Load(), Count: s.reader.Count - 1})
+	message, _ := r.Next()
+	return message
 }
 
 // wakePublisher takes the lock.
@@ -28,6 +52,7 @@ func (s *Subscription) wakePublisher() {
 	engine.Lock()
 	defer engine.Unlock()
 	if s.closed == nil {
+		s.cursor.WakeAt.Swap(topiclog.Never)
 		s.source.feed.report(s.reader.Mark)
 	}
 }

@@ -51,12 +51,8 @@ func (src *source) close() {
 	}
 }
 
-// detach is close for a reader that may be at work. With lends, its message and its cursor stay valid until release is called.
-func (src *source) detach(lent []byte, lends bool) (release func()) {
-	if !lends {
-		src.close()
-		return nil
-	}
+// detach is close, but a message and the cursor stay valid until release is called.
+func (src *source) detach(lent []byte) (release func()) {
 	kept, err := src.log.UnmapAllBut(lent)
 	page := src.page
 	if err := cmp.Or(err, page.Detach()); err != nil && !src.feed.over {
@@ -115,7 +111,7 @@ func (s *Subscription) use(src *source) {
 		old.feed.unsubscribe()
 	}
 	s.bias.set(false)
-	s.source, s.log, s.lent, s.lends, s.asked = src, src.log, nil, src.log != nil && s.policy == Reliable, false
+	s.source, s.log, s.lends, s.asked = src, src.log, src.log != nil && s.policy == Reliable, false
 	s.reader, s.moved, src.end = topiclog.Reader{Mark: src.start}, &neverMoved, src.start.Position
 	if src.log != nil {
 		s.reader, s.moved, s.cursor, s.releaseAt = src.log.Reader(src.start), src.log.Moved(), src.page.Cursor(), 0

@@ -12,7 +12,6 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/core"
-	"github.com/volley/volley/internal/sys/cacheline"
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/service/internal/topiclog"
 	"github.com/volley/volley/service/internal/wire"
@@ -32,8 +31,7 @@ type Subscription struct {
 	cursor    *topiclog.Cursor
 	lends     bool   // it is, and the policy is Reliable
 	releaseAt uint64 // the position at which it next sets the cursor's Released
-	lent      []byte // the last message, if that lies in the log
-	copied    []byte // or else
+	copied    []byte // the last message, if the log is mapped and the policy is another
 	stashed   bool   // copied comes after the gap
 	gap       GapError
 
@@ -116,29 +114,27 @@ func (s *Subscription) explain(err error) error {
 //
 // The next server may refuse the subscription, as with ErrNotFound. A later call asks again.
 func (s *Subscription) Next(ctx context.Context) ([]byte, error) {
-	if ctx.Err() == nil {
+	switch {
+	case ctx.Err() != nil:
+	case s.lends:
+		if message, ok := s.lend(); ok {
+			return message, nil
+		}
+	default:
 		if message, ok := s.take(); ok {
 			return message, nil
 		}
 	}
-	message, err := s.await(ctx)
-	if err != nil {
-		return nil, s.client.describe("next", s.name, err)
-	}
-	return message, nil
+	return s.await(ctx)
 }
 
 // take returns a message that is at hand. It needs no lock.
 func (s *Subscription) take() (message []byte, ok bool) {
-	at, awaited := s.reader.Position, false
 	if s.lends {
-		cacheline.Publish(&s.cursor.Position, at)
+		return s.lend()
 	}
 	switch biased := s.bias.enter(); {
 	case !biased || s.moved.Load() != 0:
-	case s.lends:
-		message, ok = s.reader.Next()
-		awaited = ok && s.lend(message, at)
 	case s.log == nil:
 		message, ok = s.reader.Next()
 	default:
@@ -146,9 +142,6 @@ func (s *Subscription) take() (message []byte, ok bool) {
 	}
 	s.bias.leave()
 	race.Receive(core.Name{})
-	if awaited {
-		s.wakePublisher()
-	}
 	return message, ok
 }
 
@@ -170,7 +163,7 @@ func (s *Subscription) await(ctx context.Context) ([]byte, error) {
 		engine.Unlock()
 		switch {
 		case err != nil:
-			return nil, err
+			return nil, s.client.describe("next", s.name, err)
 		case stashed:
 			return s.copied, nil
 		}
@@ -269,7 +262,7 @@ func (s *Subscription) close(cause error) {
 	s.bias.revoke()
 	s.closed, s.following = cause, false
 	if s.source != nil {
-		s.keep(s.source.detach(s.lent, s.lends))
+		s.closeSource()
 	}
 	for _, src := range s.pending {
 		src.close()
@@ -286,12 +279,15 @@ func (s *Subscription) close(cause error) {
 	s.wake()
 }
 
-// keep has release called once nobody may use the last message. Close cannot know that, since another goroutine may have called it.
-func (s *Subscription) keep(release func()) {
-	if release != nil {
-		s.release = sync.OnceFunc(release)
-		runtime.AddCleanup(s, func(release func()) { release() }, s.release)
+// closeSource cannot know when a lent message is no longer used, since another goroutine may have called Close. So it keeps that, and the
+// cursor, until the next call of Next, or until there can be none.
+func (s *Subscription) closeSource() {
+	if !s.lends {
+		s.source.close()
+		return
 	}
+	s.release = sync.OnceFunc(s.source.detach(s.lent()))
+	runtime.AddCleanup(s, func(release func()) { release() }, s.release)
 }
 
 func (s *Subscription) releaseKept() {

@@ -146,7 +146,7 @@ func (l *Log) Intact(position uint64) bool {
 // Reader returns one that starts at a mark.
 func (l *Log) Reader(at Mark) Reader {
 	offset := at.Position % l.Capacity &^ (wordSize - 1)
-	return Reader{Mark: at, data: unsafe.Pointer(&l.data[0]), offset: offset, capacity: l.Capacity, size: uint64(len(l.data)), longest: uint64(Longest(l.Size))}
+	return Reader{Mark: at, data: unsafe.Pointer(&l.data[0]), offset: offset, capacity: l.Capacity, end: Never, longest: uint64(Longest(l.Size))}
 }
 
 // readerAt takes the count from the record at position.

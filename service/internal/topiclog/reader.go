@@ -6,7 +6,7 @@ import "unsafe"
 type Reader struct {
 	Mark     // before the next
 	data     unsafe.Pointer
-	size     uint64 // of that
+	end      uint64 // no offset plus length reaches this
 	offset   uint64 // of that in data
 	capacity uint64
 	longest  uint64
@@ -15,7 +15,7 @@ type Reader struct {
 // ReadRun returns a Reader of records that start at a mark. They are aligned, and take a multiple of 8 bytes, which is not 0.
 func ReadRun(at Mark, records []byte) Reader {
 	size := uint64(len(records))
-	return Reader{Mark: at, data: unsafe.Pointer(&records[0]), size: size, capacity: size, longest: size - wordSize}
+	return Reader{Mark: at, data: unsafe.Pointer(&records[0]), end: size - wordSize + 1, capacity: size, longest: size - wordSize}
 }
 
 func (r *Reader) word() uint64 { return wordAt(r.data, r.offset).Load() }
@@ -23,26 +23,35 @@ func (r *Reader) word() uint64 { return wordAt(r.data, r.offset).Load() }
 // Waiting reports whether the next record has yet to be written. It may also say so of one that has been overwritten.
 func (r *Reader) Waiting() bool { return r.word() == 0 }
 
-// Next returns the next message where it lies, unless the next record is not there.
+// Peek returns the length of the next message, unless the next record is not there.
+func (r *Reader) Peek() (length uint64, found bool) {
+	length = r.word() - r.Count<<32 - 1 // vast for a word that is clear, or has another count
+	return length, length <= r.longest && r.offset+length < r.end
+}
+
+// Take returns the message that Peek has found, where it lies. The two are apart so that both are inlined.
+func (r *Reader) Take(length uint64) []byte {
+	word, span := wordAt(r.data, r.offset), (length+2*wordSize-1)&^(wordSize-1)
+	r.offset += span
+	if r.offset >= r.capacity {
+		r.offset -= r.capacity
+	}
+	r.Position += span
+	r.Count++
+	return messageAt(word, length)
+}
+
+// Next is both.
 func (r *Reader) Next() (message []byte, found bool) {
-	word := wordAt(r.data, r.offset)
-	length := word.Load() - r.Count<<32 - 1 // vast for a word that is clear, or has another count
-	span := (length + 2*wordSize - 1) &^ (wordSize - 1)
-	next := r.offset + span
-	if length > r.longest || next > r.size {
-		return nil, false
+	if length, found := r.Peek(); found {
+		return r.Take(length), true
 	}
-	if next >= r.capacity {
-		next -= r.capacity
-	}
-	r.offset, r.Position, r.Count = next, r.Position+span, r.Count+1
-	return messageAt(word, length), true
+	return nil, false
 }
 
 // HasNext reports whether Next would find one.
 func (r *Reader) HasNext() bool {
-	ahead := *r
-	_, found := ahead.Next()
+	_, found := r.Peek()
 	return found
 }
 
