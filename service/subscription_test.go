@@ -120,7 +120,7 @@ func TestFillMayUseTheServer(t *testing.T) {
 // cut breaks a client's session. The client cannot connect again until thaw.
 func (r *rig) cut(c *Client, p *publisher) (thaw func()) {
 	thaw = r.freeze(&c.end)
-	p.engine.Do(p.subscribers[0].conn.link.Abort)
+	p.abortSession()
 	p.untilSubscribers(0)
 	return thaw
 }
@@ -130,13 +130,13 @@ func TestASubscriptionResumesWhereItWas(t *testing.T) {
 		p := r.topic(r.server, 64<<10)
 		c := r.connect()
 		f := r.subscribe(c, policy)
-		for range 20 {
+		for round := range uint64(20) {
 			p.publish(3, 1000)
 			f.next()
-			p.server.engine.Do(p.subscribers[0].conn.link.Abort)
+			p.abortSession()
 			p.publish(4, 1000)
 			f.readTo(p.count)
-			r.until(&c.end, func() bool { return len(f.feeds) == 1 && f.feeds[0].source != nil })
+			r.until(&c.end, func() bool { return c.connections == round+2 && f.feeds[0].source != nil })
 			p.publish(1, 1000)
 			f.readTo(p.count)
 			r.until(&r.server.end, func() bool { return len(r.server.conns) == 1 && len(p.subscribers) == 1 })

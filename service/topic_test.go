@@ -442,7 +442,7 @@ func TestAllowLimitsOnlyLaterSubscriptions(t *testing.T) {
 		p.Allow(Reliable)
 		r.subscribe(other, Reliable)
 		p.Allow()
-		other.engine.Do(other.current.link.Abort) // so the log moves, and the earlier one must ask for it
+		other.engine.Do(func() { other.current.link.Abort() }) // so the log moves, and the earlier one must ask for it
 		done := p.start(200, 100)
 		earlier.readTo(200)
 		<-done

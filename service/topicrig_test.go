@@ -162,3 +162,5 @@ func (r *rig) withParams(params ...volley.Option) {
 	r.serving, r.calling = newProcess(r, params...), newProcess(r, params...)
 	r.server = r.newServer()
 }
+
+func (p *publisher) abortSession() { p.engine.Do(func() { p.subscribers[0].conn.link.Abort() }) }

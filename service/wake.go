@@ -109,8 +109,8 @@ func (t *Topic) trimWatched() {
 // attend follows a message of that length. It needs publishing, and takes the engine's lock.
 func (t *Topic) attend(length int) {
 	attention := t.attention.Load()
-	if attention == streaming && t.cadence.count(length) && t.cadence.isCheckDue(clock()) {
-		t.assist()
+	if attention == streaming {
+		t.assist(length)
 	}
 	if attention != expecting && !t.watchesSleeper() {
 		return
@@ -221,9 +221,19 @@ func (t *Topic) lookForMessages(occasion bml.Occasion) (work int) {
 		t.quiet++
 	}
 	if occasion == bml.Arming || t.quiet > quietSweeps {
-		t.attention.Store(expecting)
+		t.endStream()
+	}
+	return t.relayNews()
+}
+
+// endStream is followed by relayNews.
+func (t *Topic) endStream() {
+	if t.attention.CompareAndSwap(streaming, expecting) {
 		t.engine.Unwatch()
 	}
+}
+
+func (t *Topic) relayNews() (work int) {
 	if len(t.idle) == 0 || !t.hasMore(t.idleAt) {
 		return 0
 	}
@@ -232,14 +242,25 @@ func (t *Topic) lookForMessages(occasion bml.Occasion) (work int) {
 	return 1
 }
 
-// assist polls for a poller that has no P or no processor. It needs publishing, and takes the engine's lock if that is free.
-func (t *Topic) assist() {
-	if !t.engine.TryLock() {
+// assist polls now and then for a poller that has no P or no processor. It needs publishing, and takes the engine's lock if that is free.
+func (t *Topic) assist(length int) {
+	if due := t.cadence.count(length); !due {
 		return
 	}
-	if links := t.server.links; links.Polls == t.lastPoll {
+	due, over := t.cadence.check(clock())
+	if !due || !t.engine.TryLock() {
+		return
+	}
+	if over {
+		t.endStream()
+		t.relayNews()
+	}
+	if over || t.server.links.Polls == t.lastPoll {
 		t.engine.Poll()
 		t.cadence.checkedAt = clock()
+	}
+	if over {
+		t.engine.Expedite()
 	}
 	t.lastPoll = t.server.links.Polls
 	t.engine.Unlock()
