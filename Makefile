@@ -13,7 +13,7 @@ TAGS := verbs pmix ofi ucx
 PLATFORMS := linux/amd64 linux/arm64 darwin/arm64
 
 # The packages that are also tested as arm64 code.
-ARM64_TESTS := ./btl/ring ./pml/base/match ./internal/coll/reduce
+ARM64_TESTS := ./btl/ring ./service/internal/topiclog ./pml/base/match ./internal/coll/reduce
 
 # Race builds are slow to start, and these suites start thousands of processes. `make race-all` has them too.
 NOT_RACED := /test/(bench|docs|surface|chaos|cluster|hosts|process|registry|service|trace)$$

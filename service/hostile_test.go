@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"maps"
 	"math"
 	"net"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,6 +19,7 @@ import (
 	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/testing/testenv"
+	"github.com/volley/volley/service/internal/topiclog"
 	"github.com/volley/volley/service/internal/wire"
 )
 
@@ -40,9 +43,10 @@ func (l *fakeLink) Send([]byte, []byte) bool {
 
 // An intruder is the sink of such a link.
 type intruder struct {
-	server *Server
-	conn   *serverConn
-	sink   btl.Sink
+	server  *Server
+	conn    *serverConn
+	sink    btl.Sink
+	between func() // follows each frame, unless it is nil
 }
 
 func intrude(t testing.TB, s *Server, room int, mended bool) *intruder {
@@ -64,6 +68,9 @@ func (i *intruder) send(frames ...[]byte) (err error) {
 		if err != nil {
 			break
 		}
+		if i.between != nil {
+			i.between()
+		}
 	}
 	return err
 }
@@ -79,6 +86,10 @@ func (i *intruder) leave(t testing.TB) {
 	for _, m := range s.methods {
 		assert.Zero(t, m.stats.Pending)
 	}
+	for _, topic := range s.topics {
+		assert.Equal(t, [4]int{}, [4]int{len(topic.subscribers), len(topic.pacers), len(topic.idle), topic.relays})
+	}
+	assert.Equal(t, [2]int{}, [2]int{s.subscribers, i.conn.staged.size})
 }
 
 func frame(kind wire.Kind, id, number int, bytes ...byte) []byte {
@@ -90,29 +101,48 @@ func request(kind wire.Kind, id, length int, deadline wire.Deadline, name string
 	return append(wire.AppendRequest(h.Append(nil), deadline, name), bytes...)
 }
 
+func marked(kind wire.Kind, detail, id, number int, mark topiclog.Mark, bytes ...byte) []byte {
+	h := wire.Header{Kind: kind, Detail: uint8(detail), ID: uint16(id), Number: uint32(number)}
+	return append(wire.AppendMark(h.Append(nil), mark), bytes...)
+}
+
+func subscribe(id int, policy Policy, from topiclog.Mark) []byte {
+	return marked(wire.Subscribe, 1, id, int(policy)|wire.FromMark, from, 't')
+}
+
 func breaches() map[string][][]byte {
 	call := func(id, length int, bytes ...byte) []byte {
 		return request(wire.Call, id, length, wire.NoDeadline, "echo", bytes...)
 	}
 	open := request(wire.Open, 0, 0, wire.Never, "stream")
+	var start topiclog.Mark
+	lossy, unsubscribe := subscribe(0, Lossy, start), marked(wire.Unsubscribe, 0, 0, 0, start)
 	return map[string][][]byte{
-		"an empty frame":          {{}},
-		"an unknown kind":         {frame(99, 0, 0)},
-		"an answer":               {frame(wire.Answer, 0, 0)},
-		"a name cut short":        {call(0, 0)[:18]},
-		"an ID past the limit":    {call(wire.MaxCalls, 0)},
-		"an ID in use":            {call(0, 0), call(0, 0)},
-		"a request too long":      {call(0, 64<<20+1)},
-		"too many long requests":  {call(0, 64<<20), call(1, 64<<20), call(2, wire.Short+1)},
-		"more than was announced": {call(0, 2, 1), frame(wire.More, 0, 0, 2, 3)},
-		"more of nothing":         {frame(wire.More, 0, 0, 1)},
-		"an empty piece":          {call(0, 2), frame(wire.More, 0, 0)},
-		"a second Cancel":         {call(0, 2), frame(wire.Cancel, 0, 0), frame(wire.Cancel, 0, 0)},
-		"data for no stream":      {frame(wire.Data, 0, 0, 1)},
-		"data past the credit":    {open, frame(wire.Data, 0, 0, make([]byte, wire.StreamWindow)...), frame(wire.Data, 0, 0, 1)},
-		"data after EOF":          {open, frame(wire.EOF, 0, 0), frame(wire.Data, 0, 0, 1)},
-		"credit past the window":  {open, frame(wire.Credit, 0, 1)},
-		"a second Close":          {open, frame(wire.Close, 0, 0), frame(wire.Close, 0, 0)},
+		"a mark cut short":              {lossy[:20]},
+		"a topic's name cut short":      {lossy[:24]},
+		"no policy":                     {subscribe(0, 0, start)},
+		"too many subscriptions":        {subscribe(wire.MaxSubscriptions, Lossy, start)},
+		"a Subscribe before the answer": {lossy, lossy},
+		"progress of nothing":           {marked(wire.Progress, 0, 0, 0, start)},
+		"a run":                         {lossy, marked(wire.Run, 0, 0, 0, start)},
+		"a second Unsubscribe":          {lossy, unsubscribe, unsubscribe},
+		"an empty frame":                {{}},
+		"an unknown kind":               {frame(99, 0, 0)},
+		"an answer":                     {frame(wire.Answer, 0, 0)},
+		"a name cut short":              {call(0, 0)[:18]},
+		"an ID past the limit":          {call(wire.MaxCalls, 0)},
+		"an ID in use":                  {call(0, 0), call(0, 0)},
+		"a request too long":            {call(0, 64<<20+1)},
+		"too many long requests":        {call(0, 64<<20), call(1, 64<<20), call(2, wire.Short+1)},
+		"more than was announced":       {call(0, 2, 1), frame(wire.More, 0, 0, 2, 3)},
+		"more of nothing":               {frame(wire.More, 0, 0, 1)},
+		"an empty piece":                {call(0, 2), frame(wire.More, 0, 0)},
+		"a second Cancel":               {call(0, 2), frame(wire.Cancel, 0, 0), frame(wire.Cancel, 0, 0)},
+		"data for no stream":            {frame(wire.Data, 0, 0, 1)},
+		"data past the credit":          {open, frame(wire.Data, 0, 0, make([]byte, wire.StreamWindow)...), frame(wire.Data, 0, 0, 1)},
+		"data after EOF":                {open, frame(wire.EOF, 0, 0), frame(wire.Data, 0, 0, 1)},
+		"credit past the window":        {open, frame(wire.Credit, 0, 1)},
+		"a second Close":                {open, frame(wire.Close, 0, 0), frame(wire.Close, 0, 0)},
 	}
 }
 
@@ -155,6 +185,21 @@ func TestAClientThatNeverReadsStopsGettingItsCallsRun(t *testing.T) {
 	i.leave(t)
 }
 
+func TestSubscribersThatNeverReadHoldOneMessageOfTheServers(t *testing.T) {
+	r := onOne(t)
+	p := r.topic(r.server, 8<<20)
+	p.publish(1, p.longest)
+	i, before := intrude(t, r.server, wire.MaxSubscriptions+10, false), testenv.LiveHeap()
+	for id := range wire.MaxSubscriptions {
+		require.NoError(t, i.send(subscribe(id, Lossy, topiclog.Mark{})))
+	}
+	r.until(&r.server.end, func() bool { return i.conn.staged.size > p.longest/2 })
+	p.publish(20, p.longest)
+	assert.Less(t, testenv.LiveHeap()-before, 2*p.longest)
+	assert.ErrorIs(t, i.send(marked(wire.Progress, 0, 0, 1<<31, topiclog.Mark{})), wire.ErrCorrupt, "credit past the window")
+	i.leave(t)
+}
+
 func TestClientsTakeTurns(t *testing.T) {
 	r := onOne(t)
 	order := make(chan byte, wire.MaxCalls+1)
@@ -191,7 +236,12 @@ func fuzzFrames(input []byte) (frames [][]byte) {
 }
 
 func FuzzFramesFromAClient(f *testing.F) {
-	for _, frames := range breaches() {
+	seeds := slices.Collect(maps.Values(breaches()))
+	for _, policy := range policies {
+		at := topiclog.Mark{Position: 112, Count: 1}
+		seeds = append(seeds, [][]byte{subscribe(0, policy, at), marked(wire.Progress, 1, 0, 0, at), subscribe(0, policy, at), marked(wire.Sleep, 0, 0, 0, at)})
+	}
+	for _, frames := range seeds {
 		var plain, mended []byte
 		for _, frame := range frames {
 			frame = frame[:min(len(frame), 200)]
@@ -207,7 +257,15 @@ func FuzzFramesFromAClient(f *testing.F) {
 		defer s.Close() //nolint:errcheck // it never fails
 		s.Handle("echo", echo)
 		s.Streams("stream")
+		topic, err := s.Topic("t", topiclog.MinSize)
+		require.NoError(t, err)
 		i, frames := intrude(t, s, int(room), mended), fuzzFrames(input)
+		i.between = func() {
+			s.engine.Do(s.engine.Poll)
+			if topic.writer.Position < topiclog.MinSize/2 { // else it might wait
+				assert.NoError(t, topic.Publish(context.Background(), make([]byte, 100)))
+			}
+		}
 		half := len(frames) * int(room) / math.MaxUint8
 		if i.send(frames[:half]...) == nil {
 			if room%2 == 0 {
@@ -220,10 +278,17 @@ func FuzzFramesFromAClient(f *testing.F) {
 }
 
 func FuzzFramesFromAServer(f *testing.F) {
+	at := topiclog.Mark{Position: 64, Count: 7}
+	subscribed := func(id int) []byte {
+		return marked(wire.Subscribed, 0, id, topiclog.MinSize, at, make([]byte, wire.FilesSize)...)
+	}
 	for _, frames := range [][][]byte{
 		{frame(wire.Answer, 0, 2, 1), frame(wire.More, 0, 0, 2)},
 		{frame(wire.Answer, 1, 2, 5, 0), frame(wire.Data, 5, 0, 1), frame(wire.Close, 5, 0)},
 		{frame(wire.GoAway, 0, 1), frame(wire.Answer, 1, 0)},
+		{subscribed(0), marked(wire.Run, 0, 0, 16, at, 2, 0, 0, 0, 7, 0, 0, 0), marked(wire.Rest, 0, 0, 0, at, make([]byte, 8)...)},
+		{subscribed(2), marked(wire.Run, 1, 2, 8, at, 1, 0, 0, 0, 7, 0, 0, 0), marked(wire.Notice, wire.Ended, 2, 0, at)},
+		{subscribed(1), marked(wire.Notice, wire.PassedOver, 1, 0, at), subscribed(1), marked(wire.Unsubscribe, 0, 1, 0, at)},
 	} {
 		var input []byte
 		for _, frame := range frames {
@@ -235,17 +300,26 @@ func FuzzFramesFromAServer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte) {
 		c := &Client{dialed: make(chan struct{}), stop: func() {}}
 		c.init(p, nil)
-		conn := &clientConn{client: c, retired: make(chan struct{})}
+		conn := &clientConn{client: c, feeds: map[uint16]*feed{}, retired: make(chan struct{})}
 		c.engine.Lock()
 		defer c.engine.Unlock()
-		sink, err := conn.attachFirst(bml.Carrier{Link: &fakeLink{room: 9}, Transport: transports()[0]}, meeting{})
+		sink, err := conn.attachFirst(bml.Carrier{Link: &fakeLink{room: 99}, Transport: transports()[0]}, meeting{})
 		require.NoError(t, err)
 		calls := []*call{{kind: wire.Call, name: "echo"}, {kind: wire.Open, name: "stream"}}
 		for _, k := range calls {
 			c.start(k)
 		}
+		for _, policy := range policies {
+			s := &Subscription{client: c, name: "t", policy: policy}
+			c.subscriptions = append(c.subscriptions, s)
+			s.attach()
+		}
 		for frames := fuzzFrames(input); len(frames) > 0 && err == nil; frames = frames[1:] {
+			conn.link.Flush()
 			err = sink.Deliver(frames[0])
+			for _, s := range c.subscriptions {
+				assert.LessOrEqual(t, readWhatIsThere(s), len(input))
+			}
 		}
 		sink.Ended(err)
 		c.close(volley.ErrClosed)
@@ -254,6 +328,20 @@ func FuzzFramesFromAServer(f *testing.F) {
 			assert.LessOrEqual(t, k.answer.len(), len(input))
 		}
 	})
+}
+
+// readWhatIsThere is Subscribe and Next for a caller that holds the lock, and does not wait. It returns the length of a message, or 0.
+func readWhatIsThere(s *Subscription) int {
+	if s.source == nil && len(s.pending) > 0 {
+		s.use(s.pending[0])
+	}
+	if s.source == nil {
+		return 0
+	}
+	s.gap, s.asked = GapError{}, false
+	_, _ = s.step(testenv.Ended()) // any error will do
+	message, _ := s.take()
+	return len(message)
 }
 
 // The client has the secret, and then sends the fuzzer's bytes in place of its hello, or of its request.

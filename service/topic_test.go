@@ -21,6 +21,8 @@ import (
 	"github.com/volley/volley/service/internal/wire"
 )
 
+func TestServiceProtocolVersion1(t *testing.T) { assert.Equal(t, []Policy{1, 2, 3}, policies) }
+
 func TestEveryPolicyKeepsItsPromiseUnderAStream(t *testing.T) {
 	for _, wait := range []string{"adaptive", "park"} {
 		t.Run(wait, func(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/service/internal/topiclog"
 )
 
 // These bytes must never change, or two releases cannot talk to each other.
@@ -31,7 +32,9 @@ func TestServiceProtocolVersion1(t *testing.T) {
 		"000102":                                    []secure.Policy{secure.Off, secure.Auto, secure.On},
 		"63 73":                                     []secure.Role{secure.Client, secure.Server},
 		"01 02 03 04 05 06 07 08 09 0a":             []Kind{Call, Open, Answer, More, Cancel, GoAway, Data, Credit, EOF, Close},
-		"00 01 02 03 04 05 06":                      []Status{OK, Failed, Panicked, NotFound, TooLong, Busy, Unstarted},
+		"0b 0c 0d 0e 0f 10 11 12":                   []Kind{Subscribe, Subscribed, Run, Rest, Progress, Sleep, Notice, Unsubscribe},
+		"00 01 02 03 04 05 06 07":                   []Status{OK, Failed, Panicked, NotFound, TooLong, Busy, Unstarted, Refused},
+		"0201000000000000 0403000000000000":         AppendMark(nil, topiclog.Mark{Position: 0x102, Count: 0x304}),
 		"0000000000000000 ffffffffffffff7f":         []Deadline{Never, NoDeadline},
 		"01 02 0403 08070605 0a09000000000000 6869": AppendRequest(Header{Call, 2, 0x304, 0x05060708}.Append(nil), 0x90a, "hi"),
 	} {
@@ -41,6 +44,8 @@ func TestServiceProtocolVersion1(t *testing.T) {
 	}
 	assert.Equal(t, []string{"volley-service"}, Protocols)
 	assert.Equal(t, []int{1024, 1024, 255, 4096, 65536, 262144, 1, 2}, []int{MaxCalls, MaxStreams, MaxName, Short, MaxError, StreamWindow, Expired, IDSize})
+	assert.Equal(t, []int{1024, 16, 0xff, 0x100, 0x200, 8, 1, 2, 3}, []int{MaxSubscriptions, MaxUnanswered, PolicyBits, FromMark, Mapping, FilesSize, Published, PassedOver, Ended})
+	assert.Equal(t, []int{5000, 4 << 20, 136}, []int{Window(5000), Window(1 << 30), RunCost(8)})
 }
 
 func TestAgree(t *testing.T) {
@@ -75,6 +80,11 @@ func FuzzFrame(f *testing.F) {
 	f.Add([]byte{1})
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		h, rest := Parse(frame)
+		if mark, body, ok := ParseMark(rest); ok {
+			assert.Equal(t, frame, append(AppendMark(h.Append(nil), mark), body...))
+		} else {
+			assert.Less(t, len(frame), MarkedSize)
+		}
 		if deadline, name, body, ok := h.ParseRequest(rest); ok {
 			assert.Equal(t, frame, append(AppendRequest(h.Append(nil), deadline, string(name)), body...))
 		} else {

@@ -1,0 +1,112 @@
+package service
+
+import (
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/internal/testing/testenv"
+	"github.com/volley/volley/service/internal/topiclog"
+)
+
+// mappings counts this process's that have all the words in their line of /proc/self/maps.
+func mappings(t *testing.T, words ...string) (n int) {
+	maps, err := os.ReadFile("/proc/self/maps")
+	require.NoError(t, err)
+lines:
+	for line := range strings.Lines(string(maps)) {
+		for _, word := range words {
+			if !strings.Contains(line, word) {
+				continue lines
+			}
+		}
+		n++
+	}
+	return n
+}
+
+func TestAReliableMessageLiesInTheReadOnlyLog(t *testing.T) {
+	r := newRig(t, "shm")
+	p := r.topic(r.server, 1<<20)
+	f := r.subscribe(r.connect(), Reliable)
+	p.publish(1, 100)
+	at := int64(sys.Address(f.next()))
+	assert.Equal(t, sys.Address(f.log.Records(0, 1))+8, uintptr(at))
+	assert.Equal(t, 1, mappings(t, "volley-topic", " r--s "))
+}
+
+func TestNothingOfATopicStaysMapped(t *testing.T) {
+	r := newRig(t, "shm")
+	p := r.topic(r.server, 1<<20)
+	c := r.connect()
+	released := make(chan struct{}, len(policies))
+	for _, policy := range policies {
+		f := r.subscribe(c, policy)
+		p.publish(1, 100)
+		_, err := f.Next(r.ctx)
+		require.NoError(t, err)
+		require.NoError(t, f.Close())
+		runtime.AddCleanup(f.Subscription, func(struct{}) { released <- struct{}{} }, struct{}{})
+	}
+	r.until(&r.server.end, func() bool { return len(p.subscribers) == 0 && !p.tidying })
+	assert.Equal(t, []int{1, 0}, []int{mappings(t, "volley-topic"), mappings(t, "volley-cursor")})
+	r.echoes(c, 1) // so the client has had the last frames
+	for len(released) < len(policies) {
+		require.NoError(t, r.ctx.Err(), "a closed subscription is still referred to")
+		runtime.GC()
+	}
+	require.NoError(t, r.server.Close())
+	assert.Zero(t, mappings(t, "volley-topic"))
+}
+
+func TestRubbishInACursorHarmsOnlyItsSubscriber(t *testing.T) {
+	r := newRig(t, "shm")
+	p := r.topic(r.server, topiclog.MinSize)
+	r.listen(r.server)
+	var readers sync.WaitGroup
+	for _, policy := range policies {
+		f := r.subscribe(r.dial(), policy)
+		readers.Go(func() {
+			f.readTo(4000)
+			assert.True(t, policy == Lossy || len(f.gaps) == 0)
+		})
+	}
+	c := r.dial()
+	for round := range 40 {
+		s := r.subscribe(c, policies[round%3])
+		copy(s.source.page, testenv.Random(round, 300))
+		s.cursor.Released.Or(1 << 40) // or a Reliable one would be within its rights to hold the publisher back
+		p.publish(100, 100)
+		for _, described := range p.Subscribers() {
+			assert.True(t, 0 <= described.Lag && described.Lag <= int(p.count), described)
+		}
+		require.NoError(t, s.Close())
+	}
+	readers.Wait()
+}
+
+func TestALogIsRelayedIfEitherEndIsOutOfDescriptors(t *testing.T) {
+	for left := range 2 { // the server needs one, and the client two
+		r := newRig(t, "shm")
+		p := r.topic(r.server, topiclog.MinSize)
+		c := r.connect()
+		r.echoes(c, 1)
+		release, err := testenv.UseUpDescriptors(left)
+		require.NoError(t, err)
+		s, err := c.Subscribe(r.ctx, "t", Reliable)
+		release()
+		require.NoError(t, err)
+		assert.Nil(t, s.log)
+		done, f := p.start(500, 100), follower{Subscription: s, r: r}
+		f.readTo(500)
+		<-done
+		assert.Empty(t, f.gaps)
+		assert.Len(t, p.Subscribers(), 1)
+	}
+}
