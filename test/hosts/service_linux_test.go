@@ -30,9 +30,13 @@ func (s cluster) startService(env ...string) *remoteService {
 	testenv.Command(s.t, "nft")
 	r := &remoteService{cluster: s, stage: actors.NewStage(s.t, env...)}
 	r.startServer()
-	r.client = r.stage.StartBy(s.Hosts[1].Command)
-	require.Equal(s.t, "tcp", r.client.Dial(actors.Place{Address: "h1:7400"}))
+	r.dial()
 	return r
+}
+
+func (r *remoteService) dial() {
+	r.client = r.stage.StartBy(r.Hosts[1].Command)
+	require.Equal(r.t, "tcp", r.client.Dial(actors.Place{Address: "h1:7400"}))
 }
 
 func (r *remoteService) startServer() {
@@ -71,6 +75,11 @@ func cutOff(h *testbed.Host) (mend func()) {
 	h.Shell(`nft 'table ip cut { counter dials {}; chain in { type filter hook input priority 0
 		iifname eth0 tcp flags == syn counter name dials; iifname eth0 drop; }; }'`)
 	return func() { h.Shell("nft delete table ip cut") }
+}
+
+// awaitDial returns once a client has noticed that its server's host is cut off.
+func awaitDial(h *testbed.Host) {
+	h.Shell("while nft list counter ip cut dials | grep -q 'packets 0'; do sleep 0.02; done")
 }
 
 // resetDuring has a host answer the next packets of data with resets, which only their sender gets.
@@ -117,7 +126,7 @@ func TestAServiceOutlivesItsConnection(t *testing.T) {
 	}
 	outage := func(r *remoteService) {
 		mend := cutOff(r.Hosts[0])
-		r.Hosts[0].Shell("while nft list counter ip cut dials | grep -q 'packets 0'; do sleep 0.02; done") // the client has noticed
+		awaitDial(r.Hosts[0])
 		mend()
 	}
 	for name, c := range map[string]struct {

@@ -65,6 +65,10 @@ func (r route) newScene(t testing.TB) *scene {
 
 // onRoutes runs a test on the routes of some transports, or on all.
 func onRoutes(t *testing.T, test func(*testing.T, *scene), transports ...string) {
+	onSome(t, routes, test, transports)
+}
+
+func onSome(t *testing.T, routes []route, test func(*testing.T, *scene), transports []string) {
 	t.Parallel()
 	for _, r := range routes {
 		if r.isWanted() && (transports == nil || slices.Contains(transports, r.transport)) {

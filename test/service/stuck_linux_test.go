@@ -53,3 +53,15 @@ func TestAStuckJobsReportHasItsCalls(t *testing.T) {
 		assert.Contains(t, report, line)
 	}
 }
+
+func TestAStuckJobsReportHasItsTopics(t *testing.T) {
+	t.Parallel()
+	s := actors.NewStage(t, "VOLLEY_FAILURE_TIMEOUT=1h")
+	ranks := s.Job(2)
+	server := ranks[0].Offer().Serve(s.Path())
+	ranks[1].Dial(s.Path())
+	ranks[1].Subscribe(server, service.Reliable)
+	server.Publish(actors.Burst{})
+	server.AwaitHeldBack()
+	assert.Regexp(t, `waits for its client pid \d+.* to read the topic "numbers"`, server.StuckReport())
+}

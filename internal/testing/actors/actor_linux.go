@@ -24,6 +24,7 @@ type Actor struct {
 	bare    Usage // before Init
 	says    string
 
+	subscriptions       int // so far
 	inJob, gone, killed bool
 }
 
@@ -151,14 +152,24 @@ func (a *Actor) AwaitClient(pending int, transport string) {
 // Resume undoes Stop.
 func (a *Actor) Resume() { a.t.Helper(); a.Signal(syscall.SIGCONT) }
 
-// Kill returns once the process is gone. It must have been silent.
+// Kill returns once the process is gone. It must have been silent, but for ExpectStderr.
 func (a *Actor) Kill() {
 	a.t.Helper()
 	a.Signal(syscall.SIGKILL)
 	a.gone, a.killed = true, true
 	result := a.Wait()
 	require.Equal(a.t, -1, result.Status, "%v had ended by itself", a)
-	require.Empty(a.t, result.Stderr, a)
+	require.Regexp(a.t, "^"+a.says+"$", result.Stderr, a)
+}
+
+// StuckReport ends the actor's job with SIGQUIT, and returns what the launcher then says.
+func (a *Actor) StuckReport() string {
+	a.t.Helper()
+	for _, rank := range a.stage.actors {
+		rank.gone = rank.gone || rank.Process == a.Process
+	}
+	a.Signal(syscall.SIGQUIT)
+	return a.Wait().Stderr
 }
 
 // ExpectStderr has the actor end with output that matches a pattern, and not in silence.

@@ -8,5 +8,7 @@
 //	client.Dial(s.Path())
 //	client.Call(actors.Spec{}).AnsweredBy(server)
 //
+// A server may Offer a topic. Its messages have numbers and checksums, and every Subscription checks each that it reads.
+//
 // The test binary must have Act among its programs, as "actor".
 package actors

@@ -32,6 +32,9 @@ type player struct {
 	resting atomic.Bool  // the load is to end
 	rounds  atomic.Int64 // of messages in its job
 
+	publisher atomic.Pointer[publisher]
+	readers   sync.Map // by a subscription's number
+
 	listened, firstCalled atomic.Int64 // in Unix nanoseconds
 
 	mu      sync.Mutex

@@ -20,7 +20,12 @@ type Serving struct {
 }
 
 func (p *player) Serve(s Serving, _ *None) error {
-	server := service.NewServer(p.process, s.Places[0].options()...)
+	var server *service.Server
+	if pub := p.publisher.Load(); pub != nil {
+		server = pub.server
+	} else {
+		server = service.NewServer(p.process, s.Places[0].options()...)
+	}
 	for _, name := range []string{"short", "long", "slow"} {
 		server.Handle(name, p.handle)
 	}

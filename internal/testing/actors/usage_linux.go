@@ -21,7 +21,7 @@ func (p *player) Usage(_ None, u *Usage) error {
 		return err
 	}
 	maps, err := os.ReadFile("/proc/self/maps")
-	u.Descriptors, u.Mappings = len(descriptors), strings.Count(string(maps), " rw-s ")
+	u.Descriptors, u.Mappings = len(descriptors), strings.Count(string(maps), " rw-s ")+strings.Count(string(maps), " r--s ")
 	stacks := make([]byte, 1<<20)
 	for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
 		// One from a WaitGroup shows none of its own code until it has started.
