@@ -69,6 +69,7 @@ func catalogue() []entry {
 		{"alltoall", "latency of Alltoall", &collective{operation: alltoall}},
 		{"reduce_scatter", "latency of ReduceScatter", &collective{operation: reduceScatter}},
 		{"call", "latency and rate of calls to a service", &calls{}},
+		{"topic", "throughput or latency from a publisher to its subscribers", &topics{}},
 		{"spawn", "time from Spawn to the child's first message", &spawning{}},
 		{"init", "time that Init takes", startup{}},
 		{"recovery", "time to notice a killed rank, and to recover", recovery{}},
@@ -121,8 +122,8 @@ func (b *Benchmark) Defaults() (ranks int, ft bool) {
 
 // OneEnd reports whether the benchmark's other end is a separate command. One process is then enough.
 func (b *Benchmark) OneEnd() bool {
-	c, ok := b.method.(*calls)
-	return ok && c.address() != ""
+	m, ok := b.method.(interface{ address() string })
+	return ok && m.address() != ""
 }
 
 // Validate reports why the benchmark cannot run with its options on that many ranks.

@@ -24,18 +24,23 @@ func newEchoServer(p *volley.Process, options ...service.Option) *service.Server
 }
 
 // dialEcho returns a client whose server has answered one call.
-func dialEcho(ctx context.Context, p *volley.Process, address string, timeout time.Duration, options ...service.Option) (*service.Client, error) {
+func dialEcho(ctx context.Context, j *job, address string, timeout time.Duration, options ...service.Option) (*service.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	client, err := service.Dial(ctx, p, address, options...)
+	client, err := service.Dial(ctx, j.process, address, options...)
 	if err != nil {
 		return nil, err
 	}
 	if _, err := client.Call(ctx, echoMethod, nil, nil); err != nil {
 		_ = client.Close() // it cannot fail
-		return nil, fmt.Errorf("the server does not answer as `volley bench call --listen` does: %.300s", plain.Text(err.Error()))
+		return nil, wrongServer(j.name, err)
 	}
 	return client, nil
+}
+
+// wrongServer explains the failure of a benchmark's first call. err may hold a server's words.
+func wrongServer(benchmark string, err error) error {
+	return fmt.Errorf("the server does not answer as `volley bench %s --listen` does: %.300s", benchmark, plain.Text(err.Error()))
 }
 
 // stampSize is how many bytes of a request always differ from one call to the next.

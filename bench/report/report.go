@@ -41,6 +41,7 @@ type Layout struct {
 	Alloc     bool `json:"alloc,omitzero"`
 	Conditions
 	Load
+	Topic
 	Columns []Column `json:"columns"`
 
 	Title  string   `json:"-"`
@@ -62,13 +63,22 @@ type Conditions struct {
 	Style          string        `json:"style,omitzero"` // empty for the plain loop
 }
 
-// A Load says how calls to a service were made.
+// A Load says how calls to a service were made. A topic's throughput has the last three fields.
 type Load struct {
 	Rate     int           `json:"rate,omitzero"`    // the calls due each second; 0 for a closed loop
 	Callers  int           `json:"callers,omitzero"` // in all ranks
 	Duration time.Duration `json:"duration_ns,omitzero"`
 	Timeout  time.Duration `json:"timeout_ns,omitzero"`
 	Address  string        `json:"address,omitzero"` // of a server outside the job
+}
+
+// A Topic says how messages were published, and who read them.
+type Topic struct {
+	Policy      string `json:"policy,omitzero"`
+	LogSize     int    `json:"log_size,omitzero"`    // in bytes
+	Subscribers int    `json:"subscribers,omitzero"` // to one topic, in all ranks
+	InPlace     bool   `json:"in_place,omitzero"`
+	Contents    bool   `json:"contents_checked,omitzero"` // and not only the numbering
 }
 
 // A Column describes one of the values in every row.

@@ -32,6 +32,7 @@ Examples:
   volley bench latency                           # two ranks, 1 B to 4 MiB
   volley bench latency -m 8:8 -z --bind-to core  # one size, with percentiles
   volley bench call -m 64:64 --rate 100000       # calls to a service, at a fixed rate
+  volley bench topic -m 64:64 -n 5               # one publisher and four subscribers
   volley bench allreduce -n 8 --format json > run.json
   volley bench plot -o run.svg run.json
   volley run --host a,b -n 2 volley bench bw     # between two hosts
@@ -51,6 +52,12 @@ var moreExamples = map[string]string{
   volley run --host a,b -n 2 volley bench call  # the last rank serves
   volley bench call --listen unix:echo.sock &   # or as two commands
   volley bench call --dial unix:echo.sock
+`,
+	"topic": `  volley bench topic -m 64:64 -n 5 --subscriptions 64 --policy lossy
+  volley bench topic --latency -z                # beside "volley bench latency"
+  volley run --host a,b -n 2 volley bench topic  # the last rank publishes
+  volley bench topic --listen unix:feed.sock &   # or as two commands
+  volley bench topic --dial unix:feed.sock
 `,
 }
 

@@ -77,8 +77,7 @@ func TestCallAsTwoCommands(t *testing.T) {
 		{"unix:echo.sock", "", localTransport(), nil, nil},
 		{"127.0.0.1:0", " -n 2 --param btl=tcp", "tcp", []string{"VOLLEY_SECRET_FILE=secret"}, []string{"VOLLEY_SECRET=" + secret}},
 	} {
-		server := harness.Start(t, command("bench call --listen "+c.address), harness.Env(c.serverEnv...))
-		address := strings.TrimSpace(strings.TrimPrefix(server.Await("\n", 1), "listening at "))
+		server, address := listen(t, "bench call --listen "+c.address, c.serverEnv...)
 		line := briefCall + "--rate 500 --format json --dial " + address
 		got := readRun(t, run(t, line+c.flags, c.clientEnv...).OK(t).Stdout)
 		assert.Equal(t, []any{address, []string{c.transport}, 10}, []any{got.Address, got.Transports, got.Rows[0].Iterations})

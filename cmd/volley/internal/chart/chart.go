@@ -124,8 +124,8 @@ func (c *Chart) add(run report.Run, unit string, s series) error {
 var subjects = map[string]string{
 	"bandwidth": "bw", "bi-directional bandwidth": "bibw", "multiple bandwidth / message rate": "mbw_mr",
 	"multi": "multi_lat", "multi-threaded": "latency_mt", "broadcast": "bcast",
-	"all-to-all personalized exchange": "alltoall",
-	"put":                              "put_latency", "get": "get_latency", "put bandwidth": "put_bw", "get bandwidth": "get_bw",
+	"all-to-all personalized exchange": "alltoall", "topic throughput": "topic",
+	"put": "put_latency", "get": "get_latency", "put bandwidth": "put_bw", "get bandwidth": "get_bw",
 	"fetch_and_op": "fop_latency", "fetchadd": "fop_latency", "compare_and_swap": "cas_latency", "compareswap": "cas_latency",
 }
 

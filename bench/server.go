@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/volley/volley"
 	"github.com/volley/volley/bench/report"
 	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/param"
@@ -24,7 +25,7 @@ import (
 
 const (
 	invitationTag, endTag     = 0, 1
-	callersColor, serverColor = 0, 1
+	clientsColor, serverColor = 0, 1
 
 	// endCheckPeriod is the time between a serving rank's checks for the end of the run.
 	endCheckPeriod = 50 * time.Millisecond
@@ -34,15 +35,21 @@ const (
 	shutdownTime = 5 * time.Second
 )
 
+// A serverMaker returns a server that is ready to listen. It must answer echoMethod.
+type serverMaker func(p *volley.Process, options ...service.Option) (*service.Server, error)
+
 // serveUntilSignal serves at address until SIGINT or SIGTERM.
-func serveUntilSignal(ctx context.Context, j *job, address string) error {
+func serveUntilSignal(ctx context.Context, j *job, address string, newServer serverMaker) error {
 	options, err := secretOptions(address)
 	if err != nil {
 		return err
 	}
 	signalled, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	server := newEchoServer(j.process, options...)
+	server, err := newServer(j.process, options...)
+	if err != nil {
+		return err
+	}
 	defer func() { _ = server.Close() }() // it cannot fail
 	address, err = server.Listen(address)
 	if err != nil {
@@ -56,31 +63,50 @@ func serveUntilSignal(ctx context.Context, j *job, address string) error {
 	return server.Shutdown(ctx)
 }
 
-// An invitation tells the calling ranks how to reach the serving one.
+// An invitation tells the other ranks how to reach the serving one.
 type invitation struct {
 	Addresses []netip.AddrPort
 	Secret    string
 }
 
-// serveJob serves the job's other ranks until rank 0 says that they have finished.
-func serveJob(ctx context.Context, j *job) error {
+// inviteOthers starts a server, and sends every other rank the invitation that dialRank takes.
+func inviteOthers(ctx context.Context, j *job, newServer serverMaker) (_ *service.Server, err error) {
 	invite := invitation{Secret: rand.Text()}
-	server := newEchoServer(j.process, service.WithSecret([]byte(invite.Secret)))
-	defer func() { _ = server.Close() }() // it cannot fail
-	var err error
+	server, err := newServer(j.process, service.WithSecret([]byte(invite.Secret)))
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = server.Close() // it cannot fail
+		}
+	}()
 	invite.Addresses, err = listenForJob(j, server)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	message, err := json.Marshal(invite)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for rank := range j.world.Rank() {
+	for rank := range j.world.Size() {
+		if rank == j.world.Rank() {
+			continue
+		}
 		if err := j.world.Send(ctx, rank, invitationTag, message); err != nil {
-			return err
+			return nil, err
 		}
 	}
+	return server, nil
+}
+
+// serveJob serves the job's other ranks until rank 0 says that they have finished.
+func serveJob(ctx context.Context, j *job, newServer serverMaker) error {
+	server, err := inviteOthers(ctx, j, newServer)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = server.Close() }() // it cannot fail
 	if _, err := j.newWriterOver(ctx, report.Layout{}, nil); err != nil {
 		return err
 	}
@@ -122,7 +148,7 @@ func dialRank(ctx context.Context, j *job, server int) (*service.Client, error) 
 	}
 	failures := []error{fmt.Errorf("rank %d cannot reach the server at any of %v; see the parameter tcp_if", j.world.Rank(), invite.Addresses)}
 	for _, address := range addresses {
-		client, err := dialEcho(ctx, j.process, address.String(), dialTime, service.WithSecret([]byte(invite.Secret)))
+		client, err := dialEcho(ctx, j, address.String(), dialTime, service.WithSecret([]byte(invite.Secret)))
 		if err == nil {
 			return client, nil
 		}
