@@ -285,7 +285,8 @@ func TestALongMessageIsNotStarvedByShortOnes(t *testing.T) {
 	var publishers sync.WaitGroup
 	for range 3 {
 		publishers.Go(func() {
-			for p.Publish(ctx, make([]byte, 100)) == nil {
+			for ctx.Err() == nil {
+				_ = p.Publish(ctx, make([]byte, 100))
 			}
 		})
 	}

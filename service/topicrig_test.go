@@ -132,7 +132,10 @@ func (f *follower) next() []byte {
 
 // readTo reads until so many messages have been had or missed.
 func (f *follower) readTo(count uint64) {
-	for f.due < count && f.next() != nil {
+	for f.due < count {
+		if f.next() == nil {
+			return
+		}
 	}
 }
 

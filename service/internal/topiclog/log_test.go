@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -159,7 +160,7 @@ func TestALogWrapsAtEverySizeAndOffset(t *testing.T) {
 			}
 			if last, head, ok := m.log.Newest(); len(m.messages) > 0 {
 				require.True(t, ok)
-				require.Equal(t, m.marks[len(m.marks)-2:], []Mark{last, head}, seed)
+				require.True(t, slices.Equal(m.marks[len(m.marks)-2:], []Mark{last, head}), seed)
 			}
 			m.check(max(len(m.marks)-1-m.random.IntN(20), 0))
 		}
