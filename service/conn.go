@@ -27,10 +27,10 @@ type conn struct {
 	epoch     uint32 // of the latest link
 
 	outbox     core.Queue[sender]
-	sent       uint64                               // frames
-	header     [wire.MarkedSize + wire.MaxName]byte // scratch, so that it does not escape to the heap
-	streams    map[uint16]*stream                   // until both ends have closed them
-	nextStream uint16                               // where a server starts to look for a free ID
+	sent       uint64                                // frames
+	header     [wire.RequestSize + wire.MaxName]byte // scratch, so that it does not escape to the heap
+	streams    map[uint16]*stream                    // until both ends have closed them
+	nextStream uint16                                // where a server starts to look for a free ID
 
 	unreserved int // bytes that readers of a server's streams may still Reserve
 	released   signal

@@ -2,7 +2,6 @@ package service
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -19,10 +18,10 @@ type feed struct {
 	id           uint16
 	source       *source // of the last answer
 	over         bool    // it brings nothing more
-	stopTimer    func() bool
 
-	flags uint32
-	from  topiclog.Mark
+	flags  uint32
+	from   topiclog.Mark
+	ticket wire.Ticket
 	// asking lasts from the need for a Subscribe to its answer. Its turn comes when few others are unanswered.
 	asking, admitted bool
 	known            bool // to the server
@@ -66,7 +65,7 @@ func (s *Subscription) attach() {
 func (f *feed) resume() {
 	s := f.subscription
 	s.bias.revoke()
-	s.asked = false
+	s.asked, f.ticket = false, s.source.feed.ticket
 	f.subscribeFrom(s.reader.Mark)
 }
 
@@ -123,9 +122,6 @@ func (f *feed) unsubscribe() {
 func (f *feed) end() {
 	s := f.subscription
 	f.over, f.asking = true, false
-	if f.stopTimer != nil {
-		f.stopTimer()
-	}
 	s.feeds = slices.DeleteFunc(s.feeds, func(other *feed) bool { return other == f })
 	s.wake()
 }
@@ -179,16 +175,18 @@ func (f *feed) hasFrames() bool { return f.due() != 0 }
 
 func (f *feed) sendNext() bool {
 	c, s := f.conn, f.subscription
-	h, mark, name := wire.Header{Kind: f.due(), ID: f.id}, f.reported, ""
+	h, mark := wire.Header{Kind: f.due(), ID: f.id}, f.reported
+	var bytes []byte
 	switch h.Kind {
 	case 0:
 		return false
 	case wire.Subscribe:
-		h.Detail, h.Number, mark, name = uint8(len(s.name)), f.flags|uint32(s.policy), f.from, s.name
+		h.Detail, h.Number, mark = uint8(len(s.name)), f.flags|uint32(s.policy), f.from
+		bytes = slices.Concat(f.ticket[:], []byte(s.name))
 	case wire.Progress:
 		h.Detail, h.Number = f.ask, uint32(f.owed)
 	}
-	if _, sent := c.sendFrame(append(c.encodeMarked(h, mark), name...), nil); !sent {
+	if _, sent := c.sendFrame(c.encodeMarked(h, mark), bytes); !sent {
 		return false
 	}
 	switch h.Kind {
@@ -211,8 +209,8 @@ func (c *clientConn) deliverToFeed(h wire.Header, rest []byte) error {
 	switch {
 	case !ok || f == nil:
 		return wire.ErrCorrupt
-	case h.Kind == wire.Subscribed && f.admitted && !f.subscribeDue && len(bytes) == wire.FilesSize:
-		return f.takeAnswer(h, mark, binary.LittleEndian.Uint32(bytes), binary.LittleEndian.Uint32(bytes[4:]))
+	case h.Kind == wire.Subscribed && f.admitted && !f.subscribeDue:
+		return f.takeAnswer(h, mark, bytes)
 	case h.Kind == wire.Unsubscribe && f.left:
 		if f.admitted {
 			c.unanswered--
@@ -248,16 +246,17 @@ func (f *feed) takeNotice(notice uint8, final topiclog.Mark) error {
 	return nil
 }
 
-func (f *feed) takeAnswer(h wire.Header, start topiclog.Mark, logFile, cursorFile uint32) error {
+func (f *feed) takeAnswer(h wire.Header, start topiclog.Mark, bytes []byte) error {
+	grant, ok := wire.ParseGrant(bytes)
 	c, s, status := f.conn, f.subscription, wire.Status(h.Detail)
 	src := &source{feed: f, server: c.server, start: start, size: int(h.Number), allowed: wire.Window(int(h.Number))}
-	if status == wire.OK && (src.size < topiclog.MinSize || src.size > topiclog.MaxSize) || logFile != 0 && f.flags&wire.Mapping == 0 {
+	if !ok || status == wire.OK && (src.size < topiclog.MinSize || src.size > topiclog.MaxSize) || grant.Log != 0 && f.flags&wire.Mapping == 0 {
 		return wire.ErrCorrupt
 	}
 	c.unanswered--
-	f.asking, f.admitted, f.source, f.owed = false, false, nil, 0
+	f.asking, f.admitted, f.source, f.owed, f.ticket = false, false, nil, 0, grant.Ticket
 	defer c.admitFeeds()
-	err := src.open(logFile, cursorFile)
+	err := src.open(grant)
 	switch {
 	case f.over || status != wire.OK:
 		src.close()
@@ -274,14 +273,14 @@ func (f *feed) takeAnswer(h wire.Header, start topiclog.Mark, logFile, cursorFil
 }
 
 // open maps the files, if there are any.
-func (src *source) open(logFile, cursorFile uint32) error {
+func (src *source) open(grant wire.Grant) error {
 	passer := src.feed.conn.link.Passer()
-	if passer == nil || logFile == 0 {
+	if passer == nil || grant.Log == 0 {
 		return nil
 	}
 	var fds [2]int
 	var failed error
-	for i, number := range [...]uint32{logFile, cursorFile} {
+	for i, number := range [...]uint32{grant.Log, grant.Cursor} {
 		fd, err := passer.Take(number)
 		if err == nil {
 			defer sys.Close(fd)

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"net"
+	"sync"
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/bml"
@@ -21,6 +22,8 @@ type end struct {
 	links  *bml.BML
 	engine *progress.Engine
 	key    secure.Key
+
+	relayWarning sync.Once
 }
 
 func (e *end) init(p *volley.Process, opts []Option) {
@@ -86,5 +89,7 @@ func (e *end) join(ctx context.Context, conn *oob.Conn, role secure.Role, agreed
 }
 
 func (e *end) warnOfRelay(topic string, cause error) {
-	e.links.Logger.Warn("volley: a topic's log cannot be shared, so its messages are copied", "topic", topic, "reason", cause)
+	e.relayWarning.Do(func() {
+		e.links.Logger.Warn("volley: a topic's log cannot be shared, so its messages are copied", "topic", topic, "reason", cause)
+	})
 }

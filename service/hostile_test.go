@@ -54,7 +54,7 @@ func intrude(t testing.TB, s *Server, room int, mended bool) *intruder {
 	request := wire.Request{Terms: wire.Terms{MaxMessage: wire.MaxMessage}, Session: wire.ID(pattern(16))}
 	var err error
 	s.engine.Do(func() {
-		i.sink, err = s.attach(bml.Carrier{Link: &fakeLink{room: room}, Transport: transports()[0]}, request, wire.Agreement{Mended: mended}, "intruder")
+		i.sink, err = s.attach(bml.Carrier{Link: &fakeLink{room: room}, Transport: (s.transports() & -s.transports()).String()}, request, wire.Agreement{Mended: mended}, "intruder")
 		i.conn = s.conns[request.Session]
 	})
 	require.NoError(t, err)
@@ -107,7 +107,7 @@ func marked(kind wire.Kind, detail, id, number int, mark topiclog.Mark, bytes ..
 }
 
 func subscribe(id int, policy Policy, from topiclog.Mark) []byte {
-	return marked(wire.Subscribe, 1, id, int(policy)|wire.FromMark, from, 't')
+	return marked(wire.Subscribe, 1, id, int(policy)|wire.FromMark, from, []byte("a ticket"+"t")...)
 }
 
 func breaches() map[string][][]byte {
@@ -200,6 +200,23 @@ func TestSubscribersThatNeverReadHoldOneMessageOfTheServers(t *testing.T) {
 	i.leave(t)
 }
 
+func TestAFalseMarkHoldsNobodyElseUp(t *testing.T) {
+	r := newRig(t, "tcp")
+	p := r.topic(r.server, 1<<20)
+	require.NoError(t, p.Publish(r.ctx, append([]byte{1}, make([]byte, 99)...))) // it passes for an empty record, and then for none
+	i := intrude(t, r.server, math.MaxInt, false)
+	require.NoError(t, i.send(subscribe(0, Lossy, topiclog.Mark{Position: 8})))
+	r.until(&r.server.end, func() bool { return len(p.idle) == 1 })
+	f := r.subscribe(r.connect(), Reliable)
+	r.until(&r.server.end, func() bool { return len(p.idle) == 2 && !p.tidying })
+	p.engine.Do(p.startStream)
+	p.publish(1000, 100)
+	f.readTo(1000)
+	require.NoError(t, f.Close())
+	p.untilSubscribers(1)
+	i.leave(t)
+}
+
 func TestClientsTakeTurns(t *testing.T) {
 	r := onOne(t)
 	order := make(chan byte, wire.MaxCalls+1)
@@ -280,7 +297,7 @@ func FuzzFramesFromAClient(f *testing.F) {
 func FuzzFramesFromAServer(f *testing.F) {
 	at := topiclog.Mark{Position: 64, Count: 7}
 	subscribed := func(id int) []byte {
-		return marked(wire.Subscribed, 0, id, topiclog.MinSize, at, make([]byte, wire.FilesSize)...)
+		return marked(wire.Subscribed, 0, id, topiclog.MinSize, at, wire.Grant{}.Append(nil)...)
 	}
 	for _, frames := range [][][]byte{
 		{frame(wire.Answer, 0, 2, 1), frame(wire.More, 0, 0, 2)},

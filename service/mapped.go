@@ -117,27 +117,32 @@ func (s *Subscription) loadLog() (ready bool, err error) {
 // logSpins is a microsecond or two.
 const logSpins = 4096
 
-// follow waits for the log or for anything else to change, and reports whether take is next.
-func (s *Subscription) follow(ctx context.Context) (ready bool) {
+// spin looks at the log for a moment, if nobody needs the P, and reports whether take is next.
+func (s *Subscription) spin() (found bool) {
 	engine := s.client.engine
-	if engine.Patient() && engine.SkipPoll() {
-		for spins := 0; spins < logSpins && !engine.Wanted(); spins++ {
-			if !s.reader.Waiting() {
-				engine.Spun(spins)
-				s.bias.set(true)
-				return true
-			}
+	if !engine.Patient() || !engine.SkipPoll() {
+		return false
+	}
+	for spins := 0; spins < logSpins && !engine.Wanted(); spins++ {
+		if !s.reader.Waiting() {
+			engine.Spun(spins)
+			s.bias.set(true)
+			return true
 		}
 	}
+	return false
+}
+
+// follow is wait, which also ends when the log changes.
+func (s *Subscription) follow(ctx context.Context) {
 	s.following, s.quiet = true, 0
-	engine.Expect(s.log.Processes())
+	s.client.engine.Expect(s.log.Processes())
 	s.client.links.AddProbe((*subscriptionProbe)(s), &s.probed)
 	s.wait(ctx)
 	if s.asleep && s.closed == nil {
 		s.cursor.Asleep.Swap(0)
 	}
 	s.following, s.asleep = false, false
-	return false
 }
 
 func (s *Subscription) logHasChanged() bool {

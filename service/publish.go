@@ -53,6 +53,9 @@ func (t *Topic) PublishFunc(ctx context.Context, n int, fill func(message []byte
 		}
 	}
 	fill(t.writer.Place(n))
+	if t.closed.Load() { // its subscribers may have been cut off by now
+		return t.describe("publish", errServerClosed)
+	}
 	race.Send(core.Name{})
 	t.writer.Commit(n)
 	if t.needsAttention() {
@@ -86,7 +89,10 @@ func (t *Topic) prepare(ctx context.Context, n int) error {
 	}
 	for needed != 0 {
 		t.reserved = max(t.reserved, topiclog.Span(n))
-		t.awaitRoom(ctx, needed)
+		err = t.awaitRoom(ctx, needed)
+		if err != nil {
+			break
+		}
 		needed, err = t.claim(ctx, n)
 	}
 	if t.reserved == topiclog.Span(n) {
@@ -110,34 +116,10 @@ func (t *Topic) claim(ctx context.Context, n int) (needed uint64, err error) {
 	}
 	needed = t.writer.Needs(n) + spare
 	t.pacing.Lock()
-	pinned, roomy := t.pinned < needed, t.hasRoom(needed, recently)
-	if roomy && !pinned {
-		t.writer.Claim(n, min(t.room, t.pinned)-spare)
-		needed = 0
-	}
-	t.pacing.Unlock()
-	if !pinned {
+	defer t.pacing.Unlock()
+	if !t.hasRoom(needed, recently) {
 		return needed, nil
 	}
-	if err := t.move(); err != nil {
-		return 0, err
-	}
-	return t.claim(ctx, n)
-}
-
-// move goes on in fresh memory, so that no message changes which a subscriber still holds.
-func (t *Topic) move() error {
-	old := t.log
-	fresh, err := old.Clone()
-	if err != nil {
-		return fmt.Errorf("moving the log, to pass over a Reliable subscriber: %w", err)
-	}
-	t.writer.Use(fresh)
-	t.engine.Lock()
-	t.pacing.Lock()
-	t.log, t.pinned = fresh, topiclog.Never
-	t.pacing.Unlock()
-	t.engine.Unlock()
-	old.Abandon()
-	return nil
+	t.writer.Claim(n, min(t.room, t.pinned)-spare)
+	return 0, nil
 }

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/volley/volley/service/internal/topiclog"
@@ -15,7 +16,7 @@ import (
 type parcel struct {
 	start           topiclog.Mark
 	length, missing int
-	ask             uint8 // that it answers
+	ask             uint8 // that it answers; a topic's last message answers any
 	buffer          *buffer
 	records         arrival
 }
@@ -26,7 +27,7 @@ func (src *source) beginRun(h wire.Header, start topiclog.Mark, piece []byte) er
 	if src.log != nil || src.allowed <= 0 || p.missing > 0 || length <= 0 || length > longest || length%8 != 0 {
 		return wire.ErrCorrupt
 	}
-	*p = parcel{start: start, length: length, missing: length, ask: h.Detail, buffer: spareBuffer(length)}
+	*p = parcel{start: start, length: length, missing: length, ask: cmp.Or(h.Detail, src.feed.lastAsk), buffer: spareBuffer(length)}
 	if p.buffer == nil && length <= chunkSize {
 		p.buffer = newBuffer(length)
 	}

@@ -27,8 +27,8 @@ func (s *subscriber) refresh(p precision) {
 
 // hasRoom needs pacing. It reads only the cursors that may be in the way.
 func (t *Topic) hasRoom(needed uint64, p precision) bool {
-	if needed <= t.room {
-		return true
+	if needed > t.pinned || needed <= t.room {
+		return needed <= t.pinned
 	}
 	least := uint64(topiclog.Never)
 	for _, s := range t.pacers {
@@ -58,7 +58,7 @@ func (t *Topic) start(s *subscriber, choose func(last, head topiclog.Mark) topic
 	return at
 }
 
-// stopPacing lets the publisher pass s. If that may still hold a message of the log, it will first move to another.
+// stopPacing lets the publisher pass s. If that may still hold a message of the log, the topic first moves to another.
 func (t *Topic) stopPacing(s *subscriber, mayHold bool) {
 	i := slices.Index(t.pacers, s)
 	if i < 0 {
@@ -71,14 +71,19 @@ func (t *Topic) stopPacing(s *subscriber, mayHold bool) {
 	}
 	t.pacers = slices.Delete(t.pacers, i, i+1)
 	t.pacing.Unlock()
+	t.startMove()
 	t.wakePublishers()
 }
 
 // awaitRoom needs publishing, which it releases meanwhile, and takes the engine's lock. It may return early.
-func (t *Topic) awaitRoom(ctx context.Context, needed uint64) {
+func (t *Topic) awaitRoom(ctx context.Context, needed uint64) (err error) {
 	t.engine.Lock()
 	t.publishing.Unlock()
-	if !t.closed.Load() {
+	if t.pinned < needed {
+		err, t.moveErr = t.moveErr, nil
+	}
+	if !t.closed.Load() && err == nil {
+		t.startMove()
 		if t.needed == 0 || needed < t.needed {
 			t.needed = needed
 		}
@@ -93,6 +98,7 @@ func (t *Topic) awaitRoom(ctx context.Context, needed uint64) {
 	}
 	t.engine.Unlock()
 	t.publishing.Lock()
+	return err
 }
 
 // unreserve needs publishing, and takes the engine's lock.

@@ -154,16 +154,21 @@ func (s *Server) listen(text string) (address, error) {
 }
 
 // Shutdown gives up the addresses, has clients take their new calls to whoever listens there next, and waits for the calls
-// that have started. Its topics take messages until then, and it waits for their Reliable subscribers to catch up. It then closes.
-// If ctx ends first, it closes at once. A client gets failure_timeout to take its answers, or to read its next message.
+// that have started and for Reliable subscribers to catch up. It then closes. If ctx ends first, it closes at once.
+//
+// Its topics take messages while those calls run, for half of failure_timeout at most. A client gets failure_timeout to take its answers,
+// or to read its next message.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.engine.Lock()
 	defer s.engine.Unlock()
 	s.drain()
-	for s.active > 0 && s.phase != closed && ctx.Err() == nil {
-		s.settled.wait(ctx, s.engine)
-	}
-	finished := s.active == 0 && s.finishTopics(ctx)
+	// The next server is waiting for the subscribers meanwhile, and would pass them over after failure_timeout.
+	brief, cancel := context.WithTimeout(ctx, s.links.Timeout/2)
+	defer cancel()
+	s.awaitCalls(brief)
+	caughtUp := s.finishTopics(ctx)
+	s.awaitCalls(ctx)
+	finished := s.active == 0 && caughtUp
 	s.close(s.links.Timeout)
 	for s.isLinked() && ctx.Err() == nil {
 		s.settled.wait(ctx, s.engine)
@@ -173,6 +178,12 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 	s.close(closeTime)
 	return opError("shutdown", "before every client had its answers and messages", cmp.Or(ctx.Err(), volley.ErrClosed))
+}
+
+func (s *Server) awaitCalls(ctx context.Context) {
+	for s.active > 0 && s.phase != closed && ctx.Err() == nil {
+		s.settled.wait(ctx, s.engine)
+	}
 }
 
 func (s *Server) isLinked() bool {

@@ -2,7 +2,9 @@ package service
 
 import (
 	"context"
+	"errors"
 
+	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/service/internal/wire"
 )
@@ -176,8 +178,9 @@ func (c *serverConn) Ended(err error) {
 		c.end.links.Logger.Debug("volley: a client's connection has broken", "client", c.peer, "error", err)
 	}
 	c.stop(interrupted(err))
+	released := err == nil && c.server.phase != closed || errors.Is(err, btl.ErrGone) // the client has closed, or is dead
 	for _, s := range c.subscribers {
-		s.leave(err != nil)
+		s.leave(!released)
 	}
 	c.waiting, c.outbox = core.Queue[*serverCall]{}, core.Queue[sender]{}
 	for _, id := range c.ids {

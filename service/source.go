@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -28,9 +29,8 @@ type source struct {
 	allowed  int     // the server's credit
 	passed   bool    // over
 
-	ended   bool   // the topic has
-	final   uint64 // its number of messages then
-	overdue bool   // the next server has long been waiting for the subscription
+	ended bool   // the topic has
+	final uint64 // its number of messages then
 }
 
 // mostPending bounds the servers that a subscription keeps for a reader that is still with an earlier one.
@@ -41,7 +41,7 @@ func (src *source) isStale() bool { return src.passed || src.log != nil && src.l
 
 // isFinished is for a reader that has found nothing after so many messages.
 func (src *source) isFinished(count uint64) bool {
-	return src.feed.over || src.overdue || src.ended && count >= src.final
+	return src.feed.over || src.ended && count >= src.final
 }
 
 func (src *source) close() {
@@ -51,38 +51,47 @@ func (src *source) close() {
 	}
 }
 
-// detach is close, but a message and the cursor stay valid until release is called.
-func (src *source) detach(lent []byte) (release func()) {
-	kept, err := src.log.UnmapAllBut(lent)
-	page := src.page
-	if err := cmp.Or(err, page.Detach()); err != nil && !src.feed.over {
+// detach is close, but a message and the cursor stay valid until the remains are released.
+func (src *source) detach(lent []byte) *remains {
+	message, err := src.log.UnmapAllBut(lent)
+	if err := cmp.Or(err, src.page.Detach()); err != nil && !src.feed.over {
 		src.feed.conn.link.Abort() // so that the server moves its log
 	}
-	return func() {
-		kept.Unmap()
-		page.Close()
-	}
+	return &remains{message, src.page}
 }
 
-// offer has the reader go on to src in due course. It waits for an older server that is shutting down for failure_timeout at most.
+// offer has the reader go on to src in due course.
 func (s *Subscription) offer(src *source) {
 	if len(s.pending) == mostPending {
 		s.dropPending(s.pending[0])
 	}
 	s.pending = append(s.pending, src)
-	if old := s.source; old != nil && old.server != src.server && !old.feed.over {
-		c := s.client
-		timer := time.AfterFunc(c.links.Timeout, func() { c.engine.Do(func() { s.giveUp(old.server) }) })
-		old.feed.stopTimer = timer.Stop
-	}
 	s.wake()
 }
 
-func (s *Subscription) giveUp(server wire.ID) {
-	if s.source != nil && s.source.server == server {
-		s.source.overdue = true
-		s.wake()
+// A silence is a time for which a reader has found nothing new.
+type silence struct {
+	source  *source
+	count   uint64
+	missing int // of the run that is arriving
+}
+
+// waitForSource has wait wait for the reader's server. Once the next has answered, it leaves one that is silent for failure_timeout.
+func (s *Subscription) waitForSource(ctx context.Context, wait func(context.Context)) {
+	if len(s.pending) == 0 {
+		wait(ctx)
+		return
 	}
+	if present := (silence{s.source, s.reader.Count, s.source.arriving.missing}); present != s.silence {
+		s.silence, s.leaveAt = present, time.Now().Add(s.client.links.Timeout)
+	}
+	if time.Until(s.leaveAt) <= 0 {
+		s.use(s.pending[0])
+		return
+	}
+	ctx, cancel := context.WithDeadline(ctx, s.leaveAt)
+	defer cancel()
+	wait(ctx)
 }
 
 func (s *Subscription) dropPending(src *source) {
@@ -107,8 +116,10 @@ func (s *Subscription) use(src *source) {
 	if old != nil {
 		old.close()
 	}
-	if old != nil && old.feed != src.feed {
-		old.feed.unsubscribe()
+	for _, f := range slices.Clone(s.feeds) {
+		if old != nil && f != src.feed && f.conn.server == old.server {
+			f.unsubscribe()
+		}
 	}
 	s.bias.set(false)
 	s.source, s.log, s.lends, s.asked = src, src.log, src.log != nil && s.policy == Reliable, false

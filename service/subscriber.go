@@ -1,7 +1,6 @@
 package service
 
 import (
-	"encoding/binary"
 	"math/bits"
 	"slices"
 
@@ -23,22 +22,24 @@ type subscriber struct {
 	policy   Policy
 	flags    uint32
 	from     topiclog.Mark
+	ticket   wire.Ticket
 	replaces *subscriber // until it is opened
 
 	opened, answered bool
 	status           wire.Status
 	size             int
-	files            [wire.FilesSize]byte
+	grant            wire.Grant
 	notices          uint8 // those that are due, as a set
 	leaving          bool  // the client has unsubscribed, and is to get the same frame
 
-	topic   *Topic           // nil unless it is one of that one's subscribers
-	cursor  *topiclog.Cursor // a relay's follows the client's reports
-	page    topiclog.CursorPage
-	mapped  *topiclog.Log // the one that the client maps, which may since have been closed; nil for a relay
-	changed bool          // it is in the topic's list
-	sleepy  bool          // it has asked to be watched
-	passed  bool          // over
+	topic       *Topic           // nil unless it is one of that one's subscribers
+	cursor      *topiclog.Cursor // a relay's follows the client's reports
+	page        topiclog.CursorPage
+	mapped      *topiclog.Log // the one that the client maps, which may since have been closed; nil for a relay
+	changed     bool          // it is in the topic's list
+	sleepy      bool          // it has asked to be watched
+	everWatched bool          // so a publisher may be looking at its cursor
+	passed      bool          // over
 	relay
 
 	// The topic's publishing guards these.
@@ -78,22 +79,22 @@ func (c *serverConn) deliverToSubscriber(h wire.Header, rest []byte) error {
 	return nil
 }
 
-func (c *serverConn) takeSubscribe(h wire.Header, from topiclog.Mark, name []byte) error {
+func (c *serverConn) takeSubscribe(h wire.Header, from topiclog.Mark, bytes []byte) error {
 	s := &subscriber{
 		conn: c, id: h.ID, policy: Policy(h.Number & wire.PolicyBits), flags: h.Number, from: from, replaces: c.subscribers[h.ID],
 	}
-	if len(name) != int(h.Detail) || s.policy.check() != nil || s.replaces != nil && !s.replaces.answered {
+	if len(bytes) != len(s.ticket)+int(h.Detail) || s.policy.check() != nil || s.replaces != nil && !s.replaces.answered {
 		return wire.ErrCorrupt
 	}
 	if c.subscribers == nil {
 		c.subscribers = map[uint16]*subscriber{}
 	}
-	s.name, c.subscribers[h.ID] = string(name), s
+	s.ticket, s.name, c.subscribers[h.ID] = wire.Ticket(bytes), string(bytes[len(s.ticket):]), s
 	c.queue(s)
 	return nil
 }
 
-// open decides the answer. It waits for its turn to send, so that a client that does not read has no files made for it.
+// open decides the answer. It waits for its turn to send, so that no files are made for a client whose link is full.
 func (s *subscriber) open() {
 	server, old := s.conn.server, s.replaces
 	t := server.topics[s.name]
@@ -105,7 +106,7 @@ func (s *subscriber) open() {
 		s.join(t, old.passed)
 	case t.closed.Load():
 		s.status = wire.Unstarted
-	case !slices.Contains(t.allowed, s.policy):
+	case !slices.Contains(t.allowed, s.policy) && s.ticket != t.tickets[s.policy]:
 		s.status = wire.Refused
 	case server.subscribers >= maxSubscribers:
 		s.status = wire.Busy
@@ -125,8 +126,11 @@ func (s *subscriber) dropReplaced(mayHold bool) {
 
 func (s *subscriber) join(t *Topic, passed bool) {
 	s.topic, s.size, s.credit = t, t.log.Size, wire.Window(t.log.Size)
+	s.grant.Ticket = t.tickets[s.policy]
 	if s.flags&wire.Mapping != 0 && t.log.FD >= 0 && s.conn.link.Passer() != nil {
-		s.share(t.log)
+		if err := s.share(t.log); err != nil {
+			s.conn.end.warnOfRelay(s.name, err)
+		}
 	}
 	if s.mapped == nil {
 		s.cursor = new(topiclog.Cursor)
@@ -150,26 +154,24 @@ func (s *subscriber) join(t *Topic, passed bool) {
 	t.change(s)
 }
 
-// share passes the client the log and a cursor. If it cannot, the log is relayed.
-func (s *subscriber) share(log *topiclog.Log) {
+// share passes the client a cursor and the log. The log comes last, so that a client never holds one that it has not been told of.
+func (s *subscriber) share(log *topiclog.Log) error {
 	page, fd, err := topiclog.NewCursor()
-	for i, file := range [...]int{log.FD, fd} {
-		var number uint32
-		if err == nil {
-			number, err = s.conn.link.Passer().Pass(file)
-		}
-		binary.LittleEndian.PutUint32(s.files[4*i:], number)
+	if err != nil {
+		return err
 	}
-	if page != nil {
-		sys.Close(fd)
+	defer sys.Close(fd)
+	passer := s.conn.link.Passer()
+	s.grant.Cursor, err = passer.Pass(fd)
+	if err == nil {
+		s.grant.Log, err = passer.Pass(log.FD)
 	}
 	if err != nil {
 		page.Close()
-		s.files = [wire.FilesSize]byte{}
-		s.conn.end.warnOfRelay(s.name, err)
-		return
+		return err
 	}
 	s.page, s.cursor, s.mapped = page, page.Cursor(), log
+	return nil
 }
 
 // leave takes s from its topic. mayHold says that the client may be alive, and may still hold a message.
@@ -187,7 +189,13 @@ func (s *subscriber) leave(mayHold bool) {
 	if s.mapped == nil {
 		t.relays--
 	}
-	t.change(s)
+	if s.everWatched {
+		t.change(s)
+		return
+	}
+	s.page.Close()
+	t.changed = slices.DeleteFunc(t.changed, func(other *subscriber) bool { return other == s })
+	t.tidySoon()
 }
 
 // passOver tells one that maps the log nothing. It will find that the log has moved.
@@ -234,7 +242,7 @@ func (s *subscriber) sendNext() (sent bool) {
 			s.open()
 		}
 		h.Detail, h.Number = uint8(s.status), uint32(s.size)
-		_, sent = c.sendFrame(c.encodeMarked(h, s.from), s.files[:])
+		_, sent = c.sendFrame(c.encodeMarked(h, s.from), s.grant.Append(nil))
 		s.answered = sent
 	case wire.Unsubscribe:
 		_, sent = c.sendFrame(c.encodeMarked(h, topiclog.Mark{}), nil)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,7 +28,7 @@ type Subscription struct {
 	reader    topiclog.Reader
 	log       *topiclog.Log // nil unless the source is mapped
 	cursor    *topiclog.Cursor
-	lends     bool   // it is, and the policy is Reliable
+	lends     bool   // the source is mapped, and the policy is Reliable
 	releaseAt uint64 // the position at which it next sets the cursor's Released
 	copied    []byte // the last message, if the log is mapped and the policy is another
 	stashed   bool   // copied comes after the gap
@@ -39,9 +38,12 @@ type Subscription struct {
 	source  *source   // that it reads; nil until Subscribe has its answer, and after Close
 	pending []*source // that are to follow
 	feeds   []*feed   // that are not over
+	silence silence
+	leaveAt time.Time // if that lasts
 	refusal error     // that has come during the last wait
 	closed  error
-	release func() // frees the message that Close has kept
+	remains *remains
+	cleanup runtime.Cleanup // of those
 
 	changed           signal
 	waiting           bool
@@ -178,7 +180,7 @@ func (s *Subscription) prepare(ctx context.Context) error {
 	for {
 		switch {
 		case s.closed != nil:
-			s.releaseKept()
+			s.releaseRemains()
 			return s.closed
 		case s.gap != GapError{}:
 			gap := s.gap
@@ -208,7 +210,7 @@ func (s *Subscription) step(ctx context.Context) (ready bool, err error) {
 		src.feed.resume()
 	}
 	if slices.ContainsFunc(s.feeds, func(f *feed) bool { return f.asking && f.conn.server == src.server }) {
-		s.wait(ctx) // the answer starts where the reader is now
+		s.waitForSource(ctx, s.wait) // the answer starts where the reader is now
 		return false, nil
 	}
 	if assembled := s.assemble(); assembled {
@@ -219,9 +221,12 @@ func (s *Subscription) step(ctx context.Context) (ready bool, err error) {
 	}
 	switch {
 	case !src.isFinished(s.reader.Count) && s.log != nil:
-		return s.follow(ctx), nil
+		if found := s.spin(); found {
+			return true, nil
+		}
+		s.waitForSource(ctx, s.follow)
 	case !src.isFinished(s.reader.Count):
-		s.wait(ctx)
+		s.waitForSource(ctx, s.wait)
 	case src.final > s.reader.Count && s.policy != Latest:
 		s.gap.Missed, src.final = src.final-s.reader.Count, s.reader.Count
 	case len(s.pending) > 0:
@@ -248,8 +253,8 @@ func (s *Subscription) wait(ctx context.Context) {
 
 func (s *Subscription) wake() { s.changed.broadcast(s.client.engine) }
 
-// Close needs nothing of the server. Next then fails with volley.ErrClosed. The last message stays as it is until then, or until
-// the Subscription is no longer referred to.
+// Close needs nothing of the server. Next then fails with volley.ErrClosed. The last message stays as it is until then.
+// If that lies in the log and the Subscription is no longer referred to, it stays only while it is among the last 1,024 such, or 64 MiB.
 func (s *Subscription) Close() error {
 	s.client.engine.Do(func() { s.close(volley.ErrClosed) })
 	return nil
@@ -270,7 +275,8 @@ func (s *Subscription) close(cause error) {
 	for len(s.feeds) > 0 {
 		s.feeds[0].unsubscribe()
 	}
-	s.source, s.pending = nil, nil
+	s.source, s.pending, s.silence = nil, nil, silence{}
+	s.client.engine.Expect(0)
 	if s.timer != nil {
 		s.timer.Stop()
 	}
@@ -279,20 +285,19 @@ func (s *Subscription) close(cause error) {
 	s.wake()
 }
 
-// closeSource cannot know when a lent message is no longer used, since another goroutine may have called Close. So it keeps that, and the
-// cursor, until the next call of Next, or until there can be none.
 func (s *Subscription) closeSource() {
 	if !s.lends {
 		s.source.close()
 		return
 	}
-	s.release = sync.OnceFunc(s.source.detach(s.lent()))
-	runtime.AddCleanup(s, func(release func()) { release() }, s.release)
+	s.remains = s.source.detach(s.lent())
+	s.cleanup = runtime.AddCleanup(s, (*remains).orphan, s.remains)
 }
 
-func (s *Subscription) releaseKept() {
-	if s.release != nil {
-		s.release()
+func (s *Subscription) releaseRemains() {
+	if s.remains != nil {
+		s.cleanup.Stop()
+		s.remains.release()
+		s.remains, s.lends = nil, false
 	}
-	s.lends = false
 }

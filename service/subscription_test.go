@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -106,13 +107,13 @@ func TestFillMayUseTheServer(t *testing.T) {
 	onEach(t, func(r *rig) {
 		p := r.topic(r.server, topiclog.MinSize)
 		c := r.connect()
-		require.NoError(r, p.PublishFunc(r.ctx, 100, func(message []byte) {
+		isOpError(r, p.PublishFunc(r.ctx, 100, func(message []byte) {
 			require.NoError(r, r.subscribe(c, Reliable).Close())
 			p.untilSubscribers(0)
 			assert.Empty(r, p.Subscribers())
 			require.NoError(r, r.server.Close())
 			numbered(message, 0)
-		}))
+		}), volley.ErrClosed)
 		r.until(&r.server.end, func() bool { return p.log == nil })
 	})
 }
@@ -130,6 +131,7 @@ func TestASubscriptionResumesWhereItWas(t *testing.T) {
 		p := r.topic(r.server, 64<<10)
 		c := r.connect()
 		f := r.subscribe(c, policy)
+		p.Allow()
 		for round := range uint64(20) {
 			p.publish(3, 1000)
 			f.next()
@@ -286,22 +288,114 @@ func TestWhatAClosedServerNeverSentIsAnExactGap(t *testing.T) {
 	assert.EqualValues(t, 1000, f.due)
 }
 
-func TestASubscriptionLeavesAnOldServerThatNeverFinishes(t *testing.T) {
+func TestASubscriptionLeavesOldServersThatNeverFinish(t *testing.T) {
 	onEach(t, func(r *rig) {
-		r.withParams(volley.WithParam("failure_timeout", "1s"))
-		r.topic(r.server, topiclog.MinSize)
-		gate, c := r.gate(r.server, "block"), r.connect()
-		f, call := r.subscribe(c, Reliable), start(r.ctx, c, "block", nil)
-		<-gate.entered
-		shutDown := inBackground(func() { assert.NoError(r, r.server.Shutdown(r.ctx)) })
-		r.until(&r.server.end, func() bool { return r.server.phase == draining })
-		next := r.newServer()
-		r.topic(next, topiclog.MinSize).publish(1, 100)
-		r.listen(next)
-		assert.Equal(r, GapError{Restarted: true}, f.expectGap())
-		f.readTo(1)
-		gate.open()
-		require.NoError(r, <-call)
-		<-shutDown
+		r.withParams(volley.WithParam("failure_timeout", "1h"))
+		p := r.topic(r.server, topiclog.MinSize)
+		c, server := r.connect(), r.server
+		f := r.subscribe(c, Reliable)
+		var shutDowns sync.WaitGroup
+		r.Cleanup(shutDowns.Wait)
+		for range 2 {
+			old := server
+			gate := r.gate(old, "block")
+			start(r.ctx, c, "block", nil)
+			<-gate.entered
+			shutDowns.Go(func() { assert.NoError(r, old.Shutdown(r.ctx)) })
+			r.until(&old.end, func() bool { return old.phase == draining })
+			server = r.newServer()
+			next := r.topic(server, topiclog.MinSize)
+			r.listen(server)
+			next.untilSubscribers(1)
+		}
+		timeOut := func() { // in place of the clock
+			r.until(&c.end, func() bool { return f.waiting && f.silence.source == f.source && f.silence.count == f.reader.Count })
+			c.engine.Do(func() {
+				f.leaveAt = time.Time{}
+				f.wake()
+			})
+		}
+
+		for range 3 { // a server that still publishes is not left
+			done := inBackground(func() { f.readTo(f.due + 1) })
+			r.until(&c.end, func() bool { return f.waiting })
+			p.publish(1, 100)
+			<-done
+			f.leaveAt = time.Time{}
+		}
+		assert.Empty(r, f.gaps)
+		for range 2 {
+			done := inBackground(timeOut)
+			assert.Equal(r, GapError{Restarted: true}, f.expectGap())
+			<-done
+		}
+		assert.Equal(r, server.id, f.source.server)
 	})
+}
+
+func TestLatestGetsATopicsLastMessageWhileOthersDelayShutdown(t *testing.T) {
+	r := newRig(t, "tcp")
+	p := r.topic(r.server, topiclog.MinSize)
+	c := r.connect()
+	f, slow := r.subscribe(c, Latest), r.subscribe(c, Reliable)
+	read := inBackground(func() { f.readTo(2) })
+	f.untilWaiting()
+	r.until(&r.server.end, func() bool { return len(p.idle) == 2 })
+	thaw := r.freeze(&c.end) // so that both arrive in one poll
+	p.publish(2, 100)
+	shutDown := inBackground(func() { assert.NoError(t, r.server.Shutdown(r.ctx)) })
+	r.until(&r.server.end, func() bool { return p.ended && p.subscribers[0].next.Count == 2 })
+	thaw()
+	<-read
+	slow.readTo(2)
+	<-shutDown
+	assert.Empty(t, slow.gaps)
+}
+
+// A hookedContext calls a function at each Err.
+type hookedContext struct {
+	context.Context
+	hook func()
+}
+
+func (c hookedContext) Err() error {
+	c.hook()
+	return nil
+}
+
+func TestAPublisherThatRacesWithCloseChangesNoHeldMessage(t *testing.T) {
+	r := onOne(t)
+	p := r.topic(r.server, topiclog.MinSize)
+	f := r.subscribe(r.connect(), Reliable)
+	p.publish(3, 1024)
+	held, calls := f.next(), 0
+	err := p.Publish(hookedContext{r.ctx, func() {
+		calls++
+		if calls == 2 { // it has just found the topic open
+			require.NoError(t, r.server.Close())
+			p.untilSubscribers(0)
+		}
+	}}, make([]byte, 1024))
+	assert.True(t, err != nil || f.log == nil)
+	assert.Equal(t, numbered(make([]byte, 1024), 0), held)
+}
+
+func TestASlowCallDoesNotKeepSubscribersFromTheNextServer(t *testing.T) {
+	r := onOne(t)
+	r.withParams(volley.WithParam("failure_timeout", "1s"))
+	old, gate, c := r.topic(r.server, topiclog.MinSize), r.gate(r.server, "block"), r.connect()
+	f, call := r.subscribe(c, Reliable), start(r.ctx, c, "block", nil)
+	<-gate.entered
+	old.publish(1, 100)
+	shutDown := inBackground(func() { assert.NoError(t, r.server.Shutdown(r.ctx)) })
+	r.until(&r.server.end, func() bool { return old.ended })
+	isOpError(t, old.try(r.ctx, 100), volley.ErrClosed)
+	next := r.newServer()
+	r.topic(next, topiclog.MinSize)
+	r.listen(next)
+	f.readTo(1)
+	assert.Equal(t, GapError{Restarted: true}, f.expectGap())
+	gate.open()
+	require.NoError(t, <-call)
+	<-shutDown
 }

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net"
 	"os"
@@ -25,6 +26,7 @@ type Topic struct {
 	engine  *progress.Engine
 	name    string
 	longest int
+	tickets [Latest + 1]wire.Ticket // by policy
 
 	// A message takes only this lock, which comes before the engine's. See publish.go.
 	publishing writerLock
@@ -44,7 +46,7 @@ type Topic struct {
 	pacing sync.Mutex
 	pacers []*subscriber // changing this needs the engine's lock too
 	room   uint64        // the position up to which they are known to let the publisher claim
-	pinned uint64        // the same for those that no longer pace it, but may hold a message of this log
+	pinned uint64        // the same for those that no longer pace it, but may hold a message of this log; changing it needs the engine's lock too
 
 	// The engine's lock guards the rest.
 	log         *topiclog.Log // nil once it has been released; changing it needs publishing too
@@ -58,9 +60,11 @@ type Topic struct {
 	passedOver  uint64
 	counted     uint64 // messages before the last reset of the statistics
 	probed      bool
+	moving      bool  // see move.go
+	moveErr     error // of the last attempt, until a publisher has had it
 
 	idle      []*subscriber // relays that have sent all there is
-	idleAt    topiclog.Mark // of the first of those
+	idleAt    topiclog.Mark // the head when the first of those became so
 	spareIdle []*subscriber
 	quiet     int    // sweeps since the poller last had a message for them
 	lastPoll  uint64 // that a publisher has seen
@@ -110,6 +114,9 @@ func (s *Server) Topic(name string, size int) (*Topic, error) {
 	}
 	if size < topiclog.MinSize || size > topiclog.MaxSize {
 		return nil, t.describe("topic", core.Invalidf("a log has %d to %d bytes, not %d", topiclog.MinSize, topiclog.MaxSize, size))
+	}
+	for i := range t.tickets {
+		rand.Read(t.tickets[i][:])
 	}
 	log, err := topiclog.New(size, s.transports()&wire.Shm != 0)
 	if err != nil {
@@ -233,14 +240,16 @@ func (t *Topic) tidySoon() {
 		go func() {
 			t.publishing.Lock()
 			defer t.publishing.Unlock()
-			t.engine.Do(t.tidy)
+			t.engine.Do(func() {
+				t.tidying = false
+				t.tidy()
+			})
 		}()
 	}
 }
 
 // tidy makes the changes that need both publishing and the engine's lock.
 func (t *Topic) tidy() {
-	t.tidying = false
 	for _, s := range t.changed {
 		s.changed = false
 		if s.topic == nil {
@@ -263,10 +272,11 @@ func (t *Topic) tidy() {
 		}
 	}
 	t.wakeRelays((*conn).queue) // a new one may have gone idle while messages had no fence
-	if t.ended && len(t.subscribers) == 0 && t.log != nil {
+	if t.ended && len(t.subscribers) == 0 && !t.moving && t.log != nil {
 		t.log.Close()
 		t.log = nil
 		t.stopTimer()
+		t.engine.Expect(0)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -109,4 +110,73 @@ func TestALogIsRelayedIfEitherEndIsOutOfDescriptors(t *testing.T) {
 		assert.Empty(t, f.gaps)
 		assert.Len(t, p.Subscribers(), 1)
 	}
+}
+
+func TestAMessageOutlastsItsSubscription(t *testing.T) {
+	r := newRig(t, "shm")
+	p, c := r.topic(r.server, 1<<20), r.connect()
+	first := func() []byte {
+		f := r.subscribe(c, Reliable)
+		defer f.Close() //nolint:errcheck // it never fails
+		f.due = p.count
+		p.publish(1, 100)
+		return f.next()
+	}
+	isOrphan := func(message []byte) bool {
+		orphans.Lock()
+		defer orphans.Unlock()
+		for i := range orphans.messages.Len() {
+			if pages := *orphans.messages.At(i); sys.Address(message)-sys.Address(pages) < uintptr(len(pages)) {
+				return true
+			}
+		}
+		return false
+	}
+	var message []byte
+	for range 2 {
+		message = first()
+		for !isOrphan(message) {
+			require.NoError(t, r.ctx.Err())
+			runtime.GC()
+		}
+		assert.Equal(t, p.count-1, numberOf(t, message))
+	}
+
+	for range mostOrphans {
+		pages, err := sys.MapReadOnly(p.log.FD, 1, false)
+		require.NoError(t, err)
+		require.NoError(t, sys.Detach(pages))
+		(&remains{message: pages}).orphan()
+	}
+	orphans.Lock()
+	defer orphans.Unlock()
+	assert.Equal(t, mostOrphans, orphans.messages.Len())
+}
+
+func TestCursorsGoWithTheirSubscribersWhileFillRuns(t *testing.T) {
+	r := newRig(t, "shm")
+	p, c := r.topic(r.server, 1<<20), r.connect()
+	require.NoError(t, p.PublishFunc(r.ctx, 1, func([]byte) {
+		for range 20 {
+			require.NoError(t, r.subscribe(c, Lossy).Close())
+		}
+		p.untilSubscribers(0)
+		assert.Zero(t, mappings(t, "volley-cursor"))
+	}))
+}
+
+func TestAMoveThatFailsIsAnErrorAndIsTriedAgain(t *testing.T) {
+	r := newRig(t, "shm")
+	p, c := r.topic(r.server, topiclog.MinSize), r.connect()
+	f := r.subscribe(c, Reliable)
+	p.publish(3, 1024)
+	held := f.next()
+	release, err := testenv.UseUpDescriptors(0)
+	require.NoError(t, err)
+	p.engine.Do(func() { p.subscribers[0].passOver() })
+	err = p.try(r.ctx, 1024)
+	release()
+	isOpError(t, err, syscall.EMFILE)
+	p.publish(10, 1024)
+	assert.Equal(t, numbered(make([]byte, 1024), 0), held)
 }

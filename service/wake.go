@@ -66,7 +66,7 @@ func (t *Topic) watch(s *subscriber) {
 	if !s.watched {
 		s.watched, t.watched = true, append(t.watched, s)
 	}
-	s.sleptAt, s.promised = t.writer.Count, true
+	s.sleptAt, s.promised, s.everWatched = t.writer.Count, true, true
 	s.cursor.Watched.Swap(1)
 	t.wakeIfBehind(s)
 }
@@ -178,6 +178,7 @@ func (t *Topic) hasMore(at topiclog.Mark) bool {
 
 // idleUnlessBehind has the message after a mark start the relay of s again, unless that is there already.
 func (t *Topic) idleUnlessBehind(s *subscriber, at topiclog.Mark) {
+	_, head := t.newest() // which, unlike the mark, no client has chosen
 	if t.hasMore(at) {
 		return
 	}
@@ -188,7 +189,7 @@ func (t *Topic) idleUnlessBehind(s *subscriber, at topiclog.Mark) {
 		}
 	}
 	if len(t.idle) == 0 {
-		t.idleAt = at
+		t.idleAt = head
 	}
 	s.idle, t.idle = true, append(t.idle, s)
 }

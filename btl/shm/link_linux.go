@@ -7,6 +7,7 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/ring"
+	"github.com/volley/volley/internal/oob"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -211,6 +212,9 @@ func (l *link) end() (work int) {
 	}
 	if l.err == nil && l.mine.Stopped.Load() == stateOpen && l.theirs.Stopped.Load() != stateShutDown {
 		l.err = errHungUp
+		if l.foreign && l.theirs.Stopped.Load() == stateOpen {
+			l.err = oob.Mark(errHungUp, btl.ErrGone)
+		}
 	}
 	t := l.transport
 	t.sockets.Forget(l.socket)

@@ -16,7 +16,8 @@ import (
 // not trusted. All that passes between the two is part of the service protocol, and so must never change within a version.
 //
 // Such a link carries only frames, and is not Resumable by itself. Whatever the peer does, the link costs a bounded amount of
-// memory and of time in each Poll, and none while it is quiet. The peer can reach nothing that another link uses.
+// memory and of time in each Poll, and none while it is quiet. The peer can reach nothing that another link uses. A link ends with an error that
+// wraps btl.ErrGone only if the peer is dead.
 type Joiner interface {
 	// JoinForeign is called without the lock, at both ends. The server attaches first, and then tells the client to. After an
 	// error no link is attached here, and no goodbye has been said.

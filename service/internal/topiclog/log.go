@@ -106,7 +106,7 @@ func New(size int, shared bool) (*Log, error) {
 	return newLog(memory, size, fd), nil
 }
 
-// Clone returns a copy in fresh memory. The writer must be at rest.
+// Clone returns a copy in fresh memory. What the writer changes meanwhile is left to Writer.Move.
 func (l *Log) Clone() (*Log, error) {
 	fresh, err := New(l.Size, l.FD >= 0)
 	if err == nil {
@@ -115,11 +115,8 @@ func (l *Log) Clone() (*Log, error) {
 	return fresh, err
 }
 
-// Abandon tells the readers that the writer has moved to a clone, and closes the log.
-func (l *Log) Abandon() {
-	l.header.moved.Swap(1)
-	l.Close()
-}
+// Abandon tells the readers that the writer has moved to a clone.
+func (l *Log) Abandon() { l.header.moved.Swap(1) }
 
 // Moved returns the word that Abandon sets.
 func (l *Log) Moved() *atomic.Uint32 { return &l.header.moved }

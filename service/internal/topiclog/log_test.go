@@ -214,28 +214,27 @@ func TestAReaderThatIsOvertakenWhileItCopiesKnows(t *testing.T) {
 	})
 }
 
-func TestACloneGoesOnWhereTheLogWas(t *testing.T) {
-	old, err := New(MinSize, true)
-	require.NoError(t, err)
-	var w Writer
-	w.Use(old)
-	for range 50 {
-		write(&w, make([]byte, 100), Never)
+func TestAWriterMovesToACloneThatWasBegunEarlier(t *testing.T) {
+	m := &model{T: t, random: rand.New(rand.NewPCG(1, 5)), marks: []Mark{{}}}
+	m.log, m.writer = newTestLog(t, MinSize, false)
+	for range 300 {
+		old, since := m.log, m.writer.Position
+		clone, err := old.Clone()
+		require.NoError(t, err)
+		t.Cleanup(clone.Close)
+		for range m.random.IntN(20) {
+			m.write(since + old.Capacity)
+		}
+		m.writer.Move(old, clone, since)
+		old.Abandon()
+		m.log = clone
+		require.Zero(t, clone.Moved().Load())
+		for i := max(len(m.marks)-30, 0); i < len(m.marks); i++ {
+			m.check(i)
+		}
+		next := clone.Reader(m.writer.Mark)
+		require.True(t, next.Waiting())
 	}
-	before := w.Mark
-	write(&w, []byte("one"), Never)
-	fresh, err := old.Clone()
-	require.NoError(t, err)
-	defer fresh.Close()
-	w.Use(fresh)
-	old.Abandon()
-	write(&w, []byte("two"), Never)
-	r := fresh.Reader(before)
-	for _, want := range []string{"one", "two"} {
-		got, _ := r.Next()
-		assert.Equal(t, want, string(got))
-	}
-	assert.Zero(t, fresh.Moved().Load())
 }
 
 func FuzzReadingRubbish(f *testing.F) {

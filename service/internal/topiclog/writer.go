@@ -19,9 +19,21 @@ type Writer struct {
 	owned    uint64 // lines before this position have been prefetched
 }
 
-// Use has the writer go on in a new log, or in a clone of its last.
+// Use has a new writer start in a new log.
 func (w *Writer) Use(l *Log) {
 	w.data, w.header, w.capacity = unsafe.Pointer(&l.data[0]), l.header, l.Capacity
+}
+
+// Move has it go on in a clone of its log, which was begun when it had reached a position, less than a lap ago.
+func (w *Writer) Move(old, clone *Log, since uint64) {
+	copy(clone.memory[:headerSize], old.memory)
+	from, to := since%w.capacity, w.offset+wordSize
+	if from > w.offset {
+		copy(clone.data[from:], old.data[from:])
+		from = 0
+	}
+	copy(clone.data[from:to], old.data[from:])
+	w.Use(clone)
 }
 
 // Needs returns the position that must be claimed for a message.

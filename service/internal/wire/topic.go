@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/volley/volley/service/internal/topiclog"
+import (
+	"encoding/binary"
+
+	"github.com/volley/volley/service/internal/topiclog"
+)
 
 // Every frame of a subscription has its ID, and a mark after the header:
 //
@@ -14,7 +18,7 @@ const MarkedSize = HeaderSize + 16
 const (
 	// MaxSubscriptions is how many a client may have. Their IDs are lower.
 	MaxSubscriptions = 1024
-	// MaxUnanswered is how many of its Subscribes may wait for an answer. That bounds the files that are on their way.
+	// MaxUnanswered is how many of its Subscribes may wait for an answer. So a client that keeps to it is not passed more files than it can take.
 	MaxUnanswered = 16
 )
 
@@ -25,8 +29,26 @@ const (
 	Mapping    = 1 << 9 // the client would map the log
 )
 
-// FilesSize is that of the bytes of a Subscribed: the numbers of the log's file and of the cursor's, or zeros.
-const FilesSize = 8
+// A Ticket shows that a subscription was once allowed. A Subscribe's bytes begin with one, or with zeros.
+type Ticket [8]byte
+
+// A Grant is the bytes of a Subscribed.
+type Grant struct {
+	Ticket      Ticket
+	Cursor, Log uint32 // the numbers of their files, or zeros
+}
+
+// Append adds g to b.
+func (g Grant) Append(b []byte) []byte {
+	b, _ = binary.Append(b, le, g) // fails only for a type without a fixed size
+	return b
+}
+
+// ParseGrant takes all of a frame's bytes.
+func ParseGrant(bytes []byte) (g Grant, ok bool) {
+	n, err := binary.Decode(bytes, le, &g)
+	return g, err == nil && n == len(bytes)
+}
 
 // The Detail of a Notice.
 const (

@@ -32,6 +32,7 @@ func TestServiceProtocolVersion1(t *testing.T) {
 		"000102":                                    []secure.Policy{secure.Off, secure.Auto, secure.On},
 		"63 73":                                     []secure.Role{secure.Client, secure.Server},
 		"01 02 03 04 05 06 07 08 09 0a":             []Kind{Call, Open, Answer, More, Cancel, GoAway, Data, Credit, EOF, Close},
+		"0100000000000002 03000000 04000000":        Grant{Ticket{0: 1, 7: 2}, 3, 4}.Append(nil),
 		"0b 0c 0d 0e 0f 10 11 12":                   []Kind{Subscribe, Subscribed, Run, Rest, Progress, Sleep, Notice, Unsubscribe},
 		"00 01 02 03 04 05 06 07":                   []Status{OK, Failed, Panicked, NotFound, TooLong, Busy, Unstarted, Refused},
 		"0201000000000000 0403000000000000":         AppendMark(nil, topiclog.Mark{Position: 0x102, Count: 0x304}),
@@ -44,7 +45,7 @@ func TestServiceProtocolVersion1(t *testing.T) {
 	}
 	assert.Equal(t, []string{"volley-service"}, Protocols)
 	assert.Equal(t, []int{1024, 1024, 255, 4096, 65536, 262144, 1, 2}, []int{MaxCalls, MaxStreams, MaxName, Short, MaxError, StreamWindow, Expired, IDSize})
-	assert.Equal(t, []int{1024, 16, 0xff, 0x100, 0x200, 8, 1, 2, 3}, []int{MaxSubscriptions, MaxUnanswered, PolicyBits, FromMark, Mapping, FilesSize, Published, PassedOver, Ended})
+	assert.Equal(t, []int{1024, 16, 0xff, 0x100, 0x200, 1, 2, 3}, []int{MaxSubscriptions, MaxUnanswered, PolicyBits, FromMark, Mapping, Published, PassedOver, Ended})
 	assert.Equal(t, []int{5000, 4 << 20, 136}, []int{Window(5000), Window(1 << 30), RunCost(8)})
 }
 
@@ -82,6 +83,8 @@ func FuzzFrame(f *testing.F) {
 		h, rest := Parse(frame)
 		if mark, body, ok := ParseMark(rest); ok {
 			assert.Equal(t, frame, append(AppendMark(h.Append(nil), mark), body...))
+			grant, whole := ParseGrant(body)
+			assert.Equal(t, whole, bytes.Equal(body, grant.Append(nil)))
 		} else {
 			assert.Less(t, len(frame), MarkedSize)
 		}
