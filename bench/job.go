@@ -131,6 +131,11 @@ func (j *job) tabulate(ctx context.Context, writer *report.Writer, sizes []int,
 			}
 		}
 	}
+	return finish(writer, fault)
+}
+
+// finish ends a table, and returns its first fault. A rank that writes none has no writer.
+func finish(writer *report.Writer, fault string) error {
 	if writer == nil {
 		return nil
 	}

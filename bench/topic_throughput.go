@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -105,13 +104,7 @@ func (t *throughput) sweep(ctx context.Context, j *job, client *service.Client, 
 			return err
 		}
 	}
-	if writer == nil {
-		return nil
-	}
-	if err := writer.Finish(); err != nil || fault == "" {
-		return err
-	}
-	return errors.New(fault)
+	return finish(writer, fault)
 }
 
 // measure is collective.

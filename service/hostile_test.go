@@ -45,16 +45,17 @@ func (l *fakeLink) Send([]byte, []byte) bool {
 type intruder struct {
 	server  *Server
 	conn    *serverConn
+	link    *fakeLink
 	sink    btl.Sink
 	between func() // follows each frame, unless it is nil
 }
 
 func intrude(t testing.TB, s *Server, room int, mended bool) *intruder {
-	i := &intruder{server: s}
+	i := &intruder{server: s, link: &fakeLink{room: room}}
 	request := wire.Request{Terms: wire.Terms{MaxMessage: wire.MaxMessage}, Session: wire.ID(pattern(16))}
 	var err error
 	s.engine.Do(func() {
-		i.sink, err = s.attach(bml.Carrier{Link: &fakeLink{room: room}, Transport: (s.transports() & -s.transports()).String()}, request, wire.Agreement{Mended: mended}, "intruder")
+		i.sink, err = s.attach(bml.Carrier{Link: i.link, Transport: (s.transports() & -s.transports()).String()}, request, wire.Agreement{Mended: mended}, "intruder")
 		i.conn = s.conns[request.Session]
 	})
 	require.NoError(t, err)
@@ -189,11 +190,13 @@ func TestSubscribersThatNeverReadHoldOneMessageOfTheServers(t *testing.T) {
 	r := onOne(t)
 	p := r.topic(r.server, 8<<20)
 	p.publish(1, p.longest)
-	i, before := intrude(t, r.server, wire.MaxSubscriptions+10, false), testenv.LiveHeap()
+	i, before := intrude(t, r.server, 0, false), testenv.LiveHeap()
 	for id := range wire.MaxSubscriptions {
 		require.NoError(t, i.send(subscribe(id, Lossy, topiclog.Mark{})))
 	}
-	r.until(&r.server.end, func() bool { return i.conn.staged.size > p.longest/2 })
+	p.engine.Do(func() { i.link.room = 2 * wire.MaxSubscriptions })
+	r.until(&r.server.end, func() bool { return i.link.room == 0 })
+	p.engine.Do(func() { assert.Positive(t, i.conn.staged.size) })
 	p.publish(20, p.longest)
 	assert.Less(t, testenv.LiveHeap()-before, 2*p.longest)
 	assert.ErrorIs(t, i.send(marked(wire.Progress, 0, 0, 1<<31, topiclog.Mark{})), wire.ErrCorrupt, "credit past the window")

@@ -85,15 +85,15 @@ func (s *Subscription) isRunDue() bool {
 	return s.policy != Latest || src.feed.over || src.runs.Len() > 0 && src.runs.At(0).ask == src.feed.lastAsk
 }
 
-// settleForLess takes the answer to an earlier request, for a caller whose time is shorter than a round trip.
-func (s *Subscription) settleForLess() bool {
+// settleForLess takes the answer to an earlier request, for a caller whose time is shorter than a round trip. With none it returns ended.
+func (s *Subscription) settleForLess(ended error) error {
 	if settled := s.asked && s.unpack(); !settled {
-		return false
+		return ended
 	}
 	s.asked = false
 	s.bias.set(true)
 	s.reportSoon()
-	return true
+	return nil
 }
 
 // unpack gives the reader the next run, if there is one.

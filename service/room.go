@@ -67,7 +67,8 @@ func (t *Topic) stopPacing(s *subscriber, mayHold bool) {
 	t.pacing.Lock()
 	if mayHold && s.mapped == t.log {
 		s.refresh(exactly)
-		t.pinned = min(t.pinned, s.limit)
+		_, head := t.newest()
+		t.pinned = min(t.pinned, s.limit, head.Position+s.capacity) // a move must end within a lap, whatever the cursor says
 	}
 	t.pacers = slices.Delete(t.pacers, i, i+1)
 	t.pacing.Unlock()

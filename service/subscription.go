@@ -186,10 +186,8 @@ func (s *Subscription) prepare(ctx context.Context) error {
 			gap := s.gap
 			s.gap = GapError{}
 			return &gap
-		case ctx.Err() != nil && s.settleForLess():
-			return nil
 		case ctx.Err() != nil:
-			return s.explain(ctx.Err())
+			return s.settleForLess(s.explain(ctx.Err()))
 		case s.stashed:
 			return nil
 		}

@@ -32,7 +32,7 @@ type Topic struct {
 	publishing writerLock
 	writer     topiclog.Writer
 	closed     atomic.Bool
-	attention  atomic.Uint32 // what the relays want; see wake.go
+	attention  atomic.Uint32 // what the relays want; see idle.go
 	watched    []*subscriber // those with a mapped log whose sleep each message looks for
 	fences     bool          // somebody counts on each message to look for it
 	fence      cacheline.Fence
@@ -226,58 +226,6 @@ func (s *Server) finishTopics(ctx context.Context) (caughtUp bool) {
 		return caughtUp || s.phase == closed
 	})
 	return caughtUp
-}
-
-// tidySoon has tidy called between two messages. It never waits for a publisher.
-func (t *Topic) tidySoon() {
-	switch {
-	case t.tidying:
-	case t.publishing.TryLock():
-		t.tidy()
-		t.publishing.Unlock()
-	default:
-		t.tidying = true
-		go func() {
-			t.publishing.Lock()
-			defer t.publishing.Unlock()
-			t.engine.Do(func() {
-				t.tidying = false
-				t.tidy()
-			})
-		}()
-	}
-}
-
-// tidy makes the changes that need both publishing and the engine's lock.
-func (t *Topic) tidy() {
-	for _, s := range t.changed {
-		s.changed = false
-		if s.topic == nil {
-			t.unwatch(s)
-			s.page.Close()
-		} else if s.sleepy || s.mapped != nil && len(t.watched) < alwaysWatched {
-			t.watch(s)
-		}
-	}
-	clear(t.changed)
-	t.changed = t.changed[:0]
-	t.fences, t.relayed = true, t.relays > 0
-	if t.log != nil {
-		t.log.SetReaders(min(len(t.subscribers)-t.relays, len(t.server.conns)))
-	}
-	if t.closed.Load() && !t.ended {
-		t.ended, t.final = true, t.writer.Mark
-		for _, s := range t.subscribers {
-			s.notify(wire.Ended)
-		}
-	}
-	t.wakeRelays((*conn).queue) // a new one may have gone idle while messages had no fence
-	if t.ended && len(t.subscribers) == 0 && !t.moving && t.log != nil {
-		t.log.Close()
-		t.log = nil
-		t.stopTimer()
-		t.engine.Expect(0)
-	}
 }
 
 // A topicProbe is a Topic as a bml.Probe, whose method is not for users.

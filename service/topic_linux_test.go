@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/service/internal/topiclog"
@@ -32,8 +33,15 @@ lines:
 	return n
 }
 
-func TestAReliableMessageLiesInTheReadOnlyLog(t *testing.T) {
+// newShmRig waits for the goroutines that release the logs of earlier tests.
+func newShmRig(t *testing.T) *rig {
 	r := newRig(t, "shm")
+	r.until(&r.server.end, func() bool { return mappings(t, "volley-topic")+mappings(t, "volley-cursor") == 0 })
+	return r
+}
+
+func TestAReliableMessageLiesInTheReadOnlyLog(t *testing.T) {
+	r := newShmRig(t)
 	p := r.topic(r.server, 1<<20)
 	f := r.subscribe(r.connect(), Reliable)
 	p.publish(1, 100)
@@ -43,7 +51,7 @@ func TestAReliableMessageLiesInTheReadOnlyLog(t *testing.T) {
 }
 
 func TestNothingOfATopicStaysMapped(t *testing.T) {
-	r := newRig(t, "shm")
+	r := newShmRig(t)
 	p := r.topic(r.server, 1<<20)
 	c := r.connect()
 	released := make(chan struct{}, len(policies))
@@ -67,7 +75,7 @@ func TestNothingOfATopicStaysMapped(t *testing.T) {
 }
 
 func TestRubbishInACursorHarmsOnlyItsSubscriber(t *testing.T) {
-	r := newRig(t, "shm")
+	r := newShmRig(t)
 	p := r.topic(r.server, topiclog.MinSize)
 	r.listen(r.server)
 	var readers sync.WaitGroup
@@ -78,16 +86,24 @@ func TestRubbishInACursorHarmsOnlyItsSubscriber(t *testing.T) {
 			assert.True(t, policy == Lossy || len(f.gaps) == 0)
 		})
 	}
-	c := r.dial()
+	r.calling = newProcess(t, volley.WithParam("btl", r.btl))
 	for round := range 40 {
+		c := r.dial()
 		s := r.subscribe(c, policies[round%3])
 		copy(s.source.page, testenv.Random(round, 300))
 		s.cursor.Released.Or(1 << 40) // or a Reliable one would be within its rights to hold the publisher back
+		thaw := r.freeze(&c.end)
+		if round%2 == 0 { // so that the log moves
+			session := c.current.session
+			p.engine.Do(func() { r.server.conns[session].link.Abort() })
+			p.engine.Do(p.engine.Poll)
+		}
 		p.publish(100, 100)
+		thaw()
 		for _, described := range p.Subscribers() {
 			assert.True(t, 0 <= described.Lag && described.Lag <= int(p.count), described)
 		}
-		require.NoError(t, s.Close())
+		require.NoError(t, c.Close())
 	}
 	readers.Wait()
 }
@@ -113,7 +129,7 @@ func TestALogIsRelayedIfEitherEndIsOutOfDescriptors(t *testing.T) {
 }
 
 func TestAMessageOutlastsItsSubscription(t *testing.T) {
-	r := newRig(t, "shm")
+	r := newShmRig(t)
 	p, c := r.topic(r.server, 1<<20), r.connect()
 	first := func() []byte {
 		f := r.subscribe(c, Reliable)
@@ -154,7 +170,7 @@ func TestAMessageOutlastsItsSubscription(t *testing.T) {
 }
 
 func TestCursorsGoWithTheirSubscribersWhileFillRuns(t *testing.T) {
-	r := newRig(t, "shm")
+	r := newShmRig(t)
 	p, c := r.topic(r.server, 1<<20), r.connect()
 	require.NoError(t, p.PublishFunc(r.ctx, 1, func([]byte) {
 		for range 20 {
@@ -166,7 +182,7 @@ func TestCursorsGoWithTheirSubscribersWhileFillRuns(t *testing.T) {
 }
 
 func TestAMoveThatFailsIsAnErrorAndIsTriedAgain(t *testing.T) {
-	r := newRig(t, "shm")
+	r := newShmRig(t)
 	p, c := r.topic(r.server, topiclog.MinSize), r.connect()
 	f := r.subscribe(c, Reliable)
 	p.publish(3, 1024)
