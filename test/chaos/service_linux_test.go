@@ -3,6 +3,7 @@ package chaos_test
 import (
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -33,6 +34,9 @@ func TestServices(t *testing.T) {
 				r.play(e)
 				counts.add(s, "hindrance: "+string(e.Hindrance))
 				counts.add(s, "blow: "+string(e.Blow))
+				if e.Overstays {
+					counts.add(s, "long stops")
+				}
 			}
 			r.finish()
 			counts.add(s, "rounds passed")
@@ -40,7 +44,7 @@ func TestServices(t *testing.T) {
 	}
 }
 
-// A serviceRound is one server and its busy clients. Those that are lost are replaced.
+// A serviceRound is one server and its busy clients, which also subscribe to its topic. Those that are lost are replaced.
 type serviceRound struct {
 	setup
 	t      *testing.T
@@ -50,6 +54,10 @@ type serviceRound struct {
 
 	server  *actors.Actor
 	clients [serviceClients]*actors.Actor
+
+	random        *rand.Rand
+	stream        *actors.Task // of the server's topic
+	subscriptions [serviceClients][]*subscription
 }
 
 func newServiceRound(t *testing.T, s setup, far bool, seed uint64) *serviceRound {
@@ -67,7 +75,9 @@ func newServiceRound(t *testing.T, s setup, far bool, seed uint64) *serviceRound
 	r := &serviceRound{setup: s, t: t, load: actors.Load{Seed: seed, Callers: 3, Streams: 1, Impatient: true}}
 	r.stage = actors.NewStage(t, "VOLLEY_BTL="+btl, "VOLLEY_FAILURE_TIMEOUT="+timeout.String())
 	r.places = []actors.Place{r.stage.Path(), {Address: port}}
+	r.random = rand.New(rand.NewPCG(seed, 5))
 	r.startServer().OK()
+	r.startStream()
 	for i := range r.clients {
 		r.startClient(i)
 	}
@@ -81,7 +91,12 @@ func (r *serviceRound) startActor(i int) *actors.Actor {
 }
 
 func (r *serviceRound) startServer() (listening *actors.Task) {
-	r.server = r.startActor(-1)
+	r.server, r.stream = r.startActor(-1).Offer(), nil
+	r.server.ExpectStderr(actors.PassOverWarning + "*") // auditTopic checks who has missed anything
+
+	if r.random.IntN(2) == 0 { // so that subscribers find a log that has gone round
+		r.startStream()
+	}
 	return r.server.Succeed(r.places...)
 }
 
@@ -96,10 +111,14 @@ func (r *serviceRound) startClient(i int) {
 	r.clients[i] = r.startActor(i)
 	require.Equal(r.t, r.transportOf(i), r.clients[i].Dial(r.places[min(i, 1)]))
 	r.clients[i].StartLoad(r.load)
+	r.subscriptions[i] = nil
+	r.subscribe(i, actors.Policies[i])
+	r.subscribe(i, pick(r.random, actors.Policies...))
 }
 
 func (r *serviceRound) play(e episode) {
-	old, far := r.server, r.clients[farClient]
+	r.churn()
+	old, oldStream, far := r.server, r.stream, r.clients[farClient]
 	var listening, shutdown *actors.Task
 	var witness *actors.Call
 	if e.Hindrance == longCut {
@@ -110,6 +129,9 @@ func (r *serviceRound) play(e episode) {
 	}
 
 	relent := r.hinder(e, old)
+	if e.Overstays {
+		r.awaitLaps(old)
+	}
 	time.Sleep(e.Before)
 	switch e.Blow {
 	case serverKilled:
@@ -128,17 +150,22 @@ func (r *serviceRound) play(e episode) {
 	}
 	relent()
 
+	var final uint64
 	if shutdown != nil {
 		shutdown.OK()
+		oldStream.OK()
+		final = old.Topic().Count
 		old.Exit()
 	}
 	if listening != nil {
 		listening.OK()
+		r.startStream()
 	}
 	if e.Blow == clientKilled {
 		r.startClient(e.Lost)
 	}
 	r.audit(e)
+	r.auditTopic(e, old, final)
 }
 
 // hinder begins an episode's hindrance, and returns what ends it.
@@ -197,6 +224,7 @@ func (r *serviceRound) finish() {
 		client.AwaitClient(0, r.transportOf(i))
 	}
 	require.Empty(r.t, r.stage.Audit())
+	r.finishTopic()
 	r.stage.Await("the server has only its live clients, and they are idle", func() bool {
 		stats, busy := r.server.Stats().Server, 0
 		for _, client := range stats.Clients {

@@ -33,6 +33,7 @@ type episode struct {
 	Blow          blow
 	Paused, Lost  int // clients
 	Before, After time.Duration
+	Overstays     bool // the stopped client stays so until the topic has gone on without it
 }
 
 // serviceClients come by a path, by a port, and by a port from the far host if there is one.
@@ -60,6 +61,7 @@ func newServicePlan(seed uint64, mayCut bool) servicePlan {
 		if e.Hindrance == briefCut && e.Blow != upgraded {
 			e.After = *timeout * 3 / 4
 		}
+		e.Overstays = e.Hindrance == clientPaused && e.Before%2 == 0
 		p.Episodes = append(p.Episodes, e)
 	}
 	return p
@@ -69,10 +71,19 @@ func (e episode) cuts() bool {
 	return e.Hindrance == briefCut || e.Hindrance == longCut || e.Hindrance == resetting
 }
 
+// isCutOff says whether a client may lose its connection. A server in Shutdown no longer listens, so one to it is not mended.
+func (e episode) isCutOff(client int) bool {
+	return client == farClient && (e.Hindrance == longCut || e.cuts() && e.Blow == upgraded)
+}
+
 // mayBreak says whether a client's calls, and its streams, may be interrupted.
 func (e episode) mayBreak(client int) (calls, streams bool) {
-	// A server in Shutdown no longer listens, so a connection to it is not mended.
-	cutOff := client == farClient && (e.Hindrance == longCut || e.cuts() && e.Blow == upgraded)
-	calls = e.Blow == serverKilled || cutOff
+	calls = e.Blow == serverKilled || e.isCutOff(client)
 	return calls, calls || e.Blow == upgraded
+}
+
+// mayMiss says whether a client's Reliable subscriptions may have a gap within one server's messages. A brief cut and the
+// link's recovery can together take longer than failure_timeout.
+func (e episode) mayMiss(client int) bool {
+	return e.isCutOff(client) || e.Hindrance == briefCut && client == farClient || e.Overstays && client == e.Paused
 }

@@ -192,6 +192,27 @@ func TestAnUpgradeLosesAReliableSubscriberNothing(t *testing.T) {
 	})
 }
 
+// A subscriber does not wait for an old server for ever, so that must stop taking messages first.
+func TestASlowCallInAnUpgradeLosesASubscriberNothing(t *testing.T) {
+	onTransports(t, func(t *testing.T, s *scene) {
+		timeout := harness.Env("VOLLEY_FAILURE_TIMEOUT=2s")
+		old, next, client := s.newPublisher(timeout), s.Start(timeout).Offer(), s.Start(timeout)
+		client.Dial(s.place)
+		follower := client.Subscribe(old, service.Reliable).Follow()
+		stream, slow := old.Publish(actors.Burst{Pauses: true}), client.Hold(actors.Spec{})
+		next.Publish(actors.Burst{Messages: 1}).OK()
+		listen, shutdown := next.Succeed(s.place), old.Shutdown(0)
+		listen.OK()
+		follower.Await(next, 1)
+		slow.Release()
+		slow.AnsweredBy(old)
+		shutdown.OK()
+		stream.OK()
+		tally := follower.From(old)
+		require.Equal(t, old.Topic().Count, tally.Received, "%+v", tally)
+	}, "shm", "tcp")
+}
+
 func TestSubscribersLeaveNothingBehind(t *testing.T) {
 	onTransports(t, func(t *testing.T, s *scene) {
 		server, steady := s.newPublisher(), s.newClient()

@@ -43,7 +43,10 @@ type Burst struct {
 }
 
 // These show in a trace of a Marked burst.
-const BurstBegins, BurstEnds = "a burst begins", "a burst ends"
+const (
+	BurstBegins = "a burst begins"
+	BurstEnds   = "a burst ends"
+)
 
 func (p *player) Publish(b Burst, _ *None) error {
 	pub := p.publisher.Load()
