@@ -4,16 +4,24 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/cacheline"
 )
 
 // A biasedLock lets one goroutine, its owner, do without the engine's lock until another that holds that revokes the bias.
-// That costs the owner one fence, and a sync.Mutex two, which would be most of the time of a short message. It starts out revoked.
-type biasedLock struct{ inside, biased atomic.Uint64 }
+// A sync.Mutex would take two fences, and so most of the time of a short message. It starts out revoked.
+type biasedLock struct {
+	inside, biased atomic.Uint64
+	fence          cacheline.Fence
+	light          bool // the owner takes no fence, and so revoke has the kernel interrupt it
+}
 
-// enter is a full fence. leave follows, whatever it returns.
+// enter is followed by leave, whatever it returns.
 func (l *biasedLock) enter() (biased bool) {
-	l.inside.Swap(1)
+	cacheline.Publish(&l.inside, 1)
+	if !l.light {
+		l.fence.Pass()
+	}
 	return l.biased.Load() != 0
 }
 
@@ -21,7 +29,9 @@ func (l *biasedLock) leave() { cacheline.Publish(&l.inside, 0) }
 
 // revoke waits for the owner to leave.
 func (l *biasedLock) revoke() {
-	l.biased.Swap(0)
+	if was := l.biased.Swap(0); was != 0 && l.light {
+		sys.FenceThreads()
+	}
 	for l.inside.Load() != 0 {
 		runtime.Gosched()
 	}
@@ -35,3 +45,6 @@ func (l *biasedLock) set(biased bool) {
 	}
 	cacheline.Publish(&l.biased, word)
 }
+
+// setLight is for the owner, with the engine's lock. It suits a bias that is seldom revoked.
+func (l *biasedLock) setLight(light bool) { l.light = light && sys.CanFenceThreads() }

@@ -330,7 +330,7 @@ func FuzzFramesFromAServer(f *testing.F) {
 			c.start(k)
 		}
 		for _, policy := range policies {
-			s := &Subscription{client: c, name: "t", policy: policy}
+			s := c.newSubscription("t", policy)
 			c.subscriptions = append(c.subscriptions, s)
 			s.attach()
 		}

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -58,8 +60,12 @@ func TestAParkedWaiterIsWokenAndComesNext(t *testing.T) {
 }
 
 func TestABiasedLockExcludes(t *testing.T) {
-	testenv.Watchdog(t)
+	ctx := testenv.Watchdog(t)
 	var l biasedLock
+	for runtime.GOOS == "linux" && !sys.CanFenceThreads() {
+		require.NoError(t, ctx.Err())
+		runtime.Gosched()
+	}
 	var engine sync.Mutex
 	const each = 20_000
 	count := 0
@@ -77,6 +83,7 @@ func TestABiasedLockExcludes(t *testing.T) {
 			}
 			engine.Lock()
 			if side == 0 {
+				l.setLight(count > each)
 				l.set(true)
 			} else {
 				l.revoke()

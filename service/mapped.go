@@ -13,7 +13,7 @@ import (
 
 // This file has a subscription read a log that it maps.
 
-// lend is take for a Reliable subscription. It gives the last message back before its fence, and so sees a publisher that sleeps until then.
+// lend is take for a Reliable subscription. It gives the last message back first, even if it then finds none.
 func (s *Subscription) lend() (message []byte, ok bool) {
 	cursor, at := s.cursor, s.reader.Position
 	cacheline.Publish(&cursor.Position, at)

@@ -142,14 +142,10 @@ func (s *Subscription) assemble() bool {
 const reportTime = 10 * time.Millisecond
 
 func (s *Subscription) reportSoon() {
-	switch {
-	case s.reporting:
-	case s.timer == nil:
-		s.timer = time.AfterFunc(reportTime, s.reportLate)
-	default:
+	if !s.reporting {
+		s.reporting = true
 		s.timer.Reset(reportTime)
 	}
-	s.reporting = true
 }
 
 // reportLate takes the lock. It leaves it to Next to start the timer again.

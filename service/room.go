@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -121,11 +122,7 @@ func (t *Topic) lookForRoom(occasion bml.Occasion) (work int) {
 	}
 	t.pacing.Lock()
 	if occasion == bml.Arming {
-		for _, s := range t.pacers {
-			if s.limit < t.needed {
-				s.cursor.WakeAt.Swap(t.needed - s.capacity)
-			}
-		}
+		t.askForWakeUp()
 	}
 	roomy := t.hasRoom(t.needed, occasion >= bml.Sweeping)
 	t.pacing.Unlock()
@@ -134,6 +131,22 @@ func (t *Topic) lookForRoom(occasion bml.Occasion) (work int) {
 	}
 	t.wakePublishers()
 	return 1
+}
+
+// askForWakeUp needs pacing. A reader takes no fence, so one that is just moving on may miss the request while its position is not yet
+// seen here. A poll after settleTime finds that.
+func (t *Topic) askForWakeUp() {
+	const settleTime = time.Millisecond
+	asked := false
+	for _, s := range t.pacers {
+		if at := t.needed - s.capacity; s.limit < t.needed && s.cursor.WakeAt.Load() != at {
+			s.cursor.WakeAt.Swap(at)
+			asked = true
+		}
+	}
+	if asked {
+		t.recheck.Reset(settleTime)
+	}
 }
 
 // holdsBack reports whether s keeps a publisher from that room, or Shutdown from ending.
@@ -164,20 +177,17 @@ func (t *Topic) isCaughtUp() bool {
 const stallLooks = 8
 
 func (t *Topic) startTimer() {
-	switch period := t.server.links.Timeout / stallLooks; {
-	case t.timing:
-	case t.timer == nil:
-		t.timer = time.AfterFunc(period, func() { t.engine.Do(t.lookForStalls) })
-	default:
-		t.timer.Reset(period)
+	if !t.timing {
+		t.timing = true
+		t.timer.Reset(t.server.links.Timeout / stallLooks)
 	}
-	t.timing = true
 }
 
-func (t *Topic) stopTimer() {
-	if t.timer != nil {
-		t.timer.Stop()
-	}
+// newStoppedTimer returns one that calls f after each Reset.
+func newStoppedTimer(f func()) *time.Timer {
+	timer := time.AfterFunc(math.MaxInt64, f)
+	timer.Stop()
+	return timer
 }
 
 // lookForStalls has the publishers that still wait start the timer again.

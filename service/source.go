@@ -144,6 +144,7 @@ func (s *Subscription) load() (ready bool, err error) {
 		ready, err = s.loadLog()
 	}
 	ready = ready && s.gap.Missed == 0
+	s.bias.setLight(s.log != nil)
 	s.bias.set(ready)
 	return ready, err
 }

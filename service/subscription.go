@@ -73,7 +73,7 @@ func (e *GapError) Error() string {
 // its connection: it resumes where it was if the log still has that, and follows the topic to the next server at the address.
 // With no connection it waits for one. ctx bounds only Subscribe itself.
 func (c *Client) Subscribe(ctx context.Context, name string, policy Policy) (*Subscription, error) {
-	s := &Subscription{client: c, name: name, policy: policy}
+	s := c.newSubscription(name, policy)
 	if err := cmp.Or(checkName(name), policy.check(), ctx.Err()); err != nil {
 		return nil, c.describe("subscribe", name, err)
 	}
@@ -84,6 +84,12 @@ func (c *Client) Subscribe(ctx context.Context, name string, policy Policy) (*Su
 		return nil, c.describe("subscribe", name, err)
 	}
 	return s, nil
+}
+
+func (c *Client) newSubscription(name string, policy Policy) *Subscription {
+	s := &Subscription{client: c, name: name, policy: policy}
+	s.timer = newStoppedTimer(s.reportLate)
+	return s
 }
 
 func (s *Subscription) open(ctx context.Context) error {
@@ -275,9 +281,7 @@ func (s *Subscription) close(cause error) {
 	}
 	s.source, s.pending, s.silence = nil, nil, silence{}
 	s.client.engine.Expect(0)
-	if s.timer != nil {
-		s.timer.Stop()
-	}
+	s.timer.Stop()
 	c := s.client
 	c.subscriptions = slices.DeleteFunc(c.subscriptions, func(other *Subscription) bool { return other == s })
 	s.wake()

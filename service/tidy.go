@@ -52,7 +52,8 @@ func (t *Topic) tidy() {
 	if t.ended && len(t.subscribers) == 0 && !t.moving && t.log != nil {
 		t.log.Close()
 		t.log = nil
-		t.stopTimer()
+		t.timer.Stop()
+		t.recheck.Stop()
 		t.engine.Expect(0)
 	}
 }

@@ -74,6 +74,7 @@ type Topic struct {
 	roomier signal
 	timer   *time.Timer
 	timing  bool
+	recheck *time.Timer
 }
 
 // A Policy says what happens when a subscriber falls behind. The zero Policy is ErrInvalid.
@@ -133,7 +134,7 @@ func (s *Server) Topic(name string, size int) (*Topic, error) {
 		return nil, t.describe("topic", errServerClosed)
 	}
 	register("topic", s.topics, name, t)
-	t.log = log
+	t.log, t.timer, t.recheck = log, newStoppedTimer(func() { t.engine.Do(t.lookForStalls) }), newStoppedTimer(t.engine.Wake)
 	t.writer.Use(log)
 	return t, nil
 }

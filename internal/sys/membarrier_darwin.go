@@ -1,0 +1,7 @@
+package sys
+
+// CanFenceThreads reports whether FenceThreads works.
+func CanFenceThreads() bool { return false }
+
+// FenceThreads does not.
+func FenceThreads() {}
