@@ -38,9 +38,13 @@ func (t *Topic) Publish(ctx context.Context, message []byte) error {
 	return nil
 }
 
+// Clearing takes whole cache lines from the readers' cores without fetching them, which fill's stores would do. From longFill bytes on, that
+// halves the time of a message between cores that share no cache, and adds at most half between those that do.
+const longFill = 32 << 10
+
 // PublishFunc is Publish for a message of n bytes that fill makes in place. If fill panics, nothing was published.
 //
-// The bytes are not cleared first, and fill must not keep them. The topic's other publishers wait for it, so it must not publish there.
+// fill must set all the bytes, which may be an older message's, and must not keep them. The topic's other publishers wait for it, so it must not publish there.
 func (t *Topic) PublishFunc(ctx context.Context, n int, fill func(message []byte)) error {
 	if fill == nil {
 		return t.describe("publish", core.Invalidf("fill is nil"))
@@ -52,7 +56,11 @@ func (t *Topic) PublishFunc(ctx context.Context, n int, fill func(message []byte
 			return t.describe("publish", err)
 		}
 	}
-	fill(t.writer.Place(n))
+	message := t.writer.Place(n)
+	if n >= longFill {
+		clear(message)
+	}
+	fill(message)
 	if t.closed.Load() { // its subscribers may have been cut off by now
 		return t.describe("publish", errServerClosed)
 	}
