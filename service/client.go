@@ -160,6 +160,12 @@ func (c *Client) Transport() string {
 
 // Close needs nothing of the server. Pending calls, open streams and subscriptions fail with volley.ErrClosed.
 func (c *Client) Close() error {
+	c.engine.Lock()
+	subscriptions := slices.Clone(c.subscriptions)
+	c.engine.Unlock()
+	for _, s := range subscriptions {
+		_ = s.Close() // it never fails
+	}
 	c.engine.Do(func() { c.close(volley.ErrClosed) })
 	return nil
 }

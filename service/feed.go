@@ -33,7 +33,7 @@ type feed struct {
 // attach subscribes on the current session, unless that has been done.
 func (s *Subscription) attach() {
 	conn := s.client.current
-	if conn == nil || slices.ContainsFunc(s.feeds, func(f *feed) bool { return f.conn == conn }) {
+	if conn == nil || s.closed != nil || slices.ContainsFunc(s.feeds, func(f *feed) bool { return f.conn == conn }) {
 		return
 	}
 	for _, f := range slices.Clone(s.feeds) {
@@ -41,12 +41,13 @@ func (s *Subscription) attach() {
 			f.unsubscribe()
 		}
 	}
+	f := &feed{conn: conn, subscription: s, flags: wire.Mapping}
 	for _, src := range slices.Clone(s.pending) {
 		if src.server == conn.server {
+			f.ticket = src.feed.ticket
 			s.dropPending(src)
 		}
 	}
-	f := &feed{conn: conn, subscription: s, flags: wire.Mapping}
 	s.feeds = append(s.feeds, f)
 	switch {
 	case s.source == nil && len(s.pending) == 0:

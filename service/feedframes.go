@@ -40,8 +40,11 @@ func (c *clientConn) deliverToFeed(h wire.Header, rest []byte) error {
 
 func (f *feed) takeNotice(notice uint8, final topiclog.Mark) error {
 	src, s := f.source, f.subscription
+	src.notices++
 	switch notice {
 	case wire.Published:
+	case wire.Moved:
+		f.followMove()
 	case wire.PassedOver:
 		src.passed, src.arriving = true, parcel{}
 		s.bias.revoke()
@@ -52,6 +55,17 @@ func (f *feed) takeNotice(notice uint8, final topiclog.Mark) error {
 	}
 	s.wake()
 	return nil
+}
+
+// followMove asks for the new log at once, since the server may be gone by the next call of Next.
+func (f *feed) followMove() {
+	switch s := f.subscription; {
+	case f.asking || s.closed != nil:
+	case s.source != nil && s.source.server == f.conn.server:
+		f.resume()
+	default:
+		f.subscribeFrom(f.source.start)
+	}
 }
 
 func (f *feed) takeAnswer(h wire.Header, start topiclog.Mark, bytes []byte) error {

@@ -2,9 +2,36 @@ package service
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/volley/volley/service/internal/topiclog"
+	"github.com/volley/volley/service/internal/wire"
 )
+
+// pin keeps the publisher from the message that s may hold, until the log has moved.
+func (t *Topic) pin(s *subscriber) {
+	_, head := t.newest()
+	t.pacing.Lock()
+	s.refresh(exactly)
+	s.limit = min(s.limit, head.Position+s.capacity) // a move must end within a lap, whatever the cursor says
+	t.pins, t.pinned = append(t.pins, s), min(t.pinned, s.limit)
+	t.pacing.Unlock()
+	t.startMove()
+}
+
+// unpin is for a subscriber that is known to hold nothing, or nil. It matters only if the log cannot be moved.
+func (t *Topic) unpin(s *subscriber) {
+	t.pins = slices.DeleteFunc(t.pins, func(other *subscriber) bool { return other == s })
+	if t.moving {
+		return
+	}
+	t.pacing.Lock()
+	defer t.pacing.Unlock()
+	t.pinned = topiclog.Never
+	for _, s := range t.pins {
+		t.pinned = min(t.pinned, s.limit)
+	}
+}
 
 // startMove has a goroutine take a pinned log to fresh memory, so that no message changes which a subscriber still holds.
 func (t *Topic) startMove() {
@@ -16,7 +43,7 @@ func (t *Topic) startMove() {
 	go t.move(t.log, head.Position)
 }
 
-// move holds publishers up only to copy what they have written since a position. It takes the locks.
+// move lets publishers go on up to the pin meanwhile, and then copies what they have written since a position. It takes the locks.
 func (t *Topic) move(old *topiclog.Log, since uint64) {
 	fresh, err := old.Clone()
 	t.publishing.Lock()
@@ -26,15 +53,15 @@ func (t *Topic) move(old *topiclog.Log, since uint64) {
 	}
 	t.engine.Do(func() {
 		t.moving, t.moveErr = false, nil
-		if err != nil {
+		if err != nil && t.needed != 0 {
 			t.moveErr = fmt.Errorf("moving the log, to pass over a Reliable subscriber: %w", err)
 		}
 		if moves {
-			t.pacing.Lock()
-			t.log, t.pinned = fresh, topiclog.Never
-			t.pacing.Unlock()
+			t.log, t.pins = fresh, nil
 			old.Abandon()
+			t.announceMove()
 		}
+		t.unpin(nil)
 		t.wakePublishers()
 		t.tidy()
 	})
@@ -44,5 +71,14 @@ func (t *Topic) move(old *topiclog.Log, since uint64) {
 		old.Close()
 	case err == nil:
 		fresh.Close()
+	}
+}
+
+// announceMove leaves out those that were passed over, which would otherwise pace the publisher again without reading.
+func (t *Topic) announceMove() {
+	for _, s := range t.subscribers {
+		if s.mapped != nil && !s.passed {
+			s.notify(wire.Moved)
+		}
 	}
 }

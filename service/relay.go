@@ -33,6 +33,7 @@ const stagedAtOnce = 4 * chunkSize
 
 func (s *subscriber) takeProgress(h wire.Header, read topiclog.Mark) error {
 	t := s.topic
+	s.stalls = 0
 	if s.mapped == nil {
 		if int64(h.Number) > int64(wire.Window(s.size)-s.credit) {
 			return wire.ErrCorrupt

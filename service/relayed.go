@@ -65,7 +65,6 @@ func (s *Subscription) loadRun() (ready bool, err error) {
 			return false, nil
 		}
 	}
-	s.reportSoon()
 	if !s.reader.HasNext() {
 		return false, wire.ErrCorrupt
 	}
@@ -154,8 +153,14 @@ func (s *Subscription) reportLate() {
 	engine.Lock()
 	defer engine.Unlock()
 	s.reporting = false
-	if s.closed == nil && s.log == nil {
-		s.bias.revoke()
+	if s.closed != nil {
+		return
+	}
+	s.bias.revoke()
+	if s.log == nil {
 		s.source.feed.report(s.reader.Mark)
+	}
+	for _, src := range s.pending { // whose servers must not take a reader with a backlog for one that has stopped
+		src.feed.report(src.start)
 	}
 }

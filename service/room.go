@@ -62,19 +62,20 @@ func (t *Topic) start(s *subscriber, choose func(last, head topiclog.Mark) topic
 // stopPacing lets the publisher pass s. If that may still hold a message of the log, the topic first moves to another.
 func (t *Topic) stopPacing(s *subscriber, mayHold bool) {
 	i := slices.Index(t.pacers, s)
-	if i < 0 {
-		return
+	switch {
+	case !mayHold:
+		t.unpin(s)
+	case i >= 0 && s.mapped == t.log:
+		t.pin(s)
 	}
-	t.pacing.Lock()
-	if mayHold && s.mapped == t.log {
-		s.refresh(exactly)
-		_, head := t.newest()
-		t.pinned = min(t.pinned, s.limit, head.Position+s.capacity) // a move must end within a lap, whatever the cursor says
+	if i >= 0 {
+		t.pacing.Lock()
+		t.pacers = slices.Delete(t.pacers, i, i+1)
+		t.pacing.Unlock()
 	}
-	t.pacers = slices.Delete(t.pacers, i, i+1)
-	t.pacing.Unlock()
-	t.startMove()
-	t.wakePublishers()
+	if s.policy == Reliable {
+		t.wakePublishers()
+	}
 }
 
 // awaitRoom needs publishing, which it releases meanwhile, and takes the engine's lock. It may return early.

@@ -162,12 +162,11 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.engine.Lock()
 	defer s.engine.Unlock()
 	s.drain()
-	// The next server is waiting for the subscribers meanwhile, and would pass them over after failure_timeout.
-	brief, cancel := context.WithTimeout(ctx, s.links.Timeout/2)
-	defer cancel()
-	s.awaitCalls(brief)
+	s.keepTopics(ctx)
 	caughtUp := s.finishTopics(ctx)
-	s.awaitCalls(ctx)
+	for s.active > 0 && s.phase != closed && ctx.Err() == nil {
+		s.settled.wait(ctx, s.engine)
+	}
 	finished := s.active == 0 && caughtUp
 	s.close(s.links.Timeout)
 	for s.isLinked() && ctx.Err() == nil {
@@ -178,12 +177,6 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 	s.close(closeTime)
 	return opError("shutdown", "before every client had its answers and messages", cmp.Or(ctx.Err(), volley.ErrClosed))
-}
-
-func (s *Server) awaitCalls(ctx context.Context) {
-	for s.active > 0 && s.phase != closed && ctx.Err() == nil {
-		s.settled.wait(ctx, s.engine)
-	}
 }
 
 func (s *Server) isLinked() bool {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+	"weak"
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/service/internal/topiclog"
@@ -29,8 +30,9 @@ type source struct {
 	allowed  int     // the server's credit
 	passed   bool    // over
 
-	ended bool   // the topic has
-	final uint64 // its number of messages then
+	notices int    // so far
+	ended   bool   // the topic has
+	final   uint64 // its number of messages then
 }
 
 // mostPending bounds the servers that a subscription keeps for a reader that is still with an earlier one.
@@ -47,25 +49,41 @@ func (src *source) isFinished(count uint64) bool {
 func (src *source) close() {
 	if src.log != nil {
 		src.page.Close()
-		src.log.Unmap()
+		releaseLog(src.log, src.log.Unmap)
 	}
 }
 
-// detach is close, but a message and the cursor stay valid until the remains are released.
-func (src *source) detach(lent []byte) *remains {
-	message, err := src.log.UnmapAllBut(lent)
-	if err := cmp.Or(err, src.page.Detach()); err != nil && !src.feed.over {
-		src.feed.conn.link.Abort() // so that the server moves its log
+// releaseLog leaves a large log to a goroutine, since its pages take long to free.
+func releaseLog(log *topiclog.Log, release func()) {
+	if log.Size > 16<<20 {
+		go release()
+	} else {
+		release()
 	}
-	return &remains{message, src.page}
+}
+
+// detach is close, but a message and the cursor stay valid. After an error the message may still be the log's.
+func (src *source) detach(owner *Subscription, lent []byte) (*remains, error) {
+	message, err := src.log.UnmapAllBut(lent)
+	err = cmp.Or(err, src.page.Detach())
+	r := &remains{weak.Make(owner), message, src.page}
+	r.keep()
+	return r, err
 }
 
 // offer has the reader go on to src in due course.
 func (s *Subscription) offer(src *source) {
-	if len(s.pending) == mostPending {
+	switch i := slices.IndexFunc(s.pending, func(other *source) bool { return other.feed == src.feed }); {
+	case i >= 0:
+		s.pending[i].close()
+		s.pending[i] = src
+	case len(s.pending) == mostPending:
 		s.dropPending(s.pending[0])
+		fallthrough
+	default:
+		s.pending = append(s.pending, src)
 	}
-	s.pending = append(s.pending, src)
+	s.bias.revoke()
 	s.wake()
 }
 
@@ -74,6 +92,7 @@ type silence struct {
 	source  *source
 	count   uint64
 	missing int // of the run that is arriving
+	notices int
 }
 
 // waitForSource has wait wait for the reader's server. Once the next has answered, it leaves one that is silent for failure_timeout.
@@ -82,7 +101,7 @@ func (s *Subscription) waitForSource(ctx context.Context, wait func(context.Cont
 		wait(ctx)
 		return
 	}
-	if present := (silence{s.source, s.reader.Count, s.source.arriving.missing}); present != s.silence {
+	if present := (silence{s.source, s.reader.Count, s.source.arriving.missing, s.source.notices}); present != s.silence {
 		s.silence, s.leaveAt = present, time.Now().Add(s.client.links.Timeout)
 	}
 	if time.Until(s.leaveAt) <= 0 {
@@ -122,7 +141,7 @@ func (s *Subscription) use(src *source) {
 		}
 	}
 	s.bias.set(false)
-	s.source, s.log, s.lends, s.asked = src, src.log, src.log != nil && s.policy == Reliable, false
+	s.source, s.log, s.asked = src, src.log, false
 	s.reader, s.moved, src.end = topiclog.Reader{Mark: src.start}, &neverMoved, src.start.Position
 	if src.log != nil {
 		s.reader, s.moved, s.cursor, s.releaseAt = src.log.Reader(src.start), src.log.Moved(), src.page.Cursor(), 0
@@ -144,6 +163,9 @@ func (s *Subscription) load() (ready bool, err error) {
 		ready, err = s.loadLog()
 	}
 	ready = ready && s.gap.Missed == 0
+	if ready && s.log == nil || len(s.pending) > 0 {
+		s.reportSoon()
+	}
 	s.bias.setLight(s.log != nil)
 	s.bias.set(ready)
 	return ready, err

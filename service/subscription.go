@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -28,22 +27,22 @@ type Subscription struct {
 	reader    topiclog.Reader
 	log       *topiclog.Log // nil unless the source is mapped
 	cursor    *topiclog.Cursor
-	lends     bool   // the source is mapped, and the policy is Reliable
+	lends     bool   // the source is mapped, the policy is Reliable, and Next has neither failed nor begun to wait
 	releaseAt uint64 // the position at which it next sets the cursor's Released
 	copied    []byte // the last message, if the log is mapped and the policy is another
 	stashed   bool   // copied comes after the gap
 	gap       GapError
 
 	// The engine's lock guards the rest.
-	source  *source   // that it reads; nil until Subscribe has its answer, and after Close
-	pending []*source // that are to follow
-	feeds   []*feed   // that are not over
-	silence silence
-	leaveAt time.Time // if that lasts
-	refusal error     // that has come during the last wait
-	closed  error
-	remains *remains
-	cleanup runtime.Cleanup // of those
+	source      *source   // that it reads; nil until Subscribe has its answer, and after Close
+	pending     []*source // that are to follow
+	feeds       []*feed   // that are not over
+	silence     silence
+	leaveAt     time.Time // if that lasts
+	refusal     error     // that has come during the last wait
+	closed      error
+	remains     *remains
+	leaveSource func() (*remains, error) // is set with closed; it may take long, and needs no lock
 
 	changed           signal
 	waiting           bool
@@ -163,7 +162,12 @@ func (s *Subscription) await(ctx context.Context) ([]byte, error) {
 		if first {
 			s.refusal, s.asked = nil, false
 		}
+		s.lends = false
 		err := s.prepare(ctx)
+		s.lends = err == nil && s.log != nil && s.policy == Reliable
+		if err != nil {
+			s.bias.set(false)
+		}
 		stashed := s.stashed && err == nil
 		if stashed {
 			s.stashed = false
@@ -186,7 +190,9 @@ func (s *Subscription) prepare(ctx context.Context) error {
 	for {
 		switch {
 		case s.closed != nil:
-			s.releaseRemains()
+			if s.remains != nil {
+				s.remains.release()
+			}
 			return s.closed
 		case s.gap != GapError{}:
 			gap := s.gap
@@ -256,50 +262,3 @@ func (s *Subscription) wait(ctx context.Context) {
 }
 
 func (s *Subscription) wake() { s.changed.broadcast(s.client.engine) }
-
-// Close needs nothing of the server. Next then fails with volley.ErrClosed. The last message stays as it is until then.
-// If that lies in the log and the Subscription is no longer referred to, it stays only while it is among the last 1,024 such, or 64 MiB.
-func (s *Subscription) Close() error {
-	s.client.engine.Do(func() { s.close(volley.ErrClosed) })
-	return nil
-}
-
-func (s *Subscription) close(cause error) {
-	if s.closed != nil {
-		return
-	}
-	s.bias.revoke()
-	s.closed, s.following = cause, false
-	if s.source != nil {
-		s.closeSource()
-	}
-	for _, src := range s.pending {
-		src.close()
-	}
-	for len(s.feeds) > 0 {
-		s.feeds[0].unsubscribe()
-	}
-	s.source, s.pending, s.silence = nil, nil, silence{}
-	s.client.engine.Expect(0)
-	s.timer.Stop()
-	c := s.client
-	c.subscriptions = slices.DeleteFunc(c.subscriptions, func(other *Subscription) bool { return other == s })
-	s.wake()
-}
-
-func (s *Subscription) closeSource() {
-	if !s.lends {
-		s.source.close()
-		return
-	}
-	s.remains = s.source.detach(s.lent())
-	s.cleanup = runtime.AddCleanup(s, (*remains).orphan, s.remains)
-}
-
-func (s *Subscription) releaseRemains() {
-	if s.remains != nil {
-		s.cleanup.Stop()
-		s.remains.release()
-		s.remains, s.lends = nil, false
-	}
-}

@@ -294,15 +294,8 @@ func TestASubscriptionLeavesOldServersThatNeverFinish(t *testing.T) {
 		p := r.topic(r.server, topiclog.MinSize)
 		c, server := r.connect(), r.server
 		f := r.subscribe(c, Reliable)
-		var shutDowns sync.WaitGroup
-		r.Cleanup(shutDowns.Wait)
 		for range 2 {
-			old := server
-			gate := r.gate(old, "block")
-			start(r.ctx, c, "block", nil)
-			<-gate.entered
-			shutDowns.Go(func() { assert.NoError(r, old.Shutdown(r.ctx)) })
-			r.until(&old.end, func() bool { return old.phase == draining })
+			server.engine.Do(server.drain) // and it gets no further, as if it were stopped
 			server = r.newServer()
 			next := r.topic(server, topiclog.MinSize)
 			r.listen(server)
@@ -388,6 +381,7 @@ func TestASlowCallDoesNotKeepSubscribersFromTheNextServer(t *testing.T) {
 	<-gate.entered
 	old.publish(1, 100)
 	shutDown := inBackground(func() { assert.NoError(t, r.server.Shutdown(r.ctx)) })
+	r.until(&c.end, func() bool { return f.source.notices >= 2 }) // so it does not take the server for stopped meanwhile
 	r.until(&r.server.end, func() bool { return old.ended })
 	isOpError(t, old.try(r.ctx, 100), volley.ErrClosed)
 	next := r.newServer()
@@ -398,4 +392,38 @@ func TestASlowCallDoesNotKeepSubscribersFromTheNextServer(t *testing.T) {
 	gate.open()
 	require.NoError(t, <-call)
 	<-shutDown
+}
+
+func TestTheNextServerWaitsForASubscriberThatIsReadingTheLastOnesBacklog(t *testing.T) {
+	onEach(t, func(r *rig) {
+		r.withParams(volley.WithParam("failure_timeout", "1h"))
+		old := r.topic(r.server, 64<<10)
+		f := r.subscribe(r.connect(), Reliable)
+		old.publish(5, 100)
+		shutDown := inBackground(func() { assert.NoError(r, r.server.Shutdown(r.ctx)) })
+		r.until(&r.server.end, func() bool { return old.ended })
+		next := r.newServer()
+		p := r.topic(next, topiclog.MinSize)
+		r.listen(next)
+		r.until(&f.client.end, func() bool { return len(f.pending) == 1 })
+		published := p.start(100, 100)
+		for range 3 {
+			for range stallLooks { // in place of the timer
+				p.untilBlocked()
+				p.engine.Do(p.lookForStalls)
+			}
+			f.next()
+			r.until(&next.end, func() bool { return p.subscribers[0].stalls == 0 })
+		}
+
+		p.Allow() // and a subscription that is waiting its turn is no later one
+		p.abortSession()
+		f.readTo(5)
+		<-shutDown
+		gap := f.expectGap()
+		assert.True(r, gap.Restarted)
+		f.readTo(100)
+		<-published
+		assert.Zero(r, r.serving.Stats().Servers[0].Topics["t"].PassedOver)
+	})
 }

@@ -50,7 +50,7 @@ func (t *Topic) tidy() {
 		}
 	}
 	if t.ended && len(t.subscribers) == 0 && !t.moving && t.log != nil {
-		t.log.Close()
+		releaseLog(t.log, t.log.Close)
 		t.log = nil
 		t.timer.Stop()
 		t.recheck.Stop()

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"context"
 	"crypto/rand"
 	"fmt"
 	"net"
@@ -60,8 +59,9 @@ type Topic struct {
 	passedOver  uint64
 	counted     uint64 // messages before the last reset of the statistics
 	probed      bool
-	moving      bool  // see move.go
-	moveErr     error // of the last attempt, until a publisher has had it
+	pins        []*subscriber // whose limits make pinned
+	moving      bool          // see move.go
+	moveErr     error         // of the last attempt, until a publisher has had it
 
 	idle      []*subscriber // relays that have sent all there is
 	idleAt    topiclog.Mark // the head when the first of those became so
@@ -116,8 +116,8 @@ func (s *Server) Topic(name string, size int) (*Topic, error) {
 	if size < topiclog.MinSize || size > topiclog.MaxSize {
 		return nil, t.describe("topic", core.Invalidf("a log has %d to %d bytes, not %d", topiclog.MinSize, topiclog.MaxSize, size))
 	}
-	for i := range t.tickets {
-		rand.Read(t.tickets[i][:])
+	for _, policy := range t.allowed {
+		rand.Read(t.tickets[policy][:])
 	}
 	log, err := topiclog.New(size, s.transports()&wire.Shm != 0)
 	if err != nil {
@@ -205,28 +205,6 @@ func (t *Topic) stats() core.TopicStats {
 func (t *Topic) resetStats() {
 	_, head := t.newest()
 	t.counted, t.passedOver = head.Count, 0
-}
-
-// close refuses further messages. Those in the log still go to the subscribers.
-func (t *Topic) close() {
-	t.closed.Store(true)
-	t.wakePublishers()
-	t.tidySoon()
-}
-
-// finishTopics closes them, and waits for their Reliable subscribers to catch up. It releases the lock meanwhile.
-func (s *Server) finishTopics(ctx context.Context) (caughtUp bool) {
-	for _, t := range s.topics {
-		t.close()
-	}
-	_ = s.links.Until(ctx, func() bool { // its error is ctx's, or says that the server has closed
-		caughtUp = true
-		for _, t := range s.topics {
-			caughtUp = t.isCaughtUp() && caughtUp
-		}
-		return caughtUp || s.phase == closed
-	})
-	return caughtUp
 }
 
 // A topicProbe is a Topic as a bml.Probe, whose method is not for users.

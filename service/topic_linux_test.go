@@ -3,6 +3,7 @@ package service
 import (
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -128,45 +129,90 @@ func TestALogIsRelayedIfEitherEndIsOutOfDescriptors(t *testing.T) {
 	}
 }
 
-func TestAMessageOutlastsItsSubscription(t *testing.T) {
+func TestTheNewestMessagesOutlastTheirSubscriptions(t *testing.T) {
 	r := newShmRig(t)
-	p, c := r.topic(r.server, 1<<20), r.connect()
+	p, c := r.topic(r.server, 8<<20), r.connect()
 	first := func() []byte {
 		f := r.subscribe(c, Reliable)
 		defer f.Close() //nolint:errcheck // it never fails
 		f.due = p.count
-		p.publish(1, 100)
+		p.publish(1, 2<<20)
 		return f.next()
 	}
-	isOrphan := func(message []byte) bool {
-		orphans.Lock()
-		defer orphans.Unlock()
-		for i := range orphans.messages.Len() {
-			if pages := *orphans.messages.At(i); sys.Address(message)-sys.Address(pages) < uintptr(len(pages)) {
-				return true
-			}
-		}
-		return false
+	referred := r.subscribe(c, Reliable)
+	p.publish(1, 100)
+	held := referred.next()
+	require.NoError(t, referred.Close())
+	var messages [][]byte
+	for range 100 {
+		messages = append(messages, first())
 	}
-	var message []byte
-	for range 2 {
-		message = first()
-		for !isOrphan(message) {
-			require.NoError(t, r.ctx.Err())
-			runtime.GC()
-		}
-		assert.Equal(t, p.count-1, numberOf(t, message))
+	runtime.GC()
+	for i, message := range messages[70:] {
+		assert.EqualValues(t, 71+i, numberOf(t, message))
 	}
+	assert.Zero(t, numberOf(t, held))
+	var all load
+	kept.Lock()
+	for _, r := range kept.all {
+		all.add(r)
+	}
+	kept.Unlock()
+	assert.Less(t, all.bytes, 140<<20)
 
-	for range mostOrphans {
-		pages, err := sys.MapReadOnly(p.log.FD, 1, false)
-		require.NoError(t, err)
-		require.NoError(t, sys.Detach(pages))
-		(&remains{message: pages}).orphan()
+	_, err := referred.Next(r.ctx)
+	isOpError(t, err, volley.ErrClosed)
+	assert.Nil(t, referred.remains.message)
+	failed := r.subscribe(c, Reliable)
+	p.publish(1, 100)
+	failed.due = p.count - 1
+	failed.next()
+	_, err = failed.Next(testenv.Ended())
+	require.Error(t, err)
+	require.NoError(t, failed.Close())
+	assert.Nil(t, failed.remains, "one that holds no message leaves nothing")
+}
+
+func TestSubscribersFollowAMoveBetweenTwoCallsOfNext(t *testing.T) {
+	r := newShmRig(t)
+	p, c := r.topic(r.server, 64<<10), r.connect()
+	var followers []*follower
+	for _, policy := range policies {
+		followers = append(followers, r.subscribe(c, policy))
 	}
-	orphans.Lock()
-	defer orphans.Unlock()
-	assert.Equal(t, mostOrphans, orphans.messages.Len())
+	p.publish(1, 100)
+	held := followers[0].next()
+	for range 2 {
+		r.subscribe(c, Reliable)
+		var old *topiclog.Log
+		p.engine.Do(func() {
+			old = p.log
+			p.subscribers[len(p.subscribers)-1].passOver()
+		})
+		r.until(&r.server.end, func() bool {
+			return p.log != old && !slices.ContainsFunc(p.subscribers, func(s *subscriber) bool { return !s.passed && s.mapped != p.log })
+		})
+		p.publish(2, 100)
+	}
+	require.NoError(t, r.server.Close())
+	assert.Zero(t, numberOf(t, held))
+	for _, f := range followers {
+		f.readTo(5)
+		assert.Empty(t, f.gaps)
+	}
+}
+
+func TestAMoveThatFailsIsNoLongerNeededOnceItsSubscriberHasClosed(t *testing.T) {
+	r := newShmRig(t)
+	p := r.topic(r.server, topiclog.MinSize)
+	f := r.subscribe(r.connect(), Reliable)
+	release, err := testenv.UseUpDescriptors(0)
+	require.NoError(t, err)
+	defer release()
+	p.engine.Do(func() { p.subscribers[0].passOver() })
+	require.NoError(t, f.Close())
+	r.until(&r.server.end, func() bool { return len(p.subscribers) == 0 && !p.moving })
+	p.publish(10, 1024)
 }
 
 func TestCursorsGoWithTheirSubscribersWhileFillRuns(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 )
 
 func TestNoReaderCanChangeALog(t *testing.T) {
-	l, w := newTestLog(t, MinSize, true)
+	l, w := newTestLog(t, MinSize)
 	reopened, err := os.OpenFile(fmt.Sprint("/proc/self/fd/", l.FD), os.O_RDWR, 0)
 	require.NoError(t, err)
 	defer reopened.Close()
@@ -40,7 +40,7 @@ func TestNoReaderCanChangeALog(t *testing.T) {
 }
 
 func TestAFileOfAnotherSizeOrWithNoSealIsRefused(t *testing.T) {
-	l, _ := newTestLog(t, MinSize, true)
+	l, _ := newTestLog(t, MinSize)
 	_, err := Open(l.FD, 2*MinSize)
 	assert.ErrorContains(t, err, "a file has")
 	_, err = OpenCursor(l.FD)
@@ -50,7 +50,7 @@ func TestAFileOfAnotherSizeOrWithNoSealIsRefused(t *testing.T) {
 }
 
 func TestAMessageThatIsLeftNoLongerFollowsTheLog(t *testing.T) {
-	l, w := newTestLog(t, 40_000, true)
+	l, w := newTestLog(t, 40_000)
 	for length := 0; length <= 10_000; length += 250 {
 		mapped, err := Open(l.FD, l.Size)
 		require.NoError(t, err)

@@ -18,8 +18,8 @@ import (
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
-func newTestLog(t testing.TB, size int, shared bool) (*Log, *Writer) {
-	l, err := New(size, shared)
+func newTestLog(t testing.TB, size int) (*Log, *Writer) {
+	l, err := New(size, true)
 	require.NoError(t, err)
 	t.Cleanup(func() { l.Close() })
 	w := new(Writer)
@@ -42,7 +42,7 @@ func write(w *Writer, message []byte, limit uint64) (written bool) {
 
 // These bytes must never change, or two releases cannot talk to each other.
 func TestServiceProtocolVersion1(t *testing.T) {
-	l, w := newTestLog(t, 4097, false)
+	l, w := newTestLog(t, 4097)
 	require.Len(t, l.memory, 4096+4104+1032)
 	for _, length := range []int{1, 0, 1024, 1024, 1024, 1024, 2} { // the sixth goes on in the slack
 		write(w, bytes.Repeat([]byte{0xab}, length), Never)
@@ -138,7 +138,7 @@ func (m *model) check(i int) {
 func TestALogWrapsAtEverySizeAndOffset(t *testing.T) {
 	for seed := range uint64(60) {
 		m := &model{T: t, random: rand.New(rand.NewPCG(seed, 5))}
-		m.log, m.writer = newTestLog(t, MinSize+m.random.IntN(1<<m.random.IntN(15)), false)
+		m.log, m.writer = newTestLog(t, MinSize+m.random.IntN(1<<m.random.IntN(15)))
 		write(m.writer, nil, Never)
 		m.writer.Count = []uint64{1, 1<<32 - 300, 1<<63 - 300}[seed%3] // counts wrap too
 		m.writer.Claim(0, Never)
@@ -169,7 +169,7 @@ func TestALogWrapsAtEverySizeAndOffset(t *testing.T) {
 }
 
 func TestAnEmptyLogHasNoNewest(t *testing.T) {
-	l, _ := newTestLog(t, MinSize, false)
+	l, _ := newTestLog(t, MinSize)
 	last, head, ok := l.Newest()
 	assert.Equal(t, []any{Mark{}, Mark{}, true}, []any{last, head, ok})
 	assert.True(t, l.Has(Mark{}, head))
@@ -177,7 +177,7 @@ func TestAnEmptyLogHasNoNewest(t *testing.T) {
 }
 
 func TestAReaderThatIsOvertakenWhileItCopiesKnows(t *testing.T) {
-	l, w := newTestLog(t, MinSize, false)
+	l, w := newTestLog(t, MinSize)
 	var done atomic.Bool
 	testenv.Together(2, func(side int) error {
 		if side == 0 {
@@ -216,7 +216,7 @@ func TestAReaderThatIsOvertakenWhileItCopiesKnows(t *testing.T) {
 
 func TestAWriterMovesToACloneThatWasBegunEarlier(t *testing.T) {
 	m := &model{T: t, random: rand.New(rand.NewPCG(1, 5)), marks: []Mark{{}}}
-	m.log, m.writer = newTestLog(t, MinSize, false)
+	m.log, m.writer = newTestLog(t, MinSize)
 	for range 300 {
 		old, since := m.log, m.writer.Position
 		clone, err := old.Clone()
@@ -238,7 +238,7 @@ func TestAWriterMovesToACloneThatWasBegunEarlier(t *testing.T) {
 }
 
 func FuzzReadingRubbish(f *testing.F) {
-	l, w := newTestLog(f, MinSize, false)
+	l, w := newTestLog(f, MinSize)
 	for length := range 100 {
 		write(w, make([]byte, length), Never)
 	}

@@ -52,9 +52,10 @@ func ParseGrant(bytes []byte) (g Grant, ok bool) {
 
 // The Detail of a Notice.
 const (
-	Published  = iota + 1 // for a subscriber that is asleep
+	Published  = iota + 1 // for a subscriber that is asleep; or the server is shutting down, and may yet publish
 	PassedOver            // no run follows until it subscribes again
 	Ended                 // the mark is that after the topic's last message
+	Moved                 // the log has
 )
 
 // Window returns the credit with which a subscription starts. A run may begin while any is left.

@@ -45,7 +45,7 @@ func TestServiceProtocolVersion1(t *testing.T) {
 	}
 	assert.Equal(t, []string{"volley-service"}, Protocols)
 	assert.Equal(t, []int{1024, 1024, 255, 4096, 65536, 262144, 1, 2}, []int{MaxCalls, MaxStreams, MaxName, Short, MaxError, StreamWindow, Expired, IDSize})
-	assert.Equal(t, []int{1024, 16, 0xff, 0x100, 0x200, 1, 2, 3}, []int{MaxSubscriptions, MaxUnanswered, PolicyBits, FromMark, Mapping, Published, PassedOver, Ended})
+	assert.Equal(t, []int{1024, 16, 0xff, 0x100, 0x200, 1, 2, 3, 4}, []int{MaxSubscriptions, MaxUnanswered, PolicyBits, FromMark, Mapping, Published, PassedOver, Ended, Moved})
 	assert.Equal(t, []int{5000, 4 << 20, 136}, []int{Window(5000), Window(1 << 30), RunCost(8)})
 }
 
