@@ -82,3 +82,7 @@ func (t *Topic) announceMove() {
 		}
 	}
 }
+
+func (t *Topic) allHaveMoved() bool {
+	return !slices.ContainsFunc(t.subscribers, func(s *subscriber) bool { return s.mapped != nil && s.mapped != t.log && !s.passed })
+}

@@ -3,7 +3,6 @@ package service
 import (
 	"os"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -183,19 +182,19 @@ func TestSubscribersFollowAMoveBetweenTwoCallsOfNext(t *testing.T) {
 	p.publish(1, 100)
 	held := followers[0].next()
 	for range 2 {
-		r.subscribe(c, Reliable)
+		id := r.subscribe(c, Reliable).source.feed.id
 		var old *topiclog.Log
 		p.engine.Do(func() {
 			old = p.log
-			p.subscribers[len(p.subscribers)-1].passOver()
+			p.subscribers[0].conn.subscribers[id].passOver()
 		})
-		r.until(&r.server.end, func() bool {
-			return p.log != old && !slices.ContainsFunc(p.subscribers, func(s *subscriber) bool { return !s.passed && s.mapped != p.log })
-		})
+		r.until(&r.server.end, func() bool { return p.log != old })
 		p.publish(2, 100)
 	}
-	require.NoError(t, r.server.Close())
 	assert.Zero(t, numberOf(t, held))
+	read := inBackground(func() { followers[0].readTo(5) })
+	require.NoError(t, r.server.Shutdown(r.ctx))
+	<-read
 	for _, f := range followers {
 		f.readTo(5)
 		assert.Empty(t, f.gaps)

@@ -46,5 +46,10 @@ func (s *Server) finishTopics(ctx context.Context) (caughtUp bool) {
 		}
 		return caughtUp || s.phase == closed
 	})
+	brief, cancel := context.WithTimeout(ctx, closeTime)
+	defer cancel()
+	for _, t := range s.topics {
+		_ = s.links.Until(brief, func() bool { return s.phase == closed || t.allHaveMoved() }) // one that is stopped is not waited for
+	}
 	return caughtUp
 }
