@@ -113,6 +113,9 @@ func (c *Conn) Transport() string {
 	return c.transport
 }
 
+// Stalled reports whether the link is waiting for the network, or for a successor.
+func (c *Conn) Stalled() bool { return c.mender != nil && (c.interrupted() || c.mender.Stalled()) }
+
 func (c *Conn) interrupted() bool {
 	if c.mender == nil {
 		return false

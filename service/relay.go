@@ -33,7 +33,7 @@ const stagedAtOnce = 4 * chunkSize
 
 func (s *subscriber) takeProgress(h wire.Header, read topiclog.Mark) error {
 	t := s.topic
-	s.stalls = 0
+	s.stall = stall{}
 	if s.mapped == nil {
 		if int64(h.Number) > int64(wire.Window(s.size)-s.credit) {
 			return wire.ErrCorrupt
@@ -172,7 +172,7 @@ func (s *subscriber) passOn(n int) {
 		s.ask = 0
 	}
 	r.sent += n
-	s.stalls = 0 // a slow network is no stall
+	s.stall = stall{} // a slow network is no stall
 	if r.sent < r.length {
 		return
 	}

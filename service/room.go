@@ -156,7 +156,7 @@ func (t *Topic) holdsBack(s *subscriber, needed uint64) bool {
 	defer t.pacing.Unlock()
 	s.refresh(exactly)
 	if s.limit != s.limitSeen {
-		s.limitSeen, s.stalls = s.limit, 0
+		s.limitSeen, s.stall = s.limit, stall{}
 	}
 	if t.ended {
 		return s.cursor.Count.Load() < t.final.Count
@@ -172,10 +172,6 @@ func (t *Topic) isCaughtUp() bool {
 	}
 	return t.ended && !behind
 }
-
-// stallLooks is how often the timer fires within failure_timeout. Its looks are counted, and no clock is read, so that the time for which
-// this process was stopped is not held against a subscriber.
-const stallLooks = 8
 
 func (t *Topic) startTimer() {
 	if !t.timing {
@@ -195,9 +191,9 @@ func newStoppedTimer(f func()) *time.Timer {
 func (t *Topic) lookForStalls() {
 	for _, s := range slices.Clone(t.pacers) {
 		if t.holdsBack(s, t.wanted) {
-			s.stalls++
+			s.stall.look(t.server.links.Timeout, s.conn.link.Stalled())
 		}
-		if s.stalls > stallLooks {
+		if s.stall.isOver() {
 			s.passOver()
 		}
 	}

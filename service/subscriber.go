@@ -51,7 +51,7 @@ type subscriber struct {
 	limit, capacity uint64
 
 	limitSeen uint64
-	stalls    int // looks of the topic's timer since that changed
+	stall     stall // since that changed
 }
 
 func (c *serverConn) deliverToSubscriber(h wire.Header, rest []byte) error {

@@ -413,7 +413,7 @@ func TestTheNextServerWaitsForASubscriberThatIsReadingTheLastOnesBacklog(t *test
 				p.engine.Do(p.lookForStalls)
 			}
 			f.next()
-			r.until(&next.end, func() bool { return p.subscribers[0].stalls == 0 })
+			r.until(&next.end, func() bool { return p.subscribers[0].stall.looks == 0 })
 		}
 
 		p.Allow() // and a subscription that is waiting its turn is no later one
