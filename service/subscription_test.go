@@ -209,6 +209,7 @@ func TestTheNextServerMayLackTheTopic(t *testing.T) {
 
 func TestShutdownWaitsForReliableSubscribersAndLosesNothing(t *testing.T) {
 	onEach(t, func(r *rig) {
+		r.withParams(volley.WithParam("failure_timeout", "1h"))
 		old, next := r.topic(r.server, 1<<20), r.newServer()
 		c := r.connect()
 		f, idle := r.subscribe(c, Reliable), r.subscribe(r.dial(), Lossy)
