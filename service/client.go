@@ -87,7 +87,7 @@ func (c *Client) dial(ctx context.Context, text string) (err error) {
 
 // withObstacle adds to a context's error why there is no session, if that is known.
 func withObstacle(err, obstacle error) error {
-	if obstacle == nil {
+	if err == nil || obstacle == nil {
 		return err
 	}
 	return fmt.Errorf("%w, with no connection: %v", err, obstacle) //nolint:errorlint // it only explains

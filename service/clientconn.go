@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -310,5 +309,5 @@ func (c *clientConn) Ended(err error) {
 	c.retire(taken)
 	c.fail(interrupted(err))
 	c.endFeeds()
-	c.client.conns = slices.DeleteFunc(c.client.conns, func(other *clientConn) bool { return other == c })
+	c.client.conns = without(c.client.conns, c)
 }

@@ -104,7 +104,7 @@ func (f *feed) unsubscribe() {
 	}
 	c := f.conn
 	f.end()
-	c.unasked = slices.DeleteFunc(c.unasked, func(other *feed) bool { return other == f })
+	c.unasked = without(c.unasked, f)
 	if f.subscribeDue {
 		f.subscribeDue, f.admitted = false, false
 		c.unanswered--
@@ -120,7 +120,7 @@ func (f *feed) unsubscribe() {
 func (f *feed) end() {
 	s := f.subscription
 	f.over, f.asking = true, false
-	s.feeds = slices.DeleteFunc(s.feeds, func(other *feed) bool { return other == f })
+	s.feeds = without(s.feeds, f)
 	s.wake()
 }
 

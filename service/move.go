@@ -19,12 +19,15 @@ func (t *Topic) pin(s *subscriber) {
 	t.startMove()
 }
 
-// unpin is for a subscriber that is known to hold nothing, or nil. It matters only if the log cannot be moved.
+// unpin is for a subscriber that is known to hold nothing. It matters only if the log cannot be moved.
 func (t *Topic) unpin(s *subscriber) {
-	t.pins = slices.DeleteFunc(t.pins, func(other *subscriber) bool { return other == s })
-	if t.moving {
-		return
+	t.pins = without(t.pins, s)
+	if !t.moving {
+		t.applyPins()
 	}
+}
+
+func (t *Topic) applyPins() {
 	t.pacing.Lock()
 	defer t.pacing.Unlock()
 	t.pinned = topiclog.Never
@@ -61,7 +64,7 @@ func (t *Topic) move(old *topiclog.Log, since uint64) {
 			old.Abandon()
 			t.announceMove()
 		}
-		t.unpin(nil)
+		t.applyPins()
 		t.wakePublishers()
 		t.tidy()
 	})

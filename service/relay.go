@@ -1,8 +1,6 @@
 package service
 
 import (
-	"slices"
-
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/service/internal/topiclog"
 	"github.com/volley/volley/service/internal/wire"
@@ -67,7 +65,7 @@ func (s *subscriber) isRelaying() bool {
 func (s *subscriber) unidle() {
 	if s.idle {
 		s.idle = false
-		s.topic.idle = slices.DeleteFunc(s.topic.idle, func(other *subscriber) bool { return other == s })
+		s.topic.idle = without(s.topic.idle, s)
 	}
 }
 
@@ -90,15 +88,20 @@ func (s *subscriber) relayNext() bool {
 	if s.policy != Reliable && c.stager != nil && c.stager != s {
 		return c.stager.relayNext()
 	}
-	if s.run.length == 0 && !s.beginRun() {
-		return !s.idle
-	}
 	r := &s.run
+	if r.length == 0 {
+		s.beginRun()
+	}
+	if s.policy != Reliable && r.staged < r.length {
+		s.stage()
+	}
 	var bytes []byte
 	switch {
+	case r.length == 0:
+		return !s.idle
 	case s.policy == Reliable:
 		bytes = s.topic.log.Records(r.start.Position, r.length)[r.sent:]
-	case r.staged < r.length && !s.stage():
+	case r.staged < r.length:
 		return true
 	default:
 		bytes = c.staged.front()
@@ -114,7 +117,8 @@ func (s *subscriber) relayNext() bool {
 	return sent
 }
 
-func (s *subscriber) beginRun() bool {
+// beginRun begins none if the relay has been overtaken, or has nothing to send.
+func (s *subscriber) beginRun() {
 	t, start := s.topic, s.next
 	most := min(chunkSize, s.size/4)
 	if s.policy == Latest {
@@ -133,30 +137,27 @@ func (s *subscriber) beginRun() bool {
 	switch {
 	case reader.Mark != start:
 		s.run = run{start: start, end: reader.Mark, length: int(reader.Position - start.Position), ask: s.ask}
-		return true
 	case s.policy != Latest && t.hasMore(start) && !reader.HasNext():
 		s.next, _ = t.newest()
 	default:
 		t.idleUnlessBehind(s, start)
 	}
-	return false
 }
 
-// stage copies some of the run, and reports whether all is there. It gives up one that has been overwritten.
-func (s *subscriber) stage() bool {
+// stage copies some of the run. It gives up one that has been overwritten.
+func (s *subscriber) stage() {
 	c, r, log := s.conn, &s.run, s.topic.log
 	piece := log.Records(r.start.Position, r.length)[r.staged:min(r.staged+stagedAtOnce, r.length)]
 	c.stager = s
 	c.staged.write(piece)
 	r.staged += len(piece)
 	if log.Intact(r.start.Position) {
-		return r.staged == r.length
+		return
 	}
 	s.endRun()
 	if s.policy == Lossy {
 		s.next, _ = s.topic.newest()
 	}
-	return false
 }
 
 // passOn counts bytes that the link has taken.

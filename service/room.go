@@ -61,21 +61,19 @@ func (t *Topic) start(s *subscriber, choose func(last, head topiclog.Mark) topic
 
 // stopPacing lets the publisher pass s. If that may still hold a message of the log, the topic first moves to another.
 func (t *Topic) stopPacing(s *subscriber, mayHold bool) {
-	i := slices.Index(t.pacers, s)
+	if s.policy != Reliable {
+		return
+	}
 	switch {
 	case !mayHold:
 		t.unpin(s)
-	case i >= 0 && s.mapped == t.log:
+	case slices.Contains(t.pacers, s) && s.mapped == t.log:
 		t.pin(s)
 	}
-	if i >= 0 {
-		t.pacing.Lock()
-		t.pacers = slices.Delete(t.pacers, i, i+1)
-		t.pacing.Unlock()
-	}
-	if s.policy == Reliable {
-		t.wakePublishers()
-	}
+	t.pacing.Lock()
+	t.pacers = without(t.pacers, s)
+	t.pacing.Unlock()
+	t.wakePublishers()
 }
 
 // awaitRoom needs publishing, which it releases meanwhile, and takes the engine's lock. It may return early.

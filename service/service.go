@@ -21,6 +21,7 @@ package service
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/volley/volley"
@@ -69,4 +70,9 @@ func checkName(name string) error {
 		return core.Invalidf("a name has 1 to %d bytes, not %d", wire.MaxName, len(name))
 	}
 	return nil
+}
+
+// without removes an item from a list, in place.
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
 }

@@ -114,7 +114,7 @@ func (s *Subscription) waitForSource(ctx context.Context, wait func(context.Cont
 }
 
 func (s *Subscription) dropPending(src *source) {
-	s.pending = slices.DeleteFunc(s.pending, func(other *source) bool { return other == src })
+	s.pending = without(s.pending, src)
 	src.close()
 	src.feed.unsubscribe()
 }
@@ -124,7 +124,7 @@ var neverMoved atomic.Uint32
 // use is for Next, whose caller holds no message. It notes the gap, if there is one.
 func (s *Subscription) use(src *source) {
 	old := s.source
-	s.pending = slices.DeleteFunc(s.pending, func(other *source) bool { return other == src })
+	s.pending = without(s.pending, src)
 	switch {
 	case old == nil:
 		s.reader.Mark = src.start

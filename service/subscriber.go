@@ -184,7 +184,7 @@ func (s *subscriber) leave(mayHold bool) {
 	s.stopRelay()
 	t.stopPacing(s, mayHold)
 	s.topic, s.notices = nil, 0
-	t.subscribers = slices.DeleteFunc(t.subscribers, func(other *subscriber) bool { return other == s })
+	t.subscribers = without(t.subscribers, s)
 	s.conn.server.subscribers--
 	if s.mapped == nil {
 		t.relays--
@@ -194,7 +194,7 @@ func (s *subscriber) leave(mayHold bool) {
 		return
 	}
 	s.page.Close()
-	t.changed = slices.DeleteFunc(t.changed, func(other *subscriber) bool { return other == s })
+	t.changed = without(t.changed, s)
 	t.tidySoon()
 }
 

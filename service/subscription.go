@@ -98,7 +98,7 @@ func (s *Subscription) open(ctx context.Context) error {
 	}
 	c.subscriptions = append(c.subscriptions, s)
 	for len(s.pending) == 0 {
-		if err := cmp.Or(c.closed, s.refusal, s.explain(ctx.Err())); err != nil {
+		if err := cmp.Or(c.closed, s.refusal, withObstacle(ctx.Err(), s.client.obstacle)); err != nil {
 			return err
 		}
 		s.attach()
@@ -106,14 +106,6 @@ func (s *Subscription) open(ctx context.Context) error {
 	}
 	s.use(s.pending[0])
 	return nil
-}
-
-// explain adds to a context's error why there is no session.
-func (s *Subscription) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	return withObstacle(err, s.client.obstacle)
 }
 
 // Next waits for a message, which must not be changed. It is whole, and stays as it is until the next call of Next, whatever
@@ -199,7 +191,7 @@ func (s *Subscription) prepare(ctx context.Context) error {
 			s.gap = GapError{}
 			return &gap
 		case ctx.Err() != nil:
-			return s.settleForLess(s.explain(ctx.Err()))
+			return s.settleForLess(withObstacle(ctx.Err(), s.client.obstacle))
 		case s.stashed:
 			return nil
 		}

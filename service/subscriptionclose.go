@@ -1,7 +1,6 @@
 package service
 
 import (
-	"slices"
 	"sync"
 
 	"github.com/volley/volley"
@@ -57,6 +56,6 @@ func (s *Subscription) close(cause error) {
 	}
 	s.remains, s.source, s.pending, s.silence = left, nil, nil, silence{}
 	c := s.client
-	c.subscriptions = slices.DeleteFunc(c.subscriptions, func(other *Subscription) bool { return other == s })
+	c.subscriptions = without(c.subscriptions, s)
 	c.engine.Expect(0)
 }

@@ -60,7 +60,7 @@ func (t *Topic) watch(s *subscriber) {
 
 func (t *Topic) unwatch(s *subscriber) {
 	if s.watched {
-		t.watched = slices.DeleteFunc(t.watched, func(other *subscriber) bool { return other == s })
+		t.watched = without(t.watched, s)
 	}
 }
 

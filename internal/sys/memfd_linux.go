@@ -24,16 +24,25 @@ func NewSealedFile(name string, size int, check func(done int) error) (int, erro
 	return fd, nil
 }
 
-// NewReadOnlyFile is NewSealedFile for a file that only the mapping which it returns can ever change. Before Linux 5.1 it fails with
+// NewMappedFile is NewSealedFile and MapShared, which fills the page tables.
+func NewMappedFile(name string, size int, check func(done int) error) (memory []byte, fd int, err error) {
+	return newMappedFile(name, size, check, 0)
+}
+
+// NewReadOnlyFile is NewMappedFile for a file that only the mapping which it returns can ever change. Before Linux 5.1 it fails with
 // errors.ErrUnsupported.
 func NewReadOnlyFile(name string, size int) (memory []byte, fd int, err error) {
-	fd, err = newFile(name, size, CheckAvailable(size))
+	return newMappedFile(name, size, CheckAvailable(size), unix.F_SEAL_FUTURE_WRITE)
+}
+
+func newMappedFile(name string, size int, check func(done int) error, seals int) (memory []byte, fd int, err error) {
+	fd, err = newFile(name, size, check)
 	if err != nil {
 		return nil, -1, err
 	}
 	memory, err = MapShared(fd, size, true)
 	if err == nil {
-		err = seal(fd, unix.F_SEAL_FUTURE_WRITE)
+		err = seal(fd, seals)
 	}
 	if err != nil {
 		Unmap(memory)

@@ -6,13 +6,8 @@ import (
 )
 
 func newFile(size int) (*btl.File, error) {
-	fd, err := sys.NewSealedFile("volley-heap", size, sys.CheckAvailable(size))
+	memory, fd, err := sys.NewMappedFile("volley-heap", size, sys.CheckAvailable(size))
 	if err != nil {
-		return nil, err
-	}
-	memory, err := sys.MapShared(fd, size, true)
-	if err != nil {
-		sys.Close(fd)
 		return nil, err
 	}
 	return &btl.File{Bytes: memory, FD: fd}, nil

@@ -58,13 +58,8 @@ func (p CursorPage) Detach() error { return sys.Detach(p) }
 
 // NewCursor returns one, and a file for OpenCursor.
 func NewCursor() (page CursorPage, fd int, err error) {
-	fd, err = sys.NewSealedFile("volley-cursor", cursorSize, nil)
+	page, fd, err = sys.NewMappedFile("volley-cursor", cursorSize, nil)
 	if err != nil {
-		return nil, -1, err
-	}
-	page, err = sys.MapShared(fd, cursorSize, true)
-	if err != nil {
-		sys.Close(fd)
 		return nil, -1, err
 	}
 	page.Cursor().WakeAt.Swap(Never)

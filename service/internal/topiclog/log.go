@@ -59,7 +59,7 @@ func Longest(size int) int { return size / 4 }
 // Span returns how many bytes the record of a message takes.
 func Span(length int) uint64 { return uint64(length+2*wordSize-1) &^ (wordSize - 1) }
 
-// wordAt and messageAt check no bounds, which would take a fifth of the time of a short message.
+// wordAt and messageAt check no bounds, which would slow a short message.
 func wordAt(data unsafe.Pointer, offset uint64) *atomic.Uint64 {
 	return (*atomic.Uint64)(unsafe.Add(data, offset))
 }

@@ -6,8 +6,8 @@ import "unsafe"
 type Reader struct {
 	Mark     // before the next
 	data     unsafe.Pointer
+	offset   uint64 // of the next record in data
 	end      uint64 // no offset plus length reaches this
-	offset   uint64 // of that in data
 	capacity uint64
 	longest  uint64
 }
@@ -31,7 +31,7 @@ func (r *Reader) Peek() (length uint64, found bool) {
 
 // Take returns the message that Peek has found, where it lies. The two are apart so that both are inlined.
 func (r *Reader) Take(length uint64) []byte {
-	word, span := wordAt(r.data, r.offset), (length+2*wordSize-1)&^(wordSize-1)
+	word, span := wordAt(r.data, r.offset), Span(int(length))
 	r.offset += span
 	if r.offset >= r.capacity {
 		r.offset -= r.capacity
