@@ -35,7 +35,7 @@ func (a allocation) newSpawned(ctx context.Context, job Job, parent *planner, ho
 		if c.Dir != "" && !filepath.IsAbs(c.Dir) {
 			c.Dir = filepath.Join(dir, c.Dir)
 		}
-		job.Programs = append(job.Programs, Program{Path: parent.original(c.Path), Args: c.Args, N: c.N, env: c.Env, dir: c.Dir})
+		job.Programs = append(job.Programs, Program{Path: parent.original(c.Path), Args: c.Args, N: c.N, Env: c.Env, Dir: c.Dir})
 	}
 	places, err := a.placeCommands(ctx, request.Commands, home, job.MapBy)
 	if err != nil {

@@ -29,14 +29,6 @@ const (
 	MaxHosts    = 1024
 )
 
-// The defaults for a Job's zero values.
-const (
-	DefaultGrace         = 3 * time.Second
-	DefaultLaunchTimeout = 30 * time.Second
-	defaultSilence       = 10 * time.Second
-	defaultAgent         = "ssh"
-)
-
 // StatusUsage is the exit status for a bad command line.
 const StatusUsage = control.StatusUsage
 
@@ -54,10 +46,8 @@ type Program struct {
 	Path string   // looked up in the ranks' PATH unless it has a slash
 	Args []string // without the program's name
 	N    int
-
-	// Only a spawned program has these.
-	env []string
-	dir string
+	Env  []string // after the job's
+	Dir  string   // in place of the job's; an absolute path, or empty
 }
 
 // A Job says what to run and how.
@@ -87,21 +77,6 @@ type Job struct {
 
 	spawned      bool
 	requesterDir string // where a spawned job runs, on the hosts that have it
-}
-
-func (j Job) withDefaults() Job {
-	j.Grace = cmp.Or(j.Grace, DefaultGrace)
-	j.Silence = cmp.Or(j.Silence, defaultSilence)
-	// A longer failure timeout lengthens the default by what an outage may then cost.
-	longer := max(control.LauncherLimit(j.Silence)-control.LauncherLimit(defaultSilence), 0)
-	j.LaunchTimeout = cmp.Or(j.LaunchTimeout, DefaultLaunchTimeout+longer)
-	if j.Registry == nil {
-		j.Registry = registry.NewStore()
-	}
-	if j.Agent == nil {
-		j.Agent = []string{defaultAgent}
-	}
-	return j
 }
 
 // ProgramOf returns the number of each rank's program.

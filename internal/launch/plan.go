@@ -45,8 +45,8 @@ func newPlanner(job Job) (*planner, endReason) {
 	}
 	for number, program := range job.Programs {
 		path := program.Path
-		if program.dir != "" && strings.Contains(path, "/") && !filepath.IsAbs(path) {
-			path = filepath.Join(program.dir, path)
+		if program.Dir != "" && strings.Contains(path, "/") && !filepath.IsAbs(path) {
+			path = filepath.Join(program.Dir, path)
 		}
 		if job.Preload {
 			// A spawned program that is not here may be on its hosts, and is looked up there.
@@ -56,7 +56,7 @@ func newPlanner(job Job) (*planner, endReason) {
 				return nil, refused(daemon.CannotRun(program.Path, err))
 			}
 		}
-		p.programs = append(p.programs, control.Program{Name: program.Path, Path: path, Args: program.Args, Env: program.env, Dir: program.dir})
+		p.programs = append(p.programs, control.Program{Name: program.Path, Path: path, Args: program.Args, Env: program.Env, Dir: program.Dir})
 	}
 	if job.Preload {
 		self, err := os.Executable()
@@ -110,6 +110,9 @@ func (p *planner) orders(host placement.Host, input control.Input) []control.Mes
 		Share:    pmi.Share{Store: p.store, Size: len(p.programOf), Programs: map[int]int{}},
 		Programs: p.programs, Env: p.job.Env, Bind: p.job.Bind.String(), Input: input,
 		Timeout: p.job.Silence, Remote: !host.Local,
+	}
+	if p.job.Hosts != nil {
+		plan.HostName = host.Name
 	}
 	if !host.Local || p.job.Dir != "" {
 		plan.Dir, plan.DirOptional = p.dir, p.job.Dir == ""

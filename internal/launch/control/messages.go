@@ -53,6 +53,7 @@ const (
 // A Plan is a host's part of a job.
 type Plan struct {
 	Share       pmi.Share
+	HostName    string    // as the user named this host; empty if the user named none
 	Programs    []Program // all the job's, by number
 	Env         []string  // additions to the daemon's own
 	Dir         string    // empty for the daemon's own
