@@ -15,6 +15,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/volley/volley/internal/launch/batch"
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
 	"github.com/volley/volley/internal/launch/hostfile"
@@ -62,7 +63,8 @@ type Job struct {
 	Timeout         time.Duration // zero for none
 	Grace           time.Duration // from asking ranks to end until killing them
 
-	Hosts         []hostfile.Entry // nil for this one
+	Hosts         []hostfile.Entry  // those that the user named; nil for the allocation's, or else this one
+	Allocation    *batch.Allocation // nil for none
 	MapBy         placement.Policy
 	Agent         []string      // runs a shell command on a host, given both as arguments
 	Preload       bool          // copy this binary and the programs to other hosts
