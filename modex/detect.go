@@ -41,32 +41,57 @@ type launcher struct {
 	marker string // set in each process that it starts
 	size   string // the variable that counts those, if there is one
 	advice string
+	unless func() bool // reports that the marker is not this launcher's doing; it may be nil
 }
 
 const (
 	usePMIx  = pmixAdvice + ", or start the program with `volley run`, MPICH's mpiexec or `srun --mpi=pmi2`"
 	useSlurm = "use `srun --mpi=pmi2`, or `srun --mpi=pmix` with a program built with `-tags pmix`"
+	usePALS  = "start the program with `volley run`, or set PALS_PMI=pmix for a program built with `-tags pmix`"
+	useOwn   = "start the program with `volley run`"
+
+	envPALSRank = "PALS_RANKID"
+	envALPSRank = "ALPS_APP_PE"
 )
 
 // Order matters: a launcher that gives no size is ignored only if an earlier one says that there is one task.
 var launchers = []launcher{
-	{"a PMI launcher that listens on a port", envPort, "", "it must also set " + envID},
+	{"a PMI launcher that listens on a port", envPort, "", "it must also set " + envID, nil},
 	{"a PMI launcher such as `volley run` or mpiexec", pmi.EnvSize, pmi.EnvSize,
-		"its socket (" + pmi.EnvFD + ") belongs to the rank that started this program, or a wrapper closed it"},
-	{"a PMI launcher", pmi.EnvFD, "", "it must set " + pmi.EnvRank + " and " + pmi.EnvSize + ", and leave that socket open"},
-	{"Open MPI's mpirun", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", usePMIx},
-	{"Flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", "use `flux run -o pmi=simple`"},
-	{"Slurm", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_TASKS", useSlurm},
-	{"Slurm", "SLURM_PROCID", "SLURM_NTASKS", useSlurm},
-	{"a PMI launcher", pmi.EnvRank, "", "it must set " + pmi.EnvFD + " or " + envPort},
-	{"a PMIx launcher", "PMIX_RANK", "", usePMIx},
+		"its socket (" + pmi.EnvFD + ") belongs to the rank that started this program, or a wrapper closed it", underCrayPMI},
+	{"a PMI launcher", pmi.EnvFD, "", "it must set " + pmi.EnvRank + " and " + pmi.EnvSize + ", and leave that socket open", nil},
+	{"IBM's jsrun", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", pmixAdvice + ", or " + useOwn, nil}, // it sets Open MPI's too
+	{"Open MPI's mpirun", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", usePMIx, nil},
+	{"Flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", "use `flux run -o pmi=simple`", nil},
+	{"Slurm", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_TASKS", useSlurm, inSlurmShell},
+	{"Slurm", "SLURM_PROCID", "SLURM_NTASKS", useSlurm, inSlurmScript},
+	{"HPE's PALS", envPALSRank, pmi.EnvSize, usePALS, inFlux}, // Slurm and Flux set it too, for Cray's PMI
+	{"Cray's aprun", envALPSRank, pmi.EnvSize, useOwn, nil},
+	{"IBM's poe", "MP_CHILD", "MP_PROCS", useOwn, nil},
+	{"MVAPICH's mpirun_rsh", "MPIRUN_RANK", "MPIRUN_NPROCS", useOwn + " or MPICH's mpiexec", nil},
+	{"a PMI launcher", pmi.EnvRank, "", "it must set " + pmi.EnvFD + " or " + envPort, nil},
+	{"a PMIx launcher", "PMIX_RANK", "", usePMIx, nil},
 }
+
+func isSet(variable string) bool { return os.Getenv(variable) != "" }
+
+// underCrayPMI reports whether PMI_SIZE is meant for Cray's PMI library, which has no socket.
+func underCrayPMI() bool {
+	return (isSet(envPALSRank) || isSet(envALPSRank)) && !isSet(pmi.EnvFD) && !isSet(envClaim)
+}
+
+// inSlurmShell is true in salloc's shell, where that is an interactive step.
+func inSlurmShell() bool { return os.Getenv("SLURM_STEP_ID") == "4294967290" }
+
+// inSlurmScript is true there and in a batch script. Each has a task's variables, though there is only one of it.
+func inSlurmScript() bool { return inSlurmShell() || os.Getenv("ENVIRONMENT") == "BATCH" }
+
+// inFlux is true in a Flux instance. Its batch script inherits what was set for the instance's brokers.
+func inFlux() bool { return isSet("FLUX_URI") }
 
 func launchersPresent() (present []launcher) {
 	for _, l := range launchers {
-		// A batch script has a task's variables, though there is only one of it.
-		batchScript := l.marker == "SLURM_PROCID" && os.Getenv("ENVIRONMENT") == "BATCH"
-		if os.Getenv(l.marker) != "" && !batchScript {
+		if isSet(l.marker) && (l.unless == nil || !l.unless()) {
 			present = append(present, l)
 		}
 	}

@@ -13,6 +13,8 @@ import (
 // setOnly replaces any launcher's variables with those given as "KEY=value KEY=value".
 func setOnly(t *testing.T, variables string) {
 	t.Setenv("ENVIRONMENT", "")
+	t.Setenv("FLUX_URI", "")
+	t.Setenv("SLURM_STEP_ID", "")
 	t.Setenv(envClaim, "")
 	for _, l := range launchers {
 		t.Setenv(l.marker, "")
@@ -38,6 +40,18 @@ func TestUnusableLauncherIsNamed(t *testing.T) {
 		"PMI_SIZE=4 PMI_RANK=1":                   `PMI_SIZE="4"`,
 		"PMI_SIZE=many":                           `PMI_SIZE="many"`,
 		"PMI_FD=900":                              `PMI_FD="900"`,
+
+		"PALS_RANKID=0":                                                            `PALS (PALS_RANKID="0")`,
+		"PALS_RANKID=0 PMI_RANK=0 PMI_SIZE=4":                                      "start the program with `volley run`",
+		"PALS_RANKID=1 PMIX_RANK=1":                                                "PALS_PMI=pmix",
+		"PALS_RANKID=0 PMI_RANK=0 PMI_SIZE=4 SLURM_STEP_NUM_TASKS=4":               "srun --mpi=pmi2",
+		"PALS_RANKID=0 PMI_SIZE=4 FLUX_URI=local FLUX_TASK_RANK=0 FLUX_JOB_SIZE=4": "pmi=simple",
+		"PALS_RANKID=0 PMI_SIZE=4 PMI_FD=900":                                      "a wrapper closed it",
+		"PALS_RANKID=0 PMI_SIZE=4 VOLLEY_RANK_OWNER=7":                             "belongs to the rank",
+		"ALPS_APP_PE=0": "aprun",
+		"JSM_NAMESPACE_RANK=0 JSM_NAMESPACE_SIZE=4 OMPI_COMM_WORLD_SIZE=4": "jsrun",
+		"MP_CHILD=0 MP_PROCS=4":         "poe",
+		"MPIRUN_RANK=0 MPIRUN_NPROCS=4": "mpirun_rsh",
 	} {
 		t.Run(variables, func(t *testing.T) {
 			setOnly(t, variables)
@@ -55,6 +69,13 @@ func TestWhatIsAJobOfOne(t *testing.T) {
 		"SLURM_NTASKS=4 SLURM_PROCID=0 ENVIRONMENT=BATCH": false,
 		"SLURM_STEP_NUM_TASKS=1":                          true,
 		"OMPI_COMM_WORLD_SIZE=1 PMIX_RANK=0":              true,
+
+		"PALS_PMI=pmix MP_PROCS=4 PBS_JOBID=1 LSB_JOBID=1":                              false, // batch scripts
+		"SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=1 SLURM_NTASKS=4 SLURM_PROCID=0": false, // salloc's interactive step
+		"PALS_RANKID=0 FLUX_URI=local":                                                  false,
+		"PALS_RANKID=0 SLURM_STEP_NUM_TASKS=1":                                          true,
+		"PALS_RANKID=0 ALPS_APP_PE=0 PMI_RANK=0 PMI_SIZE=1":                             true,
+		"JSM_NAMESPACE_RANK=0 JSM_NAMESPACE_SIZE=1 PMIX_RANK=0":                         true,
 	} {
 		t.Run(variables, func(t *testing.T) {
 			setOnly(t, variables)

@@ -1,6 +1,7 @@
 package modex
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -39,8 +40,9 @@ func (s *launcherSocket) join(ctx context.Context) (Modex, error) {
 	if err := takeRank(); err != nil {
 		return nil, err
 	}
-	// A child may be given some other socket under the same number.
-	if err := os.Unsetenv(pmi.EnvFD); err != nil {
+	// A child may be given some other socket under the same number. The claim tells it that there was one.
+	claim := cmp.Or(os.Getenv(envClaim), strconv.Itoa(os.Getpid()))
+	if err := cmp.Or(os.Unsetenv(pmi.EnvFD), os.Setenv(envClaim, claim)); err != nil {
 		return nil, fmt.Errorf("taking the launcher's socket: %w", err)
 	}
 	sys.SetNonblock(s.fd)

@@ -132,6 +132,22 @@ func TestSlurmWithoutPMI(t *testing.T) {
 	assert.Equal(t, ringLines(0, 1), none.run(t, 1, "ring").OK(t).Lines())
 }
 
+func TestSlurmWithCraysPMI(t *testing.T) {
+	// Later releases of Slurm set these themselves.
+	cray := func(n int, command []string) harness.Result {
+		const script = `export PMI_RANK=$SLURM_PROCID PMI_SIZE=$SLURM_NTASKS PMI_JOBID=$SLURM_JOB_ID; exec "$@"`
+		return launcher{command: "srun --mpi=cray_shasta"}.start(t, n, append(harness.Shell(script, "sh"), command...)).Wait()
+	}
+	result := cray(2, harness.Program("ring"))
+	assert.NotZero(t, result.Status)
+	assert.Contains(t, result.Stderr, "use `srun --mpi=pmi2`")
+
+	assert.Equal(t, ringLines(0, 1), cray(1, harness.Program("ring")).OK(t).Lines())
+	result = cray(1, harness.Job(2, harness.Program("parent"), "--host", "localhost:2")).OK(t)
+	assert.Subset(t, result.Lines(), ringLines(0, 2))
+	assert.Equal(t, 4, strings.Count(result.Stdout, "belongs to the rank that started this program"), result.Stdout)
+}
+
 func TestInnermostLauncherWins(t *testing.T) {
 	for name, inner := range map[string][]string{
 		"volley":          harness.Job(3, harness.Program("ring")),

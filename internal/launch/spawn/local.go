@@ -117,7 +117,10 @@ func (j *localJob) startChild(cmd *exec.Cmd) error {
 }
 
 // launcherPrefixes begin the variables through which launchers give a process its place.
-var launcherPrefixes = []string{"PMI_", "PMIX_", "OMPI_", "MPI_LOCAL", "HYDRA_", "HYDI_", "SLURM_", "FLUX_", param.EnvName("")}
+var launcherPrefixes = []string{
+	"PMI_", "PMIX_", "OMPI_", "MPI_LOCAL", "HYDRA_", "HYDI_", "SLURM_", "FLUX_", "PALS_", "ALPS_APP_", "JSM_", "MP_CHILD=", "MPIRUN_",
+	param.EnvName(""),
+}
 
 // inheritable returns an environment without this process's place in its own job. Of volley's
 // variables, only the parameters are left.
