@@ -16,6 +16,7 @@ import (
 	"github.com/volley/volley/internal/launch/spawn"
 	"github.com/volley/volley/internal/notice"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/progress"
 	"github.com/volley/volley/internal/request"
 	"github.com/volley/volley/internal/rma"
@@ -101,6 +102,9 @@ func (p *Process) join(ctx context.Context, o *options) error {
 	p.directory, p.timeout = directory.New(p.modex), timeoutParam.Get(params)
 	if timed, ok := p.modex.(modex.Timed); ok {
 		timed.SetFailureTimeout(p.timeout)
+	}
+	if own, ok := p.modex.(pmi.ClientHolder); ok && choice.SingleCopy {
+		own.Launcher().AcceptPtracer()
 	}
 	return p.open(ctx, params, bml.Config{
 		Directory: p.directory, Logger: o.logger.With("self", p.modex.Self()), Timeout: p.timeout,

@@ -35,6 +35,8 @@ type Choice struct {
 	Others   []btl.Transport
 	Required bool     // the user named them
 	Private  []string // those that stay on the host, or obey the parameter encrypt
+
+	SingleCopy bool // local peers will read and write this process's memory
 }
 
 var validName = regexp.MustCompile(`^[a-z0-9]{1,16}$`)
@@ -43,6 +45,7 @@ var validName = regexp.MustCompile(`^[a-z0-9]{1,16}$`)
 func Choose(params param.Values, added []btl.Transport) (Choice, error) {
 	filter := choiceParam.Get(params)
 	choice := Choice{Loopback: self.New(), Required: filter.Names != nil && !filter.Exclude, Private: []string{"shm", "tcp"}}
+	choice.SingleCopy = filter.Allows("shm") && shm.SingleCopy(params)
 	names := []string{choice.Loopback.Info().Name}
 	for _, t := range append(builtIn(params), added...) {
 		name := t.Info().Name

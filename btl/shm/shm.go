@@ -51,4 +51,7 @@ func New(params param.Values) btl.Transport {
 	return &transport{config: config{ringSizeParam.Get(params), eagerParam.Get(params), singleCopyParam.Get(params)}}
 }
 
+// SingleCopy reports whether the transport will try to use its peers' memory, and they this process's.
+func SingleCopy(params param.Values) bool { return singleCopyParam.Get(params) }
+
 func (*transport) Info() btl.Info { return btl.Info{Name: "shm", Exclusivity: btl.ExclusivityShm} }

@@ -119,8 +119,12 @@ func (t *transport) Note() string {
 	if errno := crossCopy(readPeer, os.Getpid(), probe, uint64(sys.Address(t.doorbell.bytes()))); errno != 0 {
 		return twoCopies + "process_vm_readv: " + errno.Error()
 	}
-	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); len(scope) > 0 && scope[0] != '0' {
-		return "long messages may take two copies: kernel.yama.ptrace_scope is not 0"
+	switch scope := sys.ReadText(os.DirFS("/"), "proc/sys/kernel/yama/ptrace_scope"); scope {
+	case "", "0":
+		return "long messages take one copy"
+	case "1":
+		return "long messages take one copy under `volley run`, and may take two elsewhere: kernel.yama.ptrace_scope is 1"
+	default:
+		return "long messages may take two copies: kernel.yama.ptrace_scope is " + scope
 	}
-	return "long messages take one copy"
 }

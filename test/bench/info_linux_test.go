@@ -15,7 +15,7 @@ func TestInfoChecksTheMachine(t *testing.T) {
 	report := harness.Start(t, append(harness.Shell(`ulimit -l 48 && exec "$@"`, "sh"), command("info")...)).Wait().OK(t).Stdout
 	assert.Regexp(t, fmt.Sprintf(`(?m)^  CPUs +%d, with `, runtime.NumCPU()), report)
 	assert.Regexp(t, `(?m)^  locked memory +48 KiB`, report)
-	assert.Regexp(t, `(?m)^  cross-memory access +(allowed|refused: operation not permitted)$`, report)
+	assert.Regexp(t, `(?m)^  cross-memory access +(allowed.*|refused: operation not permitted)$`, report)
 	assert.Regexp(t, `(?m)^  RDMA port`, report)
 }
 

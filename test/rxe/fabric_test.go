@@ -18,7 +18,7 @@ import (
 var cuts = flag.Int("rxe.cuts", 15, "how often TestQueuePairsThatBreak breaks them")
 
 func TestMain(m *testing.M) {
-	harness.Main(m, harness.Programs{"traffic": runTraffic, "fresh": sendFreshBuffers})
+	harness.Main(m, harness.Programs{"traffic": runTraffic, "fresh": sendFreshBuffers, "peek": peekAtPeers, "stranger": peekAsStranger})
 }
 
 const (

@@ -91,6 +91,7 @@ func (d *daemon) start(r *rank) error {
 		return err
 	}
 	defer sys.Close(pmiFD)
+	proc.OfferPtracer(pmiFD) // the parent, since a spawned job has a daemon of its own
 
 	program := d.Programs[r.program]
 	cmd := &exec.Cmd{

@@ -51,3 +51,9 @@ func KillAtEOF(pipe *os.File, group int) (undo func(), err error) {
 		_ = guard.Wait()
 	}, nil
 }
+
+// OfferPtracer does nothing, since ranks on macOS do not use each other's memory.
+func OfferPtracer(int) {}
+
+// AcceptPtracer does nothing.
+func AcceptPtracer(int) {}

@@ -15,7 +15,7 @@ import (
 func Run() []Finding {
 	m := machine{os.DirFS("/")}
 	ports := m.rdmaPorts(func(device string) error { return sys.MayReadWrite("/" + device) })
-	findings := []Finding{m.cpus(runtime.NumCPU()), m.crossMemory(probeCrossMemory()), lockedMemory(sys.LockLimit(), len(ports) > 0)}
+	findings := []Finding{m.cpus(runtime.NumCPU()), m.crossMemory(probeCrossMemory), lockedMemory(sys.LockLimit(), len(ports) > 0)}
 	if len(ports) == 0 {
 		ports = []Finding{{Name: "RDMA ports", State: "none"}}
 	}
@@ -58,17 +58,24 @@ func (m machine) cpuQuota() float64 {
 	return least
 }
 
-func (m machine) crossMemory(refusal error) Finding {
+func (m machine) crossMemory(probe func(asPtracer bool) error) Finding {
+	const twoCopies = "take two copies, unless their buffers come from Alloc."
 	f := Finding{Name: "cross-memory access", State: "allowed"}
+	if probe(false) == nil {
+		return f
+	}
+	refusal := probe(true)
 	if refusal == nil {
+		f.State = "allowed among the ranks of one `volley run`"
+		f.Details = []string{"kernel.yama.ptrace_scope is 1. Between other processes, such as the ranks of another launcher,", "long messages " + twoCopies}
 		return f
 	}
 	f.State = "refused: " + refusal.Error()
 	cause := "A seccomp filter, as in some containers, or a security module may forbid process_vm_readv."
-	if scope := m.read("proc/sys/kernel/yama/ptrace_scope"); scope != "" && scope != "0" {
-		cause = "kernel.yama.ptrace_scope is " + scope + ", and only 0 allows it."
+	if scope := m.read("proc/sys/kernel/yama/ptrace_scope"); scope == "2" || scope == "3" {
+		cause = "kernel.yama.ptrace_scope is " + scope + ", and only 0 and 1 allow it."
 	}
-	f.Advice = cause + " Long messages on this host then take two copies, unless their buffers come from Alloc."
+	f.Advice = cause + " Long messages on this host then " + twoCopies
 	return f
 }
 

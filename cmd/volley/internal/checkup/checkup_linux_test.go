@@ -47,10 +47,18 @@ func FuzzCPUQuota(f *testing.F) {
 }
 
 func TestARefusalOfCrossMemoryAccessNamesItsCause(t *testing.T) {
-	yama := machineWith(map[string]string{"proc/sys/kernel/yama/ptrace_scope": "1"})
-	assert.Empty(t, yama.crossMemory(nil).Advice)
-	assert.Contains(t, yama.crossMemory(unix.EPERM).Advice, "ptrace_scope is 1")
-	assert.Contains(t, machineWith(nil).crossMemory(unix.EPERM).Advice, "seccomp")
+	find := func(scope string, asStranger, asPtracer error) Finding {
+		return machineWith(map[string]string{"proc/sys/kernel/yama/ptrace_scope": scope}).crossMemory(func(named bool) error {
+			return map[bool]error{false: asStranger, true: asPtracer}[named]
+		})
+	}
+	assert.Equal(t, Finding{Name: "cross-memory access", State: "allowed"}, find("1", nil, nil))
+	assert.Contains(t, find("1", unix.EPERM, nil).State, "volley run")
+	assert.Empty(t, find("1", unix.EPERM, nil).Advice)
+	assert.Contains(t, find("2", unix.EPERM, unix.EPERM).Advice, "ptrace_scope is 2")
+	for _, scope := range []string{"", "0", "1"} {
+		assert.Contains(t, find(scope, unix.EPERM, unix.EPERM).Advice, "seccomp")
+	}
 }
 
 func TestLockedMemoryMattersOnlyToRDMA(t *testing.T) {

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // probeName is the argv[0] that tells this program to act as the probe.
@@ -19,8 +22,9 @@ const probeName = "volley-probe"
 var target [1]byte
 
 // probeCrossMemory has a child process read this one's memory. The kernel applies the same rule as between two ranks,
-// since in neither case is the reader an ancestor of the target.
-func probeCrossMemory() error {
+// since in neither case is the reader an ancestor of the target. With asPtracer, Yama is first told to allow the child,
+// as it is told to allow a peer under "volley run".
+func probeCrossMemory(asPtracer bool) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -29,9 +33,22 @@ func probeCrossMemory() error {
 	defer cancel()
 	probe := exec.CommandContext(ctx, self, fmt.Sprint(sys.Address(target[:])))
 	probe.Args[0] = probeName
-	refusal, err := probe.Output()
-	if len(refusal) > 0 {
-		return errors.New(string(refusal))
+	var refusal strings.Builder
+	probe.Stdout = &refusal
+	hold, err := probe.StdinPipe()
+	if err != nil {
+		return err
+	}
+	if err := probe.Start(); err != nil {
+		return err
+	}
+	if asPtracer {
+		proc.SetPtracer(probe.Process.Pid) // until it exits
+	}
+	hold.Close()
+	err = probe.Wait()
+	if refusal.Len() > 0 {
+		return errors.New(refusal.String())
 	}
 	return err
 }
@@ -41,6 +58,7 @@ func RunProbeIfAsked() {
 	if len(os.Args) != 2 || os.Args[0] != probeName {
 		return
 	}
+	_, _ = io.Copy(io.Discard, os.Stdin) // its end says that the parent is ready
 	address, err := strconv.ParseUint(os.Args[1], 10, 64)
 	if err == nil {
 		err = sys.ReadProcessMemory(os.Getppid(), uintptr(address), target[:])
