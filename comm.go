@@ -83,7 +83,8 @@ func (p *Process) newComm(id commID, local, remote Group) *Comm {
 			return p.layer.Failures(everyone)
 		},
 		RecentlyStalled: p.failures.RecentlyStalled,
-		HostOf:          func(rank int) string { return p.directory.KnownHost(everyone.Name(rank)) },
+		Host:            p.directory.OwnHost().ID,
+		HostName:        func(rank int) string { return p.directory.KnownHost(everyone.Name(rank)) },
 	})
 	c.recovery = p.failures.NewComm(p.notices.Channel(id.context(userContext), everyone), rank, func() {
 		c.messages.Fail(ErrRevoked)
@@ -106,7 +107,8 @@ func (c *Comm) Size() int { return c.local.Size() }
 // Peer describes a rank.
 type Peer struct {
 	Name       Name
-	Host       string
+	Host       string   // its host's name, which need not be unique
+	HostID     uint64   // the same for ranks that can share memory, as [Comm.SplitShared] groups them
 	Transports []string // "self", "shm", "tcp", ...; empty until first contact
 	Encrypted  bool     // the messages to and from it are, as the parameter encrypt says; false until first contact
 	Devices    []string // the RDMA ports at this end that carry them now, such as "mlx5_0:1"
@@ -124,7 +126,10 @@ func (c *Comm) Peer(rank int) (Peer, error) {
 		return Peer{}, &OpError{Op: "peer", Rank: rank, Tag: AnyTag, Err: err}
 	}
 	contact := c.process.layer.Contact(name)
-	return Peer{Name: name, Host: host, Transports: contact.Transports, Encrypted: contact.Encrypted, Devices: contact.Devices, Fallback: contact.Fallback}, nil
+	return Peer{
+		Name: name, Host: host.Name, HostID: uint64(host.ID),
+		Transports: contact.Transports, Encrypted: contact.Encrypted, Devices: contact.Devices, Fallback: contact.Fallback,
+	}, nil
 }
 
 func (c *Comm) has(rank int) bool { return uint(rank) < uint(c.peers.Size()) }

@@ -45,10 +45,10 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	return c.process.newComm(id, groupOf(names), Group{}), nil
 }
 
-// SplitShared returns a communicator of the members on this host, in their order.
+// SplitShared returns a communicator of the members that can share memory with this one, in their order. Those run
+// under the same kernel and in the same network namespace, whatever their hosts are called and whichever transports are on.
 func (c *Comm) SplitShared(ctx context.Context) (*Comm, error) {
-	records := c.process.directory
-	return c.Split(ctx, int(coll.HostID(records.KnownHost(records.Self()))>>1), 0)
+	return c.Split(ctx, int(c.process.directory.OwnHost().ID>>1), 0)
 }
 
 // CreateGroup returns a communicator of g, which is part of c. It is collective over g alone, and

@@ -45,7 +45,7 @@ func TestWithoutALauncherEachInitIsAJobOfOne(t *testing.T) {
 			require.Equal(t, [2]int{0, 1}, [2]int{c.Rank(), c.Size()})
 			peer, err := c.Peer(0)
 			require.NoError(t, err)
-			require.Equal(t, volley.Peer{Name: volley.Name{Job: peer.Name.Job}, Host: host, Transports: []string{"self"}}, peer)
+			require.Equal(t, volley.Peer{Name: volley.Name{Job: peer.Name.Job}, Host: host, HostID: peer.HostID, Transports: []string{"self"}}, peer)
 			jobs[peer.Name.Job] = true
 			peer.Transports[0] = "the caller's own copy"
 		}

@@ -45,19 +45,19 @@ func (j *job) newWriter(ctx context.Context, layout report.Layout, peers ...int)
 // newWriterOver is newWriter for a rank that names the transports which it times.
 func (j *job) newWriterOver(ctx context.Context, layout report.Layout, timed []string) (*report.Writer, error) {
 	type place struct {
-		Host       string
+		Host       uint64
 		Transports []string
 	}
 	self, err := j.world.Peer(j.world.Rank())
 	if err != nil {
 		return nil, err
 	}
-	places, err := collect(ctx, j.world, place{self.Host, timed})
+	places, err := collect(ctx, j.world, place{self.HostID, timed})
 	if places == nil {
 		return nil, err
 	}
 
-	hosts, transports := map[string]bool{}, []string{}
+	hosts, transports := map[uint64]bool{}, []string{}
 	for _, p := range places {
 		hosts[p.Host] = true
 		transports = append(transports, p.Transports...)
@@ -92,7 +92,7 @@ func (j *job) addRow(writer *report.Writer, row report.Row) error {
 func (j *job) sharesHost(rank int) (bool, error) {
 	self, selfErr := j.world.Peer(j.world.Rank())
 	peer, peerErr := j.world.Peer(rank)
-	return self.Host == peer.Host, cmp.Or(selfErr, peerErr)
+	return self.HostID == peer.HostID, cmp.Or(selfErr, peerErr)
 }
 
 // transportsTo returns the sorted names of the transports that c uses to reach ranks.

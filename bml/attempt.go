@@ -39,7 +39,7 @@ func (b *BML) try(ctx context.Context, peer core.Name, last bool) (a attempt) {
 			break
 		}
 		err := oob.Mark(errUnencrypted, btl.ErrInapplicable)
-		if t.private || !b.mustEncrypt(peer, theirs) {
+		if t.private || !b.mustEncrypt(theirs) {
 			err = b.connect(ctx, t, peer)
 		}
 		if err == nil {

@@ -59,7 +59,6 @@ type BML struct {
 	onFate    func(core.Name, core.Fate)
 	onFailure func(*Peer)
 	vet       func(greeting []byte) error
-	stack     sys.StackID
 	calls     *Datagrams
 
 	opened   []*transport    // by falling exclusivity; the loopback is not among them
@@ -113,7 +112,7 @@ func New(config Config) *BML {
 // peer with a given greeting is not to be connected to. Open is called without the lock. Whatever it
 // returns, the caller must start the engine, and later Close or Abort.
 func (b *BML) Open(ctx context.Context, greeting []byte, vet func(greeting []byte) error) error {
-	b.vet, b.stack = vet, sys.OwnStackID()
+	b.vet = vet
 	b.Directory.Listen(b.hear)
 	if err := b.Directory.Publish(ctx, greetingKey, b.ownGreeting(greeting).encode()); err != nil {
 		return err

@@ -4,34 +4,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/directory"
 	"github.com/volley/volley/internal/secure"
-	"github.com/volley/volley/internal/sys"
 )
 
 const greetingKey = "pml"
 
 // A greeting is what a process publishes besides its transports' records.
 //
-//	| policy (1) | network stack (16) | the message layer's part
+//	| policy (1) | the message layer's part
 type greeting struct {
 	policy secure.Policy
-	stack  sys.StackID
+	host   directory.Host // from a record of its own
 	layer  []byte
 }
 
-func (b *BML) ownGreeting(layer []byte) greeting { return greeting{b.Encrypt, b.stack, layer} }
+func (b *BML) ownGreeting(layer []byte) greeting { return greeting{policy: b.Encrypt, layer: layer} }
 
-func (g greeting) encode() []byte { return slices.Concat([]byte{byte(g.policy)}, g.stack[:], g.layer) }
+func (g greeting) encode() []byte { return append([]byte{byte(g.policy)}, g.layer...) }
 
 func parseGreeting(b []byte) (greeting, error) {
-	const head = 1 + len(sys.StackID{})
-	if len(b) < head || secure.Policy(b[0]) > secure.On {
+	if len(b) == 0 || secure.Policy(b[0]) > secure.On {
 		return greeting{}, errors.New("its record is malformed")
 	}
-	return greeting{secure.Policy(b[0]), sys.StackID(b[1:]), b[head:]}, nil
+	return greeting{policy: secure.Policy(b[0]), layer: b[1:]}, nil
 }
 
 // Greeting reads and vets what a peer's message layer published. It is called without the lock.
@@ -41,7 +39,7 @@ func (b *BML) Greeting(ctx context.Context, peer core.Name) ([]byte, error) {
 }
 
 func (b *BML) greeting(ctx context.Context, peer core.Name) (greeting, error) {
-	_, err := b.Directory.Host(ctx, peer) // so that errors can name the host
+	host, err := b.Directory.Host(ctx, peer)
 	var record []byte
 	if err == nil {
 		record, err = b.Directory.Record(ctx, peer, greetingKey)
@@ -50,10 +48,11 @@ func (b *BML) greeting(ctx context.Context, peer core.Name) (greeting, error) {
 		return greeting{}, fmt.Errorf("reading its record: %w", err)
 	}
 	g, err := parseGreeting(record)
+	g.host = host
 	switch {
 	case err != nil:
 		return g, err
-	case b.Bypassed && b.mustEncrypt(peer, g):
+	case b.Bypassed && b.mustEncrypt(g):
 		return g, fmt.Errorf("pml cm: %w", errUnencrypted)
 	}
 	err = b.vet(g.layer)
@@ -65,8 +64,8 @@ func (b *BML) greeting(ctx context.Context, peer core.Name) (greeting, error) {
 
 var errUnencrypted = errors.New("it cannot be encrypted, and one of the two hosts has encrypt=on")
 
-// mustEncrypt reports whether nothing may go to a peer in clear. Cloned hosts can have one name, or one stack's ID.
-func (b *BML) mustEncrypt(peer core.Name, theirs greeting) bool {
-	d := b.Directory
-	return max(b.Encrypt, theirs.policy) == secure.On && (theirs.stack != b.stack || d.KnownHost(peer) != d.KnownHost(d.Self()))
+// mustEncrypt reports whether nothing may go to a peer in clear. A wrong guess would expose messages, so
+// another name is reason enough, even with the same ID.
+func (b *BML) mustEncrypt(theirs greeting) bool {
+	return max(b.Encrypt, theirs.policy) == secure.On && theirs.host != b.Directory.OwnHost()
 }

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/volley/volley"
@@ -13,26 +14,33 @@ type layout struct {
 	hostOf []int    // by rank
 }
 
-func layoutOf(world *volley.Comm) (layout, error) {
-	hosts := make([]string, world.Size())
-	for rank := range hosts {
-		peer, err := world.Peer(rank)
+func layoutOf(world *volley.Comm) (l layout, err error) {
+	peers := make([]volley.Peer, world.Size())
+	for rank := range peers {
+		peers[rank], err = world.Peer(rank)
 		if err != nil {
 			return layout{}, err
 		}
-		hosts[rank] = peer.Host
 	}
-	return newLayout(hosts), nil
+	return newLayout(peers), nil
 }
 
-// newLayout takes the name of each rank's host.
-func newLayout(hosts []string) (l layout) {
-	for rank, name := range hosts {
-		host := slices.Index(l.names, name)
-		if host < 0 {
-			host, l.names, l.ranks = len(l.names), append(l.names, name), append(l.ranks, nil)
+// newLayout takes each rank's description. Hosts that share a name get their lowest ranks added to it.
+func newLayout(peers []volley.Peer) (l layout) {
+	numbers, uses := map[uint64]int{}, map[string]int{}
+	for rank, peer := range peers {
+		host, seen := numbers[peer.HostID]
+		if !seen {
+			host, l.names, l.ranks = len(l.names), append(l.names, peer.Host), append(l.ranks, nil)
+			numbers[peer.HostID] = host
+			uses[peer.Host]++
 		}
 		l.ranks[host], l.hostOf = append(l.ranks[host], rank), append(l.hostOf, host)
+	}
+	for host, name := range l.names {
+		if uses[name] > 1 {
+			l.names[host] = fmt.Sprint(name, "#", l.ranks[host][0])
+		}
 	}
 	return l
 }

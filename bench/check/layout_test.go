@@ -6,15 +6,23 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/volley/volley"
 )
 
 // layoutWith deals ranks to hosts in turn.
 func layoutWith(hosts, ranks int) layout {
-	names := make([]string, ranks)
-	for rank := range names {
-		names[rank] = fmt.Sprint("h", rank%hosts)
+	peers := make([]volley.Peer, ranks)
+	for rank := range peers {
+		peers[rank] = volley.Peer{Host: fmt.Sprint("h", rank%hosts), HostID: uint64(rank % hosts)}
 	}
-	return newLayout(names)
+	return newLayout(peers)
+}
+
+func TestNamesDoNotDecideWhatIsOneHost(t *testing.T) {
+	l := newLayout([]volley.Peer{{Host: "twin", HostID: 7}, {Host: "box1", HostID: 8}, {Host: "box2", HostID: 8}, {Host: "twin", HostID: 9}})
+	assert.Equal(t, [][]int{{0}, {1, 2}, {3}}, l.ranks)
+	assert.Equal(t, []string{"twin#0", "box1", "twin#3"}, l.names)
 }
 
 func TestEveryTwoHostsMeetOnceInAboutAsManyRoundsAsHosts(t *testing.T) {

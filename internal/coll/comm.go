@@ -27,7 +27,8 @@ type Config struct {
 	Blame           func(rank int)        // records that the rank has failed
 	Failures        func() []int          // the ranks that are known to have failed, once the notices that have come are handled
 	RecentlyStalled func() bool           // reports that this process's view of failures must not be passed on; it may block
-	HostOf          func(rank int) string // empty where it is not known, but never for Rank
+	Host            core.HostID           // of this member
+	HostName        func(rank int) string // for errors; empty where it is not known
 }
 
 // A Comm is the collective side of one communicator.
@@ -252,7 +253,7 @@ func (c *Comm) describe(kind Kind, rank int, err error) error {
 		e.Rank, e.Err = broken.rank, broken.error
 	}
 	if e.Rank != core.ProcNull {
-		e.Host = c.HostOf(e.Rank)
+		e.Host = c.HostName(e.Rank)
 	}
 	return e
 }

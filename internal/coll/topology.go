@@ -1,7 +1,6 @@
 package coll
 
 import (
-	"hash/fnv"
 	"runtime"
 	"slices"
 
@@ -21,13 +20,6 @@ type topology struct {
 }
 
 var flat = &topology{}
-
-// HostID hashes a host's name.
-func HostID(host string) uint64 {
-	hash := fnv.New64a()
-	hash.Write([]byte(host))
-	return hash.Sum64()
-}
 
 func (t *team) topology() *topology {
 	if known := t.comm.topology; known != nil {
@@ -51,7 +43,7 @@ func (t *team) discoverTopology() *topology {
 	}
 	if several {
 		hosts, all := make([]uint64, c.Size), evenBlocks(8*c.Size, c.Size)
-		hosts[c.Rank] = HostID(c.HostOf(c.Rank))
+		hosts[c.Rank] = uint64(c.Host)
 		t.allgather(sys.Bytes(hosts), &all)
 		found = topologyOf(hosts, c.Rank)
 	}
@@ -74,7 +66,7 @@ func (t *team) onOneHost() bool {
 
 // compareHosts returns the most processors that any member has, and whether the members are on several hosts.
 func (t *team) compareHosts() (processors uint64, several bool) {
-	host := HostID(t.comm.HostOf(t.comm.Rank))
+	host := uint64(t.comm.Host)
 	extremes := []uint64{host, ^host, uint64(runtime.NumCPU())}
 	allreduceByDoubling(t, extremes, extremes, highest)
 	return extremes[2], extremes[0] != ^extremes[1]

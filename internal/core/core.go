@@ -10,7 +10,10 @@ import (
 
 // WireVersion numbers every byte layout that passes between processes. Peers with different
 // versions refuse each other, so raise it with any change to one.
-const WireVersion = 2
+const WireVersion = 3
+
+// A HostID is the same for processes that can share memory, and differs for all others.
+type HostID uint64
 
 // Special ranks and tags. They are far from -1 so that an off-by-one is an error.
 const (

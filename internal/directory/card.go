@@ -60,7 +60,10 @@ func (d *Directory) Learn(cards []Card, secrets Secrets, ourLeader, theirLeader 
 	for _, card := range cards {
 		if card.Name.Job != d.self.Job {
 			d.admit(card.Name).secret, card.via = secrets[card.Name.Job], via
-			d.cards[card.Name], d.hosts[card.Name] = card, string(card.Records[hostKey])
+			d.cards[card.Name] = card
+			if host, err := parseHost(card.Records[hostKey]); err == nil { // otherwise Host returns the error
+				d.hosts[card.Name] = host
+			}
 		}
 	}
 }

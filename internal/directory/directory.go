@@ -3,17 +3,14 @@
 package directory
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/sandbox"
 	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/modex"
 )
@@ -23,7 +20,6 @@ var hostCutoffParam = param.New("host_cutoff", "16",
 	param.Int(0, 1<<30))
 
 const (
-	hostKey    = "host"
 	secretKey  = "secret"
 	secretSize = 32
 )
@@ -37,8 +33,10 @@ type Directory struct {
 	secret []byte
 	key    secure.Key
 
+	ownHost func() (Host, error)
+
 	mu    sync.Mutex
-	hosts map[core.Name]string
+	hosts map[core.Name]Host
 	own   map[string][]byte  // what this process has published
 	cards map[core.Name]Card // of other jobs' processes
 	jobs  map[uint64]*foreignJob
@@ -46,10 +44,12 @@ type Directory struct {
 
 // New returns the directory of m's job.
 func New(m modex.Modex) *Directory {
-	return &Directory{
-		modex: m, self: m.Self(), size: m.Size(), formed: make(chan struct{}), hosts: map[core.Name]string{},
+	d := &Directory{
+		modex: m, self: m.Self(), size: m.Size(), formed: make(chan struct{}), hosts: map[core.Name]Host{},
 		own: map[string][]byte{}, cards: map[core.Name]Card{}, jobs: map[uint64]*foreignJob{},
 	}
+	d.ownHost = sync.OnceValues(d.findHost)
+	return d
 }
 
 // Self names this process.
@@ -125,15 +125,12 @@ func (d *Directory) Publish(ctx context.Context, key string, record []byte) erro
 
 // Form waits until every rank has published its records.
 func (d *Directory) Form(ctx context.Context, params param.Values) error {
-	host, err := os.Hostname()
+	host, err := d.ownHost()
 	if err != nil {
 		return err
 	}
-	if sandboxed, ok := d.modex.(sandbox.Modex); ok {
-		host = cmp.Or(sandboxed.Hostname(), host)
-	}
 	d.remember(d.self, host)
-	if err := d.Publish(ctx, hostKey, []byte(host)); err != nil {
+	if err := d.Publish(ctx, hostKey, host.encode()); err != nil {
 		return err
 	}
 	if d.self.Rank == 0 {
@@ -212,29 +209,4 @@ func (d *Directory) Record(ctx context.Context, peer core.Name, key string) ([]b
 		return nil, err
 	}
 	return d.modex.Get(ctx, peer.Rank, key)
-}
-
-// Host returns the name of a peer's host, and remembers it.
-func (d *Directory) Host(ctx context.Context, peer core.Name) (string, error) {
-	if host := d.KnownHost(peer); host != "" {
-		return host, nil
-	}
-	record, err := d.Record(ctx, peer, hostKey)
-	if err == nil {
-		d.remember(peer, string(record))
-	}
-	return string(record), err
-}
-
-// KnownHost is Host where that would not wait, and otherwise empty.
-func (d *Directory) KnownHost(peer core.Name) string {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.hosts[peer]
-}
-
-func (d *Directory) remember(peer core.Name, host string) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.hosts[peer] = host
 }

@@ -82,7 +82,7 @@ func TestJobsConnectAndMerge(t *testing.T) {
 		peer, err := comms[0].Peer(1)
 		require.NoError(t, err)
 		home, _ := server.world(0).Peer(1)
-		assert.Equal(t, volley.Peer{Name: client.world(0).Group().Name(1), Host: home.Host, Transports: home.Transports, Devices: home.Devices}, peer)
+		assert.Equal(t, volley.Peer{Name: client.world(0).Group().Name(1), Host: home.Host, HostID: home.HostID, Transports: home.Transports, Devices: home.Devices}, peer)
 	})
 }
 
