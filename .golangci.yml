@@ -104,7 +104,9 @@ linters:
           deny:
             - { pkg: github.com/volley/volley/pml/ob1, desc: what the layers share is in pml/base }
         leaf:
+          list-mode: lax
           files: ["**/internal/core/**", "!$test"]
+          allow: [github.com/volley/volley/internal/plain] # which imports nothing of volley's
           deny:
             - { pkg: github.com/volley/volley, desc: core is the leaf }
   exclusions:

@@ -16,6 +16,7 @@ func TestOpErrorText(t *testing.T) {
 		"volley: send (rank 0, tag 0): context canceled":        {Op: "send", Err: context.Canceled},
 		"volley: probe (any source): peer closed":               {Op: "probe", Rank: volley.AnySource, Tag: volley.AnyTag, Err: volley.ErrPeerClosed},
 		"volley: recv (any source, tag 1): operation withdrawn": {Op: "recv", Rank: volley.AnySource, Tag: 1, Err: volley.ErrCanceled},
+		"volley: send (rank 0 on ?[2J, tag 0): a?\nb":           {Op: "send", Host: "\x1b[2J", Err: errors.New("a\a\nb")},
 		"volley: init: invalid argument":                        {Op: "init", Rank: volley.ProcNull, Tag: volley.AnyTag, Err: volley.ErrInvalid},
 	} {
 		require.EqualError(t, err, want)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/bench/report"
+	"github.com/volley/volley/internal/plain"
 )
 
 // collectTag is above every tag that timed messages use.
@@ -82,7 +83,7 @@ func (j *job) newWriterOver(ctx context.Context, layout report.Layout, timed []s
 func (j *job) addRow(writer *report.Writer, row report.Row) error {
 	if j.format != report.Table {
 		for _, warning := range row.Warnings {
-			fmt.Fprintln(os.Stderr, "volley: warning:", warning)
+			fmt.Fprintln(os.Stderr, "volley: warning:", plain.Text(warning))
 		}
 	}
 	return writer.Add(row)

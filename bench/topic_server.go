@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/service"
 )
 
@@ -92,7 +93,7 @@ func (b *burstServer) start(_ context.Context, request, reply []byte) ([]byte, e
 	b.running.Go(func() {
 		// The burst outlasts the call, and ends when the server closes.
 		if err := b.publishBurst(context.Background(), asked.Duration, stopping); err != nil {
-			fmt.Fprintln(os.Stderr, "volley bench:", err)
+			fmt.Fprintln(os.Stderr, "volley bench:", plain.Lines(err.Error()))
 		}
 	})
 	return reply, nil

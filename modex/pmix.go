@@ -15,6 +15,7 @@ import (
 
 	"github.com/volley/volley/cgo/pmix"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/pmi"
 )
 
@@ -157,7 +158,7 @@ func (m *pmixModex) Get(ctx context.Context, rank int, key string) ([]byte, erro
 func (m *pmixModex) Abort(code int, reason string) {
 	announceAbort(m.self.Rank, reason)
 	ctx, cancel := context.WithTimeout(context.Background(), pmixAbortTimeout)
-	_ = m.call(ctx, func() error { return m.client.Abort(pmi.ExitStatus(code), reason) }) // the exit tells too
+	_ = m.call(ctx, func() error { return m.client.Abort(pmi.ExitStatus(code), plain.Lines(reason)) }) // the exit tells too
 	cancel()
 	os.Exit(pmi.ExitStatus(code))
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -66,7 +67,7 @@ func noRecord(rank int, key string) error {
 }
 
 func announceAbort(rank int, reason string) {
-	fmt.Fprintf(os.Stderr, "volley: abort at rank %d: %s\n", rank, reason)
+	fmt.Fprintf(os.Stderr, "volley: abort at rank %d: %s\n", rank, plain.Lines(reason))
 	// Hydra drops what it has not read when it hears of an abort, so give it a moment to read the reason.
 	if info, err := os.Stderr.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
 		for i := 0; i < 500 && sys.Unread(syscall.Stderr) > 0; i++ {

@@ -42,7 +42,7 @@ var (
 // A RemoteError is what a handler returned. A handler's panic is logged at the server, and comes with no detail.
 type RemoteError struct{ Message string }
 
-func (e *RemoteError) Error() string { return e.Message }
+func (e *RemoteError) Error() string { return plain.Lines(e.Message) }
 
 // opError returns nil for nil. subject is an address, or a name at one.
 func opError(op, subject string, err error) error {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/volley/volley"
+	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/sandbox"
 )
 
@@ -46,7 +47,7 @@ func New(t testing.TB, n int, opts ...volley.Option) *Job {
 	j := &Job{t: t, processes: make([]*volley.Process, n)}
 	j.ctx, j.cancel = contextFor(t)
 	j.exchange = sandbox.NewExchange(n, func(rank, code int, reason string) {
-		t.Errorf("rank %d aborted with code %d: %s", rank, code, reason)
+		t.Errorf("rank %d aborted with code %d: %s", rank, code, plain.Lines(reason))
 		j.cancel()
 	})
 	j.close = sync.OnceFunc(j.closeAll)

@@ -24,7 +24,7 @@ func (r *Report) WriteTable(w io.Writer) error {
 	_ = table.Flush() // a Buffer takes all
 	for _, f := range r.Findings {
 		fmt.Fprintf(&text, "\n%s: %s\n  Seen: %s\n  Likely cause: %s\n",
-			strings.ToUpper(string(f.Verdict)), plain.Text(f.Subject), plain.Text(f.Evidence), f.Cause)
+			strings.ToUpper(string(f.Verdict)), plain.Text(f.Subject), plain.Text(f.Evidence), plain.Text(f.Cause))
 	}
 	text.WriteByte('\n')
 	for _, note := range r.Notes {

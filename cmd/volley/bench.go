@@ -93,7 +93,8 @@ func benchCommand(args []string) int {
 	flags.SetOutput(io.Discard)
 	benchmark, err := bench.New(args[0], flags)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "volley bench: %v\n"+benchUsage, err, bench.List())
+		printError("bench", err)
+		fmt.Fprintf(os.Stderr, benchUsage, bench.List())
 		return launch.StatusUsage
 	}
 	request, err := parseBench(benchmark, flags, args[1:])
@@ -104,9 +105,7 @@ func benchCommand(args []string) int {
 		return explain("bench "+args[0], fmt.Sprintf(benchmarkUsage, args[0], &list)+moreExamples[args[0]], err)
 	}
 	status, err := request.run(context.Background())
-	if err != nil {
-		fmt.Fprintf(os.Stderr, "volley bench: %v\n", err)
-	}
+	printError("bench", err)
 	return status
 }
 

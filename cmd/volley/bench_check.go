@@ -15,7 +15,6 @@ import (
 	"github.com/volley/volley/bench/check"
 	"github.com/volley/volley/internal/launch"
 	"github.com/volley/volley/internal/param"
-	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/modex"
 )
@@ -61,9 +60,7 @@ func checkCommand(args []string) int {
 		run = request.runRank
 	}
 	status, err := run(context.Background())
-	if err != nil {
-		fmt.Fprintf(os.Stderr, "volley bench check: %s\n", plain.Text(withoutPrefix(err).Error()))
-	}
+	printError("bench check", withoutPrefix(err))
 	return status
 }
 
@@ -119,7 +116,7 @@ func (r checkRequest) runRank(ctx context.Context) (status int, err error) {
 	}
 	if p.World().Rank() == 0 {
 		if err := r.checkJob(p.World().Size()); err != nil {
-			p.Abort(launch.StatusUsage, "volley bench check: "+plain.Text(err.Error()))
+			p.Abort(launch.StatusUsage, "volley bench check: "+err.Error())
 		}
 	}
 	// A launcher sends SIGTERM when a rank has died, and what is known by then is still worth a report.
@@ -140,7 +137,7 @@ func (r checkRequest) runRank(ctx context.Context) (status int, err error) {
 		status = 1
 	}
 	if report != nil && report.MayHang() && !report.Interrupted {
-		exitStatus("bench check", err)
+		printError("bench check", err)
 		p.Abort(status, "the check found faults")
 	}
 	closing, cancel := context.WithTimeout(interruptible, checkShutdownLimit)

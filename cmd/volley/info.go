@@ -12,6 +12,7 @@ import (
 	"github.com/volley/volley/cmd/volley/internal/checkup"
 	"github.com/volley/volley/internal/launch"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/plain"
 )
 
 const infoUsage = `usage: volley info
@@ -32,13 +33,15 @@ func infoCommand(args []string) int {
 	}
 	values, unknown, err := resolveParams(param.FromEnviron(os.Environ()))
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "volley info: %v\nChange or unset its VOLLEY_ variable.\n", err)
+		printError("info", err)
+		fmt.Fprintln(os.Stderr, "Change or unset its VOLLEY_ variable.")
 		return launch.StatusUsage
 	}
 	for _, name := range param.Unreported(unknown, os.Environ()) {
 		fmt.Fprintf(os.Stderr, "volley: warning: unknown parameter %q in the environment\n", name)
 	}
-	_, err = io.WriteString(os.Stdout, describeMachine(checkup.Run())+describeTransports(builtin.Survey(values))+"\n"+describeParams(values))
+	text := describeMachine(checkup.Run()) + describeTransports(builtin.Survey(values)) + "\n" + describeParams(values)
+	_, err = io.WriteString(os.Stdout, plain.Lines(text))
 	return exitStatus("info", err)
 }
 

@@ -61,7 +61,7 @@ func traceCommand(args []string) int {
 	}
 	status, err := run(context.Background(), request.Job)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "volley trace: %v\n", err)
+		printError("trace", err)
 		return cmp.Or(status, 1)
 	}
 	return status

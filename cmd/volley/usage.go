@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/volley/volley/internal/launch"
+	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/registry"
 )
 
@@ -48,8 +49,15 @@ func exitStatus(command string, err error) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintf(os.Stderr, "volley %s: %v\n", command, err)
+	printError(command, err)
 	return 1
+}
+
+// printError keeps escape codes, as a file's name may have, from the terminal. It prints nothing for nil.
+func printError(command string, err error) {
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "volley %s: %s\n", command, plain.Lines(err.Error()))
+	}
 }
 
 // explain answers a command line that asked for help or was wrong, and returns the exit status.
@@ -58,7 +66,8 @@ func explain(command, usage string, err error) int {
 		fmt.Print(usage)
 		return 0
 	}
-	fmt.Fprintf(os.Stderr, "volley %s: %s\n`volley %[1]s -h` lists the flags, with examples.\n", command, registry.Redact(err.Error()))
+	printError(command, errors.New(registry.Redact(err.Error())))
+	fmt.Fprintf(os.Stderr, "`volley %s -h` lists the flags, with examples.\n", command)
 	return launch.StatusUsage
 }
 

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/volley/volley/internal/plain"
 )
 
 // The sentinels that the root package exports and documents.
@@ -52,7 +54,8 @@ func (e *OpError) Error() string {
 	if about != nil {
 		op += " (" + strings.Join(about, ", ") + ")"
 	}
-	return "volley: " + op + ": " + strings.TrimPrefix(fmt.Sprint(e.Err), "volley: ")
+	// A host's name and a cause may be a peer's words.
+	return plain.Lines("volley: " + op + ": " + strings.TrimPrefix(fmt.Sprint(e.Err), "volley: "))
 }
 
 // Unwrap returns the cause.

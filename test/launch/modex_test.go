@@ -73,7 +73,7 @@ func abort(args []string) error {
 	}
 	if m.Self().Rank == m.Size()-1 {
 		code, _ := strconv.Atoi(args[0])
-		m.Abort(code, "out of cheese")
+		m.Abort(code, "\x1b[2Jout of cheese")
 	}
 	return m.Fence(forever)
 }
@@ -87,7 +87,7 @@ func TestAbort(t *testing.T) {
 	})
 	for code, want := range statuses {
 		result := harness.Start(t, harness.Program("abort", code)).Wait()
-		assert.Equal(t, harness.Result{Status: want, Stderr: "volley: abort at rank 0: out of cheese\n"}, result)
+		assert.Equal(t, harness.Result{Status: want, Stderr: "volley: abort at rank 0: ?[2Jout of cheese\n"}, result)
 	}
 	result := run(t, 2, harness.Shell(`"$0" "$@"; true`, harness.Program("abort", "7")...))
 	assert.Equal(t, 7, result.Status, "a wrapper cannot hide an abort")

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/sys/proc"
 )
@@ -177,7 +178,7 @@ func (j *localJob) fail(fault pmi.Fault) {
 	j.signal(syscall.SIGTERM)
 	j.schedule(grace, func() { j.signal(syscall.SIGKILL) })
 	if j.formed {
-		fmt.Fprintln(os.Stderr, "volley:", j.describe(fault))
+		fmt.Fprintln(os.Stderr, "volley:", plain.Lines(j.describe(fault).Error()))
 	}
 	j.lose(j.describe(fault)) // last, since the parent may exit as soon as it hears
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/volley/volley/internal/plain"
 )
 
 const (
@@ -42,7 +44,7 @@ func (r Report) Print(w io.Writer) error {
 	for _, gap := range r.Gaps {
 		fmt.Fprintf(&out, "Incomplete: %s.\n", gap)
 	}
-	_, err := io.WriteString(w, out.String())
+	_, err := io.WriteString(w, plain.Lines(out.String()))
 	return err
 }
 
