@@ -92,14 +92,15 @@ type Benchmark struct {
 	format report.Format
 }
 
-// New returns the named benchmark, and adds the flags that set its options to flags.
+// New returns the named benchmark, and adds the flags that set its options to flags. The name may be OSU's,
+// such as osu_bw.
 func New(name string, flags *flag.FlagSet) (*Benchmark, error) {
 	entries := catalogue()
-	i := slices.IndexFunc(entries, func(e entry) bool { return e.name == name })
+	i := slices.IndexFunc(entries, func(e entry) bool { return e.name == strings.TrimPrefix(name, "osu_") })
 	if i < 0 {
 		return nil, fmt.Errorf("no benchmark is named %.80q", name)
 	}
-	b := &Benchmark{name: name, method: entries[i].method, format: report.Table}
+	b := &Benchmark{name: entries[i].name, method: entries[i].method, format: report.Table}
 	b.method.declare(flags)
 	define(flags, "format", &b.format, param.Choice(report.Table, report.CSV, report.JSON),
 		"write the results as `table|csv|json` (default table)")

@@ -93,7 +93,7 @@ func (s *sweep) newWorkers(j *job) []*worker {
 			step: step, clock: j.clock,
 			send: p.send.allocate(&j.buffers, s.bufferSize()), recv: p.recv.allocate(&j.buffers, s.bufferSize()),
 			requests: make([]volley.Request, p.send.messages+p.recv.messages),
-			check:    s.check, sample: s.tail && leads,
+			check:    s.check, sample: s.tail != nil && leads,
 		}
 		if leads {
 			workers[i].silence = s.silence

@@ -17,18 +17,19 @@ import (
 type collective struct {
 	operation
 
-	sizes             sizeRange // only 0 if the operation has no data
-	bufferLimit       int       // 0 for none
-	rounds            rounds
-	check, tail, full bool
-	alloc             bool
+	sizes       sizeRange // only 0 if the operation has no data
+	bufferLimit int       // 0 for none
+	rounds      rounds
+	tail        tail
+	check, full bool
+	alloc       bool
 }
 
 var smallCollective, largeCollective = rounds{100, 1000}, rounds{10, 100}
 
 func (c *collective) declare(flags *flag.FlagSet) {
 	flags.BoolVar(&c.full, "f", false, "add the fastest and the slowest rank's latency, and the iterations")
-	flags.BoolVar(&c.tail, "z", false, tailUsage)
+	c.tail.declare(flags)
 	if !c.hasData() {
 		c.rounds.declare(flags, smallCollective, smallCollective)
 		return
@@ -72,7 +73,7 @@ func (c *collective) validate(ranks int) error {
 		return errors.New("has no size whose buffers fit: raise -M")
 	}
 	need := (c.atRoot.send.count(ranks) + c.atRoot.recv.count(ranks)) * sizes.largest()
-	if err := limitBuffers(need, "lower -m or -M"); err != nil || !c.tail {
+	if err := limitBuffers(need, "lower -m or -M"); err != nil || c.tail == nil {
 		return err
 	}
 	return limitSamples(c.roundsFor(sizes.least).timed)
@@ -107,7 +108,7 @@ func (c *collective) run(ctx context.Context, j *job) error {
 func (m *member) measure(ctx context.Context, j *job, size int) (outcome, error) {
 	r := m.roundsFor(size)
 	m.prepare(size, r)
-	if err := j.together(ctx, func() error { return m.iterate(ctx, r) }); err != nil || !m.tail {
+	if err := j.together(ctx, func() error { return m.iterate(ctx, r) }); err != nil || m.tail == nil {
 		return m.outcome, err
 	}
 	err := volley.Reduce(ctx, m.comm, root, m.Samples, m.Samples, volley.Sum)
@@ -135,9 +136,7 @@ func (c *collective) layout(ranks int) report.Layout {
 			report.Column{Name: "min", Unit: "us", Heading: "Min Latency(us)"},
 			report.Column{Name: "max", Unit: "us", Heading: "Max Latency(us)"})
 	}
-	if c.tail {
-		l.Columns = append(l.Columns, tailColumns("us", "Lat(us)")...)
-	}
+	l.Columns = append(l.Columns, c.tail.columns("us", "Tail Lat(us)")...)
 	return l
 }
 
@@ -159,8 +158,6 @@ func (c *collective) row(size int, byRank []outcome) report.Row {
 		}
 		row.Values["min"], row.Values["max"] = slices.Min(means), slices.Max(means)
 	}
-	if c.tail {
-		addTail(row, "", total.Samples, func(seconds float64) float64 { return seconds * 1e6 / ranks })
-	}
+	c.tail.addTo(row, "", total.Samples, func(seconds float64) float64 { return seconds * 1e6 / ranks })
 	return row
 }

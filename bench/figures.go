@@ -3,21 +3,9 @@ package bench
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/volley/volley/bench/report"
 )
-
-var percentiles = []struct {
-	name     string
-	permille int
-}{{"50", 500}, {"99", 990}, {"99.9", 999}}
-
-// percentile returns the nearest-rank percentile of sorted times. permille is in thousandths.
-func percentile(sorted []time.Duration, permille int) time.Duration {
-	return sorted[(len(sorted)*permille+999)/1000-1]
-}
 
 // merge adds up outcomes.
 func merge(outcomes []outcome) (total outcome) {
@@ -46,26 +34,12 @@ func verdict(checked bool, outcomes []outcome) report.Verdict {
 	return ""
 }
 
-func tailColumns(unit, heading string) (columns []report.Column) {
-	for _, p := range percentiles {
-		columns = append(columns, report.Column{Name: "p" + p.name, Unit: unit, Heading: "P" + p.name + " Tail " + heading})
-	}
-	return columns
-}
-
-// addTail sorts samples, and adds the figure of each percentile to row.
-func addTail(row report.Row, prefix string, samples []time.Duration, figure func(seconds float64) float64) {
-	slices.Sort(samples)
-	for _, p := range percentiles {
-		row.Values[prefix+"p"+p.name] = figure(percentile(samples, p.permille).Seconds())
-	}
-}
-
 func (s *sweep) layout(pairs int) report.Layout {
 	l := report.Layout{Title: s.title, Alloc: s.alloc, Columns: []report.Column{{Name: "latency", Unit: "us", Heading: "Latency (us)"}}}
-	tailHeading := "Lat(us)"
+	tailHeading := "Tail Lat(us)"
 	if s.traffic.windowed {
-		l.Window, tailHeading = s.window, "BW(MB/s)"
+		// OSU's "P99 Tail BW" is that of a fast window, and this that of a slow one.
+		l.Window, tailHeading = s.window, "Slow BW(MB/s)"
 		l.Columns = []report.Column{{Name: "bandwidth", Unit: "MB/s", Heading: "Bandwidth (MB/s)"}}
 	}
 	if s.hasRate() {
@@ -80,15 +54,11 @@ func (s *sweep) layout(pairs int) report.Layout {
 			fmt.Sprintf("Number of Receiver threads: %d", l.Receivers),
 		}
 	}
-	if s.tail {
-		l.Columns = append(l.Columns, tailColumns(l.Columns[0].Unit, tailHeading)...)
-	}
+	l.Columns = append(l.Columns, s.tail.columns(l.Columns[0].Unit, tailHeading)...)
 	if s.socket {
 		l.Columns = append(l.Columns, report.Column{Name: "socket", Unit: "us", Heading: "Socket (us)"})
-		for _, p := range percentiles {
-			if s.tail {
-				l.Columns = append(l.Columns, report.Column{Name: "socket_p" + p.name, Unit: "us", Heading: "Socket P" + p.name + " (us)"})
-			}
+		for _, c := range s.tail.columns("us", "(us)") {
+			l.Columns = append(l.Columns, report.Column{Name: "socket_" + c.Name, Unit: c.Unit, Heading: "Socket " + c.Heading})
 		}
 	}
 	return l
@@ -119,14 +89,10 @@ func (s *sweep) row(size int, byRank []outcome) report.Row {
 	if s.hasRate() {
 		row.Values["rate"] = messages / mean
 	}
-	if s.tail {
-		addTail(row, "", total.Samples, figure)
-	}
+	s.tail.addTo(row, "", total.Samples, figure)
 	if socket := byRank[0].Socket; socket != nil {
 		row.Values["socket"] = figure(socket.Elapsed.Seconds() / float64(r.timed))
-		if s.tail {
-			addTail(row, "socket_", socket.Samples, figure)
-		}
+		s.tail.addTo(row, "socket_", socket.Samples, figure)
 	}
 	row.Check = verdict(s.check, byRank)
 	return row

@@ -53,7 +53,7 @@ func (m *member) prepare(size int, r rounds) {
 		m.first, m.totals = start(rank), m.totals[:m.counts[rank]]
 	}
 	m.outcome = outcome{}
-	if m.tail {
+	if m.tail != nil {
 		m.Samples = make([]time.Duration, 0, r.timed)
 	}
 }
@@ -73,7 +73,7 @@ func (m *member) iterate(ctx context.Context, r rounds) error {
 			return err
 		}
 		if took := m.clock() - start; i >= r.warmup {
-			m.add(took, m.tail)
+			m.add(took, m.tail != nil)
 		}
 		if m.hasData() {
 			if err := m.comm.Barrier(ctx); err != nil {

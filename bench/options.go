@@ -39,7 +39,6 @@ func limitSamples(need int) error {
 const (
 	checkUsage = "check the data of every message, outside the timed part"
 	allocUsage = "take the buffers from Process.Alloc"
-	tailUsage  = "add the percentiles p50, p99 and p99.9"
 )
 
 // define adds a flag that parse turns into *target. The flag's String is the text that it was

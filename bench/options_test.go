@@ -12,14 +12,19 @@ import (
 
 // parse reads a command line: a benchmark's name, then its flags.
 func parse(line string) (*Benchmark, error) {
+	b, _, err := parseFlags(line)
+	return b, err
+}
+
+func parseFlags(line string) (*Benchmark, *flag.FlagSet, error) {
 	args := strings.Fields(line)
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	b, err := New(args[0], flags)
 	if err != nil {
-		return nil, err
+		return nil, flags, err
 	}
-	return b, flags.Parse(args[1:])
+	return b, flags, b.Parse(flags, args[1:])
 }
 
 func mustParse[M method](t *testing.T, line string) (*Benchmark, M) {

@@ -22,8 +22,8 @@ type sweep struct {
 	rounds       rounds
 	window       int
 	threadCounts threadCounts
-	check, tail  bool
-	alloc        bool
+	tail         tail
+	check, alloc bool
 	conditions
 }
 
@@ -37,7 +37,7 @@ func (s *sweep) declare(flags *flag.FlagSet) {
 		flags.BoolVar(&s.check, "c", false, checkUsage)
 		flags.BoolVar(&s.alloc, "alloc", false, allocUsage)
 	}
-	flags.BoolVar(&s.tail, "z", false, "time each iteration, and "+tailUsage)
+	s.tail.declare(flags)
 	if s.traffic.windowed {
 		s.window = 64
 		define(flags, "W", &s.window, param.Int(1, maxWindow), "keep a window of `N` messages in flight (default 64)")
@@ -62,7 +62,7 @@ func (s *sweep) validate(ranks int) error {
 	case ranks%2 != 0:
 		return fmt.Errorf("needs an even number of ranks, not %d", ranks)
 	}
-	if err := limitBuffers(max(s.memory(true), s.memory(false)), "lower -m, -W or -t"); err != nil || !s.tail {
+	if err := limitBuffers(max(s.memory(true), s.memory(false)), "lower -m, -W or -t"); err != nil || s.tail == nil {
 		return err
 	}
 	return limitSamples(s.roundsFor(s.sizes.least).timed * (ranks / 2))

@@ -80,6 +80,7 @@ func TestFigures(t *testing.T) {
 		{"latency -c", 2, map[string]float64{"latency": 250.25}},
 		{"latency_mt -t 3", 2, map[string]float64{"latency": 250.25}},
 		{"multi_lat -z", 4, map[string]float64{"latency": 250.25, "p50": 250, "p99": 495, "p99.9": 499.5}},
+		{"latency -z10,100", 2, map[string]float64{"latency": 250.25, "p10": 50, "p100": 500}},
 		{"bw -W 4 -z", 2, map[string]float64{"bandwidth": 4000 / 500.5, "p50": 8, "p99": 4000. / 990, "p99.9": 4000. / 999}},
 		{"bibw -W 4", 2, map[string]float64{"bandwidth": 8000 / 500.5}},
 		{"mbw_mr -W 2", 6, map[string]float64{"bandwidth": 6000 / 500.5, "rate": 6e6 / 500.5}},
@@ -95,7 +96,7 @@ func TestFigures(t *testing.T) {
 			require.NoError(t, err)
 			require.Len(t, rows, 1)
 			assert.InDeltaMapValues(t, c.want, rows[0].Values, 1e-6)
-			if !s.check && !s.tail {
+			if !s.check && s.tail == nil {
 				assert.EqualValues(t, 2, clocks[0].reads.Load(), "clock reads")
 			}
 		})

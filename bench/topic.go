@@ -27,8 +27,9 @@ type topics struct {
 	inPlace, check         bool
 	ends
 
-	latency, tail bool
-	rounds        rounds
+	latency bool
+	tail    tail
+	rounds  rounds
 }
 
 func (t *topics) declare(flags *flag.FlagSet) {
@@ -44,7 +45,7 @@ func (t *topics) declare(flags *flag.FlagSet) {
 
 	flags.BoolVar(&t.latency, "latency", false, "time a ping-pong over two topics, and not the throughput; it takes -i, -x and -z")
 	t.rounds.declare(flags, pingPong.small, pingPong.large)
-	flags.BoolVar(&t.tail, "z", false, "time each iteration, and "+tailUsage)
+	t.tail.declare(flags)
 }
 
 func parsePolicy(text string) (service.Policy, error) {

@@ -42,7 +42,7 @@ func (t *topics) runPingPong(ctx context.Context, j *job) (err error) {
 	if err != nil {
 		return err
 	}
-	w := &worker{comm: j.world, peer: 1 - rank, stride: 1, tags: 1, clock: j.clock, sample: t.tail && rank == 0}
+	w := &worker{comm: j.world, peer: 1 - rank, stride: 1, tags: 1, clock: j.clock, sample: t.tail != nil && rank == 0}
 	w.step = func(_ *worker, ctx context.Context, _ int) error {
 		if err := in.readBurst(ctx, out.form); err != nil {
 			return err

@@ -20,7 +20,7 @@ const (
 
 // Read returns the runs in a file: volley's JSON, or tables from volley or the OSU Micro-Benchmarks.
 // There is at least one. Each has a column and a row, and every row has a value in every column.
-// The name is for errors.
+// Lines may have a launcher's tags. The name is for errors.
 func Read(name string, r io.Reader) ([]Run, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
 	if err != nil {
@@ -29,16 +29,15 @@ func Read(name string, r io.Reader) ([]Run, error) {
 	if len(data) > maxFileSize {
 		return nil, fmt.Errorf("%s is over %s: copy the results to a file of their own", name, SizeText(maxFileSize))
 	}
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	read := readTables
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		read = readJSON
+	var runs []Run
+	for _, s := range splitStreams(bytes.TrimPrefix(data, []byte("\uFEFF"))) {
+		more, line, err := s.read()
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", name, line, err)
+		}
+		runs = append(runs, more...)
 	}
-	runs, line, err := read(data)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%s:%d: %w", name, line, err)
-	case len(runs) == 0:
+	if len(runs) == 0 {
 		return nil, fmt.Errorf("%s has no results: want UTF-8 text with volley's JSON, or with rows under a heading such as %q",
 			name, "# Size  Latency (us)")
 	}

@@ -79,6 +79,34 @@ func TestOSULog(t *testing.T) {
 	}
 }
 
+func TestAPercentileOfBandwidthHasOneMeaning(t *testing.T) {
+	for head, want := range map[string]string{
+		"# OSU MPI Bandwidth Test v7.5\n# Size MB/s P50 Tail BW(MB/s) P99 Tail BW(MB/s)": "p50=2 MB/s p1=3 MB/s",
+		"# Volley Bandwidth Test\n# Size MB/s P50 Slow BW(MB/s) P99 Slow BW(MB/s)":       "p50=2 MB/s p99=3 MB/s",
+		"# Volley Bandwidth Test\n# Size MB/s P50 Tail BW(MB/s) P99 Tail BW(MB/s)":       "p50=2 MB/s p99=3 MB/s",
+	} {
+		assert.Equal(t, []string{"1 rows: 8 B bandwidth=1 MB/s " + want}, figures(read(t, head+"\n8 1 2 3\n")))
+	}
+}
+
+func TestTaggedOutput(t *testing.T) {
+	for _, tag := range []string{
+		"[%d] ", "[2:%d] ", "%d: ", "  %d: ", "P0 %d: ", "node7.example %d: ", "[1,%d]<stdout>:", "[1,%d]<stdout>: ",
+		"Sat Jan  2 04:46:02 2027[1,%d]<stdout>:", "[Sat Jan  2 04:46:02 2027][job@1,%d][node7:42]<stdout>: ",
+	} {
+		for _, name := range []string{"osu.log", "version1.json"} {
+			text := "a word from the launcher\n"
+			for line := range strings.Lines(stored(t, name)) {
+				text += fmt.Sprintf(tag+"%s"+tag+"7 of another rank\n"+tag+"{}\n", 0, line, 1, 2)
+			}
+			assert.Equal(t, read(t, stored(t, name)), read(t, text), tag)
+		}
+	}
+	const table = "Sat Jan  2 04:46:02 2027<stdout>:# Size Latency (us)\nSat Jan  2 04:46:03 2027<stdout>:1 2\n"
+	assert.Equal(t, []string{"1 rows: 1 B latency=2 us"}, figures(read(t, table)))
+	assert.Equal(t, []string{"1 rows: 1 B latency=25 us"}, figures(read(t, "[0] # Size Latency (us)\n[0] 1 2[0] 5\n")))
+}
+
 func TestSizesThatStartAgainAreAnotherRun(t *testing.T) {
 	assert.Equal(t, []string{"2 rows: 1 B latency=1 us", "1 rows: 1 B latency=3 us"}, figures(read(t, "# Size Latency (us)\n1 1\n2 2\n1 3")))
 }
@@ -94,9 +122,10 @@ func TestBadFilesAreRefusedWithTheirLine(t *testing.T) {
 	document := stored(t, "version1.json")
 	change := func(from, to string) string { return document + strings.Replace(document, from, to, 1) }
 	for text, want := range map[string]string{
-		"":                                     "file has no results",
-		"size,latency (us)\n1,0.5\n":           "file has no results",
-		"# Size Latency (us)\nSegfault\n":      "file has no results",
+		"":                                "file has no results",
+		"size,latency (us)\n1,0.5\n":      "file has no results",
+		"# Size Latency (us)\nSegfault\n": "file has no results",
+		"0: # Size Latency (us)\n1: hello\n0: 2\n": "file:3: the table has 2 columns",
 		table + "2\n":                          "file:4: the table has 2 columns, and this line 1",
 		table + "\n2 0,5\n":                    `file:5: "latency" is "0,5", and must be a number`,
 		table + "1K 0.5\n":                     `file:4: "size" is "1K", and must be a whole number`,
@@ -135,6 +164,7 @@ func TestALongFileIsRefusedUnread(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(stored(f, "osu.log"))
 	f.Add(stored(f, "version1.json"))
+	f.Add("[0] # Size Latency (us)\n 1: {\"benchmark\"\n[1,0]<stdout>:\n[0] 1 2")
 	f.Fuzz(func(t *testing.T, text string) {
 		runs, err := Read("file", strings.NewReader(text))
 		require.NotEqual(t, err == nil, len(runs) == 0)

@@ -18,6 +18,7 @@ type heading struct {
 type tableReader struct {
 	runs     []Run
 	title    string
+	byVolley bool // the title is not OSU's
 	headings []heading
 	open     bool // the last run takes the next row
 }
@@ -47,9 +48,10 @@ func (t *tableReader) comment(words []string) error {
 	first := strings.ToLower(words[0])
 	if end > 0 && (first == "osu" || first == "volley") {
 		t.title, t.headings = strings.TrimLeft(strings.TrimPrefix(strings.Join(words[1:end], " "), "MPI"), " _-"), nil
+		t.byVolley = first == "volley"
 		return nil
 	}
-	headings := parseHeadings(words)
+	headings := t.parseHeadings(words)
 	if first != "size" && first != "avg" && !strings.HasPrefix(first, "overall") ||
 		!slices.ContainsFunc(headings, func(h heading) bool { return h.role == "" }) {
 		return nil
@@ -62,7 +64,7 @@ func (t *tableReader) comment(words []string) error {
 }
 
 // parseHeadings returns nil unless the words are all headings. Most end with a unit in brackets.
-func parseHeadings(words []string) (headings []heading) {
+func (t *tableReader) parseHeadings(words []string) (headings []heading) {
 	start := 0
 	for i, word := range words {
 		var h heading
@@ -79,7 +81,7 @@ func parseHeadings(words []string) (headings []heading) {
 				continue
 			}
 			name, unit, _ := strings.Cut(strings.ToLower(strings.Join(words[start:i+1], " ")), "(")
-			h.Column = Column{Name: columnName(name), Unit: strings.Replace(strings.TrimSuffix(unit, ")"), "mb/s", "MB/s", 1)}
+			h.Column = Column{Name: t.columnName(name), Unit: strings.Replace(strings.TrimSuffix(unit, ")"), "mb/s", "MB/s", 1)}
 		}
 		headings, start = append(headings, h), i+1
 	}
@@ -91,9 +93,16 @@ func parseHeadings(words []string) (headings []heading) {
 
 // columnName turns a heading into the name that volley's JSON has for it: "avg latency" into
 // latency, "max latency" into max, and "p99 tail lat" into p99.
-func columnName(text string) string {
+//
+// Volley's percentiles are of times. OSU's "tail bw" are of bandwidths, so its p99 is volley's p1. Volley once had that
+// heading too.
+func (t *tableReader) columnName(text string) string {
+	var percent int
+	if _, err := fmt.Sscanf(text, "p%d tail bw", &percent); err == nil && !t.byVolley {
+		return fmt.Sprint("p", 100-percent)
+	}
 	words := slices.DeleteFunc(strings.Fields(strings.TrimPrefix(text, "bi-")), func(word string) bool {
-		return slices.Contains([]string{"avg", "latency", "tail", "lat", "bw"}, word)
+		return slices.Contains([]string{"avg", "latency", "tail", "slow", "lat", "bw"}, word)
 	})
 	return cmp.Or(strings.TrimSuffix(strings.Join(words, "_"), "."), "latency")
 }

@@ -41,6 +41,8 @@ Examples:
 const benchmarkUsage = `usage: volley bench %[1]s [flags]
 
 %[2]s
+OSU's spellings of these are taken too, such as --message-size, --iterations and -m8:8.
+
 Examples:
   volley bench %[1]s
   volley bench %[1]s --param btl=tcp --format json > tcp.json
@@ -122,7 +124,7 @@ func parseBench(benchmark *bench.Benchmark, flags *flag.FlagSet, args []string) 
 	if flags.Lookup("idle") != nil {
 		flags.Func("idle-tcp", "add `N` idle ranks that have only TCP", param.Into(&idleTCP, param.Int(0, launch.MaxRanks)))
 	}
-	if err := parseOnlyFlags(flags, args); err != nil {
+	if err := benchmark.Parse(flags, args); err != nil {
 		return r, err
 	}
 

@@ -69,7 +69,7 @@ func TestEveryBenchmarkMovesTheRightData(t *testing.T) {
 	t.Parallel()
 	for i, c := range []struct{ line, heading string }{
 		{"latency", `# Size +Latency \(us\) +P50 Tail Lat\(us\) +P99 Tail Lat\(us\) +P99.9 Tail Lat\(us\) +Validation\n`},
-		{"bw -W 8", `# Size +Bandwidth \(MB/s\) +P50 Tail BW\(MB/s\)`},
+		{"bw -W 8", `# Size +Bandwidth \(MB/s\) +P50 Slow BW\(MB/s\)`},
 		{"bibw -W 8", `# Size +Bandwidth \(MB/s\)`},
 		{"mbw_mr -n 4 -W 8", `# \[ pairs: 2 \] \[ window size: 8 \]\n# Size +MB/s +Messages/s`},
 		{"multi_lat -n 6", `# Size +Latency \(us\)`},

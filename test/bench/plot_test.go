@@ -60,3 +60,12 @@ func TestPlot(t *testing.T) {
 	}
 	assert.Equal(t, "precious", contents("existing.svg"))
 }
+
+func TestPlotOfATaggedRunInOSUsSpelling(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, format := range []string{"table", "json"} {
+		job := harness.Job(2, command("bench osu_bw -m8:16 --iterations 2 -z50,90 --format "+format+" H H"), "--tag-output")
+		require.NoError(t, os.WriteFile(format, []byte(harness.Start(t, job).Wait().OK(t).Stdout), 0o666))
+	}
+	assert.Empty(t, run(t, "bench plot -o run.svg --column p90 table json").OK(t).Stderr)
+}
