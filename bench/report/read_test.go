@@ -95,16 +95,19 @@ func TestTaggedOutput(t *testing.T) {
 		"Sat Jan  2 04:46:02 2027[1,%d]<stdout>:", "[Sat Jan  2 04:46:02 2027][job@1,%d][node7:42]<stdout>: ",
 	} {
 		for _, name := range []string{"osu.log", "version1.json"} {
-			text := "a word from the launcher\n"
+			text := []byte("a word from the launcher\n")
 			for line := range strings.Lines(stored(t, name)) {
-				text += fmt.Sprintf(tag+"%s"+tag+"7 of another rank\n"+tag+"{}\n", 0, line, 1, 2)
+				text = fmt.Appendf(text, tag+"%s"+tag+"7 of another rank\n"+tag+"{}\n", 0, line, 1, 2)
 			}
-			assert.Equal(t, read(t, stored(t, name)), read(t, text), tag)
+			assert.Equal(t, read(t, stored(t, name)), read(t, string(text)), tag)
 		}
 	}
 	const table = "Sat Jan  2 04:46:02 2027<stdout>:# Size Latency (us)\nSat Jan  2 04:46:03 2027<stdout>:1 2\n"
 	assert.Equal(t, []string{"1 rows: 1 B latency=2 us"}, figures(read(t, table)))
-	assert.Equal(t, []string{"1 rows: 1 B latency=25 us"}, figures(read(t, "[0] # Size Latency (us)\n[0] 1 2[0] 5\n")))
+	for _, tag := range []string{"[0] ", "[1,0]<stdout>:"} {
+		inPieces := strings.ReplaceAll("@# Size Latency (us)\n@ 1 2@5\n", "@", tag)
+		assert.Equal(t, []string{"1 rows: 1 B latency=25 us"}, figures(read(t, inPieces)))
+	}
 }
 
 func TestSizesThatStartAgainAreAnotherRun(t *testing.T) {

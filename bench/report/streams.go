@@ -34,6 +34,7 @@ func splitStreams(data []byte) (streams []*stream) {
 			owner, line = string(bytes.Join(match[1:], nil)), line[len(tag):]
 			if bytes.ContainsAny(tag, "[<") { // mpirun and mpiexec tag each piece that they read, even within a line
 				line = bytes.ReplaceAll(line, tag, nil)
+				line = bytes.ReplaceAll(line, bytes.TrimSpace(tag), nil) // Open MPI 4's has no space, so that was the line's
 			}
 		}
 		s := byOwner[owner]
