@@ -58,6 +58,8 @@ func checkCommand(args []string) int {
 	run := request.launch
 	if modex.Launched() {
 		run = request.runRank
+	} else {
+		warnOfUncheckedHosts(os.Stderr)
 	}
 	status, err := run(context.Background())
 	printError("bench check", withoutPrefix(err))

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -13,7 +12,6 @@ import (
 
 	_ "github.com/volley/volley" // declares the parameters
 	"github.com/volley/volley/internal/launch"
-	"github.com/volley/volley/internal/launch/hostfile"
 	"github.com/volley/volley/internal/param"
 )
 
@@ -92,6 +90,31 @@ func (f *variableFlag) Set(text string) error {
 	return nil
 }
 
+// addNames passes on the variables of a list with commas.
+func (f *variableFlag) addNames(list string) error {
+	for name := range strings.SplitSeq(strings.TrimSuffix(list, ","), ",") {
+		if err := f.Set(strings.TrimSpace(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hostVariables begin the variables that would be wrong on another host, and volley's, which it passes on by its own rules.
+var hostVariables = []string{
+	"HOSTNAME=", "HOST=", "PWD=", "OLDPWD=", "TMPDIR=", "DISPLAY=", "SSH_", "XDG_RUNTIME_DIR=",
+	"SLURM", "PMI_", "PMIX_", "OMPI_", "MPI_LOCAL", param.EnvName(""),
+}
+
+// addAll passes on the rest of the environment. Variables that are set by name win.
+func (f *variableFlag) addAll() {
+	all := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.Index(variable, "=") < 1 ||
+			slices.ContainsFunc(hostVariables, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+	})
+	*f = append(all, *f...)
+}
+
 func (f variableFlag) environ(warnings io.Writer) (env []string) {
 	for _, text := range f {
 		if strings.Contains(text, "=") {
@@ -99,7 +122,7 @@ func (f variableFlag) environ(warnings io.Writer) (env []string) {
 		} else if value, set := os.LookupEnv(text); set {
 			env = append(env, text+"="+value)
 		} else {
-			fmt.Fprintf(warnings, "volley: warning: -x names %q, which is not set\n", text)
+			fmt.Fprintf(warnings, "volley: warning: cannot pass on %q, which is not set\n", text)
 		}
 	}
 	return env
@@ -117,29 +140,4 @@ func setTime(to *time.Duration) func(string) error {
 		}
 		return nil
 	}
-}
-
-func addHostFlags(flags *flag.FlagSet, job *launch.Job) {
-	used := ""
-	readHostfile := func(path string) ([]hostfile.Entry, error) { return readFile(path, hostfile.Read) }
-	for name, read := range map[string]func(string) ([]hostfile.Entry, error){"host": hostfile.ParseList, "hostfile": readHostfile} {
-		flags.Func(name, "", func(text string) error {
-			if used != "" && used != name {
-				return errors.New("give --host or --hostfile, not both")
-			}
-			entries, err := read(text)
-			used, job.Hosts = name, append(job.Hosts, entries...)
-			return err
-		})
-	}
-	flags.Var(&job.MapBy, "map-by", "")
-	flags.Func("launch-agent", "", func(text string) error {
-		job.Agent = strings.Fields(text)
-		if len(job.Agent) == 0 {
-			return errors.New("want a command, such as \"ssh -p 2222\"")
-		}
-		return nil
-	})
-	flags.Func("launch-timeout", "", setTime(&job.LaunchTimeout))
-	flags.BoolVar(&job.Preload, "preload-binary", false, "")
 }

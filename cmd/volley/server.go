@@ -101,6 +101,11 @@ func findServer(flagged *string, rankEnv []string) (*registry.URI, error) {
 // start runs the job. Only the launcher connects to the server, so the ranks' hosts need no route to it.
 func (r runRequest) start(ctx context.Context, job launch.Job) (status int, err error) {
 	_ = os.Unsetenv(registry.EnvParent) // the job must not inherit a spawning parent's registry; this cannot fail
+	if r.showMap {
+		if status, err := printPlacement(ctx, job.Stderr, job); err != nil {
+			return status, err
+		}
+	}
 	if r.server != nil {
 		network := registry.Network{Timeout: max(job.Silence, time.Second), Logger: slog.Default()}
 		job.Registry, err = network.Connect(ctx, *r.server)

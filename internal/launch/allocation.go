@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/volley/volley/internal/launch/hostfile"
 	"github.com/volley/volley/internal/launch/placement"
@@ -17,8 +15,20 @@ import (
 
 // An allocation is the hosts that the first job was given. It does not change.
 type allocation struct {
-	entries []hostfile.Entry
-	local   map[string]bool // whether each of their names is this machine's
+	names  hostNames
+	users  map[string]string // by hostfile.Key
+	limits map[string]int    // by placement.Host.Key
+}
+
+func newAllocation(names hostNames, request placement.Request, result placement.Result) allocation {
+	names.known = request.Local
+	a := allocation{names: names, users: map[string]string{}, limits: result.Limits}
+	for _, e := range allEntries(request) {
+		if e.User != "" {
+			a.users[hostfile.Key(e.Name)] = e.User
+		}
+	}
+	return a
 }
 
 // newSpawned plans the job that a rank of parent on home has asked for, with the first job's settings.
@@ -37,7 +47,7 @@ func (a allocation) newSpawned(ctx context.Context, job Job, parent *planner, ho
 		}
 		job.Programs = append(job.Programs, Program{Path: parent.original(c.Path), Args: c.Args, N: c.N, Env: c.Env, Dir: c.Dir})
 	}
-	places, err := a.placeCommands(ctx, request.Commands, home, job.MapBy)
+	places, err := a.placeCommands(ctx, request.Commands, home, job.MapBy.Order)
 	if err != nil {
 		return nil, err
 	}
@@ -49,58 +59,29 @@ func (a allocation) newSpawned(ctx context.Context, job Job, parent *planner, ho
 	return newLauncher(planner, places)
 }
 
-// placeCommands deals out each command's ranks among its own hosts, or puts them on home.
-func (a allocation) placeCommands(ctx context.Context, commands []spawn.Command, home placement.Host, policy placement.Policy) (all []placement.Host, err error) {
-	index, first := map[string]int{}, 0
+// placeCommands deals out each command's ranks among its own hosts, or puts them on home. A host that the first job was
+// given keeps its user.
+func (a allocation) placeCommands(ctx context.Context, commands []spawn.Command, home placement.Host, order placement.Order) ([]placement.Host, error) {
+	request := placement.Request{Mapping: placement.Mapping{Order: order, Afresh: true}}
 	for _, c := range commands {
-		entries, local := []hostfile.Entry{{Name: home.Name, User: home.User, Slots: 1}}, map[string]bool{home.Name: home.Local}
-		if len(c.Hosts) > 0 {
-			entries, local, err = a.resolve(ctx, c)
-			if err != nil {
-				return nil, err
-			}
-		}
-		hosts, err := placement.Place(entries, local, c.N, policy)
+		entries, err := c.Entries()
 		if err != nil {
 			return nil, err
 		}
-		for _, h := range hosts {
-			i, known := index[h.Key()]
-			if !known {
-				i, index[h.Key()] = len(all), len(all)
-				all = append(all, placement.Host{Name: h.Name, User: h.User, Local: h.Local})
-			}
-			for _, rank := range h.Ranks {
-				all[i].Ranks = append(all[i].Ranks, first+rank)
-			}
+		for i, e := range entries {
+			entries[i].User = cmp.Or(e.User, a.users[hostfile.Key(e.Name)])
 		}
-		first += c.N
+		if entries == nil {
+			entries = []hostfile.Entry{{Name: home.Name, User: home.User, Slots: 1}}
+		}
+		request.Programs = append(request.Programs, placement.Program{N: c.N, Hosts: entries})
 	}
-	return all, checkLimits(all)
-}
-
-// resolve returns a command's hosts. One that the first job was given keeps its user.
-func (a allocation) resolve(ctx context.Context, c spawn.Command) (entries []hostfile.Entry, local map[string]bool, err error) {
-	entries, err = c.Entries()
+	request, err := a.names.resolve(ctx, request)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	var unknown []hostfile.Entry
-	for i, e := range entries {
-		if _, known := a.local[e.Name]; !known {
-			unknown = append(unknown, e)
-		}
-		for _, given := range a.entries {
-			if strings.EqualFold(given.Name, e.Name) {
-				entries[i].User = cmp.Or(entries[i].User, given.User)
-			}
-		}
-	}
-	local, err = placement.LocalNames(ctx, unknown)
-	if err == nil {
-		maps.Copy(local, a.local)
-	}
-	return entries, local, err
+	result, err := placement.Place(request)
+	return result.Hosts, err
 }
 
 // queue launches a job once its hosts have room. It waits for the grace period, since the ranks that
@@ -135,9 +116,8 @@ func (s *supervisor) checkRoom(job *launcher) error {
 			running[h.Key()] += len(h.Ranks) - h.exited
 		}
 	}
-	limits := placement.Limits(s.allocation.entries, s.allocation.local)
 	for _, h := range job.hosts {
-		if limit := cmp.Or(limits[h.Key()], MaxRanks); running[h.Key()]+len(h.Ranks) > limit {
+		if limit := cmp.Or(s.allocation.limits[h.Key()], MaxRanks); running[h.Key()]+len(h.Ranks) > limit {
 			return fmt.Errorf("host %s takes at most %d ranks, and has no room for %d beside the %d that run there", h.Name, limit, len(h.Ranks), running[h.Key()])
 		}
 	}

@@ -7,12 +7,10 @@
 package launch
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"os"
+	"slices"
 	"time"
 
 	"github.com/volley/volley/internal/launch/batch"
@@ -21,13 +19,14 @@ import (
 	"github.com/volley/volley/internal/launch/hostfile"
 	"github.com/volley/volley/internal/launch/placement"
 	"github.com/volley/volley/internal/registry"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // The most that a job may have.
 const (
 	MaxRanks    = placement.MaxRanks // on one host
 	MaxJobRanks = placement.MaxJobRanks
-	MaxHosts    = 1024
+	MaxHosts    = hostfile.MaxHosts
 )
 
 // StatusUsage is the exit status for a bad command line.
@@ -37,18 +36,19 @@ const StatusUsage = control.StatusUsage
 type Binding = daemon.Binding
 
 // The bindings that callers need by name.
-const (
-	BindNone = daemon.BindNone
-	BindCore = daemon.BindCore
+var (
+	BindNone = Binding{}
+	BindCore = Binding{To: proc.Core}
 )
 
 // A Program is what N consecutive ranks run.
 type Program struct {
-	Path string   // looked up in the ranks' PATH unless it has a slash
-	Args []string // without the program's name
-	N    int
-	Env  []string // after the job's
-	Dir  string   // in place of the job's; an absolute path, or empty
+	Path  string           // looked up in the ranks' PATH unless it has a slash
+	Args  []string         // without the program's name
+	N     int              // 0 for as many as its hosts have slots
+	Hosts []hostfile.Entry // in place of the job's; or nil
+	Env   []string         // after the job's
+	Dir   string           // in place of the job's; an absolute path, or empty
 }
 
 // A Job says what to run and how.
@@ -65,7 +65,8 @@ type Job struct {
 
 	Hosts         []hostfile.Entry  // those that the user named; nil for the allocation's, or else this one
 	Allocation    *batch.Allocation // nil for none
-	MapBy         placement.Policy
+	OutsideHosts  bool              // hosts outside the allocation may be used
+	MapBy         placement.Mapping
 	Agent         []string      // runs a shell command on a host, given both as arguments
 	Preload       bool          // copy this binary and the programs to other hosts
 	LaunchTimeout time.Duration // for another host's daemon to be ready
@@ -91,48 +92,43 @@ func (j Job) ProgramOf() (programs []int) {
 	return programs
 }
 
-// Place checks the job's size, and says where its ranks would run.
-func (j Job) Place(ctx context.Context) ([]placement.Host, error) {
+// NamesHosts reports whether the user named any host, for the job or for a program.
+func (j Job) NamesHosts() bool {
+	return j.Hosts != nil || slices.ContainsFunc(j.Programs, func(p Program) bool { return p.Hosts != nil })
+}
+
+// Place says where the job's ranks would run, and sets each program's N that is 0.
+func (j *Job) Place(ctx context.Context) ([]placement.Host, error) {
 	hosts, _, err := j.place(ctx)
 	return hosts, err
 }
 
-func (j Job) place(ctx context.Context) (hosts []placement.Host, s allocation, err error) {
-	size := 0
-	for _, program := range j.Programs {
-		if program.N < 1 || program.N > MaxJobRanks-size {
-			return nil, s, fmt.Errorf("each program needs at least 1 rank, and a job has at most %d", MaxJobRanks)
-		}
-		size += program.N
+func (j *Job) place(ctx context.Context) ([]placement.Host, allocation, error) {
+	if len(j.Programs) == 0 {
+		return nil, allocation{}, errors.New("no program to run")
 	}
-	if size == 0 {
-		return nil, s, errors.New("no program to run")
-	}
-	s.entries, s.local, err = j.candidates(ctx)
+	names, err := newHostNames(j.Allocation, j.OutsideHosts)
 	if err != nil {
-		return nil, s, err
+		return nil, allocation{}, err
 	}
-	hosts, err = placement.Place(s.entries, s.local, size, j.MapBy)
-	return hosts, s, cmp.Or(err, checkLimits(hosts))
-}
-
-func checkLimits(hosts []placement.Host) error {
-	if len(hosts) > MaxHosts {
-		return fmt.Errorf("the job would use %d hosts, and the limit is %d; use a resource manager such as Slurm", len(hosts), MaxHosts)
+	request := placement.Request{Mapping: j.MapBy, Hosts: j.Hosts}
+	for _, program := range j.Programs {
+		request.Programs = append(request.Programs, placement.Program{N: program.N, Hosts: program.Hosts})
 	}
-	for _, host := range hosts {
-		if len(host.Ranks) > MaxRanks {
-			return fmt.Errorf("%s would get %d ranks, and a host takes at most %d", host.Name, len(host.Ranks), MaxRanks)
-		}
+	if j.Hosts == nil {
+		request.Hosts = names.defaults()
 	}
-	return nil
-}
-
-func (j Job) candidates(ctx context.Context) (entries []hostfile.Entry, local map[string]bool, err error) {
-	if j.Hosts != nil {
-		local, err = placement.LocalNames(ctx, j.Hosts)
-		return j.Hosts, local, err
+	request, err = names.resolve(ctx, request)
+	if err != nil {
+		return nil, allocation{}, err
 	}
-	name, err := os.Hostname()
-	return []hostfile.Entry{{Name: name, Slots: 1}}, map[string]bool{name: true}, err
+	result, err := placement.Place(request)
+	if err != nil {
+		return nil, allocation{}, err
+	}
+	j.Programs = slices.Clone(j.Programs)
+	for i, n := range result.Sizes {
+		j.Programs[i].N = n
+	}
+	return result.Hosts, newAllocation(names, request, result), nil
 }

@@ -111,7 +111,7 @@ func (p *planner) orders(host placement.Host, input control.Input) []control.Mes
 		Programs: p.programs, Env: p.job.Env, Bind: p.job.Bind.String(), Input: input,
 		Timeout: p.job.Silence, Remote: !host.Local,
 	}
-	if p.job.Hosts != nil {
+	if p.job.NamesHosts() {
 		plan.HostName = host.Name
 	}
 	if !host.Local || p.job.Dir != "" {

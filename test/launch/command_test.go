@@ -20,6 +20,22 @@ func TestSeveralPrograms(t *testing.T) {
 	assert.Equal(t, []string{"a 0/3", "a 1/3", "b 2/3"}, harness.Start(t, command).Wait().OK(t).Lines())
 }
 
+func TestEachProgramHasItsOwnVariablesAndDirectory(t *testing.T) {
+	show := harness.Shell(`echo "$ALL$ONE $PWD"`)
+	command := slices.Concat(harness.Job(1, show, "-l", "-x", "ALL=a", "-env", "ONE", "1", "-wdir", "/"),
+		[]string{":", "-H", "localhost:2", "-x", "ONE=2", "-wdir", "/dev"}, show, []string{":", "-n", "1"}, show)
+	assert.Equal(t, []string{"[0] a1 /", "[1] a2 /dev", "[2] a2 /dev", "[3] a /"}, harness.Start(t, command).Wait().OK(t).Lines())
+}
+
+func TestEscapeCodesInACommandStayText(t *testing.T) {
+	const code = "\x1b[2J"
+	for _, args := range [][]string{{"-" + code}, {"-f", code}, {"-H", code}, {"--mca", "btl_tcp_links", code}, {"--dry-run"}, {"--display-map"}} {
+		result := harness.Start(t, harness.Job(1, []string{code}, args...)).Wait()
+		assert.Contains(t, result.Stdout+result.Stderr, "[2J", args)
+		assert.NotContains(t, result.Stdout+result.Stderr, "\x1b", args)
+	}
+}
+
 func TestArgumentsAndVariablesStayText(t *testing.T) {
 	const odd = "a b'\"$(false)*\xff\n-n"
 	command := harness.Job(1, harness.Shell(`printf '%s|%s|%s|%s' "$0" "$SET" "$KEPT" "$VOLLEY_BTL"`, odd),
@@ -39,7 +55,7 @@ func TestBadCommandsStartNothing(t *testing.T) {
 	}{
 		{nil, 2, "usage: volley COMMAND"},
 		{[]string{"walk"}, 2, `unknown command "walk"`},
-		{[]string{"run", "--bind-to", "moon", "-n", "1", "echo"}, 2, "none, core or share"},
+		{[]string{"run", "--bind-to", "moon", "-n", "1", "echo"}, 2, "none, share, hwthread, core"},
 		{[]string{"run", "--param", "wait=never", "-n", "1", "echo"}, 2, `wait="never"`},
 		{[]string{"run", "-n", "4096", "echo", ":", "-n", "1", "echo"}, 2, "at most 4096"},
 		{[]string{"run", "-n", "1", "echo", ":", "-n", "1", "./nonesuch"}, 127, `cannot run "./nonesuch"`},

@@ -1,64 +1,150 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/sys/proc"
 )
 
-// A Binding says which CPUs each rank may use, out of those that its daemon may. It is a
-// flag.Value.
-type Binding int
+// A Binding says which CPUs each rank may use, out of those that its daemon may. The zero Binding allows all of them.
+// It is a flag.Value, and Set undoes String.
+type Binding struct {
+	Share bool       // an even share of the CPUs each, whatever the other fields say
+	To    proc.Level // or else consecutive parts of this level
+	Width int        // how many; 0 is 1
 
-// The bindings.
-const (
-	BindNone  Binding = iota // all of them
-	BindCore                 // one physical core each, wrapping round
-	BindShare                // an even share each
-)
+	// Ranks go in turn to the parts of MapBy, and are bound within them. Without it, the whole host is one part.
+	MapBy   proc.Level
+	PerPart int  // in place of going in turn, this many consecutive ranks go to each part
+	Parts   int  // with PerPart, how many parts the launcher took the host to have
+	Fill    bool // the ranks of one part are consecutive
 
-var bindingNames = []string{"none", "core", "share"}
+	NoOverload  bool // it is an error if ranks would have to wrap round
+	IfSupported bool // ranks stay unbound on a system that cannot bind
+	Report      bool // each rank's standard error starts with its binding
+}
 
-func (b Binding) String() string { return bindingNames[b] }
+// Binds reports whether ranks are confined at all.
+func (b Binding) Binds() bool { return b.Share || b.To != "" }
 
-// Set parses a binding's name.
-func (b *Binding) Set(name string) error {
-	i := slices.Index(bindingNames, strings.ToLower(name))
-	if i < 0 {
-		return errors.New("want none, core or share")
+const maxCPUs = 1 << 16
+
+var errBinding = errors.New("want none, share, hwthread, core, l1cache, l2cache, l3cache, numa or socket")
+
+// switches and numbers are the qualifiers that may follow a binding's name, after colons.
+func (b *Binding) switches() map[string]*bool {
+	return map[string]*bool{"fill": &b.Fill, "no-overload": &b.NoOverload, "if-supported": &b.IfSupported, "report": &b.Report}
+}
+
+func (b *Binding) numbers() map[string]*int {
+	return map[string]*int{"width": &b.Width, "per-part": &b.PerPart, "parts": &b.Parts}
+}
+
+func (b Binding) String() string {
+	var qualifiers []string
+	for name, on := range b.switches() {
+		if *on {
+			qualifiers = append(qualifiers, ":"+name)
+		}
 	}
-	*b = Binding(i)
+	for name, n := range b.numbers() {
+		if *n != 0 {
+			qualifiers = append(qualifiers, fmt.Sprintf(":%s=%d", name, *n))
+		}
+	}
+	if b.MapBy != "" {
+		qualifiers = append(qualifiers, ":map-by="+string(b.MapBy))
+	}
+	slices.Sort(qualifiers)
+	return b.name() + strings.Join(qualifiers, "")
+}
+
+func (b Binding) name() string {
+	if b.Share {
+		return "share"
+	}
+	return cmp.Or(string(b.To), "none")
+}
+
+// Set parses a binding's name and its qualifiers.
+func (b *Binding) Set(text string) error {
+	words := strings.Split(strings.ReplaceAll(strings.ToLower(text), ",", ":"), ":")
+	*b = Binding{Share: words[0] == "share", To: proc.ParseLevel(words[0])}
+	if !b.Binds() && words[0] != "none" {
+		return errBinding
+	}
+	for _, word := range words[1:] {
+		if !b.qualify(word) {
+			return fmt.Errorf("%.40q is not a count, overload-allowed, no-overload or if-supported", word)
+		}
+	}
 	return nil
 }
 
-// assign returns the CPUs of each rank, or nil for BindNone.
-func (b Binding) assign(ranks int) ([][]int, error) {
-	if b == BindNone {
-		return nil, nil
+func (b *Binding) qualify(word string) (understood bool) {
+	name, value, named := strings.Cut(word, "=")
+	if !named {
+		name, value = "width", word // as in Hydra's core:2
 	}
-	cores, err := proc.AllowedCores()
-	if err != nil {
-		return nil, fmt.Errorf("cannot bind to %v: %w", b, err)
+	n, err := strconv.Atoi(value)
+	switch {
+	case word == "overload-allowed":
+		b.NoOverload = false
+	case b.switches()[word] != nil:
+		*b.switches()[word] = true
+	case name == "map-by" && proc.ParseLevel(value) != "":
+		b.MapBy = proc.ParseLevel(value)
+	case b.numbers()[name] != nil && err == nil && n >= 1 && n <= maxCPUs:
+		*b.numbers()[name] = n
+	default:
+		return false
 	}
-	return b.divide(cores, ranks), nil
+	return true
 }
 
-// divide deals out cores, each given as its hardware threads.
-func (b Binding) divide(cores [][]int, ranks int) [][]int {
-	units := cores
-	if b == BindShare && ranks > len(cores) {
-		units = slices.Collect(slices.Chunk(slices.Concat(cores...), 1))
+// Describe says what one rank is bound to, in the words of --bind-to.
+func (b Binding) Describe() string {
+	if b.Width > 1 {
+		return fmt.Sprintf("%s:%d", b.name(), b.Width)
 	}
-	cpus := make([][]int, ranks)
-	for rank := range cpus {
-		if b == BindCore || ranks > len(units) {
-			cpus[rank] = units[rank%len(units)]
-		} else {
-			cpus[rank] = slices.Concat(units[rank*len(units)/ranks : (rank+1)*len(units)/ranks]...)
+	return b.name()
+}
+
+// CPUList spells CPUs as Linux does, as in "0-3,8".
+func CPUList(cpus []int) string {
+	var spans []string
+	for rest := slices.Sorted(slices.Values(cpus)); len(rest) > 0; {
+		n := 1
+		for n < len(rest) && rest[n] == rest[0]+n {
+			n++
 		}
+		span := strconv.Itoa(rest[0])
+		if n > 1 {
+			span += "-" + strconv.Itoa(rest[n-1])
+		}
+		spans, rest = append(spans, span), rest[n:]
 	}
-	return cpus
+	return strings.Join(spans, ",")
+}
+
+// reportBinding says how the next rank to start is bound, if the job asked for that.
+func (d *daemon) reportBinding(stderr io.Writer, rank int) {
+	var b Binding
+	if b.Set(d.Bind) != nil || !b.Report {
+		return
+	}
+	how := "not bound"
+	if d.cpus != nil {
+		how = "bound to CPUs " + CPUList(d.cpus[d.started])
+	}
+	host, _ := os.Hostname() // the line is of use without it
+	fmt.Fprintf(stderr, "volley: rank %d on %s is %s\n", rank, plain.Text(host), how)
 }

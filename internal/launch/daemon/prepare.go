@@ -81,7 +81,7 @@ func (d *daemon) prepare() control.Message {
 	var binding Binding
 	err := binding.Set(d.Bind)
 	if err == nil {
-		d.cpus, err = binding.assign(len(d.ranks))
+		d.cpus, err = binding.Assign(len(d.ranks))
 	}
 	if err != nil {
 		return refuse(control.StatusUsage, "%v", err)

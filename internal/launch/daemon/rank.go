@@ -109,6 +109,7 @@ func (d *daemon) start(r *rank) error {
 		cmd.Stdin = d.input.first
 		defer d.input.first.Close()
 	}
+	d.reportBinding(stderr, r.number)
 	if d.cpus != nil {
 		if err := proc.BindThread(d.cpus[d.started]); err != nil {
 			return err

@@ -1,18 +1,22 @@
-// Package hostfile reads lists of hosts, as Open MPI and Hydra spell them.
+// Package hostfile reads lists of hosts, as Open MPI, Hydra and resource managers spell them.
 package hostfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
+	"os"
 	"strings"
 )
 
 // Limits on what is read.
 const (
+	MaxHosts = 4096 // that a job may use, and that the ranges of one list or file may name
 	MaxSlots = 1 << 16
-	maxBytes = 4 << 20
+
+	maxEntries = 128 * MaxHosts // some files have a line for each slot
+	maxBytes   = 16 << 20
 )
 
 const (
@@ -20,30 +24,43 @@ const (
 	lineForm = listForm + " [slots=N] [max_slots=N] [user=NAME]"
 )
 
+// ErrNoHosts is the error for a file that has only comments and empty lines.
+var ErrNoHosts = errors.New("no hosts")
+
 // An Entry is one mention of a host.
 type Entry struct {
 	User     string // or empty
 	Name     string // a name or an address, without brackets
-	Slots    int    // at least 1
+	Slots    int    // 0 for a host that gets no ranks
 	MaxSlots int    // 0 for no limit
 }
 
-// ParseList reads hosts that are separated by commas.
-func ParseList(list string) (entries []Entry, err error) {
-	for word := range strings.SplitSeq(list, ",") {
-		entry, err := parseEntry(strings.TrimSpace(word), nil)
-		if err != nil {
+// Key is the same for spellings of a name that differ in letter case or a final dot.
+func Key(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
+
+// ParseList reads hosts that are separated by commas or newlines.
+func ParseList(list string) ([]Entry, error) {
+	var p parser
+	for line := range strings.SplitSeq(strings.TrimSpace(list), "\n") {
+		if err := p.addList(line, draft{}); err != nil {
 			return nil, fmt.Errorf("%w; want %s, separated by commas", err, listForm)
 		}
-		entries = append(entries, entry)
 	}
-	return entries, nil
+	return p.entries, nil
 }
 
-var spacedEquals = regexp.MustCompile(`\s*=\s*`)
+// ReadFile is Read for the file at path.
+func ReadFile(path string) ([]Entry, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return Read(path, file)
+}
 
 // Read reads a file with one host on each line. Errors begin with its name.
-func Read(name string, file io.Reader) (entries []Entry, err error) {
+func Read(name string, file io.Reader) ([]Entry, error) {
 	content, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
 	if err != nil {
 		return nil, err
@@ -52,59 +69,100 @@ func Read(name string, file io.Reader) (entries []Entry, err error) {
 		return nil, fmt.Errorf("%s: a hostfile has at most %d MiB", name, maxBytes>>20)
 	}
 	text := strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n").Replace(string(content))
-	number := 0
+	if strings.Contains(text, "\x00") {
+		return nil, fmt.Errorf("%s: it has zero bytes, as UTF-16 does; save it as UTF-8", name)
+	}
+	var (
+		p       parser
+		number  int
+		comment comments
+	)
 	for line := range strings.Lines(text) {
 		number++
-		line, _, _ = strings.Cut(line, "#")
-		words := strings.Fields(spacedEquals.ReplaceAllString(line, "="))
-		if len(words) == 0 {
-			continue
-		}
-		entry, err := parseEntry(words[0], words[1:])
-		if err != nil {
+		if err := p.addLine(comment.strip(line)); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w; want %s", name, number, err, lineForm)
 		}
-		entries = append(entries, entry)
 	}
-	if entries == nil {
-		return nil, fmt.Errorf("%s: no hosts; want lines of %s", name, lineForm)
+	if comment.open {
+		return nil, fmt.Errorf("%s: a comment that starts with /* does not end", name)
 	}
-	return entries, nil
+	if p.entries == nil {
+		return nil, fmt.Errorf("%s: %w; want lines of %s", name, ErrNoHosts, lineForm)
+	}
+	return p.entries, nil
 }
 
-func parseEntry(host string, settings []string) (e Entry, err error) {
-	for _, setting := range settings {
-		if err := e.set(setting); err != nil {
-			return Entry{}, err
+// A parser collects the entries of one list or file.
+type parser struct {
+	entries  []Entry
+	expanded int // names that came from ranges
+}
+
+func (p *parser) addLine(line string) error {
+	line = closeUp(line, "=")
+	if strings.Count(line, ":") == 1 { // with more it may be an IPv6 address
+		line = closeUp(line, ":")
+	}
+	words := strings.Fields(line)
+	if len(words) == 0 {
+		return nil
+	}
+	var d draft
+	for _, setting := range columnsAsSettings(words[1:]) {
+		if err := d.set(setting); err != nil {
+			return err
 		}
 	}
-	if err := e.setHost(host); err != nil {
-		return Entry{}, err
-	}
-	if e.Slots == 0 {
-		e.Slots = max(e.MaxSlots, 1)
-	}
-	if e.MaxSlots != 0 && e.MaxSlots < e.Slots {
-		return Entry{}, errors.New("max_slots is less than slots")
-	}
-	return e, nil
+	return p.addList(words[0], d)
 }
 
-func (e *Entry) set(setting string) error {
-	key, value, _ := strings.Cut(setting, "=")
-	switch strings.ReplaceAll(strings.ToLower(key), "-", "_") {
-	case "slots", "cpu", "count":
-		return setCount(&e.Slots, "slots", value)
-	case "max_slots", "slots_max":
-		return setCount(&e.MaxSlots, "max_slots", value)
-	case "user", "username":
-		return e.setUser(value)
-	case "ifhn":
-		return errors.New("ifhn is not read: use --param tcp_if")
-	case "binding":
-		return errors.New("binding is not read: use --bind-to")
-	case "port":
-		return errors.New("port is not read: use ssh's configuration, or --launch-agent")
+// columnsAsSettings rewrites a bare count of slots, and drops the queue and processors that Grid Engine puts after one.
+func columnsAsSettings(words []string) []string {
+	if len(words) == 0 || !isNumber(words[0]) {
+		return words
 	}
-	return fmt.Errorf("unexpected %.80q", setting)
+	rest := words[1:]
+	if (len(rest) == 1 || len(rest) == 2) && strings.Contains(rest[0], "@") { // the queue is spelled as all.q@host
+		rest = nil
+	}
+	return append([]string{"slots=" + words[0]}, rest...)
+}
+
+// addList adds hosts that are separated by commas, and share the settings of a draft.
+func (p *parser) addList(list string, settings draft) error {
+	for word := range splitList(strings.TrimSuffix(strings.TrimSpace(list), ",")) {
+		d := settings
+		if err := d.setHost(strings.TrimSpace(word)); err != nil {
+			return err
+		}
+		if err := p.add(d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *parser) add(d draft) (err error) {
+	if !d.counted {
+		d.Slots = cmp.Or(d.MaxSlots, 1)
+	}
+	if d.MaxSlots != 0 && d.MaxSlots < d.Slots {
+		return errors.New("max_slots is less than slots")
+	}
+	names := []string{d.Name}
+	if strings.Contains(d.Name, "[") {
+		names, err = expand(d.Name, MaxHosts-p.expanded)
+		if err != nil {
+			return err
+		}
+		p.expanded += len(names)
+	}
+	if len(p.entries)+len(names) > maxEntries {
+		return fmt.Errorf("there are more than %d entries", maxEntries)
+	}
+	for _, name := range names {
+		d.Name = name
+		p.entries = append(p.entries, d.Entry)
+	}
+	return nil
 }

@@ -13,9 +13,11 @@ func read(text string) ([]Entry, error) { return Read("hosts", strings.NewReader
 
 func TestSpellings(t *testing.T) {
 	for want, spellings := range map[Entry][]string{
-		{Name: "h", Slots: 1}:                     {"h", "h\n", "\n\n  h  # the one\n#other\n", "\ufeffh\r\n", "# old Mac\rh\r"},
-		{Name: "h", Slots: 2}:                     {"h:2", "h slots=2", "h\tslots=2\r\n", "h SLOTS = 2", "h cpu=2", "h count=2#x", "h\u00a0slots=2"},
-		{Name: "h", Slots: 2, MaxSlots: 4}:        {"h slots=2 max_slots=4", "h:2 max-slots=4"},
+		{Name: "h", Slots: 1}: {"h", "h\n", "\n\n  h  # the one\n#other\n", "\ufeffh\r\n", "# old Mac\rh\r"},
+		{Name: "h", Slots: 2}: {"h:2", "h slots=2", "h\tslots=2\r\n", "h SLOTS = 2", "h cpu=2", "h count=2#x", "h\u00a0slots=2",
+			"h 2", "h: 2", "h : 2,", "h 2 all.q@h UNDEFINED", "h 2 all.q@h.test 0,0:0,1", "// h:9\nh:2 // two", "/* a\nb */ h /**/ 2"},
+		{Name: "h"}:                               {"h slots=0", "h:0", "h 0"},
+		{Name: "h", Slots: 2, MaxSlots: 4}:        {"h slots=2 max_slots=4", "h:2 max-slots=4", "h 2 max_slots=4"},
 		{Name: "h", Slots: 4, MaxSlots: 4}:        {"h max_slots=4"},
 		{User: "u", Name: "h.test", Slots: 3}:     {"u@h.test:3", "h.test:3 user=u", "h.test username=u slots=3"},
 		{Name: "10.0.0.1", Slots: 2}:              {"10.0.0.1:2", "[10.0.0.1]:2"},
@@ -29,32 +31,48 @@ func TestSpellings(t *testing.T) {
 			assert.Equal(t, []Entry{want}, entries, "%q", text)
 		}
 	}
-	entries, err := ParseList("a:2, u@b ,[::1]:3")
+	entries, err := ParseList("a:2, u@b \n[::1]:3,\n")
 	require.NoError(t, err)
 	assert.Equal(t, []Entry{{Name: "a", Slots: 2}, {User: "u", Name: "b", Slots: 1}, {Name: "::1", Slots: 3}}, entries)
 }
 
 func TestMistakes(t *testing.T) {
 	for line, want := range map[string]string{
-		"h slots=x":             `slots is "x", not a number`,
-		"h:0":                   "from 1 to 65536",
-		"h:":                    `slots is ""`,
-		"h:2 slots=2":           "slots is given twice",
-		"h slots=3 max_slots=2": "less than slots",
-		"h 2":                   `unexpected "2"`,
-		"a,b":                   "not a host's name",
-		"a@b@c":                 "more than one @",
-		"u@h user=v":            "user is given twice",
-		"-oProxyCommand":        "not a host's name",
-		"-l@h":                  "not a user's name",
-		"h;id":                  "not a host's name",
-		"h ifhn=e0":             "tcp_if",
-		"fd00::1:2":             `write "[fd00::1:2]" or "[fd00::1]:2"`,
-		"[fd00::1":              "not [address]",
-		"[fd00::1]2":            "not [address]",
-		"[h]":                   "not an address",
-		"fe80::1":               "needs a zone",
-		"fe80::1%$(id)":         "not an address",
+		"h slots=x":                      `slots is "x", not a number`,
+		"h:-1":                           "from 0 to 65536",
+		"h max_slots=0":                  "from 1 to 65536",
+		"h:0 slots=0":                    "slots is given twice",
+		"h:":                             `slots is ""`,
+		"h:2 slots=2":                    "slots is given twice",
+		"h slots=3 max_slots=2":          "less than slots",
+		"h 2 3":                          `unexpected "3"`,
+		"h g":                            `unexpected "g"`,
+		"h,4":                            `"4" is not a host's name`,
+		"n[4-1]":                         "not a range",
+		"n[1-":                           "not a range",
+		"n[]":                            "not a range",
+		"n[a-c]":                         "not a range",
+		"n[1]]":                          "not a host's name",
+		"-o[1-2]":                        "not a host's name",
+		"n[1-2];id":                      "not a host's name",
+		"n[0-4096]":                      "past the limit of 4096 hosts",
+		"n[1-999999999999999999]":        "past the limit of 4096 hosts",
+		"r[1-4096]n[1-4096]c[1-4096]":    "past the limit of 4096 hosts",
+		"a[1-4000],b[1-97]":              "past the limit of 4096 hosts",
+		"n" + strings.Repeat("[1]", 300): "too long",
+		"a,,b":                           "not a host's name",
+		"a@b@c":                          "more than one @",
+		"u@h user=v":                     "user is given twice",
+		"-oProxyCommand":                 "not a host's name",
+		"-l@h":                           "not a user's name",
+		"h;id":                           "not a host's name",
+		"h ifhn=e0":                      "tcp_if",
+		"fd00::1:2":                      `write "[fd00::1:2]" or "[fd00::1]:2"`,
+		"[fd00::1":                       "not [address]",
+		"[fd00::1]2":                     "not [address]",
+		"[h]":                            "not an address",
+		"fe80::1":                        "needs a zone",
+		"fe80::1%$(id)":                  "not an address",
 	} {
 		_, err := read("good\r\n\n" + line)
 		require.ErrorContains(t, err, want, line)
@@ -63,7 +81,48 @@ func TestMistakes(t *testing.T) {
 	_, err := read("# nothing\n")
 	require.ErrorContains(t, err, "hosts: no hosts")
 	_, err = read(strings.Repeat("h\n", maxBytes))
-	require.ErrorContains(t, err, "at most 4 MiB")
+	require.ErrorContains(t, err, "at most 16 MiB")
+	_, err = read(strings.Repeat("h\n", maxEntries+1))
+	require.ErrorContains(t, err, "more than 524288 entries")
+	_, err = read("a\n/* b\n")
+	require.ErrorContains(t, err, "does not end")
+	_, err = read("\xff\xfeh\x00")
+	require.ErrorContains(t, err, "save it as UTF-8")
+}
+
+func TestRanges(t *testing.T) {
+	for list, want := range map[string]string{
+		"n[01-03]":          "n01 n02 n03",
+		"n[8-10,003],m":     "n8 n9 n10 n003 m",
+		"r[1-2]n[1,3]-ib:2": "r1n1-ib r1n3-ib r2n1-ib r2n3-ib",
+		"u@10.0.0.[1-2]":    "10.0.0.1 10.0.0.2",
+	} {
+		entries, err := ParseList(list)
+		require.NoError(t, err)
+		var names []string
+		for _, e := range entries {
+			names = append(names, e.Name)
+		}
+		assert.Equal(t, want, strings.Join(names, " "))
+	}
+	entries, err := read("u@n[1-4096] slots=2 max_slots=3")
+	require.NoError(t, err)
+	require.Len(t, entries, MaxHosts)
+	assert.Equal(t, Entry{User: "u", Name: "n4096", Slots: 2, MaxSlots: 3}, entries[MaxHosts-1])
+}
+
+func TestIndex(t *testing.T) {
+	entries, err := ParseList("a,b.x.test,c.x.test,c.y.test,10.0.0.1")
+	require.NoError(t, err)
+	index := NewIndex(entries)
+	for name, want := range map[string]string{
+		"A": "a", "a.x.test.": "a", "b": "b.x.test", "c.y.test": "c.y.test", "10.0.0.1": "10.0.0.1",
+		"b.y.test": "", "c": "", "10.0.0.2": "", "": "",
+	} {
+		e, found := index.Find(name)
+		assert.Equal(t, want, e.Name, name)
+		assert.Equal(t, want != "", found, name)
+	}
 }
 
 // checkEntries requires names that are safe as arguments, and that read the same when written out.
@@ -85,7 +144,7 @@ func checkEntries(t *testing.T, entries []Entry) {
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add("a slots=2 max_slots=4 # first\r\nu@b:3\n[fe80::1%e0]:2 user=v\nfd00::1")
+	f.Add("a slots=2 max_slots=4 # first\r\nu@b:3\n[fe80::1%e0]:2 user=v\nfd00::1\nn[01-02,7] 0 q@n UNDEFINED // x\n/* y */")
 	f.Fuzz(func(t *testing.T, text string) {
 		if entries, err := read(text); err == nil {
 			checkEntries(t, entries)
@@ -96,7 +155,7 @@ func FuzzRead(f *testing.F) {
 }
 
 func FuzzParseList(f *testing.F) {
-	f.Add("a:2,u@b,[fd00::1]:3,::1")
+	f.Add("a:2,u@b,[fd00::1]:3,::1,r[1-2]n[08-10],")
 	f.Fuzz(func(t *testing.T, list string) {
 		if entries, err := ParseList(list); err == nil {
 			checkEntries(t, entries)

@@ -21,6 +21,9 @@ const (
 // LocalNames returns those of the entries' names that mean this machine. A name that does not
 // resolve in time is taken for another's, since the launch agent may know it.
 func LocalNames(ctx context.Context, entries []hostfile.Entry) (map[string]bool, error) {
+	if entries == nil {
+		return nil, nil
+	}
 	self, err := thisMachine()
 	if err != nil {
 		return nil, err
@@ -51,6 +54,20 @@ func LocalNames(ctx context.Context, entries []hostfile.Entry) (map[string]bool,
 	return local, nil
 }
 
+// OwnNames is LocalNames without look-ups: it knows only this machine's own names and addresses.
+func OwnNames(entries []hostfile.Entry) (map[string]bool, error) {
+	if entries == nil {
+		return nil, nil
+	}
+	self, err := thisMachine()
+	local := map[string]bool{}
+	for _, e := range entries {
+		address, _ := netip.ParseAddr(e.Name) // the zero address is nobody's
+		local[e.Name] = self.hasName(e.Name) || self.hasAddress(address)
+	}
+	return local, err
+}
+
 type machine struct {
 	names     []string
 	addresses []netip.Addr
@@ -73,12 +90,16 @@ func thisMachine() (m machine, err error) {
 	return m, err
 }
 
+func (m machine) hasName(name string) bool { return slices.Contains(m.names, hostfile.Key(name)) }
+
+func (m machine) hasAddress(a netip.Addr) bool {
+	return a.IsLoopback() || slices.Contains(m.addresses, a.Unmap().WithZone(""))
+}
+
 func (m machine) isCalled(ctx context.Context, name string) bool {
-	if slices.Contains(m.names, strings.ToLower(name)) {
+	if m.hasName(name) {
 		return true
 	}
 	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", name)
-	return slices.ContainsFunc(addresses, func(a netip.Addr) bool {
-		return a.IsLoopback() || slices.Contains(m.addresses, a.Unmap().WithZone(""))
-	})
+	return slices.ContainsFunc(addresses, m.hasAddress)
 }

@@ -5,8 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
+	"iter"
 
 	"github.com/volley/volley/internal/launch/hostfile"
 )
@@ -14,7 +13,7 @@ import (
 // The most ranks that a job may have.
 const (
 	MaxRanks    = 4096 // on one host
-	MaxJobRanks = 1 << 16
+	MaxJobRanks = 1 << 17
 )
 
 // A Host is a machine and the ranks that it runs.
@@ -38,112 +37,146 @@ func (h Host) Key() string {
 	if h.Local {
 		return ""
 	}
-	return strings.ToLower(strings.TrimSuffix(h.Name, "."))
+	return hostfile.Key(h.Name)
 }
 
-// Limits returns the most ranks that each host takes, by its Key.
-func Limits(entries []hostfile.Entry, local map[string]bool) map[string]int {
-	all, _ := merge(entries, local, MaxRanks) // Place reports what is wrong with them
-	limits := map[string]int{}
-	for _, c := range all {
-		limits[c.Key()] = min(c.limit, MaxRanks)
-	}
-	return limits
-}
+// An Order is an order in which slots are filled.
+type Order int
 
-// A Policy is an order in which slots are filled. It is a flag.Value.
-type Policy int
-
-// The policies.
+// The orders.
 const (
-	BySlot Policy = iota // all of one host's, then the next host's
-	ByNode               // one of each host's in turn
+	BySlot Order = iota // all of one entry's, then the next entry's
+	ByNode              // one of each host's in turn
 )
 
-var policyNames = []string{"slot", "node"}
+// A Mapping says how ranks are dealt out to hosts.
+type Mapping struct {
+	Order           Order
+	PerHost         int  // the slots of every host, in place of its own; 0 keeps those
+	Once            bool // a program goes round its hosts' slots only once
+	Afresh          bool // each program starts at its first slot, even if an earlier program took that
+	NoOversubscribe bool // no host gets more ranks than it has slots
+	NoLocal         bool // this machine gets no ranks
+}
 
-func (p Policy) String() string { return policyNames[p] }
+// A Program is a run of consecutive ranks.
+type Program struct {
+	N     int              // 0 for as many as its hosts have slots
+	Hosts []hostfile.Entry // nil for the job's
+}
 
-// Set parses a policy's name.
-func (p *Policy) Set(name string) error {
-	i := slices.Index(policyNames, strings.ToLower(name))
-	if i < 0 {
-		return errors.New("want slot or node")
+// A Request is a job to place.
+type Request struct {
+	Mapping
+	Programs []Program
+	Hosts    []hostfile.Entry
+	Local    map[string]bool // the names that are this machine's
+}
+
+// A Result is where a job's ranks run.
+type Result struct {
+	Hosts  []Host         // those that get ranks, in the order of their first mention
+	Sizes  []int          // each program's number of ranks
+	Limits map[string]int // the most ranks that each host of the request takes, by its Key
+}
+
+// Place deals out the ranks. When every slot is taken it starts again, passing over hosts that have reached their limit.
+func Place(r Request) (Result, error) {
+	t := table{Mapping: r.Mapping, local: r.Local, byKey: map[string]*candidate{}}
+	jobs, err := t.add(r.Hosts)
+	if err != nil {
+		return Result{}, err
 	}
-	*p = Policy(i)
+	lists, result, size := make([]*list, len(r.Programs)), Result{Limits: map[string]int{}}, 0
+	for i, program := range r.Programs {
+		lists[i] = jobs
+		if program.Hosts != nil {
+			lists[i], err = t.add(program.Hosts)
+			if err != nil {
+				return Result{}, err
+			}
+		}
+		n, err := t.size(program, lists[i], MaxJobRanks-size)
+		if err != nil {
+			return Result{}, err
+		}
+		result.Sizes, size = append(result.Sizes, n), size+n
+	}
+	if err := t.deal(lists, result.Sizes, size); err != nil {
+		return Result{}, err
+	}
+	for _, c := range t.all {
+		result.Limits[c.Key()] = min(t.limit(c), MaxRanks)
+		if c.Ranks != nil {
+			result.Hosts = append(result.Hosts, c.Host)
+		}
+	}
+	return result, checkLimits(result.Hosts)
+}
+
+// size returns a program's number of ranks, if the job has room for it.
+func (m Mapping) size(program Program, hosts *list, room int) (int, error) {
+	n := cmp.Or(program.N, hosts.total)
+	switch {
+	case hosts.total == 0 && m.NoLocal:
+		return 0, errors.New("no host but this one has a slot, and this one is to get no ranks")
+	case hosts.total == 0:
+		return 0, errors.New("no host has a slot")
+	case n < 1 || n > room:
+		return 0, fmt.Errorf("a program would have %d ranks; each needs at least 1, and a job has at most %d", n, MaxJobRanks)
+	case m.Once && n > hosts.total:
+		return 0, fmt.Errorf("%d ranks do not fit on %d hosts at %d a host; -ppn would go round again", n, len(hosts.slots), m.PerHost)
+	}
+	return n, nil
+}
+
+// deal gives each program's ranks to its list of hosts. Programs that share a list go on where the last one stopped.
+func (t *table) deal(lists []*list, sizes []int, size int) error {
+	rank := 0
+	for i := 0; i < len(lists); {
+		hosts, end := lists[i], rank+sizes[i]
+		for i++; i < len(lists) && lists[i] == hosts && !t.Afresh; i++ {
+			end += sizes[i]
+		}
+		for c := range t.freeSlots(hosts) {
+			c.Ranks = append(c.Ranks, rank)
+			rank++
+			if rank == end {
+				break
+			}
+		}
+		switch {
+		case rank < end && t.NoOversubscribe:
+			return fmt.Errorf("the hosts' slots allow %d ranks without oversubscribing, and the job has %d", rank, size)
+		case rank < end:
+			return fmt.Errorf("the hosts' max_slots allow %d ranks, and the job has %d", rank, size)
+		}
+	}
 	return nil
 }
 
-// A candidate is a host with all its mentions added up.
-type candidate struct {
-	Host
-	slots, limit int
-	free         int // slots, in this round
-}
-
-// Place deals out size ranks, and returns the hosts that get any. When every slot is taken it
-// starts again, passing over hosts that have reached their limit. The names in local are this machine's.
-func Place(entries []hostfile.Entry, local map[string]bool, size int, policy Policy) ([]Host, error) {
-	all, err := merge(entries, local, size)
-	if err != nil {
-		return nil, err
-	}
-	var open []*candidate
-	for rank := 0; rank < size; {
-		if len(open) == 0 {
-			open = newRound(all)
-			if len(open) == 0 {
-				return nil, fmt.Errorf("the hosts' max_slots allow %d ranks, and the job has %d", rank, size)
+// freeSlots is slots without those of the first round that earlier programs took.
+func (m Mapping) freeSlots(l *list) iter.Seq[*candidate] {
+	return func(yield func(*candidate) bool) {
+		passed := map[*candidate]int{}
+		for c := range m.slots(l) {
+			taken := !m.Afresh && passed[c] < min(len(c.Ranks), l.slots[c])
+			passed[c]++
+			if !taken && !yield(c) {
+				return
 			}
 		}
-		for _, c := range open {
-			turn := c.free
-			if policy == ByNode {
-				turn = 1
-			}
-			for range min(turn, size-rank) {
-				c.Ranks = append(c.Ranks, rank)
-				c.free--
-				rank++
-			}
-		}
-		open = slices.DeleteFunc(open, func(c *candidate) bool { return c.free == 0 })
 	}
-	var hosts []Host
-	for _, c := range all {
-		if c.Ranks != nil {
-			hosts = append(hosts, c.Host)
-		}
-	}
-	return hosts, nil
 }
 
-func newRound(all []*candidate) (open []*candidate) {
-	for _, c := range all {
-		c.free = min(c.slots, c.limit-len(c.Ranks))
-		if c.free > 0 {
-			open = append(open, c)
+func checkLimits(hosts []Host) error {
+	if len(hosts) > hostfile.MaxHosts {
+		return fmt.Errorf("the job would use %d hosts, and the limit is %d", len(hosts), hostfile.MaxHosts)
+	}
+	for _, host := range hosts {
+		if len(host.Ranks) > MaxRanks {
+			return fmt.Errorf("%s would get %d ranks, and a host takes at most %d", host.Name, len(host.Ranks), MaxRanks)
 		}
 	}
-	return open
-}
-
-// merge adds up the mentions of each host, in the place of the first.
-func merge(entries []hostfile.Entry, local map[string]bool, size int) (all []*candidate, err error) {
-	byName := map[string]*candidate{}
-	for _, e := range entries {
-		h := Host{Name: e.Name, Local: local[e.Name] && e.User == ""}
-		c := byName[h.Key()]
-		if c == nil {
-			c = &candidate{Host: h}
-			byName[h.Key()], all = c, append(all, c)
-		}
-		c.User = cmp.Or(c.User, e.User)
-		if e.User != "" && e.User != c.User {
-			return nil, fmt.Errorf("host %s is given with two users, %s and %s", c.Name, c.User, e.User)
-		}
-		c.slots += e.Slots
-		c.limit += cmp.Or(e.MaxSlots, size)
-	}
-	return all, nil
+	return nil
 }

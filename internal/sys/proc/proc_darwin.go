@@ -11,8 +11,8 @@ import (
 
 var errNoBinding = errors.New("macOS does not bind processes to CPUs")
 
-// AllowedCores fails.
-func AllowedCores() ([][]int, error) { return nil, errNoBinding }
+// AllowedCPUs fails.
+func AllowedCPUs() (Topology, error) { return Topology{}, errNoBinding }
 
 // BindThread fails.
 func BindThread([]int) error { return errNoBinding }

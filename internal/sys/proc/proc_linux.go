@@ -42,31 +42,19 @@ func KillChildren() {
 	}
 }
 
-// AllowedCores returns the CPUs that this process may use, grouped by physical core.
-func AllowedCores() (cores [][]int, err error) {
+// AllowedCPUs returns the topology of the CPUs that this process may use.
+func AllowedCPUs() (Topology, error) {
 	var mask unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &mask); err != nil {
-		return nil, err
+		return Topology{}, err
 	}
-	coreOf := map[string]int{}
-	for cpu, left := 0, mask.Count(); left > 0; cpu++ {
-		if !mask.IsSet(cpu) {
-			continue
+	t := Topology{Files: os.DirFS("/sys/devices/system/cpu")}
+	for cpu, count := 0, mask.Count(); len(t.CPUs) < count; cpu++ {
+		if mask.IsSet(cpu) {
+			t.CPUs = append(t.CPUs, cpu)
 		}
-		left--
-		siblings, err := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu))
-		if err != nil {
-			return nil, err
-		}
-		core, seen := coreOf[string(siblings)]
-		if !seen {
-			core = len(cores)
-			coreOf[string(siblings)] = core
-			cores = append(cores, nil)
-		}
-		cores[core] = append(cores[core], cpu)
 	}
-	return cores, nil
+	return t, nil
 }
 
 // BindThread confines the calling thread, and so the processes that it starts, to cpus.
