@@ -15,6 +15,7 @@ import (
 	"github.com/volley/volley/internal/ft"
 	"github.com/volley/volley/internal/launch/spawn"
 	"github.com/volley/volley/internal/notice"
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/progress"
@@ -102,6 +103,9 @@ func (p *Process) join(ctx context.Context, o *options) error {
 	p.directory, p.timeout = directory.New(p.modex), timeoutParam.Get(params)
 	if timed, ok := p.modex.(modex.Timed); ok {
 		timed.SetFailureTimeout(p.timeout)
+	}
+	if confined, ok := p.modex.(inet.Confined); ok {
+		confined.SetPorts(inet.Ports(params))
 	}
 	if own, ok := p.modex.(pmi.ClientHolder); ok && choice.SingleCopy {
 		own.Launcher().AcceptPtracer()

@@ -19,6 +19,7 @@ import (
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/directory"
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/progress"
 	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/internal/sys"
@@ -124,7 +125,7 @@ func (b *BML) Open(ctx context.Context, greeting []byte, vet func(greeting []byt
 		if err != nil && b.Required {
 			return fmt.Errorf("transport %s was asked for, but is unavailable: %w", t.info.Name, err)
 		}
-		if sys.OutOfDescriptors(err) { // which says nothing about the transport
+		if sys.OutOfDescriptors(err) || errors.Is(err, inet.ErrNoPort) { // which says nothing about the transport
 			return fmt.Errorf("transport %s: %w", t.info.Name, err)
 		}
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/modex/internal/rendezvous"
 )
@@ -44,6 +45,8 @@ func (m *rendezvousModex) ExpectFailures() { m.member.KeepCopy() }
 func (m *rendezvousModex) SetFailureTimeout(timeout time.Duration) {
 	m.member.SetFailureTimeout(timeout)
 }
+
+func (m *rendezvousModex) SetPorts(ports inet.PortRange) { m.member.SetPorts(ports) }
 
 func (m *rendezvousModex) PeerGone(rank int) { m.member.PeerGone(rank) }
 

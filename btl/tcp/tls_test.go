@@ -55,7 +55,7 @@ func TestAChangedRecordIsNeverDelivered(t *testing.T) {
 
 func FuzzReadTerms(f *testing.F) {
 	var sample bytes.Buffer
-	record := inet.Record{Rails: 1, Addresses: []netip.AddrPort{netip.MustParseAddrPort("10.0.0.1:7")}}
+	record := inet.Record{Rails: 1, Addresses: []inet.Address{{AddrPort: netip.MustParseAddrPort("10.0.0.1:7")}}}
 	require.NoError(f, writeTerms(&sample, termsHead{Policy: secure.Auto, Remote: true}, record.Encode()))
 	f.Add(sample.Bytes())
 	f.Fuzz(func(t *testing.T, input []byte) {

@@ -11,7 +11,7 @@ import (
 )
 
 func FuzzAddress(f *testing.F) {
-	record := inet.Record{Rails: 1, Addresses: []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:7")}}
+	record := inet.Record{Rails: 1, Addresses: []inet.Address{{AddrPort: netip.MustParseAddrPort("127.0.0.1:7")}}}
 	sound := address{id: 3, secret: [32]byte{4}, record: record.Encode()}.encode()
 	_, _, err := parseAddress(" " + sound + "\r\n")
 	require.NoError(f, err)

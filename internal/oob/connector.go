@@ -27,6 +27,9 @@ type ConnID struct {
 // A Candidate is an address at which the peer may be listening.
 type Candidate struct {
 	Network, Address string
+	// Tier is higher for an address that is less wanted. A connection there is used only once those of lower tiers have failed, or
+	// have had time to.
+	Tier int
 	// Proven says that the peer has accepted a connection from this process there. So no firewall is the cause of a refusal,
 	// and Connect then fails at once with ErrEnded.
 	Proven bool

@@ -80,6 +80,43 @@ func TestBadCandidatesAreOvertaken(t *testing.T) {
 	require.Empty(t, other.joined())
 }
 
+// lateListener accepts only once it is released.
+type lateListener struct {
+	net.Listener
+	released <-chan struct{}
+}
+
+func (l lateListener) Accept() (net.Conn, error) {
+	<-l.released
+	return l.Listener.Accept()
+}
+
+func TestALowerTierWinsEvenIfItAnswersLater(t *testing.T) {
+	asked, release := context.WithCancel(testenv.Watchdog(t))
+	defer release()
+	a, b := newPeer(t, 0), newPeer(t, 1, func(c *Connector) {
+		c.config.Secret = func(context.Context, uint64) ([]byte, error) {
+			release() // the other connection's handshake is nearly done
+			return testSecret, nil
+		}
+	})
+	listener, wanted := listen(t)
+	b.Serve(lateListener{listener, asked.Done()})
+	b.at.Tier = 1
+	require.NoError(t, a.Connect(testenv.Watchdog(t), ConnID{Peer: name(1)}, []Candidate{wanted, b.at}))
+	assert.Equal(t, wanted.Address, a.joined()[0].RemoteAddr().String())
+}
+
+func TestAHigherTierStandsInForOneThatFailsOrIsSilent(t *testing.T) {
+	_, silent := listen(t)
+	for _, wanted := range []Candidate{refusing(t), silent} {
+		a, b := newPeer(t, 0, func(c *Connector) { c.config.Timeout = 200 * time.Millisecond }), newPeer(t, 1)
+		b.at.Tier = 1
+		require.NoError(t, a.Connect(testenv.Watchdog(t), ConnID{Peer: name(1)}, []Candidate{wanted, b.at}))
+		assert.Equal(t, b.at.Address, a.joined()[0].RemoteAddr().String())
+	}
+}
+
 func TestErrorsSayWhatHappenedWhere(t *testing.T) {
 	says := func(values ...any) Candidate {
 		return fakeServer(t, func(socket net.Conn) {

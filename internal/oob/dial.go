@@ -29,9 +29,35 @@ const (
 // ErrEnded marks evidence that the other end of a line is no more.
 var ErrEnded = errors.New("the peer has given up the link")
 
-// race returns the first connection to authenticate, having closed all others. It ends when all candidates have failed, or
-// the peer is absent from a proven one. One that has accepted may stay silent for ever, as a stopped peer does but a stranger
-// can too. So meanwhile the others are tried again.
+// A dialResult is the outcome of one try at a candidate.
+type dialResult struct {
+	index int
+	conn  *Conn
+	err   error
+}
+
+// tierTime is how long a connection is held back for one of a lower tier. It outlasts a lost packet, unless that would delay the
+// mending of a link until the peer gives up.
+func (c *Config) tierTime() time.Duration {
+	if c.Timeout == 0 {
+		return leastDialTime
+	}
+	return min(leastDialTime, c.Timeout/4)
+}
+
+// awaitsBetter reports whether any candidate of a lower tier has yet to fail.
+func awaitsBetter(candidates []Candidate, errs []error, tier int) bool {
+	for i, at := range candidates {
+		if at.Tier < tier && errs[i] == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// race returns the first connection to authenticate in the best tier that works, having closed all others.
+// It ends when all candidates have failed, or the peer is absent from a proven one. One that has accepted may stay silent for
+// ever, as a stopped peer does but a stranger can too. So meanwhile the others are tried again.
 func (c *Connector) race(ctx context.Context, s *slot, secret []byte, candidates []Candidate) (*Conn, Candidate, error) {
 	if len(candidates) == 0 {
 		return nil, Candidate{}, errors.New("the peer has no address to try")
@@ -40,47 +66,66 @@ func (c *Connector) race(ctx context.Context, s *slot, secret []byte, candidates
 	defer runners.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	type result struct {
-		index int
-		conn  *Conn
-		err   error
-	}
-	results := make(chan result)
-	run := func(i int) {
-		for pause := redialPause; ctx.Err() == nil; pause = min(2*pause, leastDialTime) {
-			conn, err := c.reach(ctx, s, secret, candidates[i])
-			select {
-			case results <- result{i, conn, err}:
-			case <-ctx.Done():
-				if err == nil {
-					conn.Close()
-				}
-			}
-			core.Pause(ctx, pause)
-		}
-	}
+	results := make(chan dialResult)
+	var best dialResult // the connection that is held back, if there is one
+	var overdue <-chan time.Time
 	errs := make([]error, len(candidates))
-	for started := 0; slices.Contains(errs, nil); {
+	for started := 0; slices.Contains(errs, nil) || best.conn != nil; {
 		var next <-chan time.Time
 		if i := started; i < len(candidates) {
-			runners.Go(func() { run(i) })
+			runners.Go(func() { c.keepReaching(ctx, s, secret, candidates[i], i, results) })
 			started, next = i+1, time.After(headStart)
 		}
 		select {
 		case <-next:
+		case <-overdue:
+			return best.conn, candidates[best.index], nil
 		case <-ctx.Done():
+			best.discard()
 			return nil, Candidate{}, context.Cause(ctx)
 		case r := <-results:
-			if r.err == nil {
-				return r.conn, candidates[r.index], nil
-			}
-			if at := candidates[r.index]; at.Proven && isAbsent(r.err) {
+			switch at := candidates[r.index]; {
+			case at.Proven && isAbsent(r.err) && best.conn == nil:
 				return nil, Candidate{}, Mark(at.failed(r.err), ErrEnded)
+			case r.err != nil:
+				errs[r.index] = r.err
+			case best.conn == nil:
+				best, overdue = r, time.After(c.config.tierTime())
+			case at.Tier < candidates[best.index].Tier:
+				best.discard()
+				best = r
+			default:
+				r.discard()
 			}
-			errs[r.index] = r.err
+		}
+		if best.conn != nil && !awaitsBetter(candidates, errs, candidates[best.index].Tier) {
+			return best.conn, candidates[best.index], nil
 		}
 	}
 	return nil, Candidate{}, explain(candidates, errs)
+}
+
+func (r dialResult) discard() {
+	if r.err == nil && r.conn != nil {
+		r.conn.Close()
+	}
+}
+
+// keepReaching reports each try at a candidate, until one succeeds or ctx ends.
+func (c *Connector) keepReaching(ctx context.Context, s *slot, secret []byte, at Candidate, index int, results chan<- dialResult) {
+	for pause := redialPause; ctx.Err() == nil; pause = min(2*pause, leastDialTime) {
+		r := dialResult{index: index}
+		r.conn, r.err = c.reach(ctx, s, secret, at)
+		select {
+		case results <- r:
+		case <-ctx.Done():
+			r.discard()
+		}
+		if r.err == nil {
+			return
+		}
+		core.Pause(ctx, pause)
+	}
 }
 
 // reach returns an authenticated connection to one candidate.

@@ -166,7 +166,7 @@ func TestDescendantsShareTheRegistry(t *testing.T) {
 }
 
 func FuzzURI(f *testing.F) {
-	sample := URI{make([]byte, secretSize), inet.Record{Rails: 1, Addresses: []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:7")}}}
+	sample := URI{make([]byte, secretSize), inet.Record{Rails: 1, Addresses: []inet.Address{{AddrPort: netip.MustParseAddrPort("127.0.0.1:7")}}}}
 	f.Add(sample.Reveal())
 	f.Add(" " + strings.Replace(sample.Reveal(), "volley", "VOLLEY", 1) + "\r\n")
 	f.Add("volley://@")

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -39,7 +38,7 @@ func (u URI) Reveal() string {
 
 // leavesHost reports whether u has an address that another host can reach.
 func (u URI) leavesHost() bool {
-	return slices.ContainsFunc(u.record.Addresses, func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() })
+	return slices.ContainsFunc(u.record.Addresses, func(a inet.Address) bool { return !a.Addr().IsLoopback() })
 }
 
 var secrets = regexp.MustCompile(`(?i)` + scheme + `[\w-]+`)

@@ -7,11 +7,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/oob/inet"
 )
 
 // store appends a piece to a program. Programs are sent only to a daemon that was itself copied. They go in its
@@ -50,7 +52,7 @@ func (d *daemon) prepare() control.Message {
 	if d.copyErr != nil {
 		return refuse(control.StatusCannotRun, "cannot store the program: %v", d.copyErr)
 	}
-	env := d.Env
+	env := slices.Concat(d.Env, []string{inet.EnvNamed + "=" + d.namedAddresses()})
 	if d.Dir != "" {
 		if err := os.Chdir(d.Dir); err == nil {
 			env = append([]string{"PWD=" + d.Dir}, env...)

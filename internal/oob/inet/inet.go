@@ -4,12 +4,12 @@
 package inet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,15 +24,12 @@ import (
 // MaxRails is the most connections that one service has to one peer.
 const MaxRails = 16
 
-var interfacesParam = param.New("tcp_if", "",
-	"Interfaces or CIDRs to listen on (eth0,10.1.0.0/16) or not to (^docker0). Unset: loopback, and all others if the job spans hosts.", parseInterfaces)
-
 // A Connector is an [oob.Connector] over TCP.
 type Connector struct {
 	inner       *oob.Connector
+	service     string
 	stack       sys.StackID
 	timeout     time.Duration
-	exposed     atomic.Bool // it listens beyond loopback
 	distributed bool
 	logger      *slog.Logger
 	redialers   sync.Map // the latest for each peer
@@ -40,14 +37,19 @@ type Connector struct {
 	// From Listen on.
 	params param.Values
 	rails  int
-	record atomic.Pointer[[]byte]
+	record atomic.Pointer[Record]
 }
 
 // NewConnector returns a connector that listens nowhere yet. It fills in what host says of config.
 func NewConnector(host btl.Host, config oob.Config) *Connector {
 	config.Self, config.Secret, config.Logger, config.Timeout, config.Heartbeats = host.Self, host.Secret, host.Logger, host.Timeout, host.Heartbeats
+	logger, join := cmp.Or(host.Logger, slog.New(slog.DiscardHandler)), config.Join
+	config.Join = func(ctx context.Context, conn *oob.Conn, id oob.ConnID, dialed bool) error {
+		logger.Debug("volley: connected", "service", config.Service, "peer", id.Peer, "rail", id.Rail, "local", conn.LocalAddr(), "remote", conn.RemoteAddr())
+		return join(ctx, conn, id, dialed)
+	}
 	return &Connector{
-		inner: oob.NewConnector(config), stack: sys.OwnStackID(), timeout: host.Timeout, distributed: host.Distributed, logger: host.Logger,
+		inner: oob.NewConnector(config), service: config.Service, stack: sys.OwnStackID(), timeout: host.Timeout, distributed: host.Distributed, logger: logger,
 	}
 }
 
@@ -70,7 +72,7 @@ func (c *Connector) Listen(params param.Values, rails int) ([]byte, error) {
 
 // Widen is [btl.Widener.Widen].
 func (c *Connector) Widen() ([]byte, error) {
-	if filter := interfacesParam.Get(c.params); c.distributed || filter.Names != nil || filter.Exclude {
+	if _, set := filterOf(c.params); c.distributed || set {
 		return c.Record(), nil
 	}
 	c.distributed = true
@@ -83,27 +85,30 @@ func (c *Connector) Forget(peer btl.Name) {
 	c.inner.Forget(peer)
 }
 
+// listen keeps the listeners that it has, since the job's own ranks know those.
 func (c *Connector) listen() ([]byte, error) {
 	var listeners []net.Listener
-	err := ListenWith(c.params, c.distributed, c.logger, func(at netip.AddrPort) error {
+	earlier, published := c.listening(), Record{Rails: c.rails, stack: c.stack}
+	err := listenEach(c.params, c.distributed, c.logger, func(at Address) error {
+		if i := indexOf(earlier, at.Addr()); i >= 0 {
+			published.Addresses = append(published.Addresses, earlier[i])
+			return nil
+		}
 		listener, err := ListenTCP(at.String())
 		if err == nil {
-			listeners = append(listeners, listener)
+			at.AddrPort = addressOf(listener.Addr())
+			listeners, published.Addresses = append(listeners, listener), append(published.Addresses, at)
+			c.logger.Debug("volley: listening", "service", c.service, "address", at, "named", at.named, "speed", at.speed)
 		}
 		return err
 	})
 	if err != nil {
+		for _, listener := range listeners {
+			listener.Close()
+		}
 		return nil, err
 	}
-	published := Record{Rails: c.rails, stack: c.stack}
-	for _, listener := range listeners {
-		address := addressOf(listener.Addr())
-		published.Addresses = append(published.Addresses, address)
-		if !address.Addr().IsLoopback() {
-			c.exposed.Store(true)
-		}
-	}
-	c.record.Store(new(published.Encode()))
+	c.record.Store(&published)
 	for _, listener := range listeners {
 		c.inner.Serve(listener)
 	}
@@ -111,15 +116,26 @@ func (c *Connector) listen() ([]byte, error) {
 }
 
 // Record returns what Listen or Widen last did.
-func (c *Connector) Record() []byte { return *c.record.Load() }
+func (c *Connector) Record() []byte { return c.record.Load().Encode() }
+
+func (c *Connector) listening() []Address {
+	if r := c.record.Load(); r != nil {
+		return r.Addresses
+	}
+	return nil
+}
 
 // Connect is [oob.Connector.Connect] to the addresses in a peer's record.
 func (c *Connector) Connect(ctx context.Context, id oob.ConnID, r Record) error {
 	// Even with nowhere to dial, the peer may have dialled this process.
-	addresses, unusable := c.rank(r)
-	var candidates []oob.Candidate
-	for _, address := range addresses {
-		candidates = append(candidates, candidate(address))
+	paths, unusable := c.rank(r)
+	candidates := candidatesOf(paths)
+	// Data is striped evenly, so a further rail belongs on the network that the last one took.
+	if last, ok := c.redialers.Load(id.Peer); ok && id.Rail > 0 {
+		if i := indexOfPath(paths, last.(*Redialer).used); i >= 0 {
+			candidates[i].Tier = -1
+			moveTo(candidates, i, 0)
+		}
 	}
 	return withReason(c.inner.Connect(ctx, id, candidates), unusable)
 }

@@ -9,9 +9,13 @@ import (
 	"github.com/volley/volley/btl"
 )
 
-func addresses(texts ...string) (all []netip.AddrPort) {
+func at(ip string, p preference) Address {
+	return Address{netip.AddrPortFrom(netip.MustParseAddr(ip), 1), p}
+}
+
+func addresses(texts ...string) (all []Address) {
 	for _, text := range texts {
-		all = append(all, netip.AddrPortFrom(netip.MustParseAddr(text), 1))
+		all = append(all, at(text, preference{}))
 	}
 	return all
 }
@@ -19,6 +23,7 @@ func addresses(texts ...string) (all []netip.AddrPort) {
 func FuzzRecord(f *testing.F) {
 	f.Add(Record{Rails: 2, Addresses: addresses("127.0.0.1", "fd00::1")}.Encode())
 	f.Add(Record{Rails: 1, Addresses: addresses("fe80::1")}.Encode())
+	f.Add(Record{Rails: 1, Addresses: []Address{at("10.0.0.1", preference{true, 1000})}}.Encode())
 	f.Fuzz(func(t *testing.T, input []byte) {
 		if r, err := ParseRecord(input); err == nil {
 			require.Equal(t, input, r.Encode())
@@ -28,11 +33,4 @@ func FuzzRecord(f *testing.F) {
 			}
 		}
 	})
-}
-
-func TestRanking(t *testing.T) {
-	own := []localAddress{{"eth0", netip.MustParsePrefix("10.0.0.1/24")}, {"docker0", netip.MustParsePrefix("172.17.0.1/16")}}
-	published := addresses("169.254.1.1", "fd00::2", "172.17.0.1", "10.0.0.2", "127.0.0.1")
-	require.Equal(t, addresses("10.0.0.2", "fd00::2", "169.254.1.1"), rank(published, own, false))
-	require.Equal(t, addresses("127.0.0.1", "172.17.0.1", "10.0.0.2", "fd00::2", "169.254.1.1"), rank(published, own, true))
 }

@@ -2,23 +2,34 @@ package inet
 
 import (
 	"fmt"
-	"net/netip"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
 func TestARangeOfPortsIsUsedUp(t *testing.T) {
-	ip := netip.MustParseAddr("127.0.0.1")
 	taken, err := ListenTCP("127.0.0.1:0")
 	require.NoError(t, err)
 	port := addressOf(taken.Addr()).Port()
-	err = portRange{port, port}.listen(ip, func(at netip.AddrPort) error {
-		_, err := ListenTCP(at.String())
+	err = PortRange{port, port}.Search().Listen(func(port uint16) error {
+		_, err := ListenTCP(fmt.Sprint("127.0.0.1:", port))
 		return err
 	})
+	require.ErrorIs(t, err, ErrNoPort)
 	require.ErrorContains(t, err, "no port of tcp_ports")
 	require.NoError(t, taken.Close())
+}
+
+func TestPrivilegedPortsAreNotFree(t *testing.T) {
+	open := func(port uint16) error {
+		if port < 1024 {
+			return syscall.EACCES
+		}
+		return nil
+	}
+	require.NoError(t, PortRange{1000, 1024}.Search().Listen(open))
+	require.ErrorIs(t, PortRange{1000, 1023}.Search().Listen(open), ErrNoPort)
 }
 
 func FuzzPorts(f *testing.F) {
@@ -27,8 +38,8 @@ func FuzzPorts(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if r, err := parsePorts(text); err == nil && text != "" {
-			require.NotZero(t, r.first)
-			again, err := parsePorts(fmt.Sprint(r.first, "-", r.last))
+			require.NotZero(t, r.First)
+			again, err := parsePorts(r.String())
 			require.NoError(t, err)
 			require.Equal(t, r, again)
 		}

@@ -38,7 +38,7 @@ func (c *Connector) NewRedialer(conn *oob.Conn, id oob.ConnID, dialed bool, reco
 	if dialed {
 		r.proven.Store(&remote)
 	} else if i := slices.IndexFunc(record.Addresses, isLoopback); i >= 0 && oob.IsLocal(conn) && record.stack == c.stack {
-		r.proven.Store(&record.Addresses[i])
+		r.proven.Store(&record.Addresses[i].AddrPort)
 	} else if ok && earlier.used == r.used { // the fault that broke the last connection could spoil a probe
 		r.proven.Store(earlier.proven.Load())
 	}
@@ -57,40 +57,41 @@ func (c *Connector) NewRedialer(conn *oob.Conn, id oob.ConnID, dialed bool, reco
 	return r
 }
 
-func isLoopback(a netip.AddrPort) bool { return a.Addr().IsLoopback() }
-
 // probe tries the address that the peer called from. If the peer does not listen there, as behind a NAT, it tries the best one, and
 // makes sure that no stranger answers.
 func (r *Redialer) probe(peer secure.Fingerprint) {
-	addresses, key := r.record.Addresses, &peer
-	if i := slices.IndexFunc(addresses, func(a netip.AddrPort) bool { return a.Addr() == r.used }); i >= 0 {
-		addresses, key = addresses[i:], nil
-	} else {
-		addresses, _ = r.connector.rank(r.record)
+	var at netip.AddrPort
+	var key *secure.Fingerprint
+	if i := indexOf(r.record.Addresses, r.used); i >= 0 {
+		at = r.record.Addresses[i].AddrPort
+	} else if paths, _ := r.connector.rank(r.record); paths != nil {
+		at, key = paths[0].to.AddrPort, &peer
 	}
-	if len(addresses) > 0 && r.connector.inner.Probe(candidate(addresses[0]), key) {
-		r.proven.Store(&addresses[0])
+	if at.IsValid() && r.connector.inner.Probe(oob.Candidate{Network: "tcp", Address: at.String()}, key) {
+		r.proven.Store(&at)
 	}
 }
 
 // Rail is that of the connection.
 func (r *Redialer) Rail() int { return r.next.Rail }
 
-// Redial makes one attempt, as [btl.Resumable] says. It tries the connection's own address first, or last if that has stalled.
+// Redial makes one attempt, as [btl.Resumable] says. It tries the connection's own address first, though a better one that
+// works again wins. If the connection has stalled, its address comes last and nothing waits for it.
 func (r *Redialer) Redial(ctx context.Context, stalled bool) error {
-	addresses, unusable := r.connector.rank(r.record)
-	proven := r.proven.Load()
-	var first, last []oob.Candidate
-	for _, address := range addresses {
-		at := candidate(address)
-		at.Proven = proven != nil && *proven == address
-		if (address.Addr() == r.used) == stalled {
-			last = append(last, at)
-		} else {
-			first = append(first, at)
+	paths, unusable := r.connector.rank(r.record)
+	candidates := candidatesOf(paths)
+	if proven := r.proven.Load(); proven != nil {
+		for i, p := range paths {
+			candidates[i].Proven = p.to.AddrPort == *proven
 		}
 	}
-	err := r.connector.inner.Connect(ctx, r.next, append(first, last...))
+	if i, last := indexOfPath(paths, r.used), len(paths)-1; i >= 0 && stalled {
+		candidates[i].Tier = candidates[last].Tier
+		moveTo(candidates, i, last)
+	} else if i >= 0 {
+		moveTo(candidates, i, 0)
+	}
+	err := r.connector.inner.Connect(ctx, r.next, candidates)
 	switch {
 	case err == nil:
 		return nil

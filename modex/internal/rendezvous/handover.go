@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/pmi"
 )
 
@@ -39,8 +41,9 @@ var errNoSuccessor = errors.New("no other rank took over the job's records, so r
 
 // An offerAnswer ends a takeOver. The port is 0 if the client cannot listen, or its link has ended.
 type offerAnswer struct {
-	from *client
-	port uint16
+	from    *client
+	port    uint16
+	refusal string // why it is no use asking again, or empty
 }
 
 // retire closes the server of rank self, after a handover if any other rank remains. It waits until deadline for ranks
@@ -111,6 +114,12 @@ func (s *server) resign(self int) []*client {
 func (s *server) findSuccessor(candidates []*client, deadline time.Time) (successor *client, port uint16) {
 	candidates = slices.Clone(candidates)
 	var asked []*client // they have yet to answer
+	var refusal string
+	defer func() {
+		if successor == nil && refusal != "" {
+			slog.Warn("volley: no rank can take over the rendezvous, so the others will not hear of an Abort or of ranks that leave", "reason", refusal)
+		}
+	}()
 	for len(candidates)+len(asked) > 0 && time.Now().Before(deadline) {
 		if len(candidates) > 0 {
 			s.offer(candidates[0])
@@ -122,7 +131,9 @@ func (s *server) findSuccessor(candidates []*client, deadline time.Time) (succes
 				return answer.from, answer.port
 			}
 			asked = slices.DeleteFunc(asked, func(c *client) bool { return c == answer.from })
-			if s.isConnected(answer.from) { // it may be short of descriptors just now
+			if answer.refusal != "" {
+				refusal = fmt.Sprintf("rank %d: %s", answer.from.rank, answer.refusal)
+			} else if s.isConnected(answer.from) { // it may be short of descriptors just now
 				candidates = append(candidates, answer.from)
 				time.Sleep(offerPause)
 			}
@@ -140,7 +151,7 @@ func (s *server) offer(c *client) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c.dropped {
-		s.answerOffer(c, 0)
+		s.answerOffer(offerAnswer{from: c})
 		return
 	}
 	if !c.wasOffered {
@@ -151,9 +162,9 @@ func (s *server) offer(c *client) {
 }
 
 // answerOffer needs mu.
-func (s *server) answerOffer(c *client, port uint16) {
-	c.offered = false
-	s.answers <- offerAnswer{c, port}
+func (s *server) answerOffer(answer offerAnswer) {
+	answer.from.offered = false
+	s.answers <- answer
 }
 
 func (s *server) isConnected(c *client) bool {
@@ -206,12 +217,19 @@ func (m *Member) acceptHandover(l *link, records map[recordKey][]byte) {
 		l.sayClosing() // so that the server tries the next rank
 		return
 	}
-	address := ":0"
+	host := "" // every address
 	if !m.distributed {
-		address = net.JoinHostPort(hostOf(l.conn.LocalAddr()), "0")
+		host = hostOf(l.conn.LocalAddr())
 	}
+	var s *server
+	err := m.ports.Search().Listen(func(port uint16) (err error) {
+		s, err = m.config.listen(net.JoinHostPort(host, strconv.Itoa(int(port))), m.job, m.distributed, records)
+		return err
+	})
 	reply := message{Kind: accepted}
-	if s, err := m.config.listen(address, m.job, m.distributed, records); err == nil {
+	if errors.Is(err, inet.ErrNoPort) {
+		reply.Text = err.Error()
+	} else if err == nil {
 		if unused := m.server; unused != nil { // from a takeOver that this rank answered too late
 			m.tasks.Go(unused.close)
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/pmi"
 )
 
@@ -39,6 +40,7 @@ type Member struct {
 	changed        chan struct{}      // closed when current or copied changes
 	onNote         func(pmi.Note)     // or nil
 	failureTimeout time.Duration
+	ports          inet.PortRange
 	fence          []byte // this rank's records and its fence, which a new link repeats until the job has formed
 	lastID         uint64
 	waiting        map[uint64]chan<- []byte
@@ -103,6 +105,13 @@ func (m *Member) SetFailureTimeout(timeout time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.failureTimeout = timeout
+}
+
+// SetPorts confines the listener that this rank opens if it takes over the records.
+func (m *Member) SetPorts(ports inet.PortRange) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.ports = ports
 }
 
 // patience bounds a wait for a rank that is out of reach.

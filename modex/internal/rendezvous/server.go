@@ -164,7 +164,7 @@ func (s *server) handle(c *client, m message) bool {
 	case m.Kind == abort:
 		s.fail(m)
 	case m.Kind == accepted && c.offered:
-		s.answerOffer(c, m.Port)
+		s.answerOffer(offerAnswer{c, m.Port, m.Text})
 	default: // followed, or out of order
 		return false
 	}
@@ -222,7 +222,7 @@ func (s *server) drop(c *client, how ending) {
 	defer s.mu.Unlock()
 	c.dropped = true
 	if c.offered {
-		s.answerOffer(c, 0)
+		s.answerOffer(offerAnswer{from: c})
 	}
 	switch {
 	case s.clients[c.rank] != c:

@@ -28,7 +28,7 @@ import (
 //	note{Text}                   <->    for the relay of calls, as in package pmi
 //	abort{Rank, Status, Text}    <->    passed on to every rank
 //	                             <-     record{Rank, Key, Value}..., takeOver     to the successor
-//	accepted{Port}               ->
+//	accepted{Port, Text}         ->     with no port it declines, and with a text for good
 //	                             <-     left{Rank, Text}...                       to the successor
 //	                             <-     moved{Rank, Host, Port}                   to every rank
 //	followed                     ->
