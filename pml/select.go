@@ -11,6 +11,7 @@ import (
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl/builtin"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/mtl"
@@ -105,6 +106,9 @@ func open(ctx context.Context, b *bml.BML, params param.Values) (Layer, error) {
 			warn(c.Name)
 			layer, err := cm.Open(ctx, b, params, endpoint)
 			return cmLayer{layer}, err
+		}
+		if errors.Is(err, inet.ErrNoPort) { // the ranks that did get one have chosen this layer
+			return nil, fmt.Errorf("mtl %s: %w", c.Name, err)
 		}
 		passedOver = append(passedOver, fmt.Sprintf("%s: %v", c.Name, err))
 		refusals = errors.Join(refusals, fmt.Errorf("mtl %s was asked for, but is unavailable: %w", c.Name, err))

@@ -51,6 +51,9 @@ func chars(b []byte) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(
 // A Status is a ucs_status_t other than UCS_OK.
 type Status int8
 
+// Busy is what Open returns if no port of its range is free.
+const Busy Status = C.UCS_ERR_BUSY
+
 func (s Status) Error() string { return "UCX: " + C.GoString(C.status_text(C.ucs_status_t(s))) }
 
 func check(status C.ucs_status_t) error {

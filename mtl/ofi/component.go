@@ -14,6 +14,7 @@ import (
 
 	"github.com/volley/volley/cgo/dl"
 	"github.com/volley/volley/cgo/fabric"
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/mtl"
 )
@@ -88,8 +89,9 @@ func providers(class fs.FS, config mtl.Config) []string {
 var configured sync.Once
 
 // configure sets variables that the library reads as it loads.
-func configure(provider string, job uint64) {
-	setUUIDs(job)
+func configure(provider string, config mtl.Config) {
+	setUUIDs(config.Self.Job)
+	confine(inet.Ports(config.Params))
 	// A cache by address is wrong for Go's heap, and its hooks would rewrite libc under running threads.
 	dl.Setenv("FI_MR_CACHE_MAX_COUNT", "0")
 	dl.Setenv("FI_MR_CACHE_MONITOR", "disabled")
@@ -105,7 +107,7 @@ func configure(provider string, job uint64) {
 func open(class fs.FS, config mtl.Config) (mtl.Transport, error) {
 	var refusals []error
 	for _, provider := range providers(class, config) {
-		configured.Do(func() { configure(provider, config.Self.Job) })
+		configured.Do(func() { configure(provider, config) })
 		t, err := openProvider(provider, config)
 		if err == nil {
 			return t, nil
@@ -121,7 +123,11 @@ func openProvider(provider string, config mtl.Config) (mtl.Transport, error) {
 		return nil, err
 	}
 	defer free()
-	offer, err := choose(pciDevices, offers, config)
+	var devices []string
+	if config.Distributed && overTCP(provider) {
+		devices, _, _ = inet.Devices(config.Params) // the tcp transport reports a tcp_if that picks nothing
+	}
+	offer, err := choose(pciDevices, offers, devices, config)
 	if err != nil {
 		return nil, err
 	}

@@ -67,7 +67,7 @@ func TestRanksSpreadOverTheNearestAdapters(t *testing.T) {
 	for filter, want := range map[string]string{"": "cece", "^c": "eeee", "^c,e": "bbbb", "a,d": "adad"} {
 		var got strings.Builder
 		for rank := range 4 {
-			offer, err := choose(pci, offers, mtl.Config{Self: core.Name{Rank: rank}, Params: domains(t, filter), Distributed: true})
+			offer, err := choose(pci, offers, nil, mtl.Config{Self: core.Name{Rank: rank}, Params: domains(t, filter), Distributed: true})
 			require.NoError(t, err)
 			got.WriteString(offer.Domain)
 		}
@@ -82,11 +82,11 @@ func TestLoopbackIsForAJobOnOneHost(t *testing.T) {
 		distributed bool
 		want        string
 	}{{"", false, "lo"}, {"", true, "docker0"}, {"^docker0", true, "eth0"}, {"eth0", false, "eth0"}} {
-		offer, err := choose(nil, offers, mtl.Config{Params: domains(t, c.filter), Distributed: c.distributed})
+		offer, err := choose(nil, offers, nil, mtl.Config{Params: domains(t, c.filter), Distributed: c.distributed})
 		require.NoError(t, err)
 		assert.Equal(t, c.want, offer.Domain, "%+v", c)
 	}
-	_, err := choose(nil, offers, mtl.Config{Params: domains(t, "ib0")})
+	_, err := choose(nil, offers, nil, mtl.Config{Params: domains(t, "ib0")})
 	assert.ErrorContains(t, err, "docker0, eth0, lo")
 }
 

@@ -17,8 +17,8 @@ import (
 var pciDevices = os.DirFS("/sys/bus/pci/devices")
 
 // choose picks among the offers of one provider that ofi_domain allows. Where any adapter will do, it takes the nearest.
-// Otherwise it takes loopback for a job on one host, and the first other domain for others.
-func choose(pci fs.FS, offers []fabric.Offer, config mtl.Config) (fabric.Offer, error) {
+// Otherwise it takes the first of devices that is on offer, or else loopback for a job on one host, and the first other domain for others.
+func choose(pci fs.FS, offers []fabric.Offer, devices []string, config mtl.Config) (fabric.Offer, error) {
 	allowed := domainParam.Get(config.Params)
 	var domains []string
 	var fitting []fabric.Offer
@@ -35,6 +35,11 @@ func choose(pci fs.FS, offers []fabric.Offer, config mtl.Config) (fabric.Offer, 
 	if anyAdapterWillDo(fitting[0].Provider) {
 		near := nearest(pci, fitting)
 		return near[config.Self.Rank%len(near)], nil
+	}
+	for _, device := range devices {
+		if i := slices.IndexFunc(fitting, func(o fabric.Offer) bool { return o.Domain == device }); i >= 0 {
+			return fitting[i], nil
+		}
 	}
 	preferred := slices.IndexFunc(fitting, func(o fabric.Offer) bool { return (o.Domain == "lo") != config.Distributed })
 	return fitting[max(preferred, 0)], nil

@@ -34,7 +34,7 @@ var thisMachine = sync.OnceValue(func() string {
 })
 
 func openTransport(offer fabric.Offer, config fabric.Config) (*transport, error) {
-	endpoint, err := offer.Open(config)
+	endpoint, err := openWithinPorts(offer, config)
 	if err != nil {
 		return nil, err
 	}

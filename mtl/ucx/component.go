@@ -11,8 +11,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
+	"github.com/volley/volley/cgo/dl"
 	"github.com/volley/volley/cgo/ucp"
+	"github.com/volley/volley/internal/oob/inet"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/mtl"
@@ -83,7 +86,7 @@ func hardware(sysfs fs.FS, params param.Values) (ports []string) {
 }
 
 // settings returns what volley changes in UCX's configuration.
-func settings(config mtl.Config) map[string]string {
+func settings(sysfs fs.FS, config mtl.Config) map[string]string {
 	s := map[string]string{
 		"RCACHE_ENABLE": "no", // a cache by address is wrong for Go's heap
 		// cm finds failures itself. With a lane for keep-alives, UCX 1.13 aborts the process if an
@@ -98,17 +101,36 @@ func settings(config mtl.Config) map[string]string {
 		s["NET_DEVICES"] = devices
 	} else if !config.Distributed {
 		s["NET_DEVICES"] = "lo"
+	} else if sys.ActivePorts(sysfs) == nil { // so it has only TCP, and by itself would go by the interfaces' speeds
+		if devices, chosen, _ := inet.Devices(config.Params); chosen > 0 { // the tcp transport reports a tcp_if that picks nothing
+			s["NET_DEVICES"] = strings.Join(devices[:chosen], ",")
+		}
 	}
 	return s
+}
+
+var confined sync.Once
+
+// openWorker keeps UCX's listeners, of which it has one on each interface, within tcp_ports.
+func openWorker(settings map[string]string, config mtl.Config) (*ucp.Worker, error) {
+	ports := inet.Ports(config.Params)
+	if ports.IsSet() {
+		confined.Do(func() { dl.Setenv("UCX_TCP_PORT_RANGE", ports.String()) })
+	}
+	worker, err := ucp.Open(settings, config.Peers, config.Ops)
+	if ports.IsSet() && errors.Is(err, ucp.Busy) {
+		return nil, ports.UsedUp(err)
+	}
+	return worker, err
 }
 
 func open(sysfs fs.FS, config mtl.Config) (mtl.Transport, error) {
 	if !config.Asked && !config.Distributed {
 		return nil, errors.New("a job on one host needs no adapter")
 	}
-	chosen := settings(config)
+	chosen := settings(sysfs, config)
 	choice := fmt.Sprintf("the transports %s and the devices %s", chosen["TLS"], cmp.Or(chosen["NET_DEVICES"], "all"))
-	worker, err := ucp.Open(chosen, config.Peers, config.Ops)
+	worker, err := openWorker(chosen, config)
 	if err != nil {
 		return nil, fmt.Errorf("with %s: %w", choice, err)
 	}

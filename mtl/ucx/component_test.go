@@ -16,6 +16,7 @@ import (
 
 	"github.com/volley/volley/cgo/ucp"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/mtl"
 )
 
@@ -75,17 +76,17 @@ func TestUnaskedItOpensOnlyForHardware(t *testing.T) {
 func TestOneHostKeepsToLoopback(t *testing.T) {
 	t.Setenv("UCX_NET_DEVICES", "")
 	config := asked(t, "ucx_tls= TCP , sm")
-	assert.Subset(t, settings(config), map[string]string{"NET_DEVICES": "lo", "TLS": "tcp,sm"})
+	assert.Subset(t, settings(sys.RDMADevices, config), map[string]string{"NET_DEVICES": "lo", "TLS": "tcp,sm"})
 	config.Distributed = true
-	assert.NotContains(t, settings(config), "NET_DEVICES")
-	assert.Equal(t, "eth7", settings(asked(t, "ucx_devices=eth7"))["NET_DEVICES"])
+	assert.NotContains(t, settings(sys.RDMADevices, config), "NET_DEVICES")
+	assert.Equal(t, "eth7", settings(sys.RDMADevices, asked(t, "ucx_devices=eth7"))["NET_DEVICES"])
 }
 
 func TestSharedMemoryIsUsedOnlyIfListed(t *testing.T) {
 	for list, want := range map[string]bool{"": false, "all": false, "^cma": false, "^sm": false, "^sysv": false, "sm": true, "tcp,posix": true} {
 		t.Setenv("UCX_TLS", list)
 		for _, config := range []mtl.Config{asked(t), asked(t, "ucx_tls="+list)} {
-			worker, err := ucp.Open(settings(config), config.Peers, config.Ops)
+			worker, err := ucp.Open(settings(sys.RDMADevices, config), config.Peers, config.Ops)
 			require.NoError(t, err, list)
 			assert.Equal(t, want, regexp.MustCompile("posix/|sysv/").MatchString(worker.Info()), "%q: %s", list, worker.Info())
 			worker.Close()

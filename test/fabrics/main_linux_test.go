@@ -17,6 +17,7 @@ import (
 func TestMain(m *testing.M) {
 	harness.Main(m, harness.Programs{
 		"give-up": giveUp, "pause": pause, "depart": depart, "family": family, "gossip": cable.Gossip, "ring": ranks.Ring, "actor": actors.Act,
+		"swap-and-wait": swapAndWait,
 	})
 }
 
