@@ -21,6 +21,7 @@ var errNoProtocol = errors.New("the other end does not speak the service protoco
 
 // answer takes a connection through the handshake, without the lock.
 func (s *Server) answer(ctx context.Context, socket net.Conn) error {
+	defer socket.Close()
 	conn, err := s.secure(socket, secure.Server)
 	if err != nil {
 		return err

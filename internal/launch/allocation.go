@@ -51,7 +51,7 @@ func (a allocation) newSpawned(ctx context.Context, job Job, parent *planner, ho
 	if err != nil {
 		return nil, err
 	}
-	job.Preload = job.Preload && slices.ContainsFunc(places, func(h placement.Host) bool { return !h.Local })
+	job.Preload = job.Preload && (job.needsStep(len(places)) || slices.ContainsFunc(places, func(h placement.Host) bool { return !h.Local }))
 	planner, v := newPlanner(job)
 	if v.status != 0 {
 		return nil, errors.New(v.explanation())

@@ -8,43 +8,39 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/volley/volley/internal/launch/agent"
 	"github.com/volley/volley/internal/launch/control"
-	"github.com/volley/volley/internal/launch/daemon"
-	"github.com/volley/volley/internal/launch/placement"
+	"github.com/volley/volley/internal/testing/testenv"
 )
 
 func TestNoRankStartsWhileTheJobIsStopped(t *testing.T) {
-	cmd, err := daemon.Command()
+	daemon, err := agent.Local()
 	require.NoError(t, err)
-	h := &host{cmd: cmd}
-	orders, reports, err := h.start()
-	require.NoError(t, err)
-	defer reports.Close()
-	buffered := bufio.NewReader(reports)
-	h.channel = control.Open(buffered, orders)
-	defer func() {
-		h.channel.Close()
-		assert.NoError(t, cmd.Wait())
-	}()
-	require.NoError(t, control.AwaitGreeting(buffered, io.Discard))
-	expect := func(want control.Message) {
-		t.Helper()
-		got, err := h.channel.Receive()
-		require.NoError(t, err)
-		require.IsType(t, want, got)
-	}
-	p, _ := newPlanner(Job{Programs: shell(1, "true")})
-	for _, order := range p.orders(placement.Host{Local: true, Ranks: []int{0}}, control.NoInput) {
-		h.send(order)
-	}
-	expect(control.Ready{})
-
-	h.send(control.Signal{Name: "SIGTSTP"})
-	h.send(control.Start{})
-	for range 10 { // each round trip is a chance to start one
-		h.send(control.Prepare{})
+	err = daemon.Run(testenv.Watchdog(t), func(from *bufio.Reader, to io.WriteCloser) error {
+		channel := control.Open(from, to)
+		defer channel.Close()
+		expect := func(want control.Message) {
+			t.Helper()
+			got, err := channel.Receive()
+			assert.NoError(t, err)
+			assert.IsType(t, want, got)
+		}
+		p, _ := newPlanner(Job{Programs: shell(1, "true")})
+		for _, order := range p.orders(true, control.Part{Ranks: map[int]int{0: 0}}, nil) {
+			channel.Send(order)
+		}
 		expect(control.Ready{})
-	}
-	h.send(control.Signal{Name: "SIGCONT"})
-	expect(control.Started{})
+
+		channel.Send(control.Signal{Name: "SIGTSTP"})
+		channel.Send(control.Start{})
+		for range 10 { // each round trip is a chance to start one
+			channel.Send(control.Prepare{})
+			expect(control.Ready{})
+		}
+		channel.Send(control.Signal{Name: "SIGCONT"})
+		expect(control.Started{})
+		return agent.ErrFinished
+	})
+	require.ErrorIs(t, err, agent.ErrFinished)
+	assert.True(t, daemon.Cmd.ProcessState.Success())
 }

@@ -25,7 +25,7 @@ type endReason struct {
 
 func (v endReason) outcome() (status int, err error) {
 	if v.host != nil {
-		v.err += v.host.agentOutput.indented("  " + v.host.Name + ": ")
+		v.err += v.host.agentOutput().Indented("  " + v.host.Name + ": ")
 	}
 	if v.err != "" {
 		err = errors.New(v.err)
@@ -77,8 +77,7 @@ func (l *launcher) terminate(v endReason, sig syscall.Signal) {
 	l.reason = v
 	for _, h := range l.hosts {
 		if h.stage < ready {
-			h.stage = finished
-			h.disconnect(errors.New("it is no longer needed"))
+			h.finish(errNotNeeded)
 		}
 	}
 	l.signalRanks(sig)
@@ -93,9 +92,7 @@ func (l *launcher) loseHost(h *host, cause error) {
 		return
 	}
 	v := h.failure(cause)
-	h.stage = finished
-	h.disconnect(cause)
-	h.branch.Close()
+	h.finish(cause)
 	for _, number := range h.Ranks {
 		l.relay.Leave(number, pmi.VerbFailed)
 	}

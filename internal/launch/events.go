@@ -8,7 +8,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/volley/volley/internal/launch/agent"
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/launch/tree"
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/registry"
 )
@@ -17,7 +19,6 @@ import (
 func (l *launcher) handle(h *host, message control.Message) {
 	if m, isLast := message.(ended); isLast {
 		l.connected--
-		h.branch.Close()
 		l.loseHost(h, m.cause)
 	}
 	if h.stage == finished {
@@ -34,14 +35,20 @@ func (l *launcher) handle(h *host, message control.Message) {
 
 	switch m := message.(type) {
 	case greeted:
-		h.stage, h.channel = preparing, m.channel
-		for _, order := range l.planner.orders(h.Host, h.input) {
+		h.route.(*direct).channel = m.channel
+		h.reach(preparing)
+		part := l.planner.part(h.Host, h.input)
+		for _, order := range l.planner.orders(h.own, part, part.Runs) {
 			h.send(order)
 		}
-	case silent:
+	case tree.Joined:
+		h.reach(preparing)
+	case tree.Lost:
+		l.loseHost(h, m.Cause)
+	case tree.Silent:
 		l.judgeSilence(h, time.Duration(m))
 	case control.Ready:
-		h.stage = ready
+		h.reach(ready)
 		l.unready--
 		if l.unready == 0 && !l.ending() {
 			l.start()
@@ -71,7 +78,11 @@ func (l *launcher) handle(h *host, message control.Message) {
 		l.askRegistry(h, m)
 	case control.Data:
 		m.Job = l.number
-		l.output.add(h.channel, m)
+		l.output.add(h.flow, m)
+	case control.Credit:
+		if err := h.flow.Credit(m); err != nil {
+			l.loseHost(h, err)
+		}
 	case control.Failed:
 		r.how = m.Fault.What
 		if !l.tolerate(r, m.Fault) {
@@ -88,8 +99,7 @@ func (l *launcher) handle(h *host, message control.Message) {
 	case control.Exited:
 		l.noteExit(r)
 	case control.Done:
-		h.stage = finished
-		h.disconnect(errFinished)
+		h.finish(agent.ErrFinished)
 	default:
 		l.loseHost(h, fmt.Errorf("its daemon sent a %T, which is not for the launcher", m))
 	}
@@ -141,7 +151,7 @@ func subject(message control.Message) (rank int, named bool) {
 func (l *launcher) start() {
 	l.broadcast(control.Start{})
 	if first := l.ranks[0].host; first.input == control.RelayedInput {
-		go relayInput(l.Stdin, first.channel)
+		go relayInput(l.Stdin, first.flow)
 	}
 }
 
@@ -167,8 +177,7 @@ func (l *launcher) release() {
 // askRegistry passes on a request from a host's ranks. The names that they publish are removed when the host ends.
 func (l *launcher) askRegistry(h *host, request registry.Message) {
 	if h.branch == nil {
-		channel := h.channel
-		h.branch = l.Registry.Branch(func(answer registry.Message) { channel.Send(answer) })
+		h.branch = l.Registry.Branch(func(answer registry.Message) { h.send(answer) })
 	}
 	h.branch.Send(request)
 }

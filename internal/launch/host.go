@@ -2,219 +2,148 @@ package launch
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"os"
-	"os/exec"
-	"runtime"
-	"sync"
-	"syscall"
 	"time"
 
-	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/launch/agent"
 	"github.com/volley/volley/internal/launch/control"
-	"github.com/volley/volley/internal/launch/daemon"
 	"github.com/volley/volley/internal/launch/placement"
+	"github.com/volley/volley/internal/launch/tree"
 	"github.com/volley/volley/internal/registry"
-	"github.com/volley/volley/internal/sys/proc"
 )
-
-// exitTimeout bounds the wait for a daemon or its agent to exit, once the channel has ended.
-const exitTimeout = daemon.KillTimeout + time.Second
 
 // A stage is how far a host has come.
 type stage int
 
 const (
-	connecting stage = iota // its daemon has not greeted
+	connecting stage = iota // its daemon or router has not greeted
 	preparing
 	ready
 	finished // its daemon has said Done, or is given up
 )
 
-// A host is the launcher's connection to one daemon.
+// A host is the launcher's view of one daemon.
 type host struct {
 	placement.Host
-	job         *launcher
-	cmd         *exec.Cmd // the daemon, or the agent that starts it
-	preload     []byte
-	input       control.Input
-	agentOutput tail // cmd's standard error, and its output before the greeting
-	hasGreeted  bool // only for connect
-
-	// disconnect ends the connection. With any cause but errFinished, the agent is not waited for.
-	disconnect context.CancelCauseFunc
+	route
+	job   *launcher
+	own   bool // its daemon is the launcher's own child
+	input control.Input
+	flow  *control.Flow
 
 	// These belong to the launcher's loop.
-	stage   stage
-	exited  int              // ranks
-	channel *control.Channel // nil while connecting
-	branch  *registry.Branch // nil until its ranks use the registry
+	stage  stage
+	exited int              // ranks
+	branch *registry.Branch // nil until its ranks use the registry
 }
 
-var errFinished = errors.New("the job has ended")
+// A route leads to a daemon.
+type route interface {
+	// send drops a message for a daemon that cannot get it.
+	send(control.Message)
+	// disconnect ends the daemon. With any cause but agent.ErrFinished, the host has failed and is not waited for.
+	disconnect(cause error)
+	// agentOutput may return nil.
+	agentOutput() *agent.Tail
+}
 
-// An event is a message from a daemon, or one of the types below.
+// An event is a message from a daemon, one of the types below, or one of a tree.Root's.
 type event struct {
-	from    *host
+	job     *launcher
+	from    *host // nil for a treeEnded
 	message control.Message
 }
 
-// greeted is a host's first event, unless it fails sooner.
+// greeted is the first event of a direct route, unless that fails sooner.
 type greeted struct{ channel *control.Channel }
 
-// silent says for how long a daemon's heartbeats have stopped. It is repeated, from a failure timeout on.
-type silent time.Duration
-
-// ended is a host's last event. Nothing of its connection is left.
+// ended is the last event of a direct route. Nothing of its connection is left.
 type ended struct{ cause error }
 
-// connect runs a host's process and reports what comes from it, until the process or ctx ends.
-func (h *host) connect(ctx context.Context, silence time.Duration, events chan<- event) {
-	runtime.LockOSThread() // Pdeathsig follows the thread
-	defer runtime.UnlockOSThread()
-	emit := func(m control.Message) { events <- event{h, m} }
-	// A login that meets an outage fails at once, so it is repeated until one has begun after the failure timeout.
-	deadline := time.Now().Add(silence)
-	for {
-		isLast := time.Now().After(deadline)
-		err := h.run(ctx, silence, emit)
-		if isLast || !h.foundNoRoute() || !core.Pause(ctx, loginPause) {
-			emit(ended{err})
-			return
-		}
-		h.cmd = &exec.Cmd{Path: h.cmd.Path, Args: h.cmd.Args, SysProcAttr: h.cmd.SysProcAttr}
-		h.agentOutput.reset()
+// treeEnded follows the events of all the hosts in a job's tree.
+type treeEnded struct{}
+
+// A direct route is the standard input and output of a daemon, or of the agent that starts it.
+type direct struct {
+	process *agent.Process
+	cancel  context.CancelCauseFunc
+	channel *control.Channel // nil while connecting
+}
+
+func (d *direct) send(m control.Message) {
+	if d.channel != nil {
+		d.channel.Send(m)
 	}
 }
 
-// foundNoRoute reports whether the agent has ended as ssh does when it cannot reach the host.
-func (h *host) foundNoRoute() bool {
-	return !h.hasGreeted && h.cmd.ProcessState.ExitCode() == sshFailed && noRoute.MatchString(h.agentOutput.indented(""))
-}
+func (d *direct) disconnect(cause error)   { d.cancel(cause) }
+func (d *direct) agentOutput() *agent.Tail { return &d.process.Output }
 
-// run returns why the host's process has ended.
-func (h *host) run(ctx context.Context, silence time.Duration, emit func(control.Message)) error {
-	orders, reports, err := h.start()
-	if err != nil {
-		return err
-	}
-	result := make(chan error, 1)
-	var listener sync.WaitGroup
-	listener.Go(func() { result <- h.listen(orders, reports, silence, emit) })
-	select {
-	case err = <-result:
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	}
-	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
-	orders.Close()
-	exitErr := h.reap(hungUp || errors.Is(err, errFinished))
-	reports.Close()
-	listener.Wait()
-	if hungUp {
-		err = h.explainExit(cmp.Or(exitErr, errors.New("exit status 0")))
-	}
-	return err
-}
-
-func (h *host) start() (orders, reports *os.File, err error) {
-	stdin, orders, err := os.Pipe()
-	if err != nil {
-		return nil, nil, err
-	}
-	defer stdin.Close()
-	reports, stdout, err := os.Pipe()
-	if err == nil {
-		defer stdout.Close()
-		h.cmd.Stdin, h.cmd.Stdout, h.cmd.Stderr = stdin, stdout, &h.agentOutput
-		h.cmd.WaitDelay = time.Second // for what an agent leaves holding its standard error
-		err = h.cmd.Start()
-	}
-	if err != nil {
-		orders.Close()
-		reports.Close()
-	}
-	return orders, reports, err
-}
-
-// listen returns why the channel ended.
-func (h *host) listen(orders, reports *os.File, silence time.Duration, emit func(control.Message)) error {
-	if h.preload != nil {
-		go func() { _, _ = orders.Write(h.preload) }() // no greeting will come if this fails
-	}
-	buffered := bufio.NewReaderSize(reports, 16<<10)
-	if err := control.AwaitGreeting(buffered, &h.agentOutput); err != nil {
-		return err
-	}
-	channel := control.Open(buffered, orders)
-	h.hasGreeted = true
-	emit(greeted{channel})
-	watched := make(chan struct{})
-	go func() {
-		defer close(watched)
-		if h.Local {
-			return
-		}
-		for length := range channel.Heartbeats(silence) {
-			if length >= silence {
-				emit(silent(length))
+// connect starts the route's process, and reports what comes from it until it ends.
+func (d *direct) connect(h *host) {
+	var ctx context.Context
+	ctx, d.cancel = context.WithCancelCause(context.Background())
+	l := h.job
+	emit := func(m control.Message) { l.events <- event{l, h, m} }
+	var watch func(time.Duration)
+	if !h.own {
+		watch = func(silence time.Duration) {
+			if silence >= l.Silence {
+				emit(tree.Silent(silence))
 			}
 		}
+	}
+	go func() {
+		emit(ended{d.process.Run(ctx, func(from *bufio.Reader, to io.WriteCloser) error {
+			channel := control.Open(from, to)
+			emit(greeted{channel})
+			return channel.Listen(l.Silence, emit, watch)
+		})})
 	}()
-	for {
-		m, err := channel.Receive()
-		if err != nil {
-			channel.Close()
-			<-watched
-			return err
-		}
-		emit(m)
+}
+
+// A routed route goes through a tree.
+type routed struct {
+	root *tree.Root
+	id   tree.HostID
+}
+
+func (r routed) send(m control.Message)   { r.root.Send(r.id, m) }
+func (r routed) agentOutput() *agent.Tail { return r.root.Output(r.id) }
+
+func (r routed) disconnect(cause error) {
+	if errors.Is(cause, agent.ErrFinished) || errors.Is(cause, errNotNeeded) {
+		r.root.Finish(r.id)
+	} else {
+		r.root.Drop(r.id)
 	}
 }
 
-// reap waits for the host's process, and ends it if it takes long or is not expected to exit.
-func (h *host) reap(expected bool) error {
-	pid := h.cmd.Process.Pid
-	if !expected {
-		proc.Kill(-pid, syscall.SIGTERM)
+var errNotNeeded = errors.New("it is no longer needed")
+
+func (h *host) reach(s stage) {
+	if s > h.stage {
+		h.stage, h.job.progressed = s, time.Now()
 	}
-	overdue := time.AfterFunc(exitTimeout, func() { proc.Kill(-pid, syscall.SIGKILL) })
-	defer overdue.Stop()
-	err := h.cmd.Wait()
-	if h.Local {
-		proc.KillSession(pid)
-	}
-	return err
 }
 
-func (h *host) explainExit(exit error) error {
-	switch {
-	case h.Local:
-		return fmt.Errorf("its daemon ended: %w", exit)
-	case h.cmd.ProcessState.ExitCode() == control.StatusNotFound && h.preload == nil:
-		exit = fmt.Errorf("%w; install volley there, or use --preload-binary", exit)
-	}
-	return fmt.Errorf("%s ended: %w", h.cmd.Args[0], exit)
-}
-
-// send drops a message for a daemon that has not greeted.
-func (h *host) send(m control.Message) {
-	if h.channel != nil {
-		h.channel.Send(m)
-	}
+// finish lets a host go. The launcher takes nothing more from it.
+func (h *host) finish(cause error) {
+	h.stage = finished
+	h.disconnect(cause)
+	h.flow.Close()
+	h.branch.Close()
 }
 
 // failure describes the loss of a host. Its agent's output is added later, when that is complete.
 func (h *host) failure(cause error) endReason {
 	var what string
 	switch {
-	case h.Local:
+	case h.own:
 		what = "the job was killed because "
-	case h.stage == connecting && h.preload != nil:
+	case h.stage == connecting && h.job.Preload:
 		what = "host " + h.Name + " failed while copying volley and starting its daemon: "
 	case h.stage == connecting:
 		what = "host " + h.Name + " failed while starting its daemon: "

@@ -19,22 +19,22 @@ func (h *host) connectInput(input io.Reader) {
 	switch {
 	case input == nil:
 	case isFile && proc.InBackground(file): // it would take what is typed at the shell
-	case isFile && h.Local:
-		h.input, h.cmd.ExtraFiles = control.HandedInput, []*os.File{file}
+	case isFile && h.own:
+		h.input = control.HandedInput
 	default:
 		h.input = control.RelayedInput
 	}
 }
 
 // relayInput may outlive the job, since a Read cannot be interrupted.
-func relayInput(input io.Reader, to *control.Channel) {
+func relayInput(input io.Reader, to *control.Flow) {
 	for {
 		if file, isFile := input.(*os.File); isFile {
 			awaitForeground(file)
 		}
 		buf := make([]byte, 32<<10)
 		n, err := input.Read(buf)
-		if n > 0 && !to.SendData(control.Data{Stream: control.Stdin, Bytes: buf[:n]}) {
+		if n > 0 && !to.Send(control.Data{Stream: control.Stdin, Bytes: buf[:n]}) {
 			return
 		}
 		if err != nil {

@@ -3,7 +3,7 @@
 // The launcher, which calls Run, makes every decision: when to start, when a barrier is over, which rank failed first,
 // and when to kill. On each host a daemon, which is another copy of the same binary, is the ranks' parent and carries
 // out the launcher's orders. When either is killed, the other ends the job. A spawned job has daemons of its own, so
-// all its resources are released when they exit.
+// all its resources are released when they exit. In a large job, a tree of routers lies between the launcher and the daemons.
 package launch
 
 import (

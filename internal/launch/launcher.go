@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,12 +14,19 @@ import (
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
 	"github.com/volley/volley/internal/launch/placement"
+	"github.com/volley/volley/internal/launch/tree"
 	"github.com/volley/volley/internal/pmi"
 )
 
-// RunHelperIfAsked does a daemon's work and exits, if Run started this process for that. Call it
+// RunHelperIfAsked does a daemon's or a router's work and exits, if Run started this process for that. Call it
 // first in main.
-func RunHelperIfAsked() { daemon.RunIfAsked() }
+func RunHelperIfAsked() {
+	daemon.RunIfAsked()
+	tree.RunIfAsked()
+}
+
+// ignorable are the signals that a Go program goes on ignoring if it starts so, as under nohup or a script's "&".
+var ignorable = []syscall.Signal{syscall.SIGHUP, syscall.SIGINT}
 
 // Run runs a job and those that it spawns to their end, and returns the status to exit with. Meanwhile it forwards this
 // process's signals. If ctx ends, the job is killed.
@@ -43,9 +51,11 @@ func Run(ctx context.Context, job Job) (status int, err error) {
 	}
 
 	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTSTP, syscall.SIGCONT)
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signal.Notify(signals, syscall.SIGHUP)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTSTP, syscall.SIGCONT)
+	for _, sig := range ignorable {
+		if !signal.Ignored(sig) {
+			signal.Notify(signals, sig)
+		}
 	}
 	defer signal.Stop(signals)
 	brokenPipes := make(chan os.Signal, 1) // caught, so that a write fails and the job ends in order
@@ -73,10 +83,12 @@ type launcher struct {
 	relay     *pmi.Relay
 	multiHost bool // some host is not this one
 
-	connected       int  // hosts that have not ended
-	unready         int  // hosts that have not said Ready
-	started, exited int  // ranks
-	formed          bool // a barrier has ended
+	routes
+
+	unready         int       // hosts that have not said Ready
+	progressed      time.Time // when a host last came a stage further
+	started, exited int       // ranks
+	formed          bool      // a barrier has ended
 	retired         bool
 	holding         bool // the first barrier is held for a debugger
 
@@ -108,23 +120,15 @@ type rank struct {
 	reportTopic int // 0 until it has offered to say what it waits for
 }
 
-func newLauncher(planner *planner, places []placement.Host) (l *launcher, err error) {
-	l = &launcher{
+func newLauncher(planner *planner, places []placement.Host) (*launcher, error) {
+	planner.window = control.Window(len(places))
+	l := &launcher{
 		Job: planner.job, planner: planner, ranks: make([]rank, len(planner.programOf)),
-		spawnRequests: map[spawnKey]*spawnRequest{}, connected: len(places), unready: len(places),
+		spawnRequests: map[spawnKey]*spawnRequest{}, unready: len(places),
 	}
 	hostOf := make([]int, len(l.ranks))
 	for i, place := range places {
-		h := &host{Host: place, job: l}
-		if h.Local {
-			h.cmd, err = daemon.Command()
-		} else {
-			l.multiHost, h.preload = true, planner.self
-			h.cmd, err = agentCommand(l.Agent, h.Login(), h.preload)
-		}
-		if err != nil {
-			return nil, err
-		}
+		h := &host{Host: place, job: l, own: place.Local && !l.needsStep(len(places))}
 		l.hosts = append(l.hosts, h)
 		for _, number := range h.Ranks {
 			l.ranks[number], hostOf[number] = rank{number: number, host: h}, i
@@ -133,7 +137,7 @@ func newLauncher(planner *planner, places []placement.Host) (l *launcher, err er
 	l.ranks[0].host.connectInput(l.Stdin)
 	l.exchange = pmi.NewExchange(hostOf, func(fault pmi.Fault) { l.record(fault, nil) })
 	l.relay = pmi.NewRelay(func(number int, note pmi.Note) { l.ranks[number].tell(note) })
-	return l, nil
+	return l, l.chooseRoutes()
 }
 
 func (r *rank) tell(note pmi.Note) { r.host.send(control.Note{Rank: r.number, Note: note}) }
@@ -141,12 +145,8 @@ func (r *rank) tell(note pmi.Note) { r.host.send(control.Note{Rank: r.number, No
 // launch starts the job's daemons.
 func (l *launcher) launch() {
 	l.jobs = append(l.jobs, l)
-	for _, h := range l.hosts {
-		var ctx context.Context
-		ctx, h.disconnect = context.WithCancelCause(context.Background())
-		go h.connect(ctx, l.Silence, l.events)
-	}
-	l.later(l.LaunchTimeout, l.failUnready)
+	l.connect()
+	l.later(l.launchTimeout(), l.failUnready)
 }
 
 // later runs work after a delay, unless the job has retired by then.
@@ -160,7 +160,12 @@ func (l *launcher) later(delay time.Duration, work func()) {
 
 // take acts on an event of one of the job's hosts, and on what follows from it.
 func (l *launcher) take(e event) {
-	l.handle(e.from, e.message)
+	if e.from == nil {
+		l.connected--
+		l.logTree()
+	} else {
+		l.handle(e.from, e.message)
+	}
 	l.endOnFailure(l.connected == 0)
 	if l.connected == 0 {
 		l.retire()
@@ -188,26 +193,21 @@ func (l *launcher) retire() {
 	}
 }
 
-// failUnready ends a job that some host has not prepared for in time.
+// failUnready ends a job that some host has not prepared for in time. Logins take turns and a tree has levels, so the
+// default time counts from the last progress.
 func (l *launcher) failUnready() {
-	var late []*host
-	for _, h := range l.hosts {
-		if h.stage < ready && !h.Local {
-			late = append(late, h)
-		}
-	}
-	if late == nil {
+	if left := l.launchTimeout() - time.Since(l.progressed); l.LaunchTimeout == 0 && left > 0 {
+		l.later(left, l.failUnready)
 		return
 	}
-	cause := fmt.Sprintf("no answer in %v (--launch-timeout)", l.LaunchTimeout)
+	late := slices.DeleteFunc(slices.Clone(l.hosts), func(h *host) bool { return h.stage >= ready || h.own })
+	if len(late) == 0 {
+		return
+	}
+	slices.SortStableFunc(late, func(a, b *host) int { return cmp.Compare(a.stage, b.stage) })
+	cause := fmt.Sprintf("no answer in %v (--launch-timeout)", l.launchTimeout())
 	if len(late) > 1 {
 		cause += fmt.Sprintf(", nor from %d more, such as %s", len(late)-1, late[1].Name)
 	}
 	l.loseHost(late[0], errors.New(cause))
-}
-
-func (l *launcher) broadcast(m control.Message) {
-	for _, h := range l.hosts {
-		h.send(m)
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/pmi"
 )
 
@@ -98,7 +99,7 @@ func (l *launcher) handleAccusation(accuser *rank, words []string) {
 	if jobErr != nil || rankErr != nil || i < 0 || l.jobs[i].ending() || int(number) >= len(l.jobs[i].ranks) {
 		return
 	}
-	what := fmt.Sprintf("was killed, since rank %d%s declared it failed: %.200s", accuser.number, l.ofJob(), strings.Map(printable, words[2]))
+	what := fmt.Sprintf("was killed, since rank %d%s declared it failed: %.200s", accuser.number, l.ofJob(), plain.Text(words[2]))
 	l.jobs[i].ranks[number].evict(what)
 }
 

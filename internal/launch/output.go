@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/sys"
 )
 
@@ -61,7 +62,7 @@ func (o *output) open(to io.Writer, tagged bool) *control.Inbox {
 	return inbox
 }
 
-func (o *output) add(from *control.Channel, d control.Data) {
+func (o *output) add(from *control.Flow, d control.Data) {
 	if d.Stream == control.Stdout {
 		o.stdout.Add(from, d)
 	} else {
@@ -71,7 +72,7 @@ func (o *output) add(from *control.Channel, d control.Data) {
 
 // say writes a line of the launcher's own.
 func (o *output) say(line string) {
-	o.add(nil, control.Data{Stream: control.Stderr, Rank: ownRank, Bytes: []byte("volley: " + line + "\n")})
+	o.add(nil, control.Data{Stream: control.Stderr, Rank: ownRank, Bytes: []byte("volley: " + plain.Lines(line) + "\n")})
 }
 
 // close writes lastLine, if any, after all other output. It returns a channel that is closed when all is written.

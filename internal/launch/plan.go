@@ -5,19 +5,25 @@ import (
 	"crypto/rand"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/volley/volley/internal/launch/agent"
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
 	"github.com/volley/volley/internal/launch/placement"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/pmi"
+	"github.com/volley/volley/internal/sys/proc"
 )
 
 // pieceSize is small enough that the daemon keeps receiving messages, and does not time out, during a long copy.
 const pieceSize = 128 << 10
+
+// launcherParams are the parameters that the launcher and its routers read, from the ranks' environment.
+var launcherParams = []string{"launch_radix", "tcp_if", "tcp_ports", "verbose"}
 
 // A planner cuts a job into the parts that daemons are sent.
 type planner struct {
@@ -26,6 +32,8 @@ type planner struct {
 	programOf []int
 	programs  []control.Program
 	dir       string
+	params    param.Values // those of launcherParams
+	window    int          // for control.NewFlow
 
 	// With Preload, the contents of this binary and of each program.
 	self   []byte
@@ -39,6 +47,12 @@ func newPlanner(job Job) (*planner, endReason) {
 		p.store = pmi.TolerantStore + rand.Text()
 	}
 	var err error
+	p.params, _, err = param.Resolve(slices.DeleteFunc(param.FromEnviron(append(os.Environ(), job.Env...)), func(s param.Setting) bool {
+		return !slices.Contains(launcherParams, strings.ToLower(s.Name))
+	})...)
+	if err != nil {
+		return nil, endReason{status: StatusUsage, err: strings.TrimPrefix(err.Error(), "volley: ")}
+	}
 	p.dir, err = filepath.Abs(job.Dir)
 	if err != nil && job.Dir != "" {
 		return nil, endReason{status: StatusUsage, err: err.Error()}
@@ -59,10 +73,7 @@ func newPlanner(job Job) (*planner, endReason) {
 		p.programs = append(p.programs, control.Program{Name: program.Path, Path: path, Args: program.Args, Env: program.Env, Dir: program.Dir})
 	}
 	if job.Preload {
-		self, err := os.Executable()
-		if err == nil {
-			p.self, err = os.ReadFile(self)
-		}
+		p.self, err = agent.OwnImage()
 		if err != nil {
 			return nil, endReason{status: control.StatusFailed, err: "cannot read volley to copy it: " + err.Error()}
 		}
@@ -97,45 +108,58 @@ func (p *planner) original(path string) string {
 	for number := range p.images {
 		source := p.programs[number].Path
 		dir, isCopy := strings.CutSuffix(path, "/"+daemon.CopyName(number, source))
-		if isCopy && strings.HasPrefix(filepath.Base(dir), "volley.") { // as preloadScript names it
+		if isCopy && strings.HasPrefix(filepath.Base(dir), daemon.CopiesPrefix) {
 			return source
 		}
 	}
 	return path
 }
 
-// orders returns what a daemon is sent after its greeting.
-func (p *planner) orders(host placement.Host, input control.Input) []control.Message {
-	plan := control.Plan{
-		Share:    pmi.Share{Store: p.store, Size: len(p.programOf), Programs: map[int]int{}},
-		Programs: p.programs, Env: p.job.Env, Bind: p.job.Bind.String(), Input: input,
-		Timeout: p.job.Silence, Remote: !host.Local,
-	}
+// part returns a host's own part of the plan.
+func (p *planner) part(host placement.Host, input control.Input) control.Part {
+	part := control.Part{Ranks: map[int]int{}, Input: input}
 	if p.job.NamesHosts() {
-		plan.HostName = host.Name
+		part.HostName = host.Name
 	}
-	if !host.Local || p.job.Dir != "" {
+	for _, rank := range host.Ranks {
+		part.Ranks[rank] = p.programOf[rank]
+	}
+	return part
+}
+
+// orders returns what a daemon is sent first, with copies of the programs that it needs.
+func (p *planner) orders(local bool, part control.Part, needs func(program int) bool) []control.Message {
+	plan := control.Plan{
+		Part: part, Store: p.store, Size: len(p.programOf), Programs: p.programs, Env: p.job.Env, Bind: p.job.Bind.String(),
+		Window: p.window, Timeout: p.job.Silence, Remote: !local, Copied: p.job.Preload && !local,
+	}
+	for _, sig := range ignorable {
+		if signal.Ignored(sig) {
+			plan.Ignored = append(plan.Ignored, proc.SignalName(sig))
+		}
+	}
+	if !local || p.job.Dir != "" {
 		plan.Dir, plan.DirOptional = p.dir, p.job.Dir == ""
 	}
 	if p.job.requesterDir != "" {
 		plan.Dir, plan.DirOptional = p.job.requesterDir, true
 	}
-	if !host.Local {
+	switch {
+	case local:
+	case p.job.usesStep():
+		plan.Env = append(agent.WithheldFromStep(), plan.Env...)
+	default:
 		plan.Env = append(inheritedParams(), plan.Env...)
 	}
-	var files []control.Message
-	sent := map[int]bool{}
-	for _, rank := range host.Ranks {
-		program := p.programOf[rank]
-		plan.Share.Programs[rank] = program
-		if p.job.Preload && !host.Local && !sent[program] {
-			sent[program] = true
-			for piece := range slices.Chunk(p.images[program], pieceSize) {
-				files = append(files, control.File{Program: program, Bytes: piece})
+	orders := []control.Message{plan}
+	for program, image := range p.images {
+		if plan.Copied && needs(program) {
+			for piece := range slices.Chunk(image, pieceSize) {
+				orders = append(orders, control.File{Program: program, Bytes: piece})
 			}
 		}
 	}
-	return slices.Concat([]control.Message{plan}, files, []control.Message{control.Prepare{}})
+	return append(orders, control.Prepare{})
 }
 
 // inheritedParams returns the variables of this process that always go to other hosts.

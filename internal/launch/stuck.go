@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/observe/stuck"
+	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/pmi"
 )
 
@@ -61,7 +62,7 @@ func (s *supervisor) takeReport(r *rank, lines []string) {
 	}
 	var text strings.Builder
 	for _, line := range lines[:min(len(lines), stuck.MaxLines)] {
-		fmt.Fprintf(&text, "\nvolley:   %.*s", longestLine, strings.Map(printable, line))
+		fmt.Fprintf(&text, "\nvolley:   %.*s", longestLine, plain.Text(line))
 	}
 	s.query.reports[r] = text.String()
 }

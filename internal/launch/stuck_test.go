@@ -31,6 +31,6 @@ func TestAccountsAreBoundedPlainText(t *testing.T) {
 	lines := strings.Split(strings.TrimSpace(out.String()), "\n")
 	assert.Len(t, lines, 2+(maxReports-1)*(1+stuck.MaxLines)+1)
 	assert.Regexp(t, `^volley: each of ranks 0, 2, .*, 62 and 468 more:$`, lines[0])
-	assert.Equal(t, "volley:   1\ufffd[2J\ufffd"+strings.Repeat("x", longestLine-6), lines[3])
+	assert.Equal(t, "volley:   1?[2J?"+strings.Repeat("x", longestLine-6), lines[3])
 	assert.Equal(t, "volley: the reports of 245 more ranks are left out", lines[len(lines)-1])
 }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/volley/volley/internal/launch/agent"
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
 	"github.com/volley/volley/internal/sys/proc"
@@ -65,7 +66,7 @@ func (s *supervisor) run(ctx context.Context, signals <-chan os.Signal) {
 		}
 		select {
 		case e := <-s.events:
-			e.from.job.take(e)
+			e.job.take(e)
 		case work := <-s.due:
 			work()
 		case sig := <-signals:
@@ -175,10 +176,9 @@ func (s *supervisor) killAll() {
 
 // suspend stops this process, once the daemons have been told why it will be silent.
 func (s *supervisor) suspend() {
-	unsent := func(h *host) bool { return h.channel != nil && !h.channel.Idle() }
 	begun := time.Now()
 	for _, l := range s.jobs {
-		for slices.ContainsFunc(l.hosts, unsent) && time.Since(begun) < flushTimeout {
+		for l.hasUnsent() && time.Since(begun) < flushTimeout {
 			time.Sleep(time.Millisecond)
 		}
 	}
@@ -190,8 +190,7 @@ func (s *supervisor) disconnectAll() {
 	s.disconnected = true
 	for _, l := range s.jobs {
 		for _, h := range l.hosts {
-			h.stage = finished
-			h.disconnect(errFinished)
+			h.finish(agent.ErrFinished)
 		}
 	}
 }

@@ -12,6 +12,6 @@ type Process struct {
 
 func (l *launcher) show(r *rank) {
 	if l.Watch != nil {
-		l.Watch(Process{Job: l.number, Rank: r.number, Host: r.host.Name, Local: r.host.Local, PID: r.pid, InnerPID: r.innerPID})
+		l.Watch(Process{Job: l.number, Rank: r.number, Host: r.host.Name, Local: r.host.own, PID: r.pid, InnerPID: r.innerPID})
 	}
 }

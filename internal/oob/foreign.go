@@ -50,8 +50,8 @@ type Passer interface {
 	Take(number uint32) (fd int, err error)
 }
 
-// ServeForeign accepts connections until listener is closed, and calls answer for each in a goroutine of its own. It closes the
-// connection afterwards, and returns when all those calls have. Reads and writes fail once answer's context ends: with ctx, or
+// ServeForeign accepts connections until listener is closed, and calls answer for each in a goroutine of its own. That takes
+// over the connection. It returns when all those calls have. Reads and writes fail once answer's context ends: with ctx, or
 // when the caller has taken too long or is crowded out.
 func ServeForeign(ctx context.Context, listener net.Listener, logger *slog.Logger, answer func(ctx context.Context, socket net.Conn) error) {
 	var tasks sync.WaitGroup
@@ -77,7 +77,6 @@ func ServeForeign(ctx context.Context, listener net.Listener, logger *slog.Logge
 		}
 		tasks.Go(func() {
 			defer p.leave()
-			defer socket.Close()
 			if err := WithContext(p.ctx, socket, func() error { return answer(p.ctx, socket) }); err != nil {
 				logger.Debug("volley: a client has not connected", "from", socket.RemoteAddr(), "error", err)
 			}

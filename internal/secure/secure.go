@@ -3,6 +3,7 @@
 package secure
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/hmac"
 	"crypto/rand"
@@ -22,20 +23,41 @@ const (
 	Server Role = 's'
 )
 
-// A Key is a key pair, which is made on first use and never leaves memory. It is safe for concurrent use.
+// A Key is a key pair, which is made on first use. It is safe for concurrent use.
 type Key struct {
 	// Protocols is set before that, if at all. The two ends must then agree on one, by ALPN.
 	Protocols []string
+	// Seed is too. Processes that have the same one have the same key. Without one, the key never leaves memory.
+	Seed *Seed
 
 	once   sync.Once
+	public Fingerprint
 	config *tls.Config
 	err    error
 }
 
+// A Seed is a private key, as RFC 8032 defines it.
+type Seed [ed25519.SeedSize]byte
+
+// NewSeed returns a random seed.
+func NewSeed() *Seed {
+	seed := new(Seed)
+	rand.Read(seed[:])
+	return seed
+}
+
+// Fingerprint returns what the other end of a session sees as its Peer.
+func (k *Key) Fingerprint() Fingerprint {
+	k.once.Do(k.generate)
+	return k.public
+}
+
 func (k *Key) generate() {
-	public, private, _ := ed25519.GenerateKey(nil) // fails only with a reader of one's own
+	private := ed25519.NewKeyFromSeed(cmp.Or(k.Seed, NewSeed())[:])
+	encoded, _ := x509.MarshalPKIXPublicKey(private.Public()) // it knows this kind
+	k.public = sha256.Sum256(encoded)
 	var certificate []byte
-	certificate, k.err = x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, private)
+	certificate, k.err = x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, private.Public(), private)
 	k.config = &tls.Config{
 		MinVersion:         tls.VersionTLS13,
 		Certificates:       []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}},

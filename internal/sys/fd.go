@@ -101,3 +101,14 @@ func TerminalWidth() (columns int, ok bool) {
 func OutOfDescriptors(err error) bool {
 	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
 }
+
+// DetachStandardStreams points this process's standard input, output and error at /dev/null.
+func DetachStandardStreams() error {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	fd := int(null.Fd())
+	return errors.Join(unix.Dup2(fd, unix.Stdin), unix.Dup2(fd, unix.Stdout), unix.Dup2(fd, unix.Stderr))
+}

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	testbed.Parallel(4) // but tests that use Slurm run one at a time, since a job that it queues waits for seconds
 	harness.Main(m, harness.Programs{
 		"ring": ring, "exchange": exchange, "abort": abort, "late": late, "parent": parent, "impatient": impatient,
-		"stay": stay, "orphan": orphan, "survive": survive, "awaitDeaths": awaitDeaths,
+		"stay": stay, "orphan": orphan, "survive": survive, "awaitDeaths": awaitDeaths, "spawnOn": spawnOn,
 	})
 }
 

@@ -168,3 +168,19 @@ func stay(args []string) error {
 	}
 	return errors.Join(passOn(p.World(), first), p.Close())
 }
+
+// spawnOn starts a copy of itself on the host in args, which says where it is.
+func spawnOn(args []string) error {
+	return ranks.InJob(func(p *volley.Process) error {
+		other := p.Parent()
+		if other != nil {
+			fmt.Println("child on", os.Getenv("SLURMD_NODENAME"), "in step", os.Getenv("SLURM_STEP_ID"))
+			return other.Barrier(forever)
+		}
+		other, err := p.World().Spawn(forever, 0, volley.Command{Path: os.Args[0], Args: os.Args[1:], N: 1, Hosts: args})
+		if err != nil {
+			return err
+		}
+		return other.Barrier(forever)
+	})
+}

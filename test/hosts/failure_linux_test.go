@@ -100,7 +100,7 @@ func TestDaemonThatNeverStarts(t *testing.T) {
 	for name, c := range map[string]struct{ agent, want string }{
 		"refused":         {`exec ssh -p 23 "$@"`, starting + `.*exit status 255\n  h2: ssh: .*Connection refused\n$`},
 		"does nothing":    {`exit 0`, starting + `.*agent ended: exit status 0\n$`},
-		"escapes":         {`printf 'a\033[2Jb' >&2; exit 3`, starting + ".*exit status 3\n  h2: a\uFFFD\\[2Jb\n$"},
+		"escapes":         {`printf 'a\033[2Jb' >&2; exit 3`, starting + ".*exit status 3\n  h2: a\\?\\[2Jb\n$"},
 		"sleeps":          {`echo dozing >&2; trap '' TERM; sleep 600`, starting + overdue + `\n  h2: dozing\n$`},
 		"is not heard":    {`ssh "$@" >/dev/null`, starting + overdue},
 		"does not hear":   {`sleep 600 | ssh "$@"`, `^volley run: host h2 failed while preparing its ranks: ` + overdue},

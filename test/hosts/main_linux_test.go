@@ -29,6 +29,7 @@ func TestMain(m *testing.M) {
 		"mesh": mesh, "allAtOnce": allAtOnce, "relay": relay, "misled": misled, "measure": measure, "shout": shout,
 		"accuseAtGate": accuseAtGate, "outliveRankZero": outliveRankZero, "plainTLS": plainTLS,
 		"gossip": cable.Gossip, "greet": greet, "meet": meet, "forward": forward, "converse": converse, "actor": actors.Act,
+		"count": count, "pause": pause,
 		"neighbours": neighbours, "firstContact": firstContact, "listenEverywhere": listenEverywhere, "outliveTheRendezvous": outliveTheRendezvous,
 	}))
 }

@@ -54,13 +54,18 @@ func TestSecondInterruptKills(t *testing.T) {
 }
 
 func TestNohup(t *testing.T) {
-	job := harness.Start(t, harness.Shell(`trap '' HUP; exec "$0" "$@"`, harness.Job(1, harness.Program("signals"))...))
+	job := harness.Start(t, harness.Shell(`trap '' HUP INT; exec "$0" "$@"`, harness.Job(1, harness.Program("signals"))...))
 	job.Await("pid ", 1)
 	job.Signal(unix.SIGHUP)
+	job.Signal(unix.SIGINT)
 	job.Signal(unix.SIGTERM)
 	result := job.Wait()
 	assert.Equal(t, 143, result.Status)
 	assert.NotContains(t, result.Stdout, "hangup")
+	assert.NotContains(t, result.Stdout, "interrupt")
+
+	ranks := harness.Job(1, harness.Shell(`kill -INT $$; kill -HUP $$; echo "they ignore both too"`))
+	assert.Equal(t, harness.Result{Stdout: "they ignore both too\n"}, harness.Start(t, harness.Shell(`trap '' HUP INT; exec "$0" "$@"`, ranks...)).Wait())
 }
 
 func TestTimeout(t *testing.T) {

@@ -62,49 +62,52 @@ func FuzzReceive(f *testing.F) {
 		_, w := io.Pipe()
 		c := Open(bytes.NewReader(stream), w)
 		defer c.Close()
-		for err := error(nil); err == nil; {
-			_, err = c.Receive()
-		}
-		require.Zero(t, c.inFlight)
+		flow := NewFlow(Window(1), c.Send)
+		_ = c.Listen(0, func(m Message) {
+			if credit, ok := m.(Credit); ok {
+				_ = flow.Credit(credit)
+			}
+		}, nil)
+		require.Zero(t, flow.inFlight)
 	})
 }
 
-// pair returns two ends, and what arrives at the second.
-func pair(t *testing.T) (a, b *Channel, arrived chan Message) {
+// pair returns two ends that read and drop what arrives.
+func pair(t *testing.T) (a, b *Channel) {
 	left, right := net.Pipe()
-	a, b, arrived = Open(left, left), Open(right, right), make(chan Message, 100)
+	a, b = Open(left, left), Open(right, right)
 	for _, c := range []*Channel{a, b} {
 		t.Cleanup(c.Close)
-		go func() {
-			for m, err := c.Receive(); err == nil; m, err = c.Receive() {
-				arrived <- m
-			}
-		}()
+		go func() { _ = c.Listen(0, func(Message) {}, nil) }()
 	}
-	return a, b, arrived
+	return a, b
 }
 
 func TestFullStreamHoldsUpNothingElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a, b, arrived := pair(t)
+		const window = 1000
+		arrived := make(chan Message, 100)
+		sender := NewFlow(window, func(m Message) { arrived <- m })
+		defer sender.Close()
 		go func() {
-			for a.SendData(Data{Stream: Stdout, Bytes: make([]byte, window/2)}) {
+			for sender.Send(Data{Stream: Stdout, Bytes: make([]byte, window/5)}) {
 				continue
 			}
 		}()
 		synctest.Wait()
-		require.Len(t, arrived, 2)
-		a.SendData(Data{Stream: Stderr, Bytes: []byte("x")})
-		a.Send(Done{})
-		synctest.Wait()
-		require.Len(t, arrived, 4)
+		require.Len(t, arrived, 5)
+		sender.Send(Data{Stream: Stderr, Bytes: []byte("x")})
+		require.Len(t, arrived, 6)
 
-		inbox := NewInbox()
-		inbox.Add(b, (<-arrived).(Data))
-		inbox.Close()
-		inbox.Drain(func(Data) bool { return true })
-		synctest.Wait()
-		require.Len(t, arrived, 4)
+		receiver := NewFlow(window, func(m Message) { assert.NoError(t, sender.Credit(m.(Credit))) })
+		for _, want := range []int{5, 6} { // the first is too little to be worth a credit
+			inbox := NewInbox()
+			inbox.Add(receiver, (<-arrived).(Data))
+			inbox.Close()
+			inbox.Drain(func(Data) bool { return true })
+			synctest.Wait()
+			require.Len(t, arrived, want)
+		}
 	})
 }
 
@@ -115,7 +118,7 @@ func TestHeartbeats(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				a, b, _ := pair(t)
+				a, b := pair(t)
 				var lost atomic.Bool
 				a.SetPeerStopped(c.peerStopped)
 				go func() { lost.Store(a.WatchLauncher(timeout)) }()
@@ -134,9 +137,9 @@ func TestHeartbeats(t *testing.T) {
 func TestDaemonOutlastsAnyShorterOutageAndGivesUpFirst(t *testing.T) {
 	for _, timeout := range []time.Duration{time.Millisecond, time.Second, 3 * time.Second, 7777 * time.Millisecond, time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
-			daemon, launcher, _ := pair(t)
+			daemon, launcher := pair(t)
 			launcher.Send(heartbeat{}) // just after a tick, which is the worst time
-			begun, interval := time.Now(), beatInterval(timeout)
+			begun, interval := time.Now(), BeatInterval(timeout)
 			require.True(t, daemon.WatchLauncher(timeout))
 			assert.GreaterOrEqual(t, DaemonLimit(timeout), interval+2*timeout+1200*time.Millisecond)
 			assert.GreaterOrEqual(t, time.Since(begun), DaemonLimit(timeout))

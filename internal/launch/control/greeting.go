@@ -25,8 +25,8 @@ func Greet(w io.Writer) error {
 func AwaitGreeting(r *bufio.Reader, banner io.Writer) error {
 	for skipped := 0; skipped < maxBanner; {
 		line, err := r.ReadSlice('\n')
-		if theirs, found := bytes.CutPrefix(line, []byte(greeting)); found && err == nil {
-			return checkVersion(string(theirs[:len(theirs)-1]))
+		if greeted, mismatch := ParseGreeting(line); greeted && err == nil {
+			return mismatch
 		}
 		skipped += len(line)
 		_, _ = banner.Write(line) // it only helps to explain a failure
@@ -35,6 +35,15 @@ func AwaitGreeting(r *bufio.Reader, banner io.Writer) error {
 		}
 	}
 	return fmt.Errorf("%d MiB of other output came before any greeting", maxBanner>>20)
+}
+
+// ParseGreeting reports whether a line is a daemon's greeting. The error says why that daemon cannot be used.
+func ParseGreeting(line []byte) (greeted bool, err error) {
+	theirs, greeted := bytes.CutPrefix(line, []byte(greeting))
+	if !greeted {
+		return false, nil
+	}
+	return true, checkVersion(string(bytes.TrimSuffix(theirs, []byte("\n"))))
 }
 
 func checkVersion(theirs string) error {

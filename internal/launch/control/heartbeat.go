@@ -10,26 +10,27 @@ import (
 // beats is how many heartbeats each side sends in a failure timeout, unless that is under a second.
 const beats = 10
 
-func beatInterval(timeout time.Duration) time.Duration { return max(timeout, time.Second) / beats }
+// BeatInterval returns the time between heartbeats.
+func BeatInterval(timeout time.Duration) time.Duration { return max(timeout, time.Second) / beats }
 
 // DaemonLimit returns the silence after which a daemon gives up its launcher. No outage that is shorter than timeout
 // causes that much, even if it starts just before a heartbeat is due.
 func DaemonLimit(timeout time.Duration) time.Duration {
-	interval := beatInterval(timeout)
+	interval := BeatInterval(timeout)
 	return (pmi.LongestSilence(beats*interval) + 2*interval - 1).Truncate(interval)
 }
 
 // LauncherLimit returns the silence after which a launcher gives up a host. By then the host's daemon has killed its
 // ranks, though it may have heard a heartbeat later, and looks only once in each interval.
 func LauncherLimit(timeout time.Duration) time.Duration {
-	return DaemonLimit(timeout) + 2*beatInterval(timeout)
+	return DaemonLimit(timeout) + 2*BeatInterval(timeout)
 }
 
 // Heartbeats sends heartbeats until the channel is closed. After each it yields how long the other side has been
 // silent. It counts ticks, not time, so a pause of this process does not count as the peer's silence.
 func (c *Channel) Heartbeats(timeout time.Duration) iter.Seq[time.Duration] {
 	return func(yield func(time.Duration) bool) {
-		interval := beatInterval(timeout)
+		interval := BeatInterval(timeout)
 		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
 		for silence, last := time.Duration(0), time.Now(); ; last = time.Now() {

@@ -11,10 +11,14 @@
 //	                           <->    whatever the job needs
 //	                            <-    Done
 //	end of file                 ->    kills what is left, and exits
+//
+// In a tree, the daemon's channel leads to its host's router, which passes the same messages on.
 package control
 
 import (
 	"encoding/gob"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/volley/volley/internal/pmi"
@@ -22,22 +26,27 @@ import (
 )
 
 // version changes whenever a message does.
-const version = 4
+const version = 5
 
 // A Message is one of the types that are registered below.
 type Message any
 
+// Register lets channels carry more types of message, each under a name. Call it only in init.
+func Register(messages map[string]Message) {
+	for name, m := range messages {
+		gob.RegisterName(name, m)
+	}
+}
+
 func init() {
-	for name, m := range map[string]Message{
+	Register(map[string]Message{
 		"plan": Plan{}, "file": File{}, "prepare": Prepare{}, "start": Start{}, "signal": Signal{}, "kill": Kill{},
 		"release": Release{}, "value": Value{}, "evict": Evict{}, "lost": Lost{}, "ping": PingAll{}, "unresponsive": Unresponsive{},
 		"ready": Ready{}, "refusal": Refusal{}, "started": Started{}, "wrapped": Wrapped{},
 		"entered": Entered{}, "left": Left{}, "fetch": Fetch{}, "failed": Failed{}, "exited": Exited{}, "done": Done{},
 		"closed": Closed{}, "note": Note{}, "data": Data{}, "credit": Credit{}, "heartbeat": heartbeat{},
 		"registry": registry.Message{},
-	} {
-		gob.RegisterName(name, m)
-	}
+	})
 }
 
 // Exit statuses that come from volley. They follow the shell and timeout(1).
@@ -50,18 +59,33 @@ const (
 	StatusSignal    = 128 // plus the signal's number
 )
 
-// A Plan is a host's part of a job.
+// A Plan is a job, as one host is to run it.
 type Plan struct {
-	Share       pmi.Share
-	HostName    string    // as the user named this host; empty if the user named none
+	Part
+	Store       string    // the name of the job's PMI store
+	Size        int       // of the whole job
 	Programs    []Program // all the job's, by number
 	Env         []string  // additions to the daemon's own
 	Dir         string    // empty for the daemon's own
 	DirOptional bool      // a host that lacks Dir does without
 	Bind        string
-	Input       Input
+	Ignored     []string      // the signals that ranks start with ignored
+	Window      int           // for NewFlow
 	Timeout     time.Duration // the parameter failure_timeout
-	Remote      bool          // the channel crosses a network, and carries heartbeats
+	Remote      bool          // the channel carries heartbeats, since a network lies between the daemon and the launcher
+	Copied      bool          // the daemon's binary and the programs are copies, in a directory of their own
+}
+
+// A Part is what differs between the plans of a job's other hosts.
+type Part struct {
+	Ranks    map[int]int // the number of the program that each of the host's ranks runs
+	HostName string      // as the user named this host; empty if the user named none
+	Input    Input
+}
+
+// Runs reports whether a rank of the host runs a program.
+func (p Part) Runs(program int) bool {
+	return slices.Contains(slices.Collect(maps.Values(p.Ranks)), program)
 }
 
 // A Program is a command line.

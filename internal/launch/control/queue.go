@@ -1,75 +1,67 @@
 package control
 
-import "sync"
+import (
+	"iter"
+	"sync"
+)
 
-// A queue passes items to one goroutine in batches, and never makes a producer wait.
-type queue[T any] struct {
+// A Queue passes items to one goroutine in batches, and never makes a producer wait. It is safe for concurrent use.
+type Queue[T any] struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	items   []T
 	busy    bool // the consumer has a batch
-	shut    bool
+	closed  bool
 }
 
-func (q *queue[T]) put(item T) {
+// NewQueue returns an empty queue.
+func NewQueue[T any]() *Queue[T] {
+	q := &Queue[T]{}
+	q.changed.L = &q.mu
+	return q
+}
+
+// Put adds an item, unless the queue is closed.
+func (q *Queue[T]) Put(item T) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !q.shut {
+	if !q.closed {
 		q.items = append(q.items, item)
-		q.changed.Broadcast()
+		q.changed.Signal()
 	}
 }
 
-// take returns nil once the queue is shut and empty.
-func (q *queue[T]) take() (batch []T) {
+// Batches yields the items in order, until the queue is closed and empty.
+func (q *Queue[T]) Batches() iter.Seq[[]T] {
+	return func(yield func([]T) bool) {
+		for batch := q.take(); batch != nil && yield(batch); {
+			batch = q.take()
+		}
+	}
+}
+
+func (q *Queue[T]) take() (batch []T) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.busy = false
-	for q.items == nil && !q.shut {
+	for q.items == nil && !q.closed {
 		q.changed.Wait()
 	}
 	batch, q.items, q.busy = q.items, nil, true
 	return batch
 }
 
-// shutDown reports whether the queue was still open.
-func (q *queue[T]) shutDown() (wasOpen bool) {
+func (q *Queue[T]) idle() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	wasOpen, q.shut = !q.shut, true
-	q.changed.Broadcast()
+	return q.closed || q.items == nil && !q.busy
+}
+
+// Close reports whether the queue was still open.
+func (q *Queue[T]) Close() (wasOpen bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	wasOpen, q.closed = !q.closed, true
+	q.changed.Signal()
 	return wasOpen
-}
-
-// An Inbox holds Data until a slow destination takes it, so that receiving never waits. The
-// senders' windows bound it. It is safe for concurrent use.
-type Inbox struct{ queue[delivery] }
-
-type delivery struct {
-	from *Channel
-	data Data
-}
-
-// NewInbox returns an empty inbox.
-func NewInbox() *Inbox {
-	in := &Inbox{}
-	in.changed.L = &in.mu
-	return in
-}
-
-// Add queues data. from gets the credit for it, and may be nil.
-func (in *Inbox) Add(from *Channel, d Data) { in.put(delivery{from, d}) }
-
-// Close has Drain return when the inbox is empty.
-func (in *Inbox) Close() { in.shutDown() }
-
-// Drain passes on each Data in order. If deliver returns true, the sender may send as much again.
-func (in *Inbox) Drain(deliver func(Data) (credit bool)) {
-	for batch := in.take(); batch != nil; batch = in.take() {
-		for _, next := range batch {
-			if deliver(next.data) && next.from != nil {
-				next.from.Send(Credit{next.data.Stream, len(next.data.Bytes)})
-			}
-		}
-	}
 }

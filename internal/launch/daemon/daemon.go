@@ -26,6 +26,7 @@ const KillTimeout = 2 * time.Second
 type daemon struct {
 	control.Plan
 	launcher *control.Channel
+	flow     *control.Flow
 	paths    map[int]string // where each program is
 	copyErr  error          // from storing a program that the launcher sent
 	cpus     [][]int        // like ranks; nil leaves all unbound
@@ -56,26 +57,31 @@ type daemon struct {
 }
 
 func newDaemon(plan control.Plan, launcher *control.Channel) (*daemon, error) {
+	flow := control.NewFlow(plan.Window, launcher.Send)
 	d := &daemon{
+		flow:      flow,
 		Plan:      plan,
 		launcher:  launcher,
 		paths:     map[int]string{},
 		byPID:     map[int]*rank{},
 		uplink:    newUplink(launcher, newPinger(plan.Timeout)),
 		relay:     newRelay(launcher),
-		output:    &output{launcher: launcher},
+		output:    &output{flow: flow, chunk: min(plan.Window, largestChunk)},
 		children:  make(chan os.Signal, 1),
 		due:       make(chan func()),
 		childless: true,
 	}
-	for _, number := range slices.Sorted(maps.Keys(plan.Share.Programs)) {
-		d.ranks = append(d.ranks, rank{number: number, program: plan.Share.Programs[number]})
+	for _, number := range slices.Sorted(maps.Keys(plan.Ranks)) {
+		d.ranks = append(d.ranks, rank{number: number, program: plan.Ranks[number]})
+	}
+	for _, name := range plan.Ignored {
+		signal.Ignore(proc.SignalByName(name))
 	}
 	signal.Notify(d.children, syscall.SIGCHLD)
 	var inputErr, faultsErr error
 	d.input, inputErr = newInput(plan.Input)
 	d.faults, faultsErr = newFaultReporter(launcher)
-	d.server = plan.Share.NewServer(d.uplink, d.faults.report)
+	d.server = pmi.Share{Store: plan.Store, Size: plan.Size, Programs: plan.Ranks}.NewServer(d.uplink, d.faults.report)
 	return d, errors.Join(inputErr, faultsErr, proc.AdoptOrphans())
 }
 
@@ -86,7 +92,7 @@ func (d *daemon) run(orders <-chan control.Message) (err error) {
 		go func() { silent <- d.launcher.WatchLauncher(d.Timeout) }()
 	}
 	var pingTicks <-chan time.Time
-	if strings.HasPrefix(d.Share.Store, pmi.TolerantStore) {
+	if strings.HasPrefix(d.Store, pmi.TolerantStore) {
 		pingTicks = time.Tick(d.uplink.pinger.interval())
 	}
 	always := make(chan struct{})
@@ -132,6 +138,7 @@ func (d *daemon) run(orders <-chan control.Message) (err error) {
 		if disconnected {
 			orders = nil
 			d.launcher.Close() // the ranks are not to blame for what follows
+			d.flow.Close()
 			if d.started > 0 && !d.done {
 				d.kill()
 			}
@@ -179,7 +186,9 @@ func (d *daemon) handle(order control.Message) error {
 		if d.input.relayed == nil {
 			return fmt.Errorf("the launcher sent input for rank %d, which takes none here", order.Rank)
 		}
-		d.input.relayed.Add(d.launcher, order)
+		d.input.relayed.Add(d.flow, order)
+	case control.Credit:
+		return d.flow.Credit(order)
 	default:
 		return fmt.Errorf("the launcher sent a %T, which is not for a daemon", order)
 	}

@@ -25,9 +25,9 @@ const (
 	// the daemon, and kills what is left if the daemon is killed. On its own host the launcher does that itself.
 	ReaperFlag = "--keep-daemon"
 
-	// planTimeout bounds the wait for the launcher's first message, which brings failure_timeout. TCP itself gives up
+	// PlanTimeout bounds the wait for the launcher's first message, which brings failure_timeout. TCP itself gives up
 	// after about this long.
-	planTimeout = 15 * time.Minute
+	PlanTimeout = 15 * time.Minute
 )
 
 // RunIfAsked does the work of a daemon or its reaper and exits, if this process was started for that.
@@ -41,7 +41,12 @@ func RunIfAsked() {
 	default:
 		return
 	}
-	// A signal sent to all processes at once must reach the ranks only once, through the launcher. So the daemon drops
+	Exit(work)
+}
+
+// Exit does the work of one of the launcher's helper processes, and exits.
+func Exit(work func() error) {
+	// A signal sent to all processes at once must reach the ranks only once, through the launcher. So a helper drops
 	// these. It catches them, because ranks would inherit an ignored disposition.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
 	if err := work(); err != nil {
@@ -91,11 +96,14 @@ func serve() error {
 	var first control.Message
 	select {
 	case first = <-orders:
-	case <-time.After(planTimeout):
+	case <-time.After(PlanTimeout):
 	}
 	plan, ok := first.(control.Plan)
 	if !ok {
 		return errors.New("no job came from the launcher")
+	}
+	if plan.Copied {
+		defer RemoveCopies()
 	}
 	d, err := newDaemon(plan, launcher)
 	if err != nil {

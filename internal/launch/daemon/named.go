@@ -21,7 +21,7 @@ func (d *daemon) namedAddresses() string {
 	if d.Remote { // otherwise the variable describes the user's own login
 		naming.SSHConnection = os.Getenv("SSH_CONNECTION")
 	}
-	if len(d.ranks) < d.Share.Size {
+	if len(d.ranks) < d.Size {
 		naming.LookUp = net.DefaultResolver.LookupNetIP
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), min(longestLookUp, d.Timeout/4))

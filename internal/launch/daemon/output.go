@@ -22,9 +22,12 @@ const (
 	holdBytes = 1 << 20
 )
 
+const largestChunk = 64 << 10
+
 // output relays what the ranks write to the launcher.
 type output struct {
-	launcher *control.Channel
+	flow  *control.Flow
+	chunk int // the most that is read at once, unless a line is longer
 
 	pipes    []*os.File
 	relays   sync.WaitGroup
@@ -42,7 +45,7 @@ func (o *output) open(rank int, stream control.Stream) (*os.File, error) {
 	o.relays.Go(func() {
 		defer r.Close()
 		o.relay(r, func(text []byte) {
-			o.launcher.SendData(control.Data{Stream: stream, Rank: rank, Bytes: slices.Clone(text)})
+			o.flow.Send(control.Data{Stream: stream, Rank: rank, Bytes: slices.Clone(text)})
 		})
 	})
 	return w, nil
@@ -80,7 +83,7 @@ func (o *output) relay(pipe *os.File, write func([]byte)) {
 		} else if n == 0 || len(held) >= holdBytes {
 			ready = len(held)
 		}
-		if len(held) == cap(held) && (ready == 0 || cap(held) < 64<<10) {
+		if len(held) == cap(held) && (ready == 0 || cap(held) < o.chunk) {
 			held = slices.Grow(held, len(held))
 		}
 		if ready > 0 {

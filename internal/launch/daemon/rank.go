@@ -48,7 +48,7 @@ func (d *daemon) startNext() {
 				d.launcher.Send(control.Wrapped{Rank: r.number, PID: pid})
 			}
 		}, func(socket *os.File) { go d.relay.hub.Serve(socket) }))
-		if aborted && strings.HasPrefix(d.Share.Store, pmi.TolerantStore) {
+		if aborted && strings.HasPrefix(d.Store, pmi.TolerantStore) {
 			// Keep the socket open, so that the rank waits for the launcher's signal. If it exited now, a peer's
 			// accusation could reach the launcher before the abort, and the abort would be ignored.
 			return
@@ -104,7 +104,7 @@ func (d *daemon) start(r *rank) error {
 	}
 	// The signal kills a rank even if the launcher and the daemon are killed together.
 	cmd.SysProcAttr = proc.WithParentDeathSignal(&syscall.SysProcAttr{Setpgid: true}, syscall.SIGKILL)
-	cmd.Env = slices.Concat(cmd.Environ(), program.Env, pmi.Environ(pmiFD, r.number, d.Share.Size, d.started, len(d.ranks)))
+	cmd.Env = slices.Concat(cmd.Environ(), program.Env, pmi.Environ(pmiFD, r.number, d.Size, d.started, len(d.ranks)))
 	if r.number == 0 && d.input.first != nil {
 		cmd.Stdin = d.input.first
 		defer d.input.first.Close()

@@ -25,9 +25,8 @@ const maxName = 253
 
 func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
 
-// checkName refuses a bare number too, which is a count that has strayed, as in "n1,4".
 func checkName(name string) error {
-	if !isPlainName(name) || isNumber(name) {
+	if !isPlainName(name) {
 		return fmt.Errorf("%.80q is not a host's name", name)
 	}
 	return nil

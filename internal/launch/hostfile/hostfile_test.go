@@ -47,7 +47,6 @@ func TestMistakes(t *testing.T) {
 		"h slots=3 max_slots=2":          "less than slots",
 		"h 2 3":                          `unexpected "3"`,
 		"h g":                            `unexpected "g"`,
-		"h,4":                            `"4" is not a host's name`,
 		"n[4-1]":                         "not a range",
 		"n[1-":                           "not a range",
 		"n[]":                            "not a range",

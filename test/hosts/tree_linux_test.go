@@ -1,0 +1,227 @@
+package hosts_test
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/volley/volley"
+	"github.com/volley/volley/internal/testing/harness"
+	"github.com/volley/volley/internal/testing/ranks"
+	"github.com/volley/volley/internal/testing/testbed"
+	"github.com/volley/volley/internal/testing/testenv"
+)
+
+// tree returns the flags for a tree, with an ssh that works on every host.
+func (s cluster) tree(radix int, flags ...string) []string {
+	return append([]string{"--param", fmt.Sprint("launch_radix=", radix), "--launch-agent", s.Dir + "/bin/ssh"}, flags...)
+}
+
+// routerLinks returns, for the head and each host, the last parts of the addresses that a router or the launcher has dialled.
+// The job's tcp_ports must be 7400-7499.
+func (s cluster) routerLinks() (links []string) {
+	dialled := regexp.MustCompile(`10\.77\.0\.(\d+):74\d\d +users:\(\("volley"`)
+	for _, h := range slices.Insert(slices.Clone(s.Hosts), 0, s.Head) {
+		var children []string
+		for _, match := range dialled.FindAllStringSubmatch(h.Shell("ss -Htnp state established"), -1) {
+			children = append(children, match[1])
+		}
+		slices.Sort(children)
+		links = append(links, strings.Join(children, " "))
+	}
+	return links
+}
+
+func (s cluster) requireLinks(want ...string) {
+	require.EventuallyWithT(s.t, func(t *assert.CollectT) { assert.Equal(t, want, s.routerLinks()) }, testenv.Patience/2, testenv.Patience/1000)
+}
+
+func (s cluster) requireNoAgent() {
+	require.EventuallyWithT(s.t, func(t *assert.CollectT) {
+		for _, h := range append(slices.Clone(s.Hosts), s.Head) {
+			assert.Empty(t, h.Shell("ss -Htn state established '( sport = 22 )'"), "on %s", h.Name)
+		}
+	}, testenv.Patience/2, testenv.Patience/1000)
+}
+
+const inRange = "tcp_ports=7400-7499"
+
+func TestTreeCarriesAJob(t *testing.T) {
+	s := newCluster(t, 5)
+	hosts := s.HostList(2) + ",head"
+	direct := s.run(hosts, 11, harness.Program("mesh")).OK(t).Lines()
+	for _, radix := range []int{1, 2} {
+		assert.Equal(t, direct, s.run(hosts, 11, harness.Program("mesh"), s.tree(radix)...).OK(t).Lines())
+	}
+
+	chatter := job("h1,h2,h3:2", 4, harness.Program("chatter"), s.tree(1, "--grace", "1ms")...)
+	require.NoError(t, ranks.CheckChatter(s.Head.Start(chatter, harness.ReadSlowly).Wait().OK(t).Stdout, 4))
+
+	data := testenv.Random(0, 2<<20)
+	result := s.Head.Start(job("h1,h2", 2, harness.Shell(`[ $PMI_RANK = 1 ] || sha256sum`), s.tree(1)...), from(bytes.NewReader(data))).Wait()
+	assert.Equal(t, harness.Result{Stdout: fmt.Sprintf("%x  -\n", sha256.Sum256(data))}, result)
+
+	result = s.run("h1,h2,h3", 3, harness.Program("fail", "3"), s.tree(1)...)
+	assert.Equal(t, 3, result.Status)
+	assert.Regexp(t, `volley: rank 1 \(.* on h2\) exited with status 3\n$`, result.Stderr)
+
+	result = s.run("h1,nonesuch,h2", 3, []string{"echo"}, s.tree(1, "--param", "failure_timeout=1s")...)
+	assert.Regexp(t, `^volley run: host nonesuch failed while starting its daemon: .*255\n  nonesuch: ssh: Could not resolve`, result.Stderr)
+}
+
+func TestParentsStartAndDialTheirChildren(t *testing.T) {
+	s := newCluster(t, 5)
+	agent := s.write("agent", "#!/bin/sh\necho $(hostname) $1 >>"+s.Dir+"/logins; exec "+s.Dir+`/bin/ssh "$@"`)
+	launcher := s.start(s.HostList(1), 5, harness.Program("stay"), s.tree(2, "--param", inRange, "--launch-agent", agent)...)
+	launcher.Await("pid ", 5)
+	assert.Equal(t, "h1 h2\nh1 h3\nh4 h5\nhead h1\nhead h4", s.Head.Shell("sort logins"))
+	s.requireLinks("1 4", "2 3", "", "", "5", "")
+	s.requireNoAgent()
+	assert.Empty(t, s.Head.Shell("ss -Hltun"), "the launcher listens")
+	for _, h := range s.Hosts {
+		assert.Empty(t, h.Shell("ss -Hltn 'sport != 22 and ( sport < 7400 or sport > 7499 )'"))
+	}
+
+	port := regexp.MustCompile(`10\.77\.0\.1:(\d+) .*"volley"`).FindStringSubmatch(s.Hosts[0].Shell("ss -Hltnp"))
+	require.NotNil(t, port)
+	script := `: <>$0; echo 'GET / HTTP/1.1' >$0; exec 3<>$0; echo silent; exec cat <&3`
+	s.Head.Start([]string{testenv.Command(t, "bash"), "-ec", script, "/dev/tcp/10.77.0.1/" + port[1]}).Await("silent", 1)
+
+	launcher.Signal(unix.SIGTERM)
+	assert.Equal(t, "volley: the job was ended by signal 15 (terminated)\n", launcher.Wait().Stderr)
+	for _, h := range s.Hosts {
+		assert.NotContains(t, fmt.Sprint(h.Processes()), "volley-daemon", "on %s, after the launcher", h.Name)
+	}
+}
+
+func TestLauncherStartsWhatADaemonCannot(t *testing.T) {
+	s := newCluster(t, 4)
+	agent := s.write("agent", "#!/bin/sh\n[ $(hostname) = head ] && exec ssh \"$@\"\necho Permission denied >&2; exit 255")
+	launcher := s.start(s.HostList(1), 4, harness.Program("stay"), s.tree(1, "--param", inRange, "--launch-agent", agent)...)
+	launcher.Await("pid ", 4)
+	s.requireLinks("1", "2", "3", "4", "")
+	s.requireNoAgent()
+	launcher.Signal(unix.SIGKILL)
+}
+
+func TestTreeThatTheLauncherCannotDial(t *testing.T) {
+	s := newCluster(t, 4)
+	s.Head.Shell(testenv.Command(t, "nft") + ` 'table ip wall { chain out { type filter hook output priority 0; tcp dport != 22 reject with tcp reset; }; }'`)
+	roles := harness.Program("act", "await:9", "await:1", "await:1", "await:1")
+	launcher := s.start(s.HostList(1), 4, roles, s.tree(2, "--param", inRange, "--ft", "-x", "WHEN_WAITING=waiting\n")...)
+	launcher.Await("waiting", 4)
+	s.requireLinks("", "2", "", "4", "")
+	require.NoError(t, unix.Kill(findRouter(t, s.Hosts[0]), unix.SIGKILL))
+	result := launcher.Wait().OK(t)
+	assert.Equal(t, []string{"1 [0]", "2 [0]", "3 [0]"}, result.Lines()[:3])
+	assert.Regexp(t, `^volley: host h1 was lost, and with it rank 0: `, result.Stderr)
+}
+
+func TestTreeWithNoPortLeft(t *testing.T) {
+	s := newCluster(t, 2)
+	result := s.run("h1,h2", 2, []string{"echo"}, s.tree(1, "--param", "tcp_ports=22")...)
+	assert.Equal(t, 1, result.Status)
+	assert.Regexp(t, `^volley run: host h1 failed while starting its daemon: .*\n  h1: .*no port of tcp_ports=22-22 is free`, result.Stderr)
+}
+
+func TestPreloadGoesDownTheTree(t *testing.T) {
+	s := newCluster(t, 3)
+	s.Head.Shell(fmt.Sprintf("cp %s /run/volley; cp %s /run/program; cp /bin/echo /run", harness.Volley()[0], harness.Program("")[0]))
+	agent := s.write("agent", "#!/bin/sh\nexec "+s.Dir+"/bin/ssh \"$1\" \"mkdir -p /run/tmp; export TMPDIR=/run/tmp; $2\"")
+	start := func(program string, more ...string) *harness.Process {
+		command := job("h1,h2,h3", 2, slices.Replace(harness.Program(program), 0, 1, "/run/program"), s.tree(1, "--preload-binary", "--launch-agent", agent)...)
+		return s.Head.Start(append(slices.Replace(command, 0, 1, "/run/volley"), more...))
+	}
+	requireNoCopies := func() {
+		for _, h := range s.Hosts {
+			assert.Empty(t, h.Shell("ls /run/tmp"), "on %s", h.Name)
+		}
+	}
+	last := slices.Concat([]string{":", "-n", "1"}, slices.Replace(harness.Program("mesh"), 0, 1, "/run/program"))
+	assert.Len(t, start("mesh", last...).Wait().OK(t).Lines(), 3)
+	requireNoCopies()
+
+	killed := start("stay")
+	killed.Await("pid ", 2)
+	assert.Equal(t, "0\nvolley", s.Hosts[1].Shell("ls /run/tmp/*"))
+	require.NoError(t, unix.Kill(findRouter(t, s.Hosts[0]), unix.SIGKILL))
+	assert.Equal(t, 1, killed.Wait().Status)
+	s.RequireIdle()
+	requireNoCopies()
+}
+
+func TestManyHostsBehindOneJumpHost(t *testing.T) {
+	s := newCluster(t, 1)
+	// Every host is h1, whose sshd then admits two logins at a time.
+	s.Hosts[0].Shell(`sed 's/MaxStartups 100/MaxStartups 2/' sshd_config >jump_config; echo 'PidFile /run/jump.pid' | cat - jump_config >jump
+		` + testenv.Command(t, "sshd") + ` -p 2222 -f "$PWD/jump"`)
+	agent := s.write("agent", "#!/bin/sh\nshift; exec ssh -p 2222 h1 \"$@\"")
+	result := s.run("n[1-12]", 12, []string{"hostname"}, "--launch-agent", agent, "--param", "failure_timeout=1m")
+	assert.Equal(t, harness.Result{Stdout: strings.Repeat("h1\n", 12)}, result)
+}
+
+// A treeCost is what the launcher has used.
+type treeCost struct{ descriptors, residentKiB, links, messages, fetches, orders int }
+
+// runOnMany runs a ring with a rank on each of some hosts, which are all the head.
+func (s cluster) runOnMany(hosts, radix int) (c treeCost) {
+	agent := s.write("here", "#!/bin/sh\nexec sh -c \"$2\"")
+	input, stdin := pipe(s.t)
+	launcher := s.Head.Start(job(fmt.Sprintf("n[1-%d]", hosts), hosts, harness.Program("pause"), "--launch-agent", agent, "-x", "GOMAXPROCS=1",
+		"--param", fmt.Sprint("launch_radix=", radix), "--param", "verbose=on", "--param", "failure_timeout=1m", "--param", "tcp_if=lo"), from(input))
+	launcher.Await("paused", 1)
+	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", launcher.PID()))
+	require.NoError(s.t, err)
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", launcher.PID()))
+	require.NoError(s.t, err)
+	c.descriptors = len(descriptors)
+	c.residentKiB, _ = strconv.Atoi(string(regexp.MustCompile(`RssAnon:\s*(\d+)`).FindSubmatch(status)[1]))
+	stdin.Close()
+	if _, said, isTree := strings.Cut(launcher.Wait().OK(s.t).Stderr, "the launcher had "); isTree {
+		_, err = fmt.Sscanf(said, "up to %d links, and took %d messages and %d fetches for %d orders", &c.links, &c.messages, &c.fetches, &c.orders)
+		require.NoError(s.t, err)
+	}
+	s.t.Logf("%d hosts, radix %d: %+v", hosts, radix, c)
+	return c
+}
+
+// The test is not parallel, since it fills the machine.
+func TestLaunchersCostFollowsTheRadix(t *testing.T) {
+	s := cluster{testbed.New(t, 0), t}
+	few, many := s.runOnMany(32, 4), s.runOnMany(256, 4)
+	assert.Equal(t, 4, many.links)
+	assert.InDelta(t, few.descriptors, many.descriptors, 4)
+	assert.Less(t, many.residentKiB, few.residentKiB+5<<10) // Go collects no garbage below 4 MiB
+	assert.Less(t, many.messages+many.fetches+many.orders, 256, "there is less than a message for each host")
+	if testenv.Long() {
+		s.runOnMany(256, 16)
+		s.runOnMany(256, 32)
+		s.runOnMany(32, 32)
+		s.runOnMany(256, 256)
+	}
+	s.RequireIdle()
+}
+
+// pause passes a message round a ring. Then rank 0 says so, and waits for its input to end.
+func pause([]string) error {
+	return inJob(func(world *volley.Comm) error {
+		rank, n := world.Rank(), world.Size()
+		err := swap(world, (rank+1)%n, (rank+n-1)%n, 8)
+		if rank == 0 && err == nil {
+			fmt.Println("paused")
+			_, err = io.ReadAll(os.Stdin)
+		}
+		return err
+	}, volley.WithParam("verbose", "off"))
+}
