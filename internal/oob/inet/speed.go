@@ -14,7 +14,7 @@ type speed uint16
 const (
 	speedUnit = 100 // Mbit/s
 
-	// nominalSpeed is what the drivers of veth, tun and tap report, whatever carries their packets.
+	// nominalSpeed is what a veth reports, whatever carries its packets.
 	nominalSpeed speed = 10_000 / speedUnit
 	// containerSpeed is assumed for a veth: above a management network, and below any adapter that is meant for data.
 	containerSpeed speed = 2_000 / speedUnit
@@ -34,7 +34,7 @@ var netClass = os.DirFS("/sys/class/net")
 
 // speedOf returns how fast an interface can carry data to other hosts.
 func speedOf(class fs.FS, device string) speed {
-	if isNominal(class, device) && !has(class, device, "tun_flags") {
+	if isVeth(class, device) {
 		return containerSpeed
 	}
 	return adapterSpeed(class, device, deepestNesting)
@@ -43,8 +43,11 @@ func speedOf(class fs.FS, device string) speed {
 // adapterSpeed looks through bridges and VLANs, since a bridge reports its fastest port even if that leads to a container. A bond
 // reports the sum of its active members.
 func adapterSpeed(class fs.FS, device string, depth int) (fastest speed) {
+	if isVeth(class, device) || isTunnel(class, device) {
+		return 0
+	}
 	lowers := lowersOf(class, device)
-	if !isNominal(class, device) && (lowers == nil || has(class, device, "device") || has(class, device, "bonding")) {
+	if lowers == nil || has(class, device, "device") || has(class, device, "bonding") {
 		fastest = reportedSpeed(class, device)
 	}
 	if fastest > 0 || depth == 0 {
@@ -56,10 +59,13 @@ func adapterSpeed(class fs.FS, device string, depth int) (fastest speed) {
 	return fastest
 }
 
-// isNominal reports whether a device has no hardware under it, and the speed that such drivers make up.
-func isNominal(class fs.FS, device string) bool {
-	return !has(class, device, "device") && lowersOf(class, device) == nil && reportedSpeed(class, device) == nominalSpeed
+// isVeth reports whether a device has no hardware under it, and the speed that a veth makes up.
+func isVeth(class fs.FS, device string) bool {
+	return !has(class, device, "device") && !isTunnel(class, device) && lowersOf(class, device) == nil && reportedSpeed(class, device) == nominalSpeed
 }
+
+// isTunnel is true of a tun or tap device. Its speed is made up too, and depends on the kernel's version.
+func isTunnel(class fs.FS, device string) bool { return has(class, device, "tun_flags") }
 
 func lowersOf(class fs.FS, device string) (lowers []string) {
 	entries, _ := fs.ReadDir(class, device) // a device that has gone has none

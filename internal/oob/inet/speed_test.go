@@ -29,6 +29,8 @@ func TestSpeeds(t *testing.T) {
 		"docker0": {"10000", "lower_veth0", 0},
 		"veth0":   {"10000", "", 2000},
 		"tun0":    {"10000", "tun_flags", 0},
+		"tun1":    {"10", "tun_flags", 0}, // on an older kernel
+		"virbr0":  {"10", "lower_tun1", 0},
 		"macvlan": {"25000", "", 25_000}, // in a container, which cannot see the adapter
 		"loop":    {"", "lower_loop", 0},
 	}
