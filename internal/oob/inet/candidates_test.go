@@ -2,10 +2,15 @@ package inet
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/volley/volley/btl"
+	"github.com/volley/volley/internal/oob"
+	"github.com/volley/volley/internal/sys"
 )
 
 // ranking returns the tier and the address of each candidate. This host is 1 on two networks, and its default route is on the first.
@@ -62,4 +67,32 @@ func TestARoutedNetworkIsAsFastAsTheInterfaceThatLeadsToIt(t *testing.T) {
 	own := []Address{at("10.0.0.1", preference{speed: 10}), at("10.1.0.1", preference{speed: 1000})}
 	peer := []Address{at("192.168.0.2", preference{speed: 4000}), at("10.1.7.2", preference{speed: 1000}), at("10.0.0.2", preference{speed: 10})}
 	assert.Equal(t, []string{"0 10.1.7.2", "1 10.0.0.2", "1 192.168.0.2"}, ranking(own, peer, false))
+}
+
+// connTo is a connection that has nothing but the address of its other end.
+type connTo struct {
+	net.Conn
+	to Address
+}
+
+func (c connTo) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(c.to.AddrPort) }
+
+func TestABetterNetworkIsWaitedForOnceForEachHost(t *testing.T) {
+	host := Record{stack: sys.StackID{1}, Addresses: []Address{at("10.1.0.2", preference{named: true}), at("10.0.0.2", preference{})}}
+	c, paths := &Connector{}, view{}.rank(host.Addresses)
+	connected := func(rank int, to Address) {
+		c.NewRedialer(&oob.Conn{Conn: connTo{to: to}}, oob.ConnID{Peer: btl.Name{Rank: rank}}, true, host)
+	}
+	next := func(stack sys.StackID) []oob.Candidate {
+		return c.candidates(oob.ConnID{Peer: btl.Name{Rank: 9}}, stack, paths)
+	}
+	waiting := []oob.Candidate{{Network: "tcp", Address: "10.1.0.2:1"}, {Network: "tcp", Address: "10.0.0.2:1", Tier: 1}}
+	racing := []oob.Candidate{{Network: "tcp", Address: "10.1.0.2:1"}, {Network: "tcp", Address: "10.0.0.2:1"}}
+
+	assert.Equal(t, waiting, next(host.stack))
+	connected(1, host.Addresses[1])
+	assert.Equal(t, racing, next(host.stack))
+	assert.Equal(t, waiting, next(sys.StackID{2}), "another host")
+	connected(2, host.Addresses[0])
+	assert.Equal(t, waiting, next(host.stack), "the better network works again")
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,7 @@ type Connector struct {
 	distributed bool
 	logger      *slog.Logger
 	redialers   sync.Map // the latest for each peer
+	hosts       sync.Map // for each stack, the address that the latest connection to it took
 
 	// From Listen on.
 	params param.Values
@@ -81,7 +83,9 @@ func (c *Connector) Widen() ([]byte, error) {
 
 // Forget is [btl.Forgetter.Forget].
 func (c *Connector) Forget(peer btl.Name) {
-	c.redialers.Delete(peer)
+	if last, ok := c.redialers.LoadAndDelete(peer); ok {
+		c.hosts.Delete(last.(*Redialer).record.stack)
+	}
 	c.inner.Forget(peer)
 }
 
@@ -129,7 +133,18 @@ func (c *Connector) listening() []Address {
 func (c *Connector) Connect(ctx context.Context, id oob.ConnID, r Record) error {
 	// Even with nowhere to dial, the peer may have dialled this process.
 	paths, unusable := c.rank(r)
+	return withReason(c.inner.Connect(ctx, id, c.candidates(id, r.stack, paths)), unusable)
+}
+
+// candidates is candidatesOf for a new link, which goes by the connections that were made before it.
+func (c *Connector) candidates(id oob.ConnID, stack sys.StackID, paths []path) []oob.Candidate {
 	candidates := candidatesOf(paths)
+	// A better network that is down is waited for once for each host, and not for each rank. It keeps its head start.
+	if used, ok := c.hosts.Load(stack); ok {
+		if i := indexOfPath(paths, used.(netip.Addr)); i >= 0 {
+			candidates[i].Tier = 0
+		}
+	}
 	// Data is striped evenly, so a further rail belongs on the network that the last one took.
 	if last, ok := c.redialers.Load(id.Peer); ok && id.Rail > 0 {
 		if i := indexOfPath(paths, last.(*Redialer).used); i >= 0 {
@@ -137,7 +152,7 @@ func (c *Connector) Connect(ctx context.Context, id oob.ConnID, r Record) error 
 			moveTo(candidates, i, 0)
 		}
 	}
-	return withReason(c.inner.Connect(ctx, id, candidates), unusable)
+	return candidates
 }
 
 // withReason adds to the error of a Connect why it had nowhere to dial.

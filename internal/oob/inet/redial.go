@@ -33,6 +33,7 @@ func (c *Connector) NewRedialer(conn *oob.Conn, id oob.ConnID, dialed bool, reco
 	remote := addressOf(conn.RemoteAddr())
 	id.Epoch++
 	r := &Redialer{connector: c, next: id, record: record, used: remote.Addr()}
+	c.hosts.Store(record.stack, r.used)
 	last, _ := c.redialers.Swap(id.Peer, r)
 	earlier, ok := last.(*Redialer)
 	if dialed {
