@@ -28,19 +28,21 @@ type Allocation struct {
 }
 
 // The first variable that is set decides. Slurm is first, since its wrappers for other managers set their variables too.
-// LSF leaves out LSB_HOSTS when it would be long.
+// LSF leaves out LSB_HOSTS when it would be long. For a heterogeneous job, salloc sets only each component's variables.
 var sources = []struct {
 	manager  Manager
 	variable string
 	read     func(value string) ([]hostfile.Entry, error)
 }{
-	{Slurm, "SLURM_JOB_NODELIST", slurmHosts},
-	{Slurm, "SLURM_NODELIST", slurmHosts},
+	{Slurm, "SLURM_JOB_NODELIST", slurmVariables{}.hosts},
+	{Slurm, "SLURM_NODELIST", slurmVariables{}.hosts},
+	{Slurm, "SLURM_JOB_NODELIST_HET_GROUP_0", slurmVariables{suffix: "_HET_GROUP_0"}.hosts},
 	{PBS, "PBS_NODEFILE", hostfile.ReadFile},
 	{LSF, "LSB_DJOB_HOSTFILE", hostfile.ReadFile},
 	{LSF, "LSB_MCPU_HOSTS", hostsWithCounts},
 	{LSF, "LSB_HOSTS", hostForEachSlot},
 	{GridEngine, "PE_HOSTFILE", hostfile.ReadFile},
+	{Slurm, "SLURM_JOB_ID", refuseJobWithoutNodes},
 }
 
 // Detect returns the allocation that the environment describes, or nil if it describes none.

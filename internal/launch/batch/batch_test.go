@@ -44,12 +44,13 @@ func TestDetect(t *testing.T) {
 	}
 	const nodes = "SLURM_JOB_NODELIST=n[08-10]; "
 	for environment, want := range map[string]string{
-		"SLURM_JOB_ID=7": "<nil>",
-		nodes + "SLURM_TASKS_PER_NODE=2(x2),1; SLURM_JOB_CPUS_PER_NODE=8(x3); PBS_NODEFILE=slots": "Slurm n08:2 n09:2 n10:1",
-		nodes + "SLURM_JOB_CPUS_PER_NODE=8,4(x2); SLURM_CPUS_PER_TASK=4":                          "Slurm n08:2 n09:1 n10:1",
-		nodes + "SLURM_TASKS_PER_NODE=3; SLURM_STEP_NODELIST=n09":                                 "Slurm n09:3",
-		nodes + "SLURM_TASKS_PER_NODE=3(x3); SLURM_STEP_NODELIST=n08":                             "Slurm n08:3 n09:3 n10:3",
-		"SLURM_NODELIST=a,b; SLURM_TASKS_PER_NODE=1,2":                                            "Slurm a:1 b:2",
+		"SLURM_CONF=slurm.conf": "<nil>",
+		"SLURM_JOB_ID=7; SLURM_JOB_NODELIST_HET_GROUP_0=a,b; SLURM_TASKS_PER_NODE_HET_GROUP_0=2(x2); SLURM_JOB_NODELIST_HET_GROUP_1=c": "Slurm a:2 b:2",
+		nodes + "SLURM_TASKS_PER_NODE=2(x2),1; SLURM_JOB_CPUS_PER_NODE=8(x3); PBS_NODEFILE=slots":                                      "Slurm n08:2 n09:2 n10:1",
+		nodes + "SLURM_JOB_CPUS_PER_NODE=8,4(x2); SLURM_CPUS_PER_TASK=4":                                                               "Slurm n08:2 n09:1 n10:1",
+		nodes + "SLURM_TASKS_PER_NODE=3; SLURM_STEP_NODELIST=n09":                                                                      "Slurm n09:3",
+		nodes + "SLURM_TASKS_PER_NODE=3(x3); SLURM_STEP_NODELIST=n08":                                                                  "Slurm n08:3 n09:3 n10:3",
+		"SLURM_NODELIST=a,b; SLURM_TASKS_PER_NODE=1,2":                                                                                 "Slurm a:1 b:2",
 		"PBS_NODEFILE=slots":                          "PBS a:1 a:1 b:1",
 		"LSB_DJOB_HOSTFILE=slots; LSB_MCPU_HOSTS=c 1": "LSF a:1 a:1 b:1",
 		"LSB_MCPU_HOSTS=a 2 b 1 ; LSB_HOSTS=c":        "LSF a:2 b:1",
@@ -64,6 +65,7 @@ func TestDetect(t *testing.T) {
 		nodes + "SLURM_TASKS_PER_NODE=2(x3":                            "not a count",
 		nodes + "SLURM_TASKS_PER_NODE=2(x99999999999)":                 "past the limit",
 		nodes + "SLURM_JOB_CPUS_PER_NODE=2(x3); SLURM_CPUS_PER_TASK=0": "not a number above 0",
+		"SLURM_JOB_ID=7":                                               "SLURM_JOB_NODELIST is not set",
 		"SLURM_JOB_NODELIST=n[1-99999999]":                             "past the limit",
 		"PBS_NODEFILE=gone":                                            "cannot read PBS's allocation from PBS_NODEFILE: open gone",
 		"PE_HOSTFILE=empty":                                            "no hosts",

@@ -12,24 +12,29 @@ import (
 	"github.com/volley/volley/internal/launch/hostfile"
 )
 
-// slurmHosts gives each node a slot for each task that Slurm would start there.
-func slurmHosts(nodeList string) ([]hostfile.Entry, error) {
+// slurmVariables are those of a job, or with a suffix those of one of its components.
+type slurmVariables struct{ suffix string }
+
+func (v slurmVariables) get(name string) string { return os.Getenv(name + v.suffix) }
+
+// hosts gives each node a slot for each task that Slurm would start there.
+func (v slurmVariables) hosts(nodeList string) ([]hostfile.Entry, error) {
 	hosts, err := hostfile.ParseList(nodeList)
 	if err != nil {
 		return nil, err
 	}
 	variable, cpusPerSlot := "SLURM_TASKS_PER_NODE", 1
-	if os.Getenv(variable) == "" {
+	if v.get(variable) == "" {
 		variable = "SLURM_JOB_CPUS_PER_NODE"
-		cpusPerSlot, err = strconv.Atoi(cmp.Or(os.Getenv("SLURM_CPUS_PER_TASK"), "1"))
+		cpusPerSlot, err = strconv.Atoi(cmp.Or(v.get("SLURM_CPUS_PER_TASK"), "1"))
 		if err != nil || cpusPerSlot < 1 {
 			return nil, errors.New("SLURM_CPUS_PER_TASK is not a number above 0")
 		}
 	}
-	if os.Getenv(variable) == "" {
+	if v.get(variable) == "" {
 		return nil, errors.New("neither SLURM_TASKS_PER_NODE nor SLURM_JOB_CPUS_PER_NODE is set")
 	}
-	counts, err := parseCounts(os.Getenv(variable))
+	counts, err := parseCounts(v.get(variable))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", variable, err)
 	}
@@ -47,6 +52,11 @@ func slurmHosts(nodeList string) ([]hostfile.Entry, error) {
 		hosts[i].Slots = count / cpusPerSlot
 	}
 	return hosts, nil
+}
+
+// refuseJobWithoutNodes keeps a job's ranks off the login node, as after `salloc --no-shell`.
+func refuseJobWithoutNodes(string) ([]hostfile.Entry, error) {
+	return nil, errors.New("SLURM_JOB_NODELIST is not set; start volley run from salloc or sbatch, or unset SLURM_JOB_ID to run without the allocation")
 }
 
 // parseCounts reads a count for each node, where "2(x3),1" stands for 2, 2, 2 and 1.
