@@ -62,8 +62,7 @@ func OwnNames(entries []hostfile.Entry) (map[string]bool, error) {
 	self, err := thisMachine()
 	local := map[string]bool{}
 	for _, e := range entries {
-		address, _ := netip.ParseAddr(e.Name) // the zero address is nobody's
-		local[e.Name] = self.hasName(e.Name) || self.hasAddress(address)
+		local[e.Name] = self.hasName(e.Name)
 	}
 	return local, err
 }
@@ -71,6 +70,7 @@ func OwnNames(entries []hostfile.Entry) (map[string]bool, error) {
 type machine struct {
 	names     []string
 	addresses []netip.Addr
+	lookUp    func(ctx context.Context, network, name string) ([]netip.Addr, error)
 }
 
 func thisMachine() (m machine, err error) {
@@ -80,7 +80,7 @@ func thisMachine() (m machine, err error) {
 	}
 	name = strings.ToLower(name)
 	short, _, _ := strings.Cut(name, ".")
-	m.names = []string{"localhost", name, short}
+	m.names, m.lookUp = []string{"localhost", name, short}, net.DefaultResolver.LookupNetIP
 	addresses, err := net.InterfaceAddrs()
 	for _, address := range addresses {
 		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
@@ -90,7 +90,11 @@ func thisMachine() (m machine, err error) {
 	return m, err
 }
 
-func (m machine) hasName(name string) bool { return slices.Contains(m.names, hostfile.Key(name)) }
+// hasName reports whether name is one of the machine's own, or spells one of its addresses.
+func (m machine) hasName(name string) bool {
+	address, _ := netip.ParseAddr(name) // the zero address is nobody's
+	return slices.Contains(m.names, hostfile.Key(name)) || m.hasAddress(address)
+}
 
 func (m machine) hasAddress(a netip.Addr) bool {
 	return a.IsLoopback() || slices.Contains(m.addresses, a.Unmap().WithZone(""))
@@ -100,6 +104,9 @@ func (m machine) isCalled(ctx context.Context, name string) bool {
 	if m.hasName(name) {
 		return true
 	}
-	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+	if ctx.Err() != nil { // the resolver would still start a query, and leave it running
+		return false
+	}
+	addresses, _ := m.lookUp(ctx, "ip", name)
 	return slices.ContainsFunc(addresses, m.hasAddress)
 }
