@@ -17,16 +17,18 @@ type hostFlags struct {
 	listed, filed []hostfile.Entry
 }
 
-func (f *hostFlags) addList(list string) error {
-	entries, err := hostfile.ParseList(list)
-	f.listed = append(f.listed, entries...)
-	return err
-}
-
-func (f *hostFlags) addFile(path string) error {
-	entries, err := hostfile.ReadFile(path)
-	f.filed = append(f.filed, entries...)
-	return err
+// addHosts returns the setter of a flag that names hosts. The limit on entries is for the whole command line, since a
+// short range names thousands.
+func (p *runParser) addHosts(to *[]hostfile.Entry, read func(string) ([]hostfile.Entry, error)) func(string) error {
+	return func(text string) error {
+		entries, err := read(text)
+		p.hostEntries += len(entries)
+		if p.hostEntries > hostfile.MaxEntries {
+			return fmt.Errorf("the command line's lists and hostfiles have more than %d entries", hostfile.MaxEntries)
+		}
+		*to = append(*to, entries...)
+		return err
+	}
 }
 
 // entries returns the hosts, or nil for none. With both flags, --host chooses among the file's hosts, which keep their

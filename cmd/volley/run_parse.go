@@ -11,19 +11,21 @@ import (
 	"strings"
 
 	"github.com/volley/volley/internal/launch"
+	"github.com/volley/volley/internal/launch/hostfile"
 	"github.com/volley/volley/internal/param"
 )
 
 // A runParser holds what the flags of a command line have said so far.
 type runParser struct {
 	runRequest
-	flags     runFlagSet
-	params    paramFlag
-	variables variableFlag
-	serverURI *string
-	mapping   mappingFlags
-	scope     scope        // of the program that is being read
-	program   programFlags // likewise
+	flags       runFlagSet
+	params      paramFlag
+	variables   variableFlag
+	serverURI   *string
+	mapping     mappingFlags
+	hostEntries int          // of all programs together
+	scope       scope        // of the program that is being read
+	program     programFlags // likewise
 }
 
 // A scope has the settings that are the job's before the first program, and a program's own after a ":".
@@ -93,8 +95,8 @@ func (p *runParser) declare() {
 
 	f = f.forAnyProgram()
 	f.value("n np c", param.Into(&p.program.n, param.Int(1, launch.MaxJobRanks)))
-	f.value("host H hosts hostlist", p.scope.hosts.addList)
-	f.value("hostfile machinefile f", p.scope.hosts.addFile)
+	f.value("host H hosts hostlist", p.addHosts(&p.scope.hosts.listed, hostfile.ParseList))
+	f.value("hostfile machinefile f", p.addHosts(&p.scope.hosts.filed, hostfile.ReadFile))
 	f.value("wdir wd", func(dir string) error {
 		p.scope.dir = dir
 		return nil

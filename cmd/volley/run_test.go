@@ -158,6 +158,11 @@ func TestParseRunErrors(t *testing.T) {
 	}
 }
 
+func TestHostsOfAllProgramsAreLimitedTogether(t *testing.T) {
+	_, err := parseRun(strings.Fields(strings.Repeat("-H n[1-4096] a : ", 129)+"b"), io.Discard)
+	assert.ErrorContains(t, err, "more than 524288 entries")
+}
+
 // FuzzParseRun checks that an accepted command line is a job that can be tried.
 func FuzzParseRun(f *testing.F) {
 	f.Add("--bind-to share --timeout 3 -x A=b --param wait=spin -n 2 a b : -np 1 -- c")

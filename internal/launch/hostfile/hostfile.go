@@ -12,11 +12,12 @@ import (
 
 // Limits on what is read.
 const (
-	MaxHosts = 4096 // that a job may use, and that the ranges of one list or file may name
-	MaxSlots = 1 << 16
+	MaxHosts   = 4096 // that a job may use, and that the ranges of one list or file may name
+	MaxSlots   = 1 << 16
+	MaxEntries = 128 * MaxHosts // some files have a line for each slot
 
-	maxEntries = 128 * MaxHosts // some files have a line for each slot
-	maxBytes   = 16 << 20
+	maxBytes = 16 << 20
+	maxLine  = 1 << 20 // without its comments
 )
 
 const (
@@ -99,6 +100,9 @@ type parser struct {
 }
 
 func (p *parser) addLine(line string) error {
+	if len(line) > maxLine {
+		return fmt.Errorf("a line has at most %d MiB", maxLine>>20)
+	}
 	line = closeUp(line, "=")
 	if strings.Count(line, ":") == 1 { // with more it may be an IPv6 address
 		line = closeUp(line, ":")
@@ -157,8 +161,8 @@ func (p *parser) add(d draft) (err error) {
 		}
 		p.expanded += len(names)
 	}
-	if len(p.entries)+len(names) > maxEntries {
-		return fmt.Errorf("there are more than %d entries", maxEntries)
+	if len(p.entries)+len(names) > MaxEntries {
+		return fmt.Errorf("there are more than %d entries", MaxEntries)
 	}
 	for _, name := range names {
 		d.Name = name

@@ -28,7 +28,7 @@ func expand(pattern string, most int) ([]string, error) {
 			return nil, fmt.Errorf("%.80q goes past the limit of %d hosts", pattern, MaxHosts)
 		}
 		texts, brackets, count, rest = append(texts, text), append(brackets, spans), count*size, after
-		length += len(text) + 1
+		length += len(text) + spans[0].width
 		if length > maxName {
 			break
 		}
