@@ -16,14 +16,15 @@ import (
 // mappingFlags collects the flags that say where ranks go, between hosts and within one. They may come in any order.
 type mappingFlags struct {
 	placement.Mapping
-	part      proc.Level // that ranks are mapped to
-	perPart   int        // the N of ppr:N:part
-	cpus      int        // the N of PE=N
-	hwthreads bool       // PE counts hardware threads
-	overload  bool       // ranks with PE may share CPUs
-	rankBy    string
-	bind      *launch.Binding // nil if none was asked for
-	report    bool
+	part                    proc.Level // that ranks are mapped to
+	pprPart                 proc.Level // the part of ppr:N:part
+	perPart                 int        // and its N
+	cpus                    int        // the N of PE=N
+	hwthreads               bool       // PE counts hardware threads
+	oversubscribe, overload bool       // with either, ranks with PE may share CPUs
+	rankBy                  string
+	bind                    *launch.Binding // nil if none was asked for
+	report                  bool
 }
 
 var parsePerHost = param.Int(1, launch.MaxRanks)
@@ -38,7 +39,7 @@ func (m *mappingFlags) declare(f runFlagSet) {
 	f.boolean("report-bindings", &m.report)
 	f.value("ppn perhost grr", func(text string) (err error) {
 		m.PerHost, err = parsePerHost(text)
-		m.perPart, m.Once, m.Afresh = 0, false, false
+		m.Once, m.Afresh = false, false
 		return err
 	})
 	// The rest are Open MPI's short forms of --map-by and --bind-to.
@@ -59,7 +60,7 @@ func (m *mappingFlags) declare(f runFlagSet) {
 
 func (m *mappingFlags) setBinding(text string) error {
 	m.bind = new(launch.Binding)
-	m.overload = m.overload || strings.Contains(strings.ToLower(text), "overload-allowed")
+	m.overload = strings.Contains(strings.ToLower(text), "overload-allowed")
 	return m.bind.Set(text)
 }
 
@@ -74,9 +75,9 @@ func (m *mappingFlags) setMapBy(text string) (err error) {
 		}
 		err, words = m.setPPR(words[1], words[2]), words[2:]
 	case words[0] == "node":
-		m.Order, m.part, m.perPart = placement.ByNode, "", 0
+		m.Order, m.part = placement.ByNode, ""
 	case words[0] == "slot" || part != "":
-		m.Order, m.part, m.perPart = placement.BySlot, part, 0
+		m.Order, m.part = placement.BySlot, part
 	case words[0] == "seq" || words[0] == "rankfile":
 		return errors.New("list the hosts in the ranks' order in a --hostfile, which the default mapping follows")
 	case words[0] != "" || len(words) == 1:
@@ -93,9 +94,9 @@ func (m *mappingFlags) setPPR(count, part string) error {
 	level := proc.ParseLevel(part)
 	switch {
 	case part == "node":
-		m.PerHost, m.perPart = n, 0
+		m.PerHost = n
 	case level != "":
-		m.part, m.perPart = level, n
+		m.pprPart, m.perPart = level, n
 	default:
 		return errors.New("want ppr:N: and then node, socket, numa, l3cache, l2cache, l1cache, core or hwthread")
 	}
@@ -109,8 +110,8 @@ func (m *mappingFlags) qualify(word string) (err error) {
 	case "pe":
 		m.cpus, err = parsePerHost(value)
 	case "oversubscribe", "nooversubscribe":
-		m.overload = name == "oversubscribe"
-		m.NoOversubscribe = !m.overload
+		m.oversubscribe = name == "oversubscribe"
+		m.NoOversubscribe = !m.oversubscribe
 	case "hwtcpus", "corecpus":
 		m.hwthreads = name == "hwtcpus"
 	case "nolocal":
@@ -125,6 +126,10 @@ func (m *mappingFlags) qualify(word string) (err error) {
 
 // apply sets a job's mapping and binding.
 func (m *mappingFlags) apply(job *launch.Job) (err error) {
+	m.part = cmp.Or(m.part, m.pprPart)
+	if m.perPart > 0 && (m.PerHost > 0 || m.part != m.pprPart) {
+		return fmt.Errorf("ppr:%d:%s does not go with another count or part to map by; use it alone, or -ppn with --map-by %[2]s", m.perPart, m.pprPart)
+	}
 	job.MapBy = m.Mapping
 	job.Bind, err = m.binding()
 	if err != nil || m.perPart == 0 {
@@ -160,8 +165,10 @@ func (m *mappingFlags) binding() (launch.Binding, error) {
 		return b, errors.New("--bind-to share divides the whole host; with this --map-by, use --bind-to core")
 	case m.cpus > 0 && b.To != proc.Core && b.To != proc.HWThread:
 		return b, fmt.Errorf("PE=%d binds to cores or hardware threads; leave out --bind-to %s", m.cpus, b.To)
+	case m.cpus > 0 && b.Width > 0 && b.Width != m.cpus:
+		return b, fmt.Errorf("PE=%d and --bind-to %s:%d disagree; give the count once", m.cpus, b.To, b.Width)
 	case m.cpus > 0:
-		b.Width, b.NoOverload = m.cpus, !m.overload
+		b.Width, b.NoOverload = m.cpus, b.NoOverload || !m.oversubscribe && !m.overload
 	}
 	if !fine || b.Width <= 1 { // a core has no room for a rank of several
 		b.MapBy = m.part

@@ -67,6 +67,18 @@ func TestOtherLaunchersSpellings(t *testing.T) {
 	}
 }
 
+func TestOverloadInAnyOrder(t *testing.T) {
+	for flags, refused := range map[string]bool{
+		"":                true,
+		"--oversubscribe": false,
+		"--bind-to core:overload-allowed --nooversubscribe": false,
+		"--nooversubscribe --bind-to core:overload-allowed": false,
+		"--bind-to core:no-overload --oversubscribe":        true,
+	} {
+		assert.Equal(t, refused, parse(t, flags+" --map-by :PE=2 -n 1 app").Bind.NoOverload, flags)
+	}
+}
+
 func TestFlagsOfOneProgram(t *testing.T) {
 	t.Setenv("PASSED", "on")
 	dir, err := filepath.Abs("d")
@@ -138,6 +150,12 @@ func TestParseRunErrors(t *testing.T) {
 		"--map-by socket:span -n 1 a":    "use --map-by node",
 		"--map-by slot:PE=2 --bind-to socket -n 1 a": "leave out --bind-to socket",
 		"--map-by numa --bind-to share -n 1 a":       "use --bind-to core",
+		"-npersocket 1 -npernode 2 a":                "use it alone, or -ppn with --map-by socket",
+		"-ppn 2 -npersocket 1 a":                     "use it alone",
+		"-npersocket 2 --map-by core -n 1 a":         "use it alone",
+		"--map-by :PE=1 --bind-to core:2 -n 1 a":     "give the count once",
+		"--bind-to share:2 -n 1 a":                   "needs a part to bind to",
+		"--bind-to share:no-overload -n 1 a":         "needs a part to bind to",
 		"--rank-by node -n 1 a":                      "give the order to --map-by",
 		"-launcher fork -n 1 a":                      "--launch-agent",
 		"-rf ranks a":                                "-rf is not supported: list the hosts",

@@ -86,6 +86,9 @@ func (b *Binding) Set(text string) error {
 			return fmt.Errorf("%.40q is not a count, overload-allowed, no-overload or if-supported", word)
 		}
 	}
+	if b.To == "" && (b.Width > 0 || b.NoOverload) {
+		return errors.New("a count or no-overload needs a part to bind to, as in core:2")
+	}
 	return nil
 }
 

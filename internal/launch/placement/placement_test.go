@@ -76,6 +76,7 @@ func TestMappings(t *testing.T) {
 		{"a,b", ppr, []Program{{N: 1}, {N: 3}}, "a[0 1 2] b[3]"},
 		{"a,b", ppr, []Program{{N: 5}}, "5 ranks do not fit on 2 hosts at 2 a host; -ppn would go round again"},
 		{"a:2,b", Mapping{NoOversubscribe: true}, []Program{{N: 4}}, "the hosts' slots allow 3 ranks without oversubscribing, and the job has 4"},
+		{"a,b", Mapping{NoOversubscribe: true, PerHost: 2}, []Program{{}}, "the hosts' slots allow 2 ranks without oversubscribing, and the job has 4"},
 		{"me,b", Mapping{NoLocal: true}, []Program{{N: 2}}, "b[0 1]"},
 		{"a,b", Mapping{}, []Program{{N: 1}, {Hosts: entries(t, "c:2")}, {N: 1}}, "a[0] b[3] c[1 2]"},
 		{"a:2,b", Mapping{}, []Program{{N: 1}, {N: 2, Hosts: entries(t, "a:2,c")}}, "a[0 1] c[2]"},
