@@ -40,11 +40,24 @@ var flagAdvice = []struct{ names, advice string }{
 	{"debug debugger tv output-proctable", "use --wait-for-debugger"},
 	{"report-state-on-timeout get-stack-traces", "--timeout already has the ranks say what they wait for"},
 	{"display-allocation display-devel-map display-devel-allocation display-topo print-rank-map", "use --display-map or --dry-run"},
-	{"v verbose d debug-daemons", "use --param verbose=on"},
+	{"v verbose d debug-daemons debug-daemons-file debug-devel leave-session-attached show-progress", "use --param verbose=on"},
 	{"V version info", "use `volley version` or `volley info`"},
 	{"enable-x disable-x", `give ssh its own flag, as in --launch-agent "ssh -X"`},
 	{"print-all-exitcodes", "leave it out; volley names the first rank to fail, and with --ft each one"},
 	{"localhost disable-hostname-propagation", "use --param tcp_if to choose the network"},
+	{"report-pid", "use the shell's $!"},
+	{"pmi-port fwd-mpirun-port", "use --param tcp_ports to choose ports"},
+	{"demux disable-recovery display-diffable-map do-not-resolve dvm enable-instant-on-support hnp index-argv-by-rank max-vm-size " +
+		"novm personality profile report-child-jobs-separately report-events topolib use-regexp usize", "leave it out, since volley has nothing like it"},
+	{"gwdir", "use --wdir before the first program"},
+	// These are srun's, and those of Cray's mpiexec.
+	{"ntasks", "use -n"},
+	{"ntasks-per-node", "use -ppn"},
+	{"cpus-per-task depth", "use --map-by slot:PE=N"},
+	{"cpu-bind", "use --bind-to"},
+	{"nodelist", "use --host"},
+	{"label", "use --tag-output"},
+	{"mpi", "leave it out, since volley run is the ranks' launcher"},
 }
 
 // adviseOnFlag says what to use for a flag that volley lacks, given the words after it, or returns "".
@@ -57,6 +70,9 @@ func adviseOnFlag(name string, after []string) string {
 		if slices.Contains(strings.Fields(row.names), name) {
 			return row.advice
 		}
+	}
+	if letters := strings.TrimRight(name, "0123456789"); letters != name && slices.Contains([]string{"n", "np", "ppn"}, letters) {
+		return fmt.Sprintf("use -%s %s, with a space", letters, name[len(letters):])
 	}
 	return ""
 }
