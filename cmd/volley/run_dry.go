@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"github.com/volley/volley/internal/launch"
-	"github.com/volley/volley/internal/launch/daemon"
+	"github.com/volley/volley/internal/launch/bind"
 	"github.com/volley/volley/internal/plain"
 )
 
@@ -40,9 +40,9 @@ func printPlacement(ctx context.Context, to io.Writer, job launch.Job) (status i
 			fmt.Fprintf(out, "rank %d on %s: %q", rank, where, job.Programs[programOf[rank]].Path)
 			switch {
 			case cpus != nil:
-				fmt.Fprintf(out, ", bound to %s (CPUs %s%s)", job.Bind.Describe(), daemon.CPUList(cpus[i]), caveat)
+				fmt.Fprintf(out, ", bound to %s (CPUs %s%s)", job.Bind, bind.CPUList(cpus[i]), caveat)
 			case job.Bind.Binds() && !host.Local:
-				fmt.Fprintf(out, ", bound to %s", job.Bind.Describe())
+				fmt.Fprintf(out, ", bound to %s", job.Bind)
 			}
 			fmt.Fprintln(out)
 		}

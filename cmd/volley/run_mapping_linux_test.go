@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/volley/volley/internal/launch/daemon"
+	"github.com/volley/volley/internal/launch/bind"
 	"github.com/volley/volley/internal/sys/proc"
 	"github.com/volley/volley/internal/testing/testenv"
 )
@@ -31,7 +31,7 @@ func volleysBindings(t *testing.T, flags string) (lists []string) {
 	cpus, err := job.Bind.Divide(syntheticTopology, job.Programs[0].N)
 	require.NoError(t, err)
 	for _, list := range cpus {
-		lists = append(lists, daemon.CPUList(list))
+		lists = append(lists, bind.CPUList(list))
 	}
 	return lists
 }
@@ -58,7 +58,7 @@ func onSyntheticMachine(t *testing.T, command string, pattern *regexp.Regexp) []
 		}
 		rank, err := strconv.Atoi(match[1])
 		require.NoError(t, err)
-		lists[rank] = daemon.CPUList(cpus)
+		lists[rank] = bind.CPUList(cpus)
 	}
 	return lists
 }

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/launch/batch"
+	"github.com/volley/volley/internal/launch/bind"
 	"github.com/volley/volley/internal/launch/control"
-	"github.com/volley/volley/internal/launch/daemon"
 	"github.com/volley/volley/internal/launch/hostfile"
 	"github.com/volley/volley/internal/launch/placement"
 	"github.com/volley/volley/internal/registry"
@@ -33,7 +33,7 @@ const (
 const StatusUsage = control.StatusUsage
 
 // A Binding says which CPUs each rank may use. It is a flag.Value.
-type Binding = daemon.Binding
+type Binding = bind.Binding
 
 // The bindings that callers need by name.
 var (

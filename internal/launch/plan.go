@@ -130,7 +130,7 @@ func (p *planner) part(host placement.Host, input control.Input) control.Part {
 // orders returns what a daemon is sent first, with copies of the programs that it needs.
 func (p *planner) orders(local bool, part control.Part, needs func(program int) bool) []control.Message {
 	plan := control.Plan{
-		Part: part, Store: p.store, Size: len(p.programOf), Programs: p.programs, Env: p.job.Env, Bind: p.job.Bind.String(),
+		Part: part, Store: p.store, Size: len(p.programOf), Programs: p.programs, Env: p.job.Env, Bind: p.job.Bind,
 		Window: p.window, Timeout: p.job.Silence, Remote: !local, Copied: p.job.Preload && !local,
 	}
 	for _, sig := range ignorable {

@@ -21,6 +21,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/volley/volley/internal/launch/bind"
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/registry"
 )
@@ -68,7 +69,7 @@ type Plan struct {
 	Env         []string  // additions to the daemon's own
 	Dir         string    // empty for the daemon's own
 	DirOptional bool      // a host that lacks Dir does without
-	Bind        string
+	Bind        bind.Binding
 	Ignored     []string      // the signals that ranks start with ignored
 	Window      int           // for NewFlow
 	Timeout     time.Duration // the parameter failure_timeout

@@ -80,11 +80,8 @@ func (d *daemon) prepare() control.Message {
 			d.paths[r.program] = path
 		}
 	}
-	var binding Binding
-	err := binding.Set(d.Bind)
-	if err == nil {
-		d.cpus, err = binding.Assign(len(d.ranks))
-	}
+	var err error
+	d.cpus, err = d.Bind.Assign(len(d.ranks))
 	if err != nil {
 		return refuse(control.StatusUsage, "%v", err)
 	}

@@ -3,6 +3,7 @@ package daemon
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -11,7 +12,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/volley/volley/internal/launch/bind"
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/sys"
 	"github.com/volley/volley/internal/sys/proc"
@@ -179,4 +182,17 @@ func (d *daemon) running(number int) *rank {
 		return &d.ranks[i]
 	}
 	return nil
+}
+
+// reportBinding says how the next rank to start is bound, if the job asked for that.
+func (d *daemon) reportBinding(stderr io.Writer, rank int) {
+	if !d.Bind.Report {
+		return
+	}
+	how := "not bound"
+	if d.cpus != nil {
+		how = "bound to CPUs " + bind.CPUList(d.cpus[d.started])
+	}
+	host, _ := os.Hostname() // the line is of use without it
+	fmt.Fprintf(stderr, "volley: rank %d on %s is %s\n", rank, plain.Text(host), how)
 }

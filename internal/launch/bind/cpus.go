@@ -1,4 +1,4 @@
-package daemon
+package bind
 
 import (
 	"cmp"
@@ -22,7 +22,7 @@ func (b Binding) Assign(ranks int) (cpus [][]int, err error) {
 		cpus, err = b.Divide(topology, ranks)
 	}
 	if err != nil && b.Binds() {
-		return nil, fmt.Errorf("cannot bind to %s: %w", b.Describe(), err)
+		return nil, fmt.Errorf("cannot bind to %s: %w", b, err)
 	}
 	return cpus, err
 }

@@ -1,21 +1,19 @@
-package daemon
+// Package bind decides which CPUs each rank of a host may use.
+package bind
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/sys/proc"
 )
 
 // A Binding says which CPUs each rank may use, out of those that its daemon may. The zero Binding allows all of them.
-// It is a flag.Value, and Set undoes String.
+// It is a flag.Value.
 type Binding struct {
 	Share bool       // an even share of the CPUs each, whatever the other fields say
 	To    proc.Level // or else consecutive parts of this level
@@ -39,32 +37,12 @@ const maxCPUs = 1 << 16
 
 var errBinding = errors.New("want none, share, hwthread, core, l1cache, l2cache, l3cache, numa or socket")
 
-// switches and numbers are the qualifiers that may follow a binding's name, after colons.
-func (b *Binding) switches() map[string]*bool {
-	return map[string]*bool{"fill": &b.Fill, "no-overload": &b.NoOverload, "if-supported": &b.IfSupported, "report": &b.Report}
-}
-
-func (b *Binding) numbers() map[string]*int {
-	return map[string]*int{"width": &b.Width, "per-part": &b.PerPart, "parts": &b.Parts}
-}
-
+// String says what one rank is bound to, in the words of --bind-to.
 func (b Binding) String() string {
-	var qualifiers []string
-	for name, on := range b.switches() {
-		if *on {
-			qualifiers = append(qualifiers, ":"+name)
-		}
+	if b.Width > 1 {
+		return fmt.Sprintf("%s:%d", b.name(), b.Width)
 	}
-	for name, n := range b.numbers() {
-		if *n != 0 {
-			qualifiers = append(qualifiers, fmt.Sprintf(":%s=%d", name, *n))
-		}
-	}
-	if b.MapBy != "" {
-		qualifiers = append(qualifiers, ":map-by="+string(b.MapBy))
-	}
-	slices.Sort(qualifiers)
-	return b.name() + strings.Join(qualifiers, "")
+	return b.name()
 }
 
 func (b Binding) name() string {
@@ -93,32 +71,19 @@ func (b *Binding) Set(text string) error {
 }
 
 func (b *Binding) qualify(word string) (understood bool) {
-	name, value, named := strings.Cut(word, "=")
-	if !named {
-		name, value = "width", word // as in Hydra's core:2
-	}
-	n, err := strconv.Atoi(value)
-	switch {
-	case word == "overload-allowed":
-		b.NoOverload = false
-	case b.switches()[word] != nil:
-		*b.switches()[word] = true
-	case name == "map-by" && proc.ParseLevel(value) != "":
-		b.MapBy = proc.ParseLevel(value)
-	case b.numbers()[name] != nil && err == nil && n >= 1 && n <= maxCPUs:
-		*b.numbers()[name] = n
+	switch n, err := strconv.Atoi(word); {
+	case word == "overload-allowed" || word == "no-overload":
+		b.NoOverload = word == "no-overload"
+	case word == "if-supported":
+		b.IfSupported = true
+	case word == "report":
+		b.Report = true
+	case err == nil && n >= 1 && n <= maxCPUs: // as in Hydra's core:2
+		b.Width = n
 	default:
 		return false
 	}
 	return true
-}
-
-// Describe says what one rank is bound to, in the words of --bind-to.
-func (b Binding) Describe() string {
-	if b.Width > 1 {
-		return fmt.Sprintf("%s:%d", b.name(), b.Width)
-	}
-	return b.name()
 }
 
 // CPUList spells CPUs as Linux does, as in "0-3,8".
@@ -136,18 +101,4 @@ func CPUList(cpus []int) string {
 		spans, rest = append(spans, span), rest[n:]
 	}
 	return strings.Join(spans, ",")
-}
-
-// reportBinding says how the next rank to start is bound, if the job asked for that.
-func (d *daemon) reportBinding(stderr io.Writer, rank int) {
-	var b Binding
-	if b.Set(d.Bind) != nil || !b.Report {
-		return
-	}
-	how := "not bound"
-	if d.cpus != nil {
-		how = "bound to CPUs " + CPUList(d.cpus[d.started])
-	}
-	host, _ := os.Hostname() // the line is of use without it
-	fmt.Fprintf(stderr, "volley: rank %d on %s is %s\n", rank, plain.Text(host), how)
 }
