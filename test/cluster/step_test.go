@@ -96,10 +96,11 @@ func TestDaemonsEndWithTheAllocationOrTheLauncher(t *testing.T) {
 func TestStepThatCannotStart(t *testing.T) {
 	needSlurm(t)
 	dir := t.TempDir()
-	shell(t, fmt.Sprintf(`printf '#!/bin/sh\n[ $SLURMD_NODENAME = n2 ] && echo no shell here >&2 && exit 7\nexec /bin/sh "$@"\n' >%s/sh; chmod +x %[1]s/sh`, dir))
-	result := salloc(t, "-N 3 env PATH="+dir+":"+os.Getenv("PATH"), []string{"true"}).Wait()
+	shell(t, fmt.Sprintf(`printf '#!/bin/sh\n[ $SLURMD_NODENAME != n2 ] && echo no shell here >&2 && exit 7\nexec /bin/sh "$@"\n' >%s/sh; chmod +x %[1]s/sh`, dir))
+	result := salloc(t, "-N 3 env PATH="+dir+":"+os.Getenv("PATH"), []string{"--param", "launch_radix=1", "true"}).Wait()
+	assert.NotContains(t, result.Stderr, "panic")
 	assert.Equal(t, 1, result.Status)
-	assert.Regexp(t, `^volley run: host n2 failed while starting its daemon: its task .* ended\n(?s:.*)  n2: no shell here\n`, result.Stderr)
+	assert.Regexp(t, `^volley run: host n1 failed while starting its daemon: its task .* ended\n(?s:.*)  n1: no shell here\n`, result.Stderr)
 
 	result = salloc(t, "-N 1 env SLURM_JOB_ID=999999", []string{"true"}).Wait()
 	assert.Regexp(t, `^volley run: host n1 failed while starting its daemon: srun ended: (?s:.*)\n  n1: srun: error: .*999999`, result.Stderr)

@@ -148,22 +148,122 @@ func TestWithoutFTALostHostEndsTheTree(t *testing.T) {
 	}
 }
 
-func TestTreeOutlivesResetsAndAStoppedLauncher(t *testing.T) {
-	s := newCluster(t, 3)
-	launcher := s.startChain(nil, "--param", "failure_timeout=1s")
-	for _, h := range []*testbed.Host{s.Hosts[0], s.Head} {
-		h.Shell(`nft 'table ip cut { chain in { type filter hook input priority 0; tcp sport 7400-7499 tcp flags != syn|ack limit rate 1/hour burst 1 packets counter reject with tcp reset; }; }'
-			until nft list table ip cut | grep -q 'packets 1 '; do sleep 0.01; done`)
+// gated ranks need no library, and end when there is a file "gate".
+var gated = harness.Shell(`echo up; until [ -e gate ]; do sleep 0.05; done; echo $PMI_RANK survives`)
+
+// startGated runs a rank on each host.
+func (s cluster) startGated(radix int, flags ...string) *harness.Process {
+	flags = append([]string{"--param", inRange, "--param", "failure_timeout=1s"}, flags...)
+	launcher := s.start(s.HostList(1), len(s.Hosts), gated, s.tree(radix, flags...)...)
+	launcher.Await("up", len(s.Hosts))
+	return launcher
+}
+
+// requireSurvivors opens the gate, and returns what the launcher has said.
+func (s cluster) requireSurvivors(launcher *harness.Process, ranks string) (stderr string) {
+	s.Head.Shell("touch gate")
+	result := launcher.Wait().OK(s.t)
+	var survivors []string
+	for _, line := range result.Lines() {
+		if rank, survives := strings.CutSuffix(line, " survives"); survives {
+			survivors = append(survivors, rank)
+		}
 	}
-	require.Eventually(t, func() bool {
-		return s.Hosts[0].Shell("ss -Htn state established 'sport >= 7400 and sport <= 7499' dst 10.77.0.254") != ""
-	}, testenv.Patience/2, testenv.Patience/1000)
-	launcher.Signal(unix.SIGTSTP)
-	require.NoError(t, harness.AwaitStop(launcher.PID()))
-	time.Sleep(4 * time.Second) // past every limit
-	launcher.Signal(unix.SIGCONT)
+	require.Equal(s.t, ranks, strings.Join(survivors, " "), result.Stderr)
+	return result.Stderr
+}
+
+// behindJumpHost leaves the head nothing but ssh.
+func (s cluster) behindJumpHost() {
+	s.Head.Shell(testenv.Command(s.t, "nft") + ` 'table ip wall { chain out { type filter hook output priority 0; tcp dport != 22 reject with tcp reset; }; }'`)
+}
+
+func TestTreeOutlivesAResetAndThenAnOutage(t *testing.T) {
+	s := newCluster(t, 3)
+	launcher := s.startChain(nil, "--param", "failure_timeout=10s")
+	for _, h := range []*testbed.Host{s.Hosts[0], s.Head} {
+		h.Shell(`nft 'table ip cut {
+				chain in { type filter hook input priority 0; tcp sport 7400-7499 limit rate 1/hour burst 1 packets counter reject with tcp reset; }
+				chain out { type filter hook output priority 0; tcp dport 7400-7499 tcp flags == syn drop; }
+			}'
+			until nft list table ip cut | grep -q 'packets 1 '; do sleep 0.01; done; sleep 2.5; nft delete table ip cut`)
+	}
 	launcher.Signal(unix.SIGUSR1)
 	result := launcher.Wait().OK(t)
 	requireCounted(t, result.Stdout, 0, 1, 2)
 	assert.Empty(t, result.Stderr)
+}
+
+func TestChildrenGoBackToAHostThatAnswersAgain(t *testing.T) {
+	s := newCluster(t, 3)
+	launcher := s.startGated(1, "--param", "failure_timeout=4s")
+	release := strike(t, unix.SIGSTOP, findRouter(t, s.Hosts[0]))
+	defer release()
+	s.requireLinks("1 2", "", "3", "")
+	release()
+	s.requireLinks("1", "2", "3", "")
+	assert.Empty(t, s.requireSurvivors(launcher, "0 1 2"))
+}
+
+func TestOrphansWaitForAStoppedLauncher(t *testing.T) {
+	s := newCluster(t, 3)
+	launcher := s.startGated(1, "--ft")
+	launcher.Signal(unix.SIGTSTP)
+	require.NoError(t, harness.AwaitStop(launcher.PID()))
+	s.Hosts[2].Shell("until pgrep --ns $$ --nslist net --runstates T; do sleep 0.01; done")
+	strikes["router killed"](t, s.Hosts[1])
+	time.Sleep(4 * time.Second) // past every limit
+	launcher.Signal(unix.SIGCONT)
+	s.requireSurvivors(launcher, "0 2")
+}
+
+func TestSignalReachesHostsBelowASilentOne(t *testing.T) {
+	s := newCluster(t, 3)
+	launcher := s.startGated(1, "--param", "failure_timeout=1h", "--grace", "1ms")
+	defer strikes["both stopped"](t, s.Hosts[1])()
+	launcher.Signal(unix.SIGTERM)
+	assert.Equal(t, 143, launcher.Wait().Status)
+	s.Hosts[2].RequireIdle()
+}
+
+func TestAdoptionBehindAJumpHost(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		hosts, radix int
+		how          string
+		victims      []int
+		survivors    string
+	}{
+		"by a sibling":                 {4, 2, "router killed", []int{0}, "1 2 3"},
+		"by the sibling that answers":  {6, 3, "both stopped", []int{0, 2}, "1 3 4 5"},
+		"is needless without a daemon": {2, 1, "daemon killed", []int{0}, "1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newCluster(t, c.hosts)
+			s.behindJumpHost()
+			launcher := s.startGated(c.radix, "--ft", "--param", "failure_timeout=2s")
+			for _, victim := range c.victims {
+				defer strikes[c.how](t, s.Hosts[victim])()
+			}
+			s.requireSurvivors(launcher, c.survivors)
+		})
+	}
+}
+
+func TestChildThatCouldNotBeDialledAtFirstIsAdopted(t *testing.T) {
+	s := newCluster(t, 2)
+	s.Hosts[0].Shell(`nft 'table ip cut { chain out { type filter hook output priority 0; tcp dport 7400-7499 reject; }; }'`)
+	launcher := s.startGated(1, "--ft")
+	defer strikes["both stopped"](t, s.Hosts[0])()
+	s.requireSurvivors(launcher, "1")
+}
+
+func TestSilenceOfAHostThatHasFinishedEndsThoseOutOfReach(t *testing.T) {
+	s := newCluster(t, 2)
+	s.behindJumpHost()
+	launcher := s.start("h1,h2", 2, harness.Shell(`echo up; [ $PMI_RANK = 0 ] || sleep 600`), s.tree(1, "--param", "failure_timeout=1s")...)
+	launcher.Await("up", 2)
+	s.Hosts[0].Shell("while pgrep --ns $$ --nslist net -xf volley-daemon; do sleep 0.01; done")
+	defer strike(t, unix.SIGSTOP, findRouter(t, s.Hosts[0]))()
+	assert.Regexp(t, `^volley run: host h2 was lost while running its ranks: its router cannot be reached`, launcher.Wait().Stderr)
 }

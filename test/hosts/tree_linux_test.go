@@ -4,11 +4,8 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -16,10 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/volley/volley"
 	"github.com/volley/volley/internal/testing/harness"
 	"github.com/volley/volley/internal/testing/ranks"
-	"github.com/volley/volley/internal/testing/testbed"
 	"github.com/volley/volley/internal/testing/testenv"
 )
 
@@ -115,19 +110,6 @@ func TestLauncherStartsWhatADaemonCannot(t *testing.T) {
 	launcher.Signal(unix.SIGKILL)
 }
 
-func TestTreeThatTheLauncherCannotDial(t *testing.T) {
-	s := newCluster(t, 4)
-	s.Head.Shell(testenv.Command(t, "nft") + ` 'table ip wall { chain out { type filter hook output priority 0; tcp dport != 22 reject with tcp reset; }; }'`)
-	roles := harness.Program("act", "await:9", "await:1", "await:1", "await:1")
-	launcher := s.start(s.HostList(1), 4, roles, s.tree(2, "--param", inRange, "--ft", "-x", "WHEN_WAITING=waiting\n")...)
-	launcher.Await("waiting", 4)
-	s.requireLinks("", "2", "", "4", "")
-	require.NoError(t, unix.Kill(findRouter(t, s.Hosts[0]), unix.SIGKILL))
-	result := launcher.Wait().OK(t)
-	assert.Equal(t, []string{"1 [0]", "2 [0]", "3 [0]"}, result.Lines()[:3])
-	assert.Regexp(t, `^volley: host h1 was lost, and with it rank 0: `, result.Stderr)
-}
-
 func TestTreeWithNoPortLeft(t *testing.T) {
 	s := newCluster(t, 2)
 	result := s.run("h1,h2", 2, []string{"echo"}, s.tree(1, "--param", "tcp_ports=22")...)
@@ -169,59 +151,4 @@ func TestManyHostsBehindOneJumpHost(t *testing.T) {
 	agent := s.write("agent", "#!/bin/sh\nshift; exec ssh -p 2222 h1 \"$@\"")
 	result := s.run("n[1-12]", 12, []string{"hostname"}, "--launch-agent", agent, "--param", "failure_timeout=1m")
 	assert.Equal(t, harness.Result{Stdout: strings.Repeat("h1\n", 12)}, result)
-}
-
-// A treeCost is what the launcher has used.
-type treeCost struct{ descriptors, residentKiB, links, messages, fetches, orders int }
-
-// runOnMany runs a ring with a rank on each of some hosts, which are all the head.
-func (s cluster) runOnMany(hosts, radix int) (c treeCost) {
-	agent := s.write("here", "#!/bin/sh\nexec sh -c \"$2\"")
-	input, stdin := pipe(s.t)
-	launcher := s.Head.Start(job(fmt.Sprintf("n[1-%d]", hosts), hosts, harness.Program("pause"), "--launch-agent", agent, "-x", "GOMAXPROCS=1",
-		"--param", fmt.Sprint("launch_radix=", radix), "--param", "verbose=on", "--param", "failure_timeout=1m", "--param", "tcp_if=lo"), from(input))
-	launcher.Await("paused", 1)
-	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", launcher.PID()))
-	require.NoError(s.t, err)
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", launcher.PID()))
-	require.NoError(s.t, err)
-	c.descriptors = len(descriptors)
-	c.residentKiB, _ = strconv.Atoi(string(regexp.MustCompile(`RssAnon:\s*(\d+)`).FindSubmatch(status)[1]))
-	stdin.Close()
-	if _, said, isTree := strings.Cut(launcher.Wait().OK(s.t).Stderr, "the launcher had "); isTree {
-		_, err = fmt.Sscanf(said, "up to %d links, and took %d messages and %d fetches for %d orders", &c.links, &c.messages, &c.fetches, &c.orders)
-		require.NoError(s.t, err)
-	}
-	s.t.Logf("%d hosts, radix %d: %+v", hosts, radix, c)
-	return c
-}
-
-// The test is not parallel, since it fills the machine.
-func TestLaunchersCostFollowsTheRadix(t *testing.T) {
-	s := cluster{testbed.New(t, 0), t}
-	few, many := s.runOnMany(32, 4), s.runOnMany(256, 4)
-	assert.Equal(t, 4, many.links)
-	assert.InDelta(t, few.descriptors, many.descriptors, 4)
-	assert.Less(t, many.residentKiB, few.residentKiB+5<<10) // Go collects no garbage below 4 MiB
-	assert.Less(t, many.messages+many.fetches+many.orders, 256, "there is less than a message for each host")
-	if testenv.Long() {
-		s.runOnMany(256, 16)
-		s.runOnMany(256, 32)
-		s.runOnMany(32, 32)
-		s.runOnMany(256, 256)
-	}
-	s.RequireIdle()
-}
-
-// pause passes a message round a ring. Then rank 0 says so, and waits for its input to end.
-func pause([]string) error {
-	return inJob(func(world *volley.Comm) error {
-		rank, n := world.Rank(), world.Size()
-		err := swap(world, (rank+1)%n, (rank+n-1)%n, 8)
-		if rank == 0 && err == nil {
-			fmt.Println("paused")
-			_, err = io.ReadAll(os.Stdin)
-		}
-		return err
-	}, volley.WithParam("verbose", "off"))
 }

@@ -45,8 +45,6 @@ type Talk func(from *bufio.Reader, to io.WriteCloser) error
 
 // Run runs the process until it, talk or ctx ends, and returns why that happened. Nothing of it is left then.
 func (p *Process) Run(ctx context.Context, talk Talk) error {
-	runtime.LockOSThread() // Pdeathsig follows the thread
-	defer runtime.UnlockOSThread()
 	if p.isLogin {
 		return p.logIn(ctx, talk)
 	}
@@ -54,6 +52,8 @@ func (p *Process) Run(ctx context.Context, talk Talk) error {
 }
 
 func (p *Process) runOnce(ctx context.Context, talk Talk) error {
+	runtime.LockOSThread() // Pdeathsig follows the thread
+	defer runtime.UnlockOSThread()
 	to, from, err := p.start()
 	if err != nil {
 		return err
@@ -114,8 +114,10 @@ func (p *Process) reap(expected bool) error {
 	if expected {
 		patience = ExitTimeout
 	}
-	// Given SIGTERM, srun has its tasks killed.
-	late := time.AfterFunc(patience, func() { proc.Kill(-pid, syscall.SIGTERM) })
+	late := time.AfterFunc(patience, func() {
+		proc.Kill(-pid, syscall.SIGTERM) // which has srun kill its tasks
+		proc.Kill(-pid, syscall.SIGCONT) // a stopped daemon then finds its channel closed, and kills its ranks
+	})
 	defer late.Stop()
 	overdue := time.AfterFunc(max(patience+time.Second, ExitTimeout), func() { proc.Kill(-pid, syscall.SIGKILL) })
 	defer overdue.Stop()

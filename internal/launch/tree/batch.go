@@ -28,8 +28,8 @@ const (
 // A batcher decides how long one of the launcher's children holds its subtree's reports. The launcher so gets one message
 // for each step from each child, however many hosts there are.
 type batcher struct {
-	hosts, ranks int // in the subtree
-	dataLimit    int
+	resize    // the latest
+	dataLimit int
 
 	reached [steps]int
 	data    int // bytes of held output
@@ -39,13 +39,13 @@ type batcher struct {
 func (b *batcher) delay(m control.Message) time.Duration {
 	switch m := m.(type) {
 	case control.Ready:
-		return b.reach(ready, b.hosts, stepDelay)
+		return b.reach(ready, b.Hosts, stepDelay)
 	case control.Started:
-		return b.reach(started, b.ranks, stepDelay)
+		return b.reach(started, b.Ranks, stepDelay)
 	case control.Entered:
-		return b.reach(entered, b.ranks, stepDelay)
+		return b.reach(entered, b.Ranks, stepDelay)
 	case control.Done:
-		return b.reach(done, b.hosts, outputDelay)
+		return b.reach(done, b.Hosts, outputDelay)
 	case joined, ack, control.Wrapped:
 		return stepDelay
 	case control.Left, control.Closed, control.Exited:

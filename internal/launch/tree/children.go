@@ -2,9 +2,7 @@ package tree
 
 import (
 	"context"
-	"math"
 	"sync"
-	"time"
 
 	"github.com/volley/volley/internal/launch/agent"
 	"github.com/volley/volley/internal/launch/control"
@@ -24,12 +22,11 @@ type parent interface {
 // children is a parent's links, and sends each order down the right ones. The parent's lock guards it.
 type children struct {
 	settings
-	mu         *sync.Mutex
-	owner      parent
-	isRoot     bool
-	key        *secure.Key
-	volley     agent.Binary
-	loginLimit time.Duration
+	mu     *sync.Mutex
+	owner  parent
+	isRoot bool
+	key    *secure.Key
+	volley agent.Binary
 
 	links   map[HostID]*link
 	routes  map[HostID]*link // for every descendant; one that has moved away keeps a route that leads nowhere
@@ -37,37 +34,30 @@ type children struct {
 }
 
 func newChildren(mu *sync.Mutex, owner parent, s settings, image []byte, isRoot bool) *children {
-	c := &children{
+	return &children{
 		settings: s, mu: mu, owner: owner, isRoot: isRoot, key: &secure.Key{Seed: s.Seed}, volley: agent.Binary{Path: s.Path, Image: image},
-		loginLimit: s.LoginLimit, links: map[HostID]*link{}, routes: map[HostID]*link{},
+		links: map[HostID]*link{}, routes: map[HostID]*link{},
 	}
-	if isRoot { // nobody is left to try next, and the launcher has a timeout
-		c.loginLimit = math.MaxInt64
-	}
-	return c
 }
 
 // attach makes a link, and starts the child if it has no contact.
 func (c *children) attach(m attach) *link {
 	child := m.Subtree[0]
-	l := &link{children: c, id: linkID{child.Host, child.Epoch}, programs: map[int]bool{}}
+	l := &link{children: c, id: linkID{child.Host, child.Epoch}}
 	for _, n := range m.Subtree {
 		c.routes[n.Host] = l
-		for _, program := range n.Part.Ranks {
-			l.programs[program] = true
-		}
 	}
 	c.links[child.Host] = l
 	l.send(setup{c.settings, m.Subtree, c.isRoot})
 	for _, o := range m.Backlog {
-		l.pass(o)
+		l.send(o)
 	}
 	if child.Contact == nil {
 		l.login = agent.Login(c.Agent, child.Login, c.volley, detachFlag, c.Ticket.String())
 		l.login.Patience, l.login.OnlyIfBusy = c.Timeout, !c.isRoot
 	}
 	var ctx context.Context
-	ctx, l.cancel = context.WithCancelCause(context.Background())
+	ctx, l.cancel = context.WithCancel(context.Background())
 	c.running.Go(func() { l.run(ctx, child.Contact) })
 	return l
 }
@@ -89,7 +79,7 @@ func (c *children) detachAll(why farewell) {
 func (c *children) route(o order) {
 	if o.To == everyHost {
 		for _, l := range c.links {
-			l.pass(o)
+			l.send(o)
 		}
 		return
 	}
@@ -102,12 +92,5 @@ func (c *children) route(o order) {
 			c.routes[n.Host] = l
 		}
 	}
-	l.pass(o)
-}
-
-// pass sends an order, unless it is a piece of a program that the subtree does not run.
-func (l *link) pass(o order) {
-	if piece, isFile := o.Message.(control.File); !isFile || l.programs[piece.Program] {
-		l.send(o)
-	}
+	l.send(o)
 }

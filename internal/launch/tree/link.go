@@ -58,10 +58,9 @@ func (o *outlet) close() {
 type link struct {
 	outlet
 	*children
-	id       linkID
-	programs map[int]bool   // those that the subtree runs
-	login    *agent.Process // nil if the child had been started already
-	cancel   context.CancelCauseFunc
+	id     linkID
+	login  *agent.Process // nil if the child had been started already
+	cancel context.CancelFunc
 }
 
 // end says farewell, and gives the child a moment to hang up, so that nothing outlives the job.
@@ -69,9 +68,9 @@ func (l *link) end(why farewell) {
 	l.send(why)
 	l.close()
 	if l.channel == nil && (l.login != nil || why != jobEnded) {
-		l.cancel(context.Canceled)
+		l.cancel()
 	} else {
-		time.AfterFunc(agent.ExitTimeout, func() { l.cancel(context.Canceled) })
+		time.AfterFunc(agent.ExitTimeout, l.cancel)
 	}
 }
 
@@ -107,8 +106,11 @@ var errReset = errors.New("the connection to its router ended")
 func (l *link) start(ctx context.Context) error {
 	loginCtx, endLogin := context.WithCancel(ctx)
 	defer endLogin()
-	slow := time.AfterFunc(l.loginLimit, endLogin)
+	slow := time.AfterFunc(l.LoginLimit, endLogin)
 	defer slow.Stop()
+	if l.isRoot { // nobody is left to try next, and the launcher has a timeout of its own
+		slow.Stop()
+	}
 	var dialled sync.WaitGroup
 	var connErr error
 	loginErr := l.login.Run(loginCtx, func(from *bufio.Reader, to io.WriteCloser) error {
@@ -193,10 +195,13 @@ func (l *link) carry(channel *control.Channel, news joined) error {
 	l.open(channel)
 	l.mu.Unlock()
 	l.tell(news)
+	wasSilent := false
 	return channel.Listen(l.Timeout, l.receive, func(silence time.Duration) {
-		if silence >= l.silenceLimit() {
+		isSilent := silence >= l.silenceLimit()
+		if isSilent || wasSilent {
 			l.tell(silent{l.id, silence})
 		}
+		wasSilent = isSilent
 	})
 }
 

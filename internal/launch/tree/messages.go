@@ -20,13 +20,14 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/launch/control"
+	"github.com/volley/volley/internal/registry"
 	"github.com/volley/volley/internal/secure"
 )
 
 func init() {
 	control.Register(map[string]control.Message{
 		"setup": setup{}, "order": order{}, "resend": resend{}, "farewell": farewell(0), "reports": reports{},
-		"attach": attach{}, "detach": detach{}, "ack": ack{},
+		"attach": attach{}, "detach": detach{}, "resize": resize{}, "end daemon": endDaemon{}, "ack": ack{},
 		"joined": joined{}, "silent": silent{}, "broken": broken{}, "stalled": stalled(0), "daemon ended": daemonEnded(""),
 	})
 }
@@ -115,6 +116,12 @@ type (
 		Why  farewell
 	}
 
+	// resize tells one of the launcher's children how large its subtree now is.
+	resize struct{ Hosts, Ranks int }
+
+	// endDaemon gives up the host's ranks. Its router goes on.
+	endDaemon struct{}
+
 	// An ack is for the router's reports up to Seq. As a report, it only carries Seen.
 	ack struct{ Seq uint64 }
 )
@@ -133,7 +140,7 @@ type (
 		OverAgent bool // the child could not be dialled, so the link is the agent's input and output
 	}
 
-	// silent is repeated for as long as a child does not answer.
+	// silent is repeated for as long as a child does not answer. When it does again, one has a Length of 0.
 	silent struct {
 		Link   linkID
 		Length time.Duration
@@ -157,6 +164,20 @@ type (
 const ackWeight = 256 << 10
 
 func weight(m control.Message) int {
-	d, _ := m.(control.Data)
-	return 64 + len(d.Bytes)
+	size := 64
+	switch m := m.(type) {
+	case control.Data:
+		size += len(m.Bytes)
+	case registry.Message:
+		size += len(m.Key) + len(m.Value)
+	case control.Note:
+		for _, word := range m.Note.Words {
+			size += len(word)
+		}
+	case control.Entered:
+		for key, value := range m.Puts {
+			size += len(key) + len(value)
+		}
+	}
+	return size
 }

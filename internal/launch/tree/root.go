@@ -2,6 +2,7 @@ package tree
 
 import (
 	"context"
+	"errors"
 	"os"
 	"sync"
 	"time"
@@ -39,7 +40,7 @@ type (
 	// Silent says for how long it has not answered. It is repeated, from a failure timeout on.
 	Silent time.Duration
 
-	// Lost says why it has been dropped.
+	// Lost says why it has failed. The launcher must then Drop it, unless it has finished.
 	Lost struct{ Cause error }
 )
 
@@ -55,7 +56,8 @@ type Root struct {
 	members    []*member
 	seq        uint64 // of the last order
 	unfinished int
-	undialable bool // some router has been out of the launcher's reach, as behind a jump host
+	planted    bool // the launcher has begun to attach hosts
+	undialable bool // the last router that it started was out of the launcher's reach, as behind a jump host
 	step       *agent.Process
 	traffic    Traffic
 }
@@ -78,13 +80,15 @@ type member struct {
 	parent   *member
 	children []*member
 	former   []*member // children that have moved away
-	home     *member   // the parent that could not start it
+	home     *member   // the parent to go back to, which could not start it or was silent
 
 	linked    bool // its latest link has been made
+	silent    bool // on that link
 	overAgent bool
 	reset     string      // how its last link ended, if the same parent is dialling it again
 	output    *agent.Tail // of the agent that the launcher ran for it
 
+	ready, done       bool // its daemon has said so
 	finished, dropped bool
 	seen              uint64  // the last order that it is known to have taken
 	unseen            []order // those since
@@ -197,16 +201,23 @@ func (r *Root) finish(m *member) {
 	m.finished = true
 	r.unfinished--
 	if r.unfinished == 0 {
+		r.reachStragglers()
 		r.detachAll(jobEnded)
 		close(r.closed)
 	}
 }
 
-// Drop gives up a host, whose children get another parent.
+// Drop gives up a host's daemon. Unless its router still answers, its children get another parent.
 func (r *Root) Drop(host HostID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.drop(r.members[host])
+	if m := r.members[host]; m.answers() {
+		m.done = true
+		r.order(m, endDaemon{})
+		r.finish(m)
+	} else {
+		r.drop(m, r.adopter(m))
+	}
 }
 
 // Idle reports whether every order has been written.
@@ -274,10 +285,14 @@ func (r *Root) handle(from *member, message control.Message) {
 	case stalled:
 		r.emit(from, Silent(m))
 	case daemonEnded:
-		r.lose(from, string(m))
+		r.emit(from, Lost{errors.New(string(m))})
 	case control.Ready:
+		from.ready = true
 		r.emit(from, m)
 		r.moveHome(from)
+	case control.Done:
+		from.done = true
+		r.emit(from, m)
 	default:
 		r.emit(from, m)
 	}

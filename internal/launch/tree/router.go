@@ -1,23 +1,14 @@
 package tree
 
 import (
-	"bufio"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/volley/volley/internal/launch/agent"
 	"github.com/volley/volley/internal/launch/control"
-	"github.com/volley/volley/internal/sys/proc"
 )
-
-// resetLimit is how long one of the launcher's children waits for it to dial again, when their connection has failed in a
-// way that does not show whether the launcher is alive.
-const resetLimit = 2 * time.Second
 
 // A router joins a host's daemon and its children to its parent.
 type router struct {
@@ -31,7 +22,6 @@ type router struct {
 
 	mu       sync.Mutex
 	self     node
-	top      bool      // its parent is the launcher
 	hangUp   io.Closer // of the uplink's channel
 	orphaned *time.Timer
 	stopped  bool // the launcher is, by SIGTSTP
@@ -45,70 +35,6 @@ type router struct {
 	daemon     outlet
 	stopDaemon context.CancelCauseFunc
 	starting   map[HostID]bool // children whose agents may still need this router's own
-}
-
-// serveParent takes orders from a connection, until that ends or another takes its place.
-func (r *router) serveParent(from io.Reader, to io.Writer, hangUp io.Closer, overAgent bool) {
-	channel := control.Open(from, nopCloser{to})
-	first, _ := channel.Receive()
-	m, isSetup := first.(setup)
-	if !isSetup || !r.adopt(m, channel, hangUp, overAgent) {
-		channel.Close()
-		hangUp.Close()
-		return
-	}
-	ifCurrent := func(work func()) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.up.channel == channel && !r.ending {
-			work()
-		}
-	}
-	limit := control.DaemonLimit(m.Settings.Timeout)
-	err := channel.Listen(m.Settings.Timeout, func(m control.Message) { ifCurrent(func() { r.handle(m) }) }, func(silence time.Duration) {
-		if silence >= limit {
-			ifCurrent(func() { r.end(jobEnded, fmt.Errorf("its parent was silent for %v", limit)) })
-		}
-	})
-	ifCurrent(func() {
-		switch {
-		case !r.top:
-			r.awaitParent(limit)
-		case r.Flat || errors.Is(err, io.EOF) && !overAgent: // the launcher has died
-			r.end(jobEnded, nil)
-		default:
-			r.awaitParent(resetLimit)
-		}
-	})
-}
-
-type nopCloser struct{ io.Writer }
-
-func (nopCloser) Close() error { return nil }
-
-// adopt makes a caller the parent, unless a later one has called.
-func (r *router) adopt(m setup, channel *control.Channel, hangUp io.Closer, overAgent bool) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.ending || r.up != nil && m.Subtree[0].Epoch <= r.self.Epoch {
-		return false
-	}
-	r.self, r.top = m.Subtree[0], m.Top
-	if r.up == nil {
-		r.begin(m, overAgent)
-	}
-	r.dropParent()
-	r.up.channel, r.hangUp = channel, hangUp
-	channel.SetPeerStopped(r.top && r.stopped)
-	r.up.batching, r.up.batcher.hosts, r.up.batcher.ranks = r.top && len(m.Subtree) > 1, len(m.Subtree), 0
-	for _, n := range m.Subtree {
-		r.up.batcher.ranks += len(n.Part.Ranks)
-	}
-	r.resend()
-	for key := range r.records.waiting {
-		channel.Send(control.Fetch{Key: key})
-	}
-	return true
 }
 
 // begin starts the daemon and the children.
@@ -138,31 +64,6 @@ func (r *router) noteStarted(child HostID) {
 		r.starting = nil
 		r.leaveAgent()
 	}
-}
-
-func (r *router) dropParent() {
-	if r.up.channel != nil {
-		r.up.channel.Close()
-		r.hangUp.Close()
-		r.up.channel = nil
-	}
-	if r.orphaned != nil {
-		r.orphaned.Stop()
-		r.orphaned = nil
-	}
-}
-
-// awaitParent drops the parent, and ends the router if no other calls in time.
-func (r *router) awaitParent(limit time.Duration) {
-	r.dropParent()
-	epoch := r.self.Epoch
-	r.orphaned = time.AfterFunc(limit, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.self.Epoch == epoch {
-			r.end(jobEnded, fmt.Errorf("no parent called for %v", limit))
-		}
-	})
 }
 
 func (r *router) resend() {
@@ -209,33 +110,16 @@ func (r *router) handleOrder(o order) {
 	case detach:
 		r.detach(m)
 		r.noteStarted(m.Host)
+	case resize:
+		r.up.batcher.resize = m
+		r.up.flush()
+	case endDaemon:
+		r.endDaemon(errGivenUp)
 	case ack:
 		r.up.acknowledged(m.Seq)
 	default:
 		r.command(o)
 	}
-}
-
-// command gives the daemon an order.
-func (r *router) command(o order) {
-	switch m := o.Message.(type) {
-	case control.Plan:
-		m.Part = r.self.Part
-		o.Message = m
-	case control.File:
-		if !r.self.Part.Runs(m.Program) {
-			return
-		}
-	case control.Release:
-		r.records.release(o.Seq)
-		r.up.batcher.reached[entered] = 0
-	case control.Signal:
-		if sig := proc.SignalByName(m.Name); sig == syscall.SIGTSTP || sig == syscall.SIGCONT {
-			r.stopped = sig == syscall.SIGTSTP
-			r.up.channel.SetPeerStopped(r.top && r.stopped)
-		}
-	}
-	r.daemon.send(o.Message)
 }
 
 func (r *router) take(some reports) {
@@ -261,49 +145,6 @@ func (r *router) fetch(key string, to *outlet) {
 	}
 }
 
-// keepDaemon runs the daemon, and passes on what it says.
-func (r *router) keepDaemon(ctx context.Context) {
-	ifOpen := func(work func()) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if !r.daemon.closed {
-			work()
-		}
-	}
-	err := r.runDaemon(ctx, func(from *bufio.Reader, to io.WriteCloser) error {
-		channel := control.Open(from, to)
-		r.mu.Lock()
-		r.daemon.open(channel)
-		r.mu.Unlock()
-		return channel.Listen(r.Timeout, func(m control.Message) { ifOpen(func() { r.handleDaemon(m) }) }, func(silence time.Duration) {
-			if silence >= r.Timeout {
-				ifOpen(func() { r.up.report(stalled(silence)) })
-			}
-		})
-	})
-	ifOpen(func() {
-		r.daemon.close()
-		r.up.report(daemonEnded(err.Error()))
-	})
-}
-
-func (r *router) handleDaemon(m control.Message) {
-	switch m := m.(type) {
-	case control.Fetch:
-		r.fetch(m.Key, &r.daemon)
-		return
-	case control.Done:
-		r.endDaemon()
-	}
-	r.records.note(r.up.report(m))
-}
-
-// endDaemon has the daemon kill what is left, and exit.
-func (r *router) endDaemon() {
-	r.daemon.close()
-	r.stopDaemon(agent.ErrFinished)
-}
-
 // end ends the daemon, and says farewell to the children.
 func (r *router) end(why farewell, cause error) {
 	if r.ending {
@@ -312,7 +153,7 @@ func (r *router) end(why farewell, cause error) {
 	r.ending = true
 	r.stopListening()
 	if r.up != nil {
-		r.endDaemon()
+		r.endDaemon(errGivenUp)
 		r.detachAll(why)
 	}
 	r.ended <- cause

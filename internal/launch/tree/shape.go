@@ -3,6 +3,7 @@ package tree
 import (
 	"cmp"
 	"errors"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 // This file has the Root's decisions on where each host is attached.
 
 func (r *Root) attachTop() {
+	r.planted = true
 	for _, m := range slices.Clone(r.top.children) {
 		r.move(m, r.top)
 	}
@@ -29,11 +31,16 @@ func (r *Root) observe(news control.Message) {
 	case joined:
 		if m := current(news.Link); m != nil {
 			m.linked, m.Contact, m.overAgent, m.reset = true, &news.Contact, news.OverAgent, ""
-			r.undialable = r.undialable || news.OverAgent && m.parent == r.top
+			if m.parent == r.top {
+				r.undialable = news.OverAgent
+			}
 			r.emit(m, Joined{})
+			r.hear(m)
 		}
 	case silent:
-		if m := current(news.Link); m != nil {
+		if m := current(news.Link); m != nil && news.Length == 0 {
+			r.hear(m)
+		} else if m != nil {
 			r.bypass(m, news.Length)
 		}
 	case broken:
@@ -56,15 +63,32 @@ func (r *Root) mend(m *member, news broken) {
 		}
 		r.move(m, r.top)
 	default:
-		r.lose(m, cmp.Or(m.reset, news.Why))
+		r.emit(m, Lost{errors.New(cmp.Or(m.reset, news.Why))})
+		r.drop(m, r.adopter(m))
 	}
 }
 
-// moveHome gives a host that the launcher had to start back to its parent, so that the launcher keeps few links.
+// answers reports whether a host's router can be given orders, as far as is known.
+func (m *member) answers() bool { return m.linked && !m.silent && !m.dropped }
+
+// hear gives a host that answers the children that it has had to give away.
+func (r *Root) hear(m *member) {
+	m.silent = false
+	for _, child := range m.former {
+		if child.home == m {
+			r.moveHome(child)
+		}
+	}
+}
+
+// moveHome undoes a move as soon as it can, so that the launcher keeps few links.
 func (r *Root) moveHome(m *member) {
 	home := m.home
+	if home == nil || !home.answers() || !m.ready || m.dropped {
+		return
+	}
 	m.home = nil
-	if home != nil && !home.dropped && !m.overAgent && !m.isAbove(home) {
+	if !m.overAgent && !m.isAbove(home) && m.parent != home {
 		r.move(m, home)
 	}
 }
@@ -76,15 +100,23 @@ func (m *member) isAbove(other *member) bool {
 	return other == m
 }
 
-// bypass moves the children of a silent host, which may yet answer. It is for the launcher to give that up.
+// bypass moves the children of a silent host, which may yet answer. A move ends the child's link, so one that may not give
+// it another waits until the child is about to give up. It is for the launcher to give up the host, unless that has finished.
 func (r *Root) bypass(m *member, silence time.Duration) {
+	m.silent = true
 	if silence >= r.silenceLimit() {
 		r.emit(m, Silent(silence))
 	}
-	canDial := func(parent *member) bool { return parent != r.top || !r.undialable }
 	adopter := r.adopter(m)
+	if m.finished && silence >= control.LauncherLimit(r.Timeout) {
+		r.drop(m, adopter)
+		return
+	}
+	canDial := func(parent *member) bool { return parent != r.top || !r.undialable }
+	isLate := silence >= 2*r.silenceLimit()
 	for _, child := range slices.Clone(m.children) {
-		if child.Contact != nil && !child.overAgent && canDial(adopter) {
+		if child.Contact != nil && (isLate || !child.overAgent && canDial(adopter)) {
+			child.home = cmp.Or(child.home, m)
 			r.move(child, adopter)
 		}
 	}
@@ -97,7 +129,7 @@ func (r *Root) bypass(m *member, silence time.Duration) {
 func (r *Root) adopter(m *member) *member {
 	if m.parent == r.top && r.undialable {
 		for _, sibling := range r.top.children {
-			if sibling != m && sibling.linked {
+			if sibling != m && sibling.answers() {
 				return sibling
 			}
 		}
@@ -105,26 +137,33 @@ func (r *Root) adopter(m *member) *member {
 	return m.parent
 }
 
-func (r *Root) lose(m *member, why string) {
-	r.emit(m, Lost{errors.New(why)})
-	r.drop(m)
-}
-
-func (r *Root) drop(m *member) {
+// drop takes a host out of the tree.
+func (r *Root) drop(m, adopter *member) {
 	if m.dropped {
 		return
 	}
-	adopter := r.adopter(m)
 	for _, child := range slices.Clone(m.children) {
 		if child.Contact != nil {
 			r.move(child, adopter)
 		} else {
-			r.lose(child, "the host that was to start it was lost")
+			r.emit(child, Lost{errors.New("the host that was to start it was lost")})
+			r.drop(child, adopter)
 		}
 	}
 	r.unlink(m, dismissed)
 	m.dropped = true
 	r.finish(m)
+}
+
+// reachStragglers has the launcher dial each host whose ranks may still run when the tree ends, to say farewell. A host above it may be
+// silent, and not yet known for that.
+func (r *Root) reachStragglers() {
+	for _, m := range r.members {
+		if m.ready && !m.done && !m.dropped && m.parent != r.top && !r.undialable {
+			m.Epoch++
+			r.attach(attach{Subtree: []node{m.node}})
+		}
+	}
 }
 
 // unlink takes a host from its parent.
@@ -138,26 +177,42 @@ func (r *Root) unlink(m *member, why farewell) {
 		r.detach(detach{m.Host, why})
 	} else {
 		r.order(parent, detach{m.Host, why})
+		r.resize(parent)
 	}
 }
 
 // move attaches a host, with its subtree, to a parent that may be the one it has.
 func (r *Root) move(m, parent *member) {
-	if r.unfinished == 0 {
+	if !r.planted || r.unfinished == 0 {
 		return
 	}
 	r.unlink(m, moved)
+	if parent != m.parent && m.Contact != nil { // another address may work from there
+		at := *m.Contact
+		m.Contact, at.Proven = &at, netip.AddrPort{}
+	}
 	m.Epoch++
 	m.parent, m.linked, m.reset, parent.children = parent, false, "", append(parent.children, m)
 	order := attach{m.appendSubtree(nil), m.backlog()}
 	if parent != r.top {
 		r.order(parent, order)
-		return
-	}
-	if l := r.attach(order); l.login != nil {
+	} else if l := r.attach(order); l.login != nil {
 		m.output = &l.login.Output
 	}
 	r.traffic.Links = max(r.traffic.Links, len(r.links))
+	r.resize(m)
+}
+
+// resize tells the launcher's child that is at or above a host how many it speaks for.
+func (r *Root) resize(m *member) {
+	for m.parent != r.top {
+		m = m.parent
+	}
+	var size resize
+	for _, n := range m.appendSubtree(nil) {
+		size.Hosts, size.Ranks = size.Hosts+1, size.Ranks+len(n.Part.Ranks)
+	}
+	r.order(m, size)
 }
 
 func (m *member) appendSubtree(nodes []node) []node {

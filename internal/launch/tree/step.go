@@ -27,7 +27,7 @@ func (r *Root) runStep(ctx context.Context) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if i := slices.IndexFunc(r.members, func(m *member) bool { return m.Contact == nil }); i >= 0 {
-			r.lose(r.members[i], why)
+			r.emit(r.members[i], Lost{errors.New(why)})
 		}
 	}
 	taskEnded := sync.OnceFunc(func() {

@@ -168,6 +168,29 @@ func TestWhatIsAcknowledgedIsNotKept(t *testing.T) {
 	tree.finishAll(events)
 }
 
+func TestLaunchersChildKnowsTheSizeOfItsSubtree(t *testing.T) {
+	testenv.Watchdog(t)
+	tree := newTestTree(t, 3, 2, Config{Radix: 1}, func(HostID) fakeDaemon {
+		return func(m control.Message, reply func(control.Message)) { reply(m) }
+	})
+	events := tree.start()
+	size := func() resize {
+		tree.Send(0, control.Kill{}) // which follows any resize
+		for (<-events).message != (control.Kill{}) {
+			continue
+		}
+		tree.routers[0].mu.Lock()
+		defer tree.routers[0].mu.Unlock()
+		return tree.routers[0].up.batcher.resize
+	}
+	assert.Equal(t, resize{3, 6}, size())
+	tree.mu.Lock()
+	tree.move(tree.members[2], tree.top)
+	tree.mu.Unlock()
+	assert.Equal(t, resize{2, 4}, size())
+	tree.finishAll(events)
+}
+
 func TestRecordsAreCachedUntilTheNextBarrier(t *testing.T) {
 	c, asker := newRecordCache(), &outlet{}
 	entered := func(seen uint64, text string) report {

@@ -13,12 +13,12 @@ type uplink struct {
 	mu      *sync.Mutex
 	self    HostID
 	channel *control.Channel // nil between parents
+	top     bool             // the parent is the launcher
 
-	seen     uint64  // the last order taken
-	unseen   int     // the weight of the orders taken since the last report
-	sent     uint64  // the last of the router's own reports
-	unacked  reports // of those
-	batching bool
+	seen    uint64  // the last order taken
+	unseen  int     // the weight of the orders taken since the last report
+	sent    uint64  // the last of the router's own reports
+	unacked reports // of those
 
 	batcher batcher
 	held    reports
@@ -67,7 +67,7 @@ func (u *uplink) forward(some reports) {
 	isSoonest := u.held == nil || due.Before(u.due)
 	u.held = append(u.held, some...)
 	switch {
-	case delay == 0 || !u.batching:
+	case delay == 0 || !u.top || u.batcher.Hosts <= 1:
 		u.flush()
 	case isSoonest:
 		u.stopTimer()
