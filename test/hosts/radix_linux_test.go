@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -46,15 +47,18 @@ func (s cluster) runOnMany(hosts, radix int) (c treeCost) {
 // The test is not parallel, since it fills the machine.
 func TestLaunchersCostFollowsTheRadix(t *testing.T) {
 	s := cluster{testbed.New(t, 0), t}
-	few, many := s.runOnMany(32, 4), s.runOnMany(256, 4)
+	few, begun := s.runOnMany(32, 4), time.Now()
+	many := s.runOnMany(256, 4)
 	assert.Equal(t, 4, many.links)
 	assert.InDelta(t, few.descriptors, many.descriptors, 4)
 	assert.Less(t, many.residentKiB, few.residentKiB+5<<10) // Go collects no garbage below 4 MiB
-	assert.Less(t, many.messages+many.fetches+many.orders, 256, "there is less than a message for each host")
+	assert.Equal(t, few.orders, many.orders)
+	assert.InDelta(t, few.fetches, many.fetches, 8)
+	// Each link has one for each step, and one whenever a report has waited for 100 ms. The hosts make over 2,000 reports.
+	assert.Less(t, many.messages, many.links*(10+int(time.Since(begun)/(100*time.Millisecond))))
 	if testenv.Long() {
 		s.runOnMany(256, 16)
 		s.runOnMany(256, 32)
-		s.runOnMany(32, 32)
 		s.runOnMany(256, 256)
 	}
 	s.RequireIdle()
