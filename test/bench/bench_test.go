@@ -191,7 +191,7 @@ func TestBadCommandLinesStartNoRank(t *testing.T) {
 		"bench barrier -n 1":               "barrier needs at least 2 ranks, not 1",
 		"bench barrier -c":                 "not defined: -c",
 		"bench alltoall -n 8 -m 256M":      "would need 4096 MiB of buffers in one rank",
-		"bench latency --bind-to socket":   "socket",
+		"bench latency --bind-to board":    "want none, share",
 		"bench latency --param btl=smh":    `no transport "smh"`,
 		"bench latency --param wait=never": `wait="never"`,
 	} {
