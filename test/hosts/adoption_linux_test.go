@@ -267,3 +267,20 @@ func TestSilenceOfAHostThatHasFinishedEndsThoseOutOfReach(t *testing.T) {
 	defer strike(t, unix.SIGSTOP, findRouter(t, s.Hosts[0]))()
 	assert.Regexp(t, `^volley run: host h2 was lost while running its ranks: its router cannot be reached`, launcher.Wait().Stderr)
 }
+
+func TestHostIsAdoptedPastManySilentOnes(t *testing.T) {
+	s := newCluster(t, 9)
+	launcher := s.startGated(1, "--ft", "--param", "failure_timeout=2s")
+	for _, h := range s.Hosts[:8] {
+		defer strikes["both stopped"](t, h)()
+	}
+	s.requireSurvivors(launcher, "8")
+}
+
+func TestHostThatOnlyItsParentCannotReach(t *testing.T) {
+	s := newCluster(t, 3)
+	launcher := s.startGated(1, "--param", "failure_timeout=2s")
+	s.Hosts[0].Shell(`nft 'table ip cut { chain out { type filter hook output priority 0; ip daddr 10.77.0.2 drop; }; }'`)
+	s.requireLinks("1 2", "", "3", "")
+	assert.Empty(t, s.requireSurvivors(launcher, "0 1 2"))
+}

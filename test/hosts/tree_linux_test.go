@@ -152,3 +152,12 @@ func TestManyHostsBehindOneJumpHost(t *testing.T) {
 	result := s.run("n[1-12]", 12, []string{"hostname"}, "--launch-agent", agent, "--param", "failure_timeout=1m")
 	assert.Equal(t, harness.Result{Stdout: strings.Repeat("h1\n", 12)}, result)
 }
+
+func TestInterruptOvertakesTheCopies(t *testing.T) {
+	s := newCluster(t, 2)
+	s.Head.Shell("cp /bin/true /run/large; truncate -s 200M /run/large; tc qdisc add dev h1 root tbf rate 200mbit burst 256k latency 50ms")
+	launcher := s.start("h1,h2", 2, []string{"/run/large"}, s.tree(1, "--preload-binary", "--param", "failure_timeout=1h")...)
+	s.Hosts[1].Shell("until pgrep --ns $$ --nslist net -xf volley-daemon; do sleep 0.01; done")
+	launcher.Signal(unix.SIGTERM)
+	assert.Equal(t, 143, launcher.Wait().Status)
+}

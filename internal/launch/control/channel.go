@@ -15,6 +15,7 @@ type Channel struct {
 	heard       atomic.Bool // since Heartbeats last looked
 	peerStopped atomic.Bool
 	closed      chan struct{}
+	skipped     atomic.Pointer[func(Message) bool]
 
 	unsent *Queue[Message]
 }
@@ -32,11 +33,16 @@ func Open(r io.Reader, w io.WriteCloser) *Channel {
 // Send queues a message, and never waits. If it cannot be written, Receive or Heartbeats will tell.
 func (c *Channel) Send(m Message) { c.unsent.Put(m) }
 
+// Skip drops the messages of some kind that have not been written yet, and all later ones.
+func (c *Channel) Skip(kind func(Message) bool) { c.skipped.Store(&kind) }
+
 func (c *Channel) write(w *bufio.Writer) {
 	encoder := gob.NewEncoder(w)
 	for batch := range c.unsent.Batches() {
 		for _, m := range batch {
-			_ = encoder.Encode(&m) // a reader that has gone is noticed by what it no longer sends
+			if skipped := c.skipped.Load(); skipped == nil || !(*skipped)(m) {
+				_ = encoder.Encode(&m) // a reader that has gone is noticed by what it no longer sends
+			}
 		}
 		_ = w.Flush()
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -63,8 +64,17 @@ type link struct {
 	cancel context.CancelFunc
 }
 
-// end says farewell, and gives the child a moment to hang up, so that nothing outlives the job.
+// end says farewell, and gives the child a moment to hang up, so that nothing outlives the job. The farewell does not
+// wait behind orders, which are either needless now or in the next parent's backlog.
 func (l *link) end(why farewell) {
+	isOrder := func(m control.Message) bool {
+		_, is := m.(order)
+		return is
+	}
+	l.unsent = slices.DeleteFunc(l.unsent, isOrder)
+	if l.channel != nil {
+		l.channel.Skip(isOrder)
+	}
 	l.send(why)
 	l.close()
 	if l.channel == nil && (l.login != nil || why != jobEnded) {

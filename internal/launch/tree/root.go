@@ -82,8 +82,9 @@ type member struct {
 	former   []*member // children that have moved away
 	home     *member   // the parent to go back to, which could not start it or was silent
 
-	linked    bool // its latest link has been made
-	silent    bool // on that link
+	linked    bool          // its latest link has been made
+	silent    bool          // since it last answered
+	earlier   time.Duration // how long it was silent on the links before
 	overAgent bool
 	reset     string      // how its last link ended, if the same parent is dialling it again
 	output    *agent.Tail // of the agent that the launcher ran for it

@@ -41,7 +41,7 @@ func (r *Root) observe(news control.Message) {
 		if m := current(news.Link); m != nil && news.Length == 0 {
 			r.hear(m)
 		} else if m != nil {
-			r.bypass(m, news.Length)
+			r.bypass(m, m.earlier+news.Length)
 		}
 	case broken:
 		if m := current(news.Link); m != nil {
@@ -71,14 +71,15 @@ func (r *Root) mend(m *member, news broken) {
 // answers reports whether a host's router can be given orders, as far as is known.
 func (m *member) answers() bool { return m.linked && !m.silent && !m.dropped }
 
-// hear gives a host that answers the children that it has had to give away.
+// hear undoes what a host's silence has caused.
 func (r *Root) hear(m *member) {
-	m.silent = false
+	m.silent, m.earlier = false, 0
 	for _, child := range m.former {
 		if child.home == m {
 			r.moveHome(child)
 		}
 	}
+	r.moveHome(m)
 }
 
 // moveHome undoes a move as soon as it can, so that the launcher keeps few links.
@@ -100,8 +101,9 @@ func (m *member) isAbove(other *member) bool {
 	return other == m
 }
 
-// bypass moves the children of a silent host, which may yet answer. A move ends the child's link, so one that may not give
-// it another waits until the child is about to give up. It is for the launcher to give up the host, unless that has finished.
+// bypass works round a silent host, which may yet answer. It is for the launcher to give that up, unless it has finished.
+//
+// A move ends a link, so one that may not give another waits until the host is about to give up.
 func (r *Root) bypass(m *member, silence time.Duration) {
 	m.silent = true
 	if silence >= r.silenceLimit() {
@@ -114,14 +116,24 @@ func (r *Root) bypass(m *member, silence time.Duration) {
 	}
 	canDial := func(parent *member) bool { return parent != r.top || !r.undialable }
 	isLate := silence >= 2*r.silenceLimit()
-	for _, child := range slices.Clone(m.children) {
-		if child.Contact != nil && (isLate || !child.overAgent && canDial(adopter)) {
-			child.home = cmp.Or(child.home, m)
-			r.move(child, adopter)
+	below := slices.Clone(m.children)
+	for i := 0; !m.linked && i < len(below); i++ { // more may be silent, and there is no time to try each level in turn
+		below = append(below, below[i].children...)
+	}
+	for _, other := range slices.Backward(below) {
+		if other.Contact != nil && (isLate || !other.overAgent && canDial(adopter)) {
+			other.home = cmp.Or(other.home, other.parent)
+			r.move(other, adopter)
 		}
 	}
-	if !m.linked && m.parent != r.top && canDial(r.top) {
+	// The fault may lie only between the host and its parent. A parent that has never reached it gets no second try.
+	isDue := !m.linked || !m.overAgent && silence >= 3*r.silenceLimit()/2
+	if isDue && m.parent != r.top && canDial(r.top) {
+		if m.linked || m.reset != "" {
+			m.home = cmp.Or(m.home, m.parent)
+		}
 		r.move(m, r.top)
+		m.earlier = silence
 	}
 }
 
