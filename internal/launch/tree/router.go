@@ -3,6 +3,7 @@ package tree
 import (
 	"context"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -95,7 +96,7 @@ func (r *router) handle(m control.Message) {
 }
 
 func (r *router) handleOrder(o order) {
-	if !r.up.take(o) {
+	if !r.up.take(o) || r.isMovedBy(o) {
 		return
 	}
 	if o.To != r.self.Host {
@@ -120,6 +121,13 @@ func (r *router) handleOrder(o order) {
 	default:
 		r.command(o)
 	}
+}
+
+// isMovedBy reports whether an order attaches this router's own host somewhere. A backlog has such an order if the new parent
+// was once below it. To route that would send the whole subtree's orders the old way to that parent.
+func (r *router) isMovedBy(o order) bool {
+	m, _ := o.Message.(attach)
+	return slices.ContainsFunc(m.Subtree, func(n node) bool { return n.Host == r.self.Host })
 }
 
 func (r *router) take(some reports) {

@@ -133,6 +133,15 @@ func (tree *testTree) moveAtRandom(host, parent HostID) {
 	}
 }
 
+func TestBacklogThatMovesTheRouterItselfLeavesItsRoutes(t *testing.T) {
+	const self, child, formerChild = 0, 1, 2
+	current, stale := &link{}, &link{}
+	r := &router{self: node{Host: self}, up: &uplink{}, children: &children{routes: map[HostID]*link{child: current, formerChild: stale}}}
+	r.handleOrder(order{1, formerChild, attach{Subtree: []node{{Host: self}, {Host: child}}}})
+	r.handleOrder(order{2, child, control.Kill{}})
+	assert.Len(t, current.unsent, 1)
+}
+
 func TestWhatIsAcknowledgedIsNotKept(t *testing.T) {
 	testenv.Watchdog(t)
 	const orders = 3 * ackWeight / 64
