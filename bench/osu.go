@@ -162,8 +162,11 @@ func (r *respeller) splitLetters(arg string) error {
 	return nil
 }
 
+// A boolFlag is a flag.Value that may take no word after it, as package flag defines.
+type boolFlag interface{ IsBoolFlag() bool }
+
 func (r *respeller) isSwitch(name string) bool {
-	value, ok := r.flags.Lookup(name).Value.(interface{ IsBoolFlag() bool })
+	value, ok := r.flags.Lookup(name).Value.(boolFlag)
 	return ok && value.IsBoolFlag()
 }
 

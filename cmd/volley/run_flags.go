@@ -63,10 +63,7 @@ func warnOf(unknown []string, warnings io.Writer) {
 
 // shareParams copies ft and failure_timeout, which the launcher needs too, from the ranks' environment into job.
 func shareParams(job *launch.Job) error {
-	settings := slices.DeleteFunc(param.FromEnviron(append(os.Environ(), job.Env...)), func(s param.Setting) bool {
-		return !strings.EqualFold(s.Name, "ft") && !strings.EqualFold(s.Name, "failure_timeout")
-	})
-	values, _, err := param.Resolve(settings...)
+	values, err := param.ResolveSome(append(os.Environ(), job.Env...), "ft", "failure_timeout")
 	if err != nil {
 		return withoutPrefix(err)
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/volley/volley/internal/launch/agent"
 	"github.com/volley/volley/internal/launch/batch"
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/registry"
@@ -41,9 +40,8 @@ func (j Job) usesStep() bool {
 
 // needsStep reports whether srun must start this machine's daemon too. A batch script already has all of its own node.
 func (j Job) needsStep(hosts int) bool {
-	_, isNode := os.LookupEnv(agent.NodeVariable)
 	_, inStep := os.LookupEnv("SLURM_STEP_ID")
-	return j.usesStep() && (hosts > 1 || !isNode || inStep)
+	return j.usesStep() && (hosts > 1 || j.Allocation.Here == "" || inStep)
 }
 
 // agent returns nil if srun starts the daemons.

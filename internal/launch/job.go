@@ -26,7 +26,6 @@ import (
 const (
 	MaxRanks    = placement.MaxRanks // on one host
 	MaxJobRanks = placement.MaxJobRanks
-	MaxHosts    = hostfile.MaxHosts
 )
 
 // StatusUsage is the exit status for a bad command line.

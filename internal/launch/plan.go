@@ -47,9 +47,7 @@ func newPlanner(job Job) (*planner, endReason) {
 		p.store = pmi.TolerantStore + rand.Text()
 	}
 	var err error
-	p.params, _, err = param.Resolve(slices.DeleteFunc(param.FromEnviron(append(os.Environ(), job.Env...)), func(s param.Setting) bool {
-		return !slices.Contains(launcherParams, strings.ToLower(s.Name))
-	})...)
+	p.params, err = param.ResolveSome(append(os.Environ(), job.Env...), launcherParams...)
 	if err != nil {
 		return nil, endReason{status: StatusUsage, err: strings.TrimPrefix(err.Error(), "volley: ")}
 	}

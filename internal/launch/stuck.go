@@ -3,10 +3,10 @@ package launch
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/observe/stuck"
 	"github.com/volley/volley/internal/plain"
 	"github.com/volley/volley/internal/pmi"
@@ -143,18 +143,12 @@ func (r *rank) whyNoReport() string {
 // rankRanges writes rising numbers as in "0-3, 7".
 func rankRanges(ranks []int) string {
 	var ranges []string
-	for len(ranks) > 0 && len(ranges) < maxRankRanges {
-		text, run := strconv.Itoa(ranks[0]), 1
-		for run < len(ranks) && ranks[run] == ranks[0]+run {
-			run++
+	left := len(ranks)
+	for text, run := range core.Ranges(ranks) {
+		if len(ranges) == maxRankRanges {
+			return fmt.Sprintf("%s and %d more", strings.Join(ranges, ", "), left)
 		}
-		if run > 1 {
-			text += "-" + strconv.Itoa(ranks[run-1])
-		}
-		ranges, ranks = append(ranges, text), ranks[run:]
-	}
-	if len(ranks) > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(ranges, ", "), len(ranks))
+		ranges, left = append(ranges, text), left-run
 	}
 	return strings.Join(ranges, ", ")
 }

@@ -138,3 +138,9 @@ func Resolve(settings ...Setting) (v Values, unknown []string, err error) {
 	}
 	return v, unknown, nil
 }
+
+// ResolveSome is Resolve for the settings in environ that have one of some names. The others are not checked.
+func ResolveSome(environ []string, names ...string) (Values, error) {
+	v, _, err := Resolve(slices.DeleteFunc(FromEnviron(environ), func(s Setting) bool { return !slices.Contains(names, strings.ToLower(s.Name)) })...)
+	return v, err
+}

@@ -10,9 +10,6 @@ import (
 	"syscall"
 )
 
-// NodeVariable is where Slurm gives a task the name of its node.
-const NodeVariable = "SLURMD_NODENAME"
-
 // taskSettings start the names of the variables that srun reads as if they were its options. The batch script has
 // them for its ranks, and they would give each node's one task a rank's share, or change what it reads and writes.
 var taskSettings = []string{

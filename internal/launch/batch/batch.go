@@ -58,7 +58,7 @@ func Detect() (*Allocation, error) {
 		}
 		a := &Allocation{Manager: source.manager, Hosts: hosts}
 		if a.Manager == Slurm {
-			a.Here = os.Getenv("SLURMD_NODENAME")
+			a.Here = SlurmNode()
 		}
 		return a, nil
 	}

@@ -12,6 +12,9 @@ import (
 	"github.com/volley/volley/internal/launch/hostfile"
 )
 
+// SlurmNode returns Slurm's name for this machine, in a process that Slurm has started there.
+func SlurmNode() string { return os.Getenv("SLURMD_NODENAME") }
+
 // slurmVariables are those of a job, or with a suffix those of one of its components.
 type slurmVariables struct{ suffix string }
 

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/sys/proc"
 )
 
@@ -89,16 +90,8 @@ func (b *Binding) qualify(word string) (understood bool) {
 // CPUList spells CPUs as Linux does, as in "0-3,8".
 func CPUList(cpus []int) string {
 	var spans []string
-	for rest := slices.Sorted(slices.Values(cpus)); len(rest) > 0; {
-		n := 1
-		for n < len(rest) && rest[n] == rest[0]+n {
-			n++
-		}
-		span := strconv.Itoa(rest[0])
-		if n > 1 {
-			span += "-" + strconv.Itoa(rest[n-1])
-		}
-		spans, rest = append(spans, span), rest[n:]
+	for span := range core.Ranges(slices.Sorted(slices.Values(cpus))) {
+		spans = append(spans, span)
 	}
 	return strings.Join(spans, ",")
 }

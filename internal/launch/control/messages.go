@@ -17,8 +17,6 @@ package control
 
 import (
 	"encoding/gob"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/volley/volley/internal/launch/bind"
@@ -86,7 +84,12 @@ type Part struct {
 
 // Runs reports whether a rank of the host runs a program.
 func (p Part) Runs(program int) bool {
-	return slices.Contains(slices.Collect(maps.Values(p.Ranks)), program)
+	for _, own := range p.Ranks {
+		if own == program {
+			return true
+		}
+	}
+	return false
 }
 
 // A Program is a command line.

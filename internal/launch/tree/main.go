@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/launch/agent"
+	"github.com/volley/volley/internal/launch/batch"
 	"github.com/volley/volley/internal/launch/control"
 	"github.com/volley/volley/internal/launch/daemon"
 	"github.com/volley/volley/internal/secure"
@@ -91,7 +92,7 @@ func runRouter(word string, leaveAgent func()) (err error) {
 	if err != nil {
 		return err
 	}
-	at.SlurmNode = os.Getenv(agent.NodeVariable)
+	at.SlurmNode = batch.SlurmNode()
 	if err := control.Greet(os.Stdout); err != nil {
 		return err
 	}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"github.com/volley/volley/internal/sys"
 )
 
 // A speed is that of an interface's link, in units of 100 Mbit/s. Zero is unknown, and counts as the slowest.
@@ -83,8 +85,7 @@ func has(class fs.FS, device, attribute string) bool {
 }
 
 func reportedSpeed(class fs.FS, device string) speed {
-	text, _ := fs.ReadFile(class, device+"/speed") // this fails if the driver reports none
-	return parseSpeed(string(text))
+	return parseSpeed(sys.ReadText(class, device, "speed")) // which is empty if the driver reports none
 }
 
 // parseSpeed reads a number of Mbit/s. The kernel writes an unknown speed as -1, and old ones as 4294967295.
