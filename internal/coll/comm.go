@@ -148,12 +148,13 @@ const (
 	Spawn
 	Accept
 	Connect
+	Grid
 )
 
 var kindNames = [...]string{
 	"barrier", "bcast", "reduce", "allreduce", "reduce_scatter", "scan", "exscan", "gather", "gatherv", "scatter", "scatterv",
 	"allgather", "allgatherv", "alltoall", "alltoallv", "new_window", "free_window", "dup", "split", "create_group", "create_inter", "merge",
-	"spawn", "accept", "connect",
+	"spawn", "accept", "connect", "grid",
 }
 
 // String is the name of the operation in an error.
