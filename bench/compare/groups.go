@@ -1,11 +1,5 @@
 package main
 
-import (
-	"fmt"
-
-	"github.com/volley/volley/bench/report"
-)
-
 // A group is the cases that one job measures.
 type group struct {
 	name      string
@@ -15,33 +9,8 @@ type group struct {
 	cases     []testCase
 }
 
-// A testCase is a test of the ranks' programs. n is a size in bytes, except that it is the depth of
-// the queue for match, the number of threads for threads, and that of ranks for launch.
-type testCase struct {
-	test string
-	n    int
-}
-
-func (c testCase) String() string { return fmt.Sprintf("%s:%d", c.test, c.n) }
-
-// column says what the case's figure is.
-func (c testCase) column() report.Column {
-	switch c.test {
-	case "bw":
-		return report.Column{Name: "bandwidth", Unit: "MB/s"}
-	case "rate", "threads":
-		return report.Column{Name: "rate", Unit: "M/s"}
-	case "launch":
-		return report.Column{Name: "time", Unit: "s"}
-	}
-	return report.Column{Name: "latency", Unit: "us"}
-}
-
-func (c testCase) moreIsBetter() bool { return c.column().Unit == "MB/s" || c.column().Unit == "M/s" }
-
-func (c testCase) hasSize() bool {
-	return c.test != "match" && c.test != "threads" && c.test != "launch" && c.test != "barrier"
-}
+// wholeJob reports whether the group's one case is the time of the job itself.
+func (g group) wholeJob() bool { return g.cases[0].column() == jobTime }
 
 const kib, mib = 1 << 10, 1 << 20
 
@@ -53,11 +22,37 @@ var groups = []group{
 	{"alloc", 2, "shm", "core", []testCase{{"latency+alloc", 64 * kib}, {"latency+alloc", mib}}},
 	{"tcp", 2, "tcp", "core", []testCase{{"latency", 8}, {"latency", 64 * kib}, {"rate", 8}, {"bw", mib}}},
 	{"threads", 2, "shm", "none", []testCase{{"threads", 1}, {"threads", 64}}},
-	{"coll", 2, "shm", "core", []testCase{{"barrier", 0}, {"allreduce", 8}, {"allreduce", mib}}},
-	{"crowded", 8, "shm", "none", []testCase{{"barrier", 0}, {"allreduce", 8}, {"alltoall", kib}}},
+	{"go", 2, "shm", "none", inVariants("deadline", "pending", "listener", "select", "reader")},
+	{"go-bound", 2, "shm", "core", inVariants("locked", "listener", "select", "reader")},
+	{"go-tcp", 2, "tcp", "none", inVariants("listener", "select", "reader")},
+	{"crowded", 8, "shm", "none", []testCase{{"barrier", 0}, {"allreduce", 8}, {"alltoall", kib}, {"halo", 2 * kib}}},
+	{"packed", 32, "shm", "none", []testCase{{"allreduce", 8}, {"alltoall", kib}}},
+	{"patterns", 2, "shm", "core", []testCase{
+		{"anysource", 8}, {"posted", 8}, {"probe", 64}, {"ssend", 8}, {"swap", 8}, {"swap", 64 * kib}, {"swap", mib},
+		{"flow", 8}, {"flow", 256}, {"mixed", 64 * kib}, {"early", 4 * kib}, {"bibw", 64 * kib},
+		{"fresh", 4 * kib}, {"fresh", 64 * kib}, {"fresh", mib},
+	}},
+	{"patterns-tcp", 2, "tcp", "core", []testCase{
+		{"anysource", 8}, {"swap", 8}, {"flow", 8}, {"mixed", 64 * kib}, {"fresh", mib}, {"bibw", 64 * kib},
+		{"allreduce", 8}, {"allreduce", mib},
+	}},
+	{"coll", 2, "shm", "core", []testCase{
+		{"barrier", 0}, {"allreduce", 8}, {"allreduce", 4 * kib}, {"allreduce", 64 * kib}, {"allreduce", mib},
+		{"bcast", 8}, {"bcast", mib}, {"reduce", 8}, {"reduce", mib},
+		{"allgather", 8}, {"allgather", 64 * kib}, {"alltoall", 8}, {"alltoall", 64 * kib},
+	}},
 	{"launch", 64, "shm", "none", []testCase{{"launch", 64}}},
+	{"first", 64, "shm", "none", []testCase{{"once", kib}}},
 	{"shm-sizes", 2, "shm", "core", everySize("latency", "bw")},
 	{"tcp-sizes", 2, "tcp", "core", everySize("latency", "bw")},
+}
+
+// inVariants returns the shortest ping-pong in each of the variants.
+func inVariants(variants ...string) (cases []testCase) {
+	for _, variant := range variants {
+		cases = append(cases, testCase{"latency+" + variant, 8})
+	}
+	return cases
 }
 
 func everySize(tests ...string) (cases []testCase) {

@@ -17,8 +17,8 @@ import (
 
 const usage = `usage: make compare ARGS="[flags] [GROUP]..."
 
-Measures volley beside MPI. Run it with nothing else running. "cost" is volley's time over the best
-peer's, or the inverse for a rate, so below 1 volley wins. By default it runs every group:
+Measures volley beside MPI. Run it with nothing else running. It prints a Markdown table for each group. "Cost"
+is volley's time over the best peer's, or the inverse for a rate, so below 1 volley wins. By default it runs every group:
   %v
 
   -mpi MPICC    compare with this compiler's MPI; repeatable (default mpicc)

@@ -17,6 +17,9 @@ import (
 // commandTimeout bounds one command, in addition to the time budget of its cases.
 const commandTimeout = 5 * time.Minute
 
+// wholeJobRounds limits the rounds of a group that times whole jobs, since an MPI takes seconds over each.
+const wholeJobRounds = 3
+
 // output runs a command, and returns its standard output. An error includes its standard error.
 func output(ctx context.Context, command ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
@@ -55,29 +58,46 @@ func (c library) run(ctx context.Context, g group, budget time.Duration, s score
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout+4*budget*time.Duration(len(g.cases)))
 	defer cancel()
 	command := append(c.launcher(g), c.program, fmt.Sprint(budget.Seconds()))
-	asked := map[string]testCase{}
 	for _, tc := range g.cases {
-		word := tc.String()
-		if c.name != "volley" {
-			word = strings.Replace(word, "+alloc", "", 1)
-		}
-		if tc.test != "launch" && (tc.test != "threads" || tc.n == 1 || !c.oneThread) {
-			command, asked[word] = append(command, word), tc
+		if word := c.word(tc); word != "" && !slices.Contains(command, word) {
+			command = append(command, word)
 		}
 	}
 	start := time.Now()
 	text, err := output(ctx, command...)
-	if launch := g.cases[0]; launch.test == "launch" && err == nil {
-		s.figures[launch] = append(s.figures[launch], time.Since(start).Seconds())
+	figures := parseFigures(text)
+	if g.wholeJob() && err == nil {
+		figures[c.word(g.cases[0])] = time.Since(start).Seconds()
 	}
-	for line := range strings.Lines(text) {
-		word, number, _ := strings.Cut(strings.TrimSpace(line), " ")
-		tc, known := asked[word]
-		if figure, err := strconv.ParseFloat(number, 64); known && err == nil {
+	for _, tc := range g.cases {
+		if figure, found := figures[c.word(tc)]; found {
 			s.figures[tc] = append(s.figures[tc], figure)
 		}
 	}
 	return err
+}
+
+// word returns the argument that makes the library's program run a case. It is empty if there is nothing to run.
+func (c library) word(tc testCase) string {
+	switch {
+	case tc.test == "launch", tc.test == "threads" && tc.n > 1 && c.oneThread:
+		return ""
+	case c.name == "volley":
+		return tc.String()
+	}
+	return tc.plain().String()
+}
+
+// parseFigures reads the lines "WORD FIGURE" of a job's output, and skips all others.
+func parseFigures(text string) map[string]float64 {
+	figures := map[string]float64{}
+	for line := range strings.Lines(text) {
+		word, number, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if figure, err := strconv.ParseFloat(number, 64); err == nil && figure >= 0 && !math.IsInf(figure, 0) {
+			figures[word] = figure
+		}
+	}
+	return figures
 }
 
 // measure runs the libraries in turn. An MPI that fails is reported, and left out of the later rounds.
@@ -85,6 +105,9 @@ func (f *suite) measure(ctx context.Context, g group, rounds int, budget time.Du
 	libraries := slices.DeleteFunc(slices.Clone(f.libraries), func(c library) bool { return c.launcher(g) == nil })
 	for _, c := range libraries {
 		scores = append(scores, score{c.name, map[testCase][]float64{}})
+	}
+	if g.wholeJob() {
+		rounds = min(rounds, wholeJobRounds)
 	}
 	failed := make([]bool, len(libraries))
 	for range rounds {

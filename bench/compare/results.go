@@ -2,53 +2,14 @@ package main
 
 import (
 	"bytes"
-	"fmt"
-	"io"
-	"math"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/volley/volley/bench/report"
 )
-
-// printTable prints each library's kept figures, and volley's cost, which is its time over the best MPI's.
-func printTable(out io.Writer, g group, scores []score) error {
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', tabwriter.AlignRight)
-	fmt.Fprintf(table, "%-22s\t\t", g.name)
-	for _, s := range scores {
-		fmt.Fprintf(table, "%s\t", s.name)
-	}
-	fmt.Fprint(table, "cost\t\n")
-	for _, c := range g.cases {
-		fmt.Fprintf(table, "%-22s\t%s\t", c, c.column().Unit)
-		ours, _ := scores[0].kept(c)
-		cost := math.Inf(-1)
-		for i, s := range scores {
-			figure, found := s.kept(c)
-			if !found {
-				fmt.Fprint(table, "-\t")
-				continue
-			}
-			fmt.Fprintf(table, "%.5g\t", figure)
-			if i > 0 && c.moreIsBetter() {
-				cost = max(cost, figure/ours)
-			} else if i > 0 {
-				cost = max(cost, ours/figure)
-			}
-		}
-		if cost < 0 {
-			fmt.Fprint(table, "-\t\n")
-		} else {
-			fmt.Fprintf(table, "%.2f\t\n", cost)
-		}
-	}
-	fmt.Fprintln(table)
-	return table.Flush()
-}
 
 // saveRuns writes a file for each library, with a run for each test.
 func saveRuns(dir string, g group, scores []score, started time.Time) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,30 +15,54 @@ import (
 )
 
 var (
-	short, long, bandwidth, threads = testCase{"latency", 8}, testCase{"latency", mib}, testCase{"bw", mib}, testCase{"threads", 64}
+	short, long, stream, threads = testCase{"latency", 8}, testCase{"latency", mib}, testCase{"bw", mib}, testCase{"threads", 64}
 
-	exampleGroup  = group{name: "example", ranks: 2, transport: "shm", cases: []testCase{short, long, bandwidth, threads}}
+	exampleGroup  = group{name: "example", ranks: 2, transport: "shm", bindTo: "core", cases: []testCase{short, long, stream, threads}}
 	exampleScores = []score{
-		{"volley", map[testCase][]float64{short: {9, 0.1, 0.2}, long: {50}, bandwidth: {10, 300, 200}, threads: {2}}},
-		{"near", map[testCase][]float64{short: {0.4}, long: {100}, bandwidth: {100}}},
-		{"far", map[testCase][]float64{short: {0.8}, long: {40}, bandwidth: {50}}},
+		{"volley", map[testCase][]float64{short: {9, 0.1, 0.2}, long: {50}, stream: {10, 30000, 20012.3}, threads: {2.3456}}},
+		{"near", map[testCase][]float64{short: {0.4}, long: {100}, stream: {200}}},
+		{"far", map[testCase][]float64{short: {0.8}, long: {40}, stream: {50}}},
 	}
 )
 
 func TestTheCostIsAgainstTheBestPeer(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, printTable(&out, exampleGroup, exampleScores))
-	var lines []string
-	for line := range strings.Lines(strings.TrimSpace(out.String())) {
-		lines = append(lines, strings.Join(strings.Fields(line), " "))
+	assert.Equal(t, `| example: 2 ranks, shm, bound | volley | near | far | Cost |
+|------------------------------|--------|------|-----|------|
+| Latency, 8 B (µs)            | 0.2    | 0.4  | 0.8 | 0.50 |
+| Latency, 1 MiB (µs)          | 50     | 100  | 40  | 1.25 |
+| Bandwidth, 1 MiB (MB/s)      | 20012  | 200  | 50  | 0.01 |
+| Ping-pongs, 64 at once (M/s) | 2.35   |      |     |      |
+
+`, out.String())
+}
+
+func TestEveryCaseHasATitleAndAFigure(t *testing.T) {
+	for _, g := range groups {
+		for _, c := range g.cases {
+			assert.Contains(t, tests, c.plain().test, g.name)
+		}
 	}
-	assert.Equal(t, []string{
-		"example volley near far cost",
-		"latency:8 us 0.2 0.4 0.8 0.50",
-		"latency:1048576 us 50 100 40 1.25",
-		"bw:1048576 MB/s 200 100 50 0.50",
-		"threads:64 M/s 2 - - -",
-	}, lines)
+}
+
+func TestPeersRunThePlainCase(t *testing.T) {
+	selecting := testCase{"latency+select", 8}
+	assert.Equal(t, "latency+select:8", library{name: "volley"}.word(selecting))
+	assert.Equal(t, "latency:8", library{name: "MPI"}.word(selecting))
+	assert.Empty(t, library{name: "MPI", oneThread: true}.word(threads))
+}
+
+func FuzzParseFigures(f *testing.F) {
+	f.Add("latency:8 0.25\na warning\nbw:8 inf\nrate:8 nan\n 3")
+	f.Fuzz(func(t *testing.T, text string) {
+		figures := parseFigures(text + "\nlast:1 2.5\n")
+		assert.InDelta(t, 2.5, figures["last:1"], 0)
+		for word, figure := range figures {
+			assert.NotEmpty(t, word)
+			assert.True(t, figure >= 0 && figure <= math.MaxFloat64, figure)
+		}
+	})
 }
 
 func TestSavedRunsCanBeRead(t *testing.T) {

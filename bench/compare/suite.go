@@ -93,7 +93,7 @@ func openMPI(mpiexec string, ucx bool) func(group) []string {
 		switch {
 		case !ucx: // version 5 still knows its sm by version 4's name
 			return append(command, "--mca", "pml", "ob1", "--mca", "btl", "self,"+strings.Replace(g.transport, "shm", "vader", 1))
-		case g.name == "launch":
+		case g.wholeJob():
 			return nil
 		}
 		return append(command, "--mca", "pml", "ucx", "--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any",

@@ -1,6 +1,7 @@
 package bench_test
 
 import (
+	"fmt"
 	"path/filepath"
 	"testing"
 
@@ -16,11 +17,13 @@ func TestCompareWritesRunsThatCanBePlotted(t *testing.T) {
 	dir := t.TempDir()
 	compare := []string{
 		"go", "run", "github.com/volley/volley/bench/compare",
-		"-mpi", testenv.Command(t, "mpicc.mpich"), "-rounds", "1", "-time", "100us", "-o", dir, "coll", "alloc",
+		"-mpi", testenv.Command(t, "mpicc.mpich"), "-rounds", "1", "-time", "100us", "-o", dir, "coll", "alloc", "go", "go-bound", "patterns",
 	}
 	result := harness.Start(t, compare).Wait().OK(t)
-	assert.Regexp(t, `coll +volley +MPICH [\d.]+ +cost\n( +(barrier|allreduce):\d+ +us( +[\d.e+]+){3}\n){3}\n`, result.Stdout)
-	assert.Regexp(t, `latency\+alloc:65536 +us( +[\d.e+]+){3}\n`, result.Stdout)
+	const row = `\|[^|]+(\| [\d.]+ +){3}\|\n` // both libraries' figures, and the cost
+	for group, cases := range map[string]int{"coll": 13, "alloc": 2, "go": 5, "go-bound": 4, "patterns": 15} {
+		assert.Regexp(t, fmt.Sprintf(`\| %s: .*\| volley +\| MPICH [\d.]+ +\| Cost +\|\n[-|]+\n(%s){%d}\n`, group, row, cases), result.Stdout)
+	}
 
 	runs, err := filepath.Glob(filepath.Join(dir, "coll", "*.json"))
 	require.NoError(t, err)

@@ -1,80 +1,18 @@
 // The peers' side of the comparison: OSU's methods, written against plain MPI.
 // Usage: ranks SECONDS TEST:N ...   Prints "TEST:N VALUE" for each case, or with no arguments, the MPI's name.
-// N is the message size in bytes, except for match (queue depth) and threads (thread count).
+// N is the message size in bytes, except for match and early (queue depth) and threads (thread count).
 #include <mpi.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { WINDOW = 64, PAGE = 4096 };
+#include "patterns.h"
+
+enum { PAGE = 4096 };
 static double budget; // seconds in the timed part of one case
-static int rank, size;
-static char *out, *in;
 
-// One round of a test. Every rank runs the same number of rounds.
 typedef void round_fn(int n);
-
-static void pingpong(int n, int tag, char *o, char *i) {
-  if (rank == 0) {
-    MPI_Send(o, n, MPI_BYTE, 1, tag, MPI_COMM_WORLD);
-    MPI_Recv(i, n, MPI_BYTE, 1, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  } else if (rank == 1) {
-    MPI_Recv(i, n, MPI_BYTE, 0, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    MPI_Send(o, n, MPI_BYTE, 0, tag, MPI_COMM_WORLD);
-  }
-}
-
-static void latency(int n) { pingpong(n, 1, out, in); }
-
-// echo sends back what it received, so every byte is freshly written and must cross cores.
-static void echo(int n) { pingpong(n, 1, in, in); }
-
-static void stream(int n) {
-  MPI_Request reqs[WINDOW];
-  char ack = 0;
-  for (int j = 0; j < WINDOW; j++) {
-    if (rank == 0) MPI_Isend(out, n, MPI_BYTE, 1, 2, MPI_COMM_WORLD, &reqs[j]);
-    else MPI_Irecv(in, n, MPI_BYTE, 0, 2, MPI_COMM_WORLD, &reqs[j]);
-  }
-  MPI_Waitall(WINDOW, reqs, MPI_STATUSES_IGNORE);
-  if (rank == 0) MPI_Recv(&ack, 1, MPI_BYTE, 1, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  else MPI_Send(&ack, 1, MPI_BYTE, 0, 3, MPI_COMM_WORLD);
-}
-
-// match posts n receives with distinct tags, which the sender serves in reverse order.
-static void match(int n) {
-  MPI_Request *reqs = malloc(n * sizeof *reqs);
-  char go = 0;
-  if (rank == 1) {
-    for (int j = 0; j < n; j++) MPI_Irecv(in + 8 * j, 8, MPI_BYTE, 0, 10 + j, MPI_COMM_WORLD, &reqs[j]);
-    MPI_Send(&go, 1, MPI_BYTE, 0, 3, MPI_COMM_WORLD);
-    MPI_Waitall(n, reqs, MPI_STATUSES_IGNORE);
-  } else {
-    MPI_Recv(&go, 1, MPI_BYTE, 1, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    for (int j = n - 1; j >= 0; j--) MPI_Send(out, 8, MPI_BYTE, 1, 10 + j, MPI_COMM_WORLD);
-  }
-  free(reqs);
-}
-
-enum { THREAD_TRIPS = 200 };
-
-static void *thread_pingpong(void *tag) {
-  char o[8] = {0}, i[8];
-  for (int j = 0; j < THREAD_TRIPS; j++) pingpong(8, (int)(long)tag, o, i);
-  return NULL;
-}
-
-// threads runs n concurrent ping-pongs per rank, one tag each.
-static void threads(int n) {
-  pthread_t t[n];
-  for (long j = 0; j < n; j++) pthread_create(&t[j], NULL, thread_pingpong, (void *)(10 + j));
-  for (int j = 0; j < n; j++) pthread_join(t[j], NULL);
-}
-
-static void barrier(int n) { (void)n, MPI_Barrier(MPI_COMM_WORLD); }
-static void allreduce(int n) { MPI_Allreduce(out, in, n / 8, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); }
-static void alltoall(int n) { MPI_Alltoall(out, n, MPI_BYTE, in, n, MPI_BYTE, MPI_COMM_WORLD); }
 
 static double timed(round_fn *round, int n, long rounds) {
   MPI_Barrier(MPI_COMM_WORLD);
@@ -95,16 +33,29 @@ static double seconds_per_round(round_fn *round, int n) {
   return timed(round, n, rounds) / rounds;
 }
 
+static double one_way(double s, double n) { return (void)n, s / 2 * 1e6; }                // us
+static double whole(double s, double n) { return (void)n, s * 1e6; }                      // us
+static double each(double s, double n) { return s / n * 1e6; }                            // us per message
+static double messages(double s, double n) { return (void)n, WINDOW / s / 1e6; }          // M msg/s
+static double megabytes(double s, double n) { return n * WINDOW / s / 1e6; }              // MB/s
+static double round_trips(double s, double n) { return 2 * n * THREAD_TRIPS / s / 1e6; }  // M msg/s
+
+static const struct {
+  const char *name;
+  round_fn *round;
+  double (*figure)(double seconds, double n);
+} TESTS[] = {
+    {"latency", latency, one_way}, {"echo", echo, one_way}, {"anysource", anysource, one_way}, {"posted", posted, one_way},
+    {"probe", probe, one_way}, {"ssend", ssend, one_way}, {"fresh", fresh, one_way}, {"swap", swap, whole},
+    {"bw", stream, megabytes}, {"bibw", both_ways, megabytes}, {"rate", stream, messages}, {"flow", flow, messages},
+    {"mixed", mixed, messages}, {"match", match, each}, {"early", early, each}, {"threads", threads, round_trips},
+    {"barrier", barrier, whole}, {"allreduce", allreduce, whole}, {"alltoall", alltoall, whole},
+    {"bcast", bcast, whole}, {"allgather", allgather, whole}, {"reduce", reduce, whole}, {"halo", halo, whole},
+};
+
 static double measure(const char *test, int n) {
-  if (!strcmp(test, "latency")) return seconds_per_round(latency, n) / 2 * 1e6;      // us
-  if (!strcmp(test, "echo")) return seconds_per_round(echo, n) / 2 * 1e6;            // us
-  if (!strcmp(test, "bw")) return (double)n * WINDOW / seconds_per_round(stream, n) / 1e6; // MB/s
-  if (!strcmp(test, "rate")) return WINDOW / seconds_per_round(stream, n) / 1e6;     // M msg/s
-  if (!strcmp(test, "match")) return seconds_per_round(match, n) / n * 1e6;          // us per message
-  if (!strcmp(test, "threads")) return 2.0 * n * THREAD_TRIPS / seconds_per_round(threads, n) / 1e6; // M msg/s
-  if (!strcmp(test, "barrier")) return seconds_per_round(barrier, n) * 1e6;          // us
-  if (!strcmp(test, "allreduce")) return seconds_per_round(allreduce, n) * 1e6;      // us
-  if (!strcmp(test, "alltoall")) return seconds_per_round(alltoall, n) * 1e6;        // us
+  for (size_t t = 0; t < sizeof TESTS / sizeof *TESTS; t++)
+    if (!strcmp(test, TESTS[t].name)) return TESTS[t].figure(seconds_per_round(TESTS[t].round, n), n);
   fprintf(stderr, "unknown test %s\n", test);
   return MPI_Abort(MPI_COMM_WORLD, 2);
 }
@@ -138,11 +89,16 @@ int main(int argc, char **argv) {
     int n;
     if (sscanf(argv[a], "%31[^:]:%d", test, &n) != 2) MPI_Abort(MPI_COMM_WORLD, 2);
     size_t bytes = ((size_t)n * (size > 8 ? size : 8) / PAGE + 1) * PAGE;
+    if (!strcmp(test, "fresh")) bytes = FRESH_SPAN;
     out = memset(aligned_alloc(PAGE, bytes), 0, bytes);
     in = memset(aligned_alloc(PAGE, bytes), 0, bytes);
     for (size_t j = 0; j < bytes / 8; j++) ((double *)out)[j] = ((double *)in)[j] = 1;
-    double value = measure(test, n);
-    if (rank == 0) printf("%s %.6g\n", argv[a], value), fflush(stdout);
+    if (!strcmp(test, "once")) { // the whole job is timed from outside
+      alltoall(n);
+    } else {
+      double value = measure(test, n);
+      if (rank == 0) printf("%s %.6g\n", argv[a], value), fflush(stdout);
+    }
     free(out), free(in);
   }
   MPI_Barrier(MPI_COMM_WORLD);

@@ -1,6 +1,5 @@
 // Ranks is volley's side of the comparison: the cases, method and arguments of ../c/ranks.c, through
-// the public API with default settings. A test with the suffix "+alloc" takes its buffers from
-// Process.Alloc.
+// the public API with default settings. A test may end in "+VARIANT", which shows the cost of one way to write it in Go.
 package main
 
 import (
@@ -10,15 +9,9 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/volley/volley"
-)
-
-const (
-	window      = 64
-	threadTrips = 200
 )
 
 var (
@@ -27,7 +20,7 @@ var (
 	rank    int
 	out, in []byte
 	signal  = make([]byte, 1)
-	reqs    []volley.Request
+	reqs    = make([]volley.Request, 1<<16)
 	budget  float64 // seconds in the timed part of one case
 )
 
@@ -37,23 +30,16 @@ func check(err error) {
 	}
 }
 
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
 // slowest returns the largest of every rank's value, and so acts as a barrier too.
 func slowest(mine float64) float64 {
 	value := []float64{mine}
-	if rank != 0 {
-		send(0, 4, volley.Bytes(value))
-		recv(0, 4, volley.Bytes(value))
-		return value[0]
-	}
-	for peer := 1; peer < world.Size(); peer++ {
-		recv(peer, 4, volley.Bytes(value))
-		mine = max(mine, value[0])
-	}
-	value[0] = mine
-	for peer := 1; peer < world.Size(); peer++ {
-		send(peer, 4, volley.Bytes(value))
-	}
-	return mine
+	check(volley.Allreduce(ctx, world, value, value, volley.Max))
+	return value[0]
 }
 
 func timed(round func(int), n, rounds int) float64 {
@@ -65,6 +51,7 @@ func timed(round func(int), n, rounds int) float64 {
 	return slowest(time.Since(start).Seconds())
 }
 
+// secondsPerRound warms up while it finds a number of rounds that fills the budget.
 func secondsPerRound(round func(int), n int) float64 {
 	round(n)
 	rounds := 1
@@ -76,38 +63,22 @@ func secondsPerRound(round func(int), n int) float64 {
 	return timed(round, n, rounds) / float64(rounds)
 }
 
-func measure(test string, n int) float64 {
-	switch test {
-	case "latency":
-		return secondsPerRound(latency, n) / 2 * 1e6
-	case "echo":
-		return secondsPerRound(echo, n) / 2 * 1e6
-	case "bw":
-		return float64(n) * window / secondsPerRound(stream, n) / 1e6
-	case "rate":
-		return window / secondsPerRound(stream, n) / 1e6
-	case "match":
-		return secondsPerRound(match, n) / float64(n) * 1e6
-	case "threads":
-		return 2 * float64(n) * threadTrips / secondsPerRound(threads, n) / 1e6
-	case "barrier":
-		return secondsPerRound(barrier, n) * 1e6
-	case "allreduce":
-		return secondsPerRound(allreduce, n) * 1e6
-	case "alltoall":
-		return secondsPerRound(alltoall, n) * 1e6
+func measure(name, variant string, n int) float64 {
+	t, known := tests[name]
+	start := variants[variant]
+	if !known || start == nil {
+		log.Fatalf("there is no test %q with the variant %q", name, variant)
 	}
-	log.Fatalf("unknown test %q", test)
-	return 0
+	stop := start(&t)
+	defer stop()
+	return t.figure(secondsPerRound(t.round, n), float64(n))
 }
 
 // buffer returns size bytes that hold the float64 value 1.
 func buffer(p *volley.Process, size int, shared bool) []byte {
 	buf := make([]byte, size)
 	if shared {
-		var err error
-		buf, err = p.Alloc(size)
-		check(err)
+		buf = must(p.Alloc(size))
 	}
 	values := volley.Slice[float64](buf)
 	for i := range values {
@@ -117,96 +88,28 @@ func buffer(p *volley.Process, size int, shared bool) []byte {
 }
 
 func main() {
-	p, err := volley.Init(ctx)
-	check(err)
+	if len(os.Args) < 2 {
+		log.Fatal("usage: ranks SECONDS TEST[+VARIANT]:N ...")
+	}
+	budget = must(strconv.ParseFloat(os.Args[1], 64))
+	p := must(volley.Init(ctx))
 	world = p.World()
 	rank = world.Rank()
-	budget, err = strconv.ParseFloat(os.Args[1], 64)
-	check(err)
 	for _, arg := range os.Args[2:] {
-		test, number, _ := strings.Cut(arg, ":")
-		test, shared := strings.CutSuffix(test, "+alloc")
-		n, err := strconv.Atoi(number)
-		check(err)
+		name, number, _ := strings.Cut(arg, ":")
+		name, variant, _ := strings.Cut(name, "+")
+		n := must(strconv.Atoi(number))
 		size := (n*max(world.Size(), 8)/4096 + 1) * 4096
-		out, in = buffer(p, size, shared), buffer(p, size, shared)
-		reqs = make([]volley.Request, 1<<16)
-		if value := measure(test, n); rank == 0 {
+		if name == "fresh" {
+			size = freshSpan
+		}
+		out, in = buffer(p, size, variant == "alloc"), buffer(p, size, variant == "alloc")
+		if name == "once" { // the whole job is timed from outside
+			alltoall(n)
+		} else if value := measure(name, variant, n); rank == 0 {
 			fmt.Printf("%s %.6g\n", arg, value)
 		}
 	}
 	slowest(0)
 	check(p.Close())
 }
-
-func send(dst, tag int, buf []byte) { check(world.Send(ctx, dst, tag, buf)) }
-
-func recv(src, tag int, buf []byte) {
-	_, err := world.Recv(ctx, src, tag, buf)
-	check(err)
-}
-
-func pingpong(tag int, o, i []byte) {
-	if rank == 0 {
-		send(1, tag, o)
-		recv(1, tag, i)
-	} else {
-		recv(0, tag, i)
-		send(0, tag, o)
-	}
-}
-
-func latency(n int) { pingpong(1, out[:n], in[:n]) }
-func echo(n int)    { pingpong(1, in[:n], in[:n]) }
-
-func stream(n int) {
-	for j := range window {
-		if rank == 0 {
-			reqs[j] = world.Isend(1, 2, out[:n])
-		} else {
-			reqs[j] = world.Irecv(0, 2, in[:n])
-		}
-	}
-	check(volley.WaitAll(ctx, reqs[:window]))
-	if rank == 0 {
-		recv(1, 3, signal)
-	} else {
-		send(0, 3, signal)
-	}
-}
-
-func match(n int) {
-	if rank == 1 {
-		for j := range n {
-			reqs[j] = world.Irecv(0, 10+j, in[8*j:8*j+8])
-		}
-		send(0, 3, signal)
-		check(volley.WaitAll(ctx, reqs[:n]))
-		return
-	}
-	recv(1, 3, signal)
-	for j := n - 1; j >= 0; j-- {
-		send(1, 10+j, out[:8])
-	}
-}
-
-func threads(n int) {
-	var wg sync.WaitGroup
-	for j := range n {
-		wg.Go(func() {
-			o, i := make([]byte, 8), make([]byte, 8)
-			for range threadTrips {
-				pingpong(10+j, o, i)
-			}
-		})
-	}
-	wg.Wait()
-}
-
-func barrier(int) { check(world.Barrier(ctx)) }
-
-func allreduce(n int) {
-	check(volley.Allreduce(ctx, world, volley.Slice[float64](out[:n]), volley.Slice[float64](in[:n]), volley.Sum))
-}
-
-func alltoall(n int) { check(volley.Alltoall(ctx, world, out[:n*world.Size()], in[:n*world.Size()])) }
