@@ -13,7 +13,7 @@ func (p *Process) Alloc(size int) ([]byte, error) {
 
 // Free gives back what Alloc returned, after which touching it may crash the program. buf must start
 // where that slice did. Freeing other memory, freeing twice, and freeing the buffer of a send, a
-// receive or a window's access that has not completed are [ErrInvalid], and have no effect. Nor has
+// receive, a non-blocking collective or a window's access that has not completed are [ErrInvalid], and have no effect. Nor has
 // freeing a slice with no capacity.
 func (p *Process) Free(buf []byte) error {
 	return processError("free", p.heap.Free(buf, p.oneSided.Uses))

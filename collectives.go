@@ -8,8 +8,8 @@ import (
 
 // Barrier returns once every member has called it.
 //
-// All members of a Comm start its collectives in the same order, one at a time; use [Comm.Dup] to
-// overlap them. Lengths and counts are in elements, must be exact, and blocks lie back to back. To
+// All members of a Comm start its collectives in the same order. To overlap them, use the non-blocking forms, such as
+// [Comm.Ibarrier], or a [Comm.Dup] for each goroutine. Lengths and counts are in elements, must be exact, and blocks lie back to back. To
 // work in place, pass the same slice twice, or for gathers and scatters the caller's own block of
 // the larger one. What only the root needs may be nil elsewhere. A T that holds pointers is
 // [ErrInvalid].

@@ -76,6 +76,7 @@ func (p *Process) newComm(id commID, local, remote Group) *Comm {
 		Tagged:   p.layer.NewComm(id.context(taggedContext), everyone, rank),
 		Bridged:  p.layer.NewComm(id.context(bridgedContext), everyone, rank),
 		Notices:  p.notices.Channel(id.context(orderedContext), everyone),
+		Pending:  p.pending,
 		Rank:     rank, Size: everyone.Size(), Inter: c.IsInter(),
 		Blame: func(rank int) { p.layer.Blame(everyone.Name(rank)) },
 		Failures: func() []int {

@@ -9,6 +9,7 @@ import (
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/builtin"
+	"github.com/volley/volley/internal/coll"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/directory"
 	"github.com/volley/volley/internal/dpm"
@@ -38,6 +39,7 @@ type Process struct {
 	notices     *notice.Dispatcher
 	failures    *ft.Service
 	heap        *heap.Heap
+	pending     *coll.Pending
 	oneSided    *rma.Service
 	others      *dpm.Service
 	world, self *Comm
@@ -124,7 +126,10 @@ func (p *Process) open(ctx context.Context, params param.Values, config bml.Conf
 	}
 	p.links = bml.New(config)
 	p.heap = heap.New(config.Transports, config.Engine.Do)
-	p.oneSided = rma.New(rma.Config{BML: p.links, Heap: p.heap, MessagesUse: func(memory []byte) bool { return p.layer.Uses(memory) }})
+	p.pending = coll.NewPending(config.Engine)
+	p.oneSided = rma.New(rma.Config{BML: p.links, Heap: p.heap, MessagesUse: func(memory []byte) bool {
+		return p.layer.Uses(memory) || p.pending.Uses(memory)
+	}})
 	p.layer, err = pml.Open(ctx, p.links, params)
 	if err != nil {
 		return err

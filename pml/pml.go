@@ -92,10 +92,10 @@ type Comm interface {
 	Fail(err error)
 	Free()
 
-	// Awaited returns the ranks that pending operations wait for. WithdrawFrom cancels those that
-	// wait for one rank.
+	// Awaited returns the ranks that pending operations wait for. Withdraw cancels those that have a
+	// rank and a tag, either of which may be a wildcard.
 	Awaited() []int
-	WithdrawFrom(rank int)
+	Withdraw(rank, tag int)
 
 	// OnUnexpected has report called, with the lock held, for each message that is kept for a later receive,
 	// starting with those that are there.

@@ -27,11 +27,26 @@ func combineWith[T any](t *team, to int, out []T, from int, dst, mine, spare []T
 		theirs = dst
 	}
 	t.exchange(to, sys.Bytes(out), from, sys.Bytes(theirs))
-	if t.err != nil || len(mine) == 0 {
-		return
+	combineInto(t, dst, mine, theirs, theirsFirst, op)
+}
+
+// combineInto stores two operands, combined, in dst. That is mine, or is theirs if that comes first, or overlaps neither. theirs is
+// overwritten.
+func combineInto[T any](t *team, dst, mine, theirs []T, theirsFirst bool, op Op[T]) {
+	switch {
+	case t.err != nil || len(sys.Bytes(mine)) == 0:
+	case t.recorder != nil:
+		t.recorder.recordCombine(sys.Bytes(dst), sys.Bytes(mine), sys.Bytes(theirs), theirsFirst)
+	default:
+		t.combining = true
+		defer t.endIfCombining()
+		combine(dst, mine, theirs, theirsFirst, op)
+		t.combining = false
 	}
-	t.combining = true
-	defer t.endIfCombining()
+}
+
+func combine[T any](dst, mine, theirs []T, theirsFirst bool, op Op[T]) {
+	inPlace := sys.SameStart(dst, mine)
 	for run := max(cachedRun/max(sys.Sizeof[T](), 1), 1); len(mine) > 0; {
 		n := min(run, len(mine))
 		switch dst, mine, theirs := dst[:n:n], mine[:n:n], theirs[:n:n]; {
@@ -48,7 +63,6 @@ func combineWith[T any](t *team, to int, out []T, from int, dst, mine, spare []T
 		}
 		dst, mine, theirs = dst[n:], mine[n:], theirs[n:]
 	}
-	t.combining = false
 }
 
 // endIfCombining is deferred, and abandons the call if the Op has panicked. The caller may recover, and the other

@@ -1,8 +1,9 @@
 // Package coll builds the collectives from sends and receives.
 //
 // Algorithms run on a [team]. After its first error, the team's sends and receives do nothing. No algorithm assumes
-// that a caller's operation commutes. Each message's tag is a digest of the call that sent it, so members that disagree
-// about a call get an error and do not mix their data. watchdog.go handles those that would deadlock.
+// that a caller's operation commutes, and none touches its buffers but through the team, so that a [schedule] can record it.
+// Each message's tag is a digest of the call that sent it, so members that disagree about a call do not mix their data.
+// watchdog.go gives them an error.
 package coll
 
 import (
@@ -22,6 +23,7 @@ type Config struct {
 	Tagged          pml.Comm // for calls that only some members make, told apart by their tags
 	Bridged         pml.Comm // for the two leaders in CreateInter
 	Notices         *notice.Channel
+	Pending         *Pending // the process's
 	Rank, Size      int
 	Inter           bool                  // the members are two groups, which allows only some calls
 	Blame           func(rank int)        // records that the rank has failed
@@ -34,19 +36,15 @@ type Config struct {
 // A Comm is the collective side of one communicator.
 type Comm struct {
 	Config
-	current  call
-	everyone team      // all members, in the current call
+	blocking call
 	topology *topology // nil until a call has needed it
-
-	hostsKnown, oneHost bool
 
 	broken    context.Context // ends once any member is known to have left a call
 	setBroken context.CancelFunc
 
-	mu         sync.Mutex
-	started    uint64 // calls so far; the one in progress has this number
-	active     bool
-	digest     uint64 // of the call in progress
+	mu sync.Mutex
+	order
+	spare      []*schedule
 	brokenFrom uint64 // the number of the first call that cannot finish
 	cause      error
 	watchdog   watchdog
@@ -58,8 +56,7 @@ const never = ^uint64(0)
 // New returns the collective side of a communicator.
 func New(config Config) *Comm {
 	c := &Comm{Config: config, brokenFrom: never}
-	c.current = call{comm: c, messages: config.Messages, wanted: core.AnyTag}
-	c.everyone = team{call: &c.current, size: c.Size, me: c.Rank}
+	c.blocking.init(c)
 	c.broken, c.setBroken = context.WithCancel(context.Background())
 	c.watchdog.timer = time.AfterFunc(time.Hour, c.watch)
 	c.watchdog.timer.Stop()
@@ -68,35 +65,20 @@ func New(config Config) *Comm {
 }
 
 // Inherit copies the topology from another Comm that has the same members in the same order.
-func (c *Comm) Inherit(from *Comm) {
-	c.topology, c.hostsKnown, c.oneHost = from.topology, from.hostsKnown, from.oneHost
-}
+func (c *Comm) Inherit(from *Comm) { c.topology = from.topology }
 
-// NextCall returns the number that the next call will have, which is the same at all members.
-func (c *Comm) NextCall() uint64 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.started + 1
-}
-
-// Revoke fails the call in progress and all later ones.
+// Revoke fails the calls in progress and all later ones.
 func (c *Comm) Revoke() {
-	c.stop(core.ErrRevoked)
-	for _, messages := range c.channels() {
-		messages.Fail(core.ErrRevoked)
-	}
+	c.stop(core.ErrRevoked, func(messages pml.Comm) { messages.Fail(core.ErrRevoked) })
 }
 
-// Free fails the call in progress and all later ones, and releases the contexts.
+// Free fails the calls in progress and all later ones, and releases the contexts.
 func (c *Comm) Free() {
-	c.stop(core.ErrClosed)
-	for _, messages := range c.channels() {
-		messages.Free()
-	}
+	c.stop(core.ErrClosed, pml.Comm.Free)
 	c.Notices.Close()
 }
 
-func (c *Comm) stop(cause error) {
+func (c *Comm) stop(cause error, end func(pml.Comm)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !errors.Is(c.cause, core.ErrClosed) {
@@ -104,6 +86,10 @@ func (c *Comm) stop(cause error) {
 	}
 	c.setBroken()
 	c.watchdog.timer.Stop()
+	for _, messages := range c.channels() {
+		end(messages)
+	}
+	c.interruptBroken()
 }
 
 func (c *Comm) channels() [3]pml.Comm { return [...]pml.Comm{c.Messages, c.Tagged, c.Bridged} }
@@ -174,77 +160,6 @@ func digestOfAll(values ...int) (digest uint64) {
 		digest = mix(digest+1, uint64(v))
 	}
 	return digest
-}
-
-var (
-	errOverlap = core.Invalidf("another collective is in progress on this communicator; use Dup to overlap them")
-	errInter   = core.Invalidf("not possible on an intercommunicator")
-)
-
-// Refuses returns an error if the communicator does not support this kind of call. It changes nothing.
-func (c *Comm) Refuses(kind Kind) error {
-	if c.Inter && kind != barrier && kind != Dup && kind != Merge {
-		return c.describe(kind, core.ProcNull, errInter)
-	}
-	return nil
-}
-
-// begin starts a call, which the caller must end. If invalid is not nil, this member abandons the call at once. If ok
-// is false, the caller must skip the algorithm.
-func (c *Comm) begin(ctx context.Context, kind Kind, arguments uint64, invalid error) (t *team, ok bool) {
-	if c.Inter && c.Refuses(kind) != nil {
-		return &team{call: &call{err: c.Refuses(kind)}}, false
-	}
-	c.mu.Lock()
-	if c.active { // the other members could not tell this member's two calls apart
-		c.mu.Unlock()
-		c.Abandon()
-		return &team{call: &call{err: c.describe(kind, core.ProcNull, errOverlap)}}, false
-	}
-	c.started++
-	digest := mix(mix(c.started<<8, uint64(kind)), arguments)
-	c.active, c.digest = true, digest
-	var cause error
-	if c.started >= c.brokenFrom {
-		cause = c.cause
-	} else if !c.watchdog.running {
-		c.watchdog.start()
-	}
-	c.mu.Unlock()
-
-	t = &c.everyone
-	t.ctx, t.kind, t.tag = ctx, kind, int(digest>>41)
-	switch {
-	case invalid != nil:
-		t.fail(invalid)
-	case cause != nil:
-		t.err = c.describe(kind, core.ProcNull, c.rootCause(cause))
-	case ctx.Err() != nil:
-		t.fail(ctx.Err())
-	}
-	return t, t.err == nil
-}
-
-// end finishes a call, and returns its error.
-func (c *call) end() error {
-	if len(c.pending) > 0 {
-		c.wait()
-	}
-	c.used = 0
-	if len(c.large) > 0 {
-		c.releaseLarge()
-	}
-	err := c.err
-	if comm := c.comm; comm != nil && c == &comm.current {
-		c.ctx, c.err = nil, nil
-		comm.mu.Lock()
-		comm.active = false
-		if comm.cause != nil {
-			comm.failIfReached()
-		}
-		comm.mu.Unlock()
-	}
-	return err
 }
 
 // describe wraps err, which concerns a rank or ProcNull, for the caller.

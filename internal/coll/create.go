@@ -72,8 +72,7 @@ func (t *team) allgatherAny(mine []byte) [][]byte {
 	for rank := range all {
 		all[rank] = block(gathered, &b, rank)
 	}
-	copy(all[t.me], mine)
-	t.allgather(gathered, &b)
+	t.allgather(mine, gathered, &b)
 	return all
 }
 
@@ -119,7 +118,7 @@ func (t *team) bcastAny(root int, buf []byte) []byte {
 // is not nil, this member abandons it at once.
 func (c *Comm) HighestAmong(ctx context.Context, ranks []int, tag int, value uint64, invalid error) (uint64, error) {
 	defer c.watchUnnumbered(c.Tagged)()
-	call := &call{comm: c, messages: c.Tagged, ctx: ctx, kind: CreateGroup, tag: tag, wanted: tag}
+	call := &call{comm: c, messages: c.Tagged, ctx: ctx, kind: CreateGroup, tag: tag}
 	digest := digestOfAll(ranks...)
 	ranks = slices.Sorted(slices.Values(ranks)) // so that members that disagree about the order still exchange messages
 	t := team{call: call, size: len(ranks), me: slices.Index(ranks, c.Rank), ranks: ranks, replaced: noPeer}

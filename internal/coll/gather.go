@@ -1,5 +1,7 @@
 package coll
 
+import "github.com/volley/volley/internal/sys"
+
 const (
 	// From this block size, a tree's forwarding costs more than the steps that it saves.
 	longBlock = 8 << 10
@@ -22,10 +24,10 @@ func (t *team) gather(root int, mine, all []byte) {
 	tree := t.from(root)
 	end, _ := tree.subtree()
 	held := t.bytes((end - tree.me) * n)
-	copy(held, mine)
+	t.copy(held, mine)
 	tree.up(func(first, end int) []byte { return held[(first-tree.me)*n : (end-tree.me)*n] })
-	if t.me == root && t.err == nil {
-		copy(all, held[copy(all[root*n:], held):])
+	if t.me == root {
+		t.copy(all, held[t.copy(all[root*n:], held):])
 	}
 }
 
@@ -41,12 +43,10 @@ func (t *team) scatter(root int, all, mine []byte) {
 	end, _ := tree.subtree()
 	held := t.bytes((end - tree.me) * n)
 	if t.me == root {
-		copy(held[copy(held, all[root*n:]):], all)
+		t.copy(held[t.copy(held, all[root*n:]):], all)
 	}
 	tree.down(func(first, end int) []byte { return held[(first-tree.me)*n : (end-tree.me)*n] })
-	if t.err == nil {
-		copy(mine, held)
-	}
+	t.copy(mine, held)
 }
 
 // gatherDirectly needs all and its blocks only at the root.
@@ -55,7 +55,7 @@ func (t *team) gatherDirectly(root int, mine, all []byte, b *blocks) {
 		t.send(root, mine)
 		return
 	}
-	copy(block(all, b, root), mine)
+	t.copy(block(all, b, root), mine)
 	t.eachOther(func(distance int) {
 		from := (root + distance) % t.size
 		t.startRecv(from, block(all, b, from))
@@ -71,7 +71,7 @@ func (t *team) scatterDirectly(root int, all, mine []byte, b *blocks) {
 		to := (root + distance) % t.size
 		t.startSend(to, block(all, b, to))
 	})
-	copy(mine, block(all, b, root))
+	t.copy(mine, block(all, b, root))
 }
 
 // eachOther calls start for the distance to each other member, and waits after every window of them.
@@ -85,34 +85,47 @@ func (t *team) eachOther(start func(distance int)) {
 	t.wait()
 }
 
-// allgather fills buf, in which each member starts with its own block. The run of blocks that a member holds doubles at
-// each step. A run that wraps around is sent as two messages.
-func (t *team) allgather(buf []byte, b *blocks) {
-	if b.total >= ringBlock*t.size {
+// allgather fills buf with every member's block. The run of blocks that a member holds doubles at each step. A run that wraps
+// around is sent as two messages.
+func (t *team) allgather(mine, buf []byte, b *blocks) {
+	own := block(buf, b, t.me)
+	if t.size == 1 || sys.Overlap(mine, buf) {
+		t.copy(own, mine)
+		mine = own
+	}
+	if t.size == 1 {
+		return
+	}
+	if b.total >= ringBlock*t.size && t.size > 2 {
+		t.copy(own, mine)
 		t.ring(buf, b, true)
 		return
 	}
-	for held := 1; held < t.size; held *= 2 {
-		count, to, from := min(held, t.size-held), (t.me+t.size-held)%t.size, (t.me+held)%t.size
+	t.startSend(t.before(1), mine) // so that the copy does not delay it
+	t.copy(own, mine)
+	t.recv(t.after(1), block(buf, b, t.after(1)))
+	for held := 2; held < t.size; held *= 2 {
+		count, to, from := min(held, t.size-held), t.before(held), t.after(held)
 		t.startSend(to, span(buf, b, t.me, min(t.me+count, t.size)))
 		if wrapped := t.me + count - t.size; wrapped > 0 {
 			t.startSend(to, span(buf, b, 0, wrapped))
 		}
-		t.startRecv(from, span(buf, b, from, min(from+count, t.size)))
+		in := span(buf, b, from, min(from+count, t.size))
 		if wrapped := from + count - t.size; wrapped > 0 {
-			t.startRecv(from, span(buf, b, 0, wrapped))
+			t.startRecv(from, in)
+			in = span(buf, b, 0, wrapped)
 		}
-		t.wait()
+		t.recv(from, in)
 	}
 }
 
 // ring is the ring allgather. If passOn is false, this member only receives.
 func (t *team) ring(buf []byte, b *blocks, passOn bool) {
-	to, from := noPeer, (t.me+t.size-1)%t.size
+	to := noPeer
 	if passOn {
-		to = (t.me + 1) % t.size
+		to = t.after(1)
 	}
 	for step := range t.size - 1 {
-		t.exchange(to, block(buf, b, (t.me+t.size-step)%t.size), from, block(buf, b, (from+t.size-step)%t.size))
+		t.exchange(to, block(buf, b, t.before(step)), t.before(1), block(buf, b, t.before(step+1)))
 	}
 }

@@ -12,46 +12,51 @@ import (
 // Barrier returns once every member has called it.
 func (c *Comm) Barrier(ctx context.Context) error {
 	t, ok := c.begin(ctx, barrier, 0, nil)
-	if ok && t.topology() == flat {
-		t.disseminate()
-	} else if ok {
-		allreduceAll[struct{}](t, nil, nil, nil)
+	if ok {
+		t.barrier()
 	}
 	return t.end()
 }
 
-// disseminate is the dissemination barrier. After step k, each member has heard from the 2^k members before it.
-func (t *team) disseminate() {
-	for distance := 1; distance < t.size; distance *= 2 {
-		to, from := t.me+distance, t.me-distance
-		if to >= t.size {
-			to -= t.size
-		}
-		if from < 0 {
-			from += t.size
-		}
-		t.exchange(to, nil, from, nil)
+// barrier is the dissemination barrier where that suits the topology. After step k, each member has heard from the 2^k members before it.
+func (t *team) barrier() {
+	if s := t.topology(); s.leaders != nil || s.oversubscribed {
+		allreduceAll[struct{}](t, nil, nil, nil)
+		return
 	}
+	for distance := 1; distance < t.size; distance *= 2 {
+		t.exchange(t.after(distance), nil, t.before(distance), nil)
+	}
+}
+
+func checkBcast[T any](c *Comm, root int, buf []T) (digest uint64, invalid error) {
+	k := check[T](c)
+	k.root(root)
+	return digestOf(root, len(buf)*sys.Sizeof[T]()), k.err
 }
 
 // Bcast copies the root's buf to all.
 func Bcast[T any](ctx context.Context, c *Comm, root int, buf []T) error {
-	k, bytes := check[T](c), sys.Bytes(buf)
-	k.root(root)
-	t, ok := c.begin(ctx, bcast, digestOf(root, len(bytes)), k.err)
-	if !ok {
-		return t.end()
-	}
-	if s := t.topology(); s.leaders == nil {
-		t.bcast(root, bytes)
-	} else {
-		l := s.levels(t, root)
-		if l.leads {
-			l.across.bcast(l.acrossRoot, bytes)
-		}
-		l.local.bcast(l.localRoot, bytes)
+	digest, invalid := checkBcast(c, root, buf)
+	t, ok := c.begin(ctx, bcast, digest, invalid)
+	if ok {
+		t.bcastAll(root, sys.Bytes(buf))
 	}
 	return t.end()
+}
+
+// bcastAll works in two levels if the topology has them.
+func (t *team) bcastAll(root int, buf []byte) {
+	s := t.topology()
+	if s.leaders == nil {
+		t.bcast(root, buf)
+		return
+	}
+	l := s.levels(t, root)
+	if l.leads {
+		l.across.bcast(l.acrossRoot, buf)
+	}
+	l.local.bcast(l.localRoot, buf)
 }
 
 // Gather collects equal blocks at the root.
@@ -116,11 +121,16 @@ func Scatterv[T any](ctx context.Context, c *Comm, root int, send []T, counts []
 	return t.end()
 }
 
-// Allgather collects equal blocks at every member.
-func Allgather[T any](ctx context.Context, c *Comm, send, recv []T) error {
+func checkAllgather[T any](c *Comm, send, recv []T) (digest uint64, invalid error) {
 	k := check[T](c)
 	k.length("recv", len(recv), len(send)*c.Size)
-	t, ok := c.begin(ctx, allgather, uint64(len(send)*sys.Sizeof[T]()), k.err)
+	return uint64(len(send) * sys.Sizeof[T]()), k.err
+}
+
+// Allgather collects equal blocks at every member.
+func Allgather[T any](ctx context.Context, c *Comm, send, recv []T) error {
+	digest, invalid := checkAllgather(c, send, recv)
+	t, ok := c.begin(ctx, allgather, digest, invalid)
 	if ok {
 		allgatherEvenly(t, send, recv)
 	}
@@ -128,9 +138,8 @@ func Allgather[T any](ctx context.Context, c *Comm, send, recv []T) error {
 }
 
 func allgatherEvenly[T any](t *team, send, recv []T) {
-	b := evenBlocks(len(recv)*sys.Sizeof[T](), t.size)
-	copy(recv[t.me*len(send):], send)
-	t.allgather(sys.Bytes(recv), &b)
+	mine, all := sys.Bytes(send), sys.Bytes(recv)
+	t.allgather(mine, all, &blocks{total: len(all), length: len(mine)})
 }
 
 // Allgatherv collects blocks of the given counts at every member.
@@ -140,20 +149,24 @@ func Allgatherv[T any](ctx context.Context, c *Comm, send, recv []T, counts []in
 	t, ok := c.begin(ctx, allgatherv, mix(digestOfAll(counts...), uint64(sys.Sizeof[T]())), k.err)
 	if ok {
 		b := t.countedBlocks(counts, sys.Sizeof[T]())
-		copy(block(sys.Bytes(recv), &b, t.me), sys.Bytes(send))
-		t.allgather(sys.Bytes(recv), &b)
+		t.allgather(sys.Bytes(send), sys.Bytes(recv), &b)
 	}
 	return t.end()
 }
 
-// Alltoall sends each member its own block.
-func Alltoall[T any](ctx context.Context, c *Comm, send, recv []T) error {
+func checkAlltoall[T any](c *Comm, send, recv []T) (digest uint64, invalid error) {
 	k := check[T](c)
 	k.length("recv", len(recv), len(send))
 	if k.err == nil && len(send)%c.Size != 0 {
 		k.err = core.Invalidf("send has %d elements, which %d members cannot share equally", len(send), c.Size)
 	}
-	t, ok := c.begin(ctx, alltoall, uint64(len(send)*sys.Sizeof[T]()), k.err)
+	return uint64(len(send) * sys.Sizeof[T]()), k.err
+}
+
+// Alltoall sends each member its own block.
+func Alltoall[T any](ctx context.Context, c *Comm, send, recv []T) error {
+	digest, invalid := checkAlltoall(c, send, recv)
+	t, ok := c.begin(ctx, alltoall, digest, invalid)
 	if ok {
 		t.alltoall(sys.Bytes(send), sys.Bytes(recv))
 	}

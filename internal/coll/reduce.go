@@ -23,7 +23,7 @@ func allreduceAmong[T any](t *team, mine, result []T, op Op[T]) {
 // allreduceByDoubling is recursive doubling. Both members of a pair do the same computation, and so get the same bits.
 func allreduceByDoubling[T any](t *team, mine, result []T, op Op[T]) {
 	if t.size == 1 {
-		copy(result, mine)
+		copyOf(t, result, mine)
 		return
 	}
 	f, spare := t.fold(), scratchOf[T](t, len(mine))
@@ -37,29 +37,6 @@ func allreduceByDoubling[T any](t *team, mine, result []T, op Op[T]) {
 	}
 	if f.partner != noPeer {
 		t.foldOut(&f, sys.Bytes(result))
-	}
-}
-
-// allreduceInCube is allreduceByDoubling for a few elements and a team whose size is a power of two. There, the
-// function calls of the general version take as long as the messages.
-func allreduceInCube[T any](t *team, mine, result []T, op Op[T]) {
-	defer t.endIfCombining()
-	theirs := sys.Slice[T](sys.Bytes(t.few[:]))[:len(mine)]
-	for bit := 1; bit < t.size; bit *= 2 {
-		peer := t.me ^ bit
-		t.exchange(peer, sys.Bytes(mine), peer, sys.Bytes(theirs))
-		if t.err != nil {
-			return
-		}
-		t.combining = true
-		if peer < t.me {
-			op(theirs, mine)
-			copy(result, theirs)
-		} else {
-			copy(result, mine)
-			op(result, theirs)
-		}
-		t.combining, mine = false, result
 	}
 }
 
@@ -83,10 +60,13 @@ func allreduceByHalving[T any](t *team, mine, result, spare []T, op Op[T]) {
 // That helps only with up to mostSegmented members: larger jobs have smaller rings, which the messages overflow.
 const cachedSegment, mostSegmented = 128 << 10, 4
 
+func maySegment(members, bytes int) bool { return members <= mostSegmented && bytes >= 2*cachedSegment }
+
 // allreduceLong needs a team that is the whole communicator.
 func allreduceLong[T any](t *team, mine, result []T, op Op[T]) {
-	run := len(mine)
-	if segments := run * sys.Sizeof[T]() / cachedSegment; segments > 1 && t.size <= mostSegmented && t.topology() == flat && t.onOneHost() {
+	run, bytes := len(mine), len(sys.Bytes(mine))
+	if maySegment(t.size, bytes) && t.discovered().sharesCaches() {
+		segments := bytes / cachedSegment
 		run = (run + segments - 1) / segments
 	}
 	spare := scratchOf[T](t, run)
@@ -96,32 +76,6 @@ func allreduceLong[T any](t *team, mine, result []T, op Op[T]) {
 	}
 }
 
-// fanOut is the radix of the tree in allreduceByKnomial.
-const fanOut = 8
-
-// allreduceByKnomial reduces up a k-nomial tree, and broadcasts down it. It suits an oversubscribed host, because most
-// members need a CPU only once, against log n times in recursive doubling.
-func allreduceByKnomial[T any](t *team, mine, result []T, op Op[T]) {
-	spare, stride := scratchOf[T](t, len(mine)), 1
-	for ; stride < t.size && t.me%(stride*fanOut) == 0; stride *= fanOut {
-		for child := t.me + stride; child < min(t.me+stride*fanOut, t.size); child += stride {
-			combineWith(t, noPeer, nil, child, result, mine, spare, op)
-			mine = result
-		}
-	}
-	if t.me != 0 {
-		parent := t.me - t.me%(stride*fanOut)
-		t.send(parent, sys.Bytes(mine))
-		t.recv(parent, sys.Bytes(result))
-	}
-	for stride /= fanOut; stride > 0; stride /= fanOut {
-		for child := t.me + stride; child < min(t.me+stride*fanOut, t.size); child += stride {
-			t.startSend(child, sys.Bytes(result))
-		}
-	}
-	t.wait()
-}
-
 // reduceAmong needs result only at the root.
 func reduceAmong[T any](t *team, root int, mine, result []T, op Op[T]) {
 	if t.me != root {
@@ -129,7 +83,7 @@ func reduceAmong[T any](t *team, root int, mine, result []T, op Op[T]) {
 	}
 	switch spare := scratchOf[T](t, len(mine)); {
 	case t.size == 1:
-		copy(result, mine)
+		copyOf(t, result, mine)
 	case t.size > 2 && isLong(t, mine):
 		reduceByHalving(t, root, mine, result, spare, op)
 	default:
@@ -179,14 +133,14 @@ func reduceByHalving[T any](t *team, root int, mine, result, spare []T, op Op[T]
 }
 
 // reduceScatterAmong first reorders the blocks so that halve leaves each member with its own. result may overlap mine.
-func reduceScatterAmong[T any](t *team, mine, result []T, wanted *blocks, op Op[T]) {
-	f := t.fold()
+func reduceScatterAmong[T any](t *team, mine, result []T, counts []int, op Op[T]) {
+	f, wanted := t.fold(), t.countedBlocks(counts, 1)
 	acc, spare := scratchOf[T](t, len(mine)), scratchOf[T](t, len(mine))
 	laid := blocks{offsets: scratchOf[int](t, f.size+1)}
 	laid.offsets[0] = 0
 	for position := range f.size {
 		corner, at := f.position(position), laid.offsets[position]
-		laid.offsets[position+1] = at + copy(acc[at:], span(mine, wanted, f.member(corner), f.member(corner+1)))
+		laid.offsets[position+1] = at + copyOf(t, acc[at:], span(mine, &wanted, f.member(corner), f.member(corner+1)))
 	}
 	foldIn(t, &f, acc, acc, spare, op)
 	if f.me == noPeer {
@@ -196,7 +150,5 @@ func reduceScatterAmong[T any](t *team, mine, result []T, wanted *blocks, op Op[
 	halve(t, &f, acc, acc, spare, &laid, op)
 	ours := block(acc, &laid, f.position(f.me))
 	t.send(f.partner, sys.Bytes(ours[len(result):]))
-	if t.err == nil {
-		copy(result, ours)
-	}
+	copyOf(t, result, ours)
 }

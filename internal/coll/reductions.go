@@ -8,32 +8,28 @@ import (
 
 // The collectives that combine data. The root package documents them.
 
-func checkReduction[T any](c *Comm, send, recv []T, op Op[T]) checker {
+func checkReduction[T any](c *Comm, send, recv []T, op Op[T]) (digest uint64, invalid error) {
 	k := check[T](c)
 	k.op(op != nil)
 	k.length("recv", len(recv), len(send))
-	return k
+	return digestOf(len(send), sys.Sizeof[T]()), k.err
 }
 
 // Allreduce leaves the reduction at every member.
 func Allreduce[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) error {
-	var invalid error
-	if op == nil || len(send) != len(recv) || !sys.IsPlain[T]() {
-		invalid = checkReduction(c, send, recv, op).err
-	}
-	t, ok := c.begin(ctx, allreduce, digestOf(len(send), sys.Sizeof[T]()), invalid)
-	switch size := len(send) * sys.Sizeof[T](); {
-	case !ok:
-	case size > 0 && size <= fewBytes && c.topology == flat && c.Size > 1 && c.Size&(c.Size-1) == 0:
-		allreduceInCube(t, unalias(send, recv), recv, op)
-	default:
-		allreduceAll(t, unalias(send, recv), recv, op)
+	digest, invalid := checkReduction(c, send, recv, op)
+	t, ok := c.begin(ctx, allreduce, digest, invalid)
+	if ok {
+		allreduceAll(t, send, recv, op)
 	}
 	return t.end()
 }
 
 // allreduceAll picks the algorithm from the communicator's topology. With no elements it is a barrier.
+//
+// Only the first case groups the operands in a way of its own. So the bits of the result do not depend on the processors.
 func allreduceAll[T any](t *team, mine, result []T, op Op[T]) {
+	mine = unalias(t, mine, result)
 	switch s := t.topology(); {
 	case s.leaders != nil && (s.ordered || len(mine) == 0):
 		l := s.levels(t, 0)
@@ -51,35 +47,49 @@ func allreduceAll[T any](t *team, mine, result []T, op Op[T]) {
 	}
 }
 
+// checkReduce returns the buffer for the result, which only the root has.
+func checkReduce[T any](c *Comm, root int, send, recv []T, op Op[T]) (result []T, digest uint64, invalid error) {
+	if root == c.Rank {
+		result = recv
+	} else {
+		recv = send // so that its length fits
+	}
+	digest, invalid = checkReduction(c, send, recv, op)
+	k := checker{c, invalid}
+	k.root(root)
+	return result, mix(digest, uint64(root)), k.err
+}
+
 // Reduce leaves the reduction at the root.
 func Reduce[T any](ctx context.Context, c *Comm, root int, send, recv []T, op Op[T]) error {
-	if root != c.Rank {
-		recv = send // unused
-	}
-	k := checkReduction(c, send, recv, op)
-	k.root(root)
-	t, ok := c.begin(ctx, reduce, digestOfAll(root, len(send), sys.Sizeof[T]()), k.err)
-	if !ok {
-		return t.end()
-	}
-	send = unalias(send, recv)
-	if s := t.topology(); !s.ordered {
-		reduceAmong(t, root, send, recv, op)
-	} else {
-		l := s.levels(t, root)
-		if l.leads && root != c.Rank {
-			recv = scratchOf[T](t, len(send))
-		}
-		reduceAmong(&l.local, l.localRoot, send, recv, op)
-		if l.leads {
-			reduceAmong(&l.across, l.acrossRoot, recv, recv, op)
-		}
+	result, digest, invalid := checkReduce(c, root, send, recv, op)
+	t, ok := c.begin(ctx, reduce, digest, invalid)
+	if ok {
+		reduceAll(t, root, send, result, op)
 	}
 	return t.end()
 }
 
-// ReduceScatter leaves each member with its block of the reduction.
-func ReduceScatter[T any](ctx context.Context, c *Comm, send, recv []T, counts []int, op Op[T]) error {
+// reduceAll works in two levels if each host's ranks are consecutive.
+func reduceAll[T any](t *team, root int, mine, result []T, op Op[T]) {
+	mine = unalias(t, mine, result)
+	s := t.topology()
+	if !s.ordered {
+		reduceAmong(t, root, mine, result, op)
+		return
+	}
+	l := s.levels(t, root)
+	if l.leads && root != t.me {
+		result = scratchOf[T](t, len(mine))
+	}
+	reduceAmong(&l.local, l.localRoot, mine, result, op)
+	if l.leads {
+		reduceAmong(&l.across, l.acrossRoot, result, result, op)
+	}
+}
+
+// checkReduceScatter returns the part of recv that the result goes to.
+func checkReduceScatter[T any](c *Comm, send, recv []T, counts []int, op Op[T]) (result []T, digest uint64, invalid error) {
 	k := check[T](c)
 	k.op(op != nil)
 	mine := k.counts("counts", counts, "send", len(send))
@@ -87,26 +97,33 @@ func ReduceScatter[T any](ctx context.Context, c *Comm, send, recv []T, counts [
 		recv = recv[:mine]
 	}
 	k.length("recv", len(recv), mine)
-	t, ok := c.begin(ctx, reduceScatter, mix(digestOfAll(counts...), uint64(sys.Sizeof[T]())), k.err)
+	return recv, mix(digestOfAll(counts...), uint64(sys.Sizeof[T]())), k.err
+}
+
+// ReduceScatter leaves each member with its block of the reduction.
+func ReduceScatter[T any](ctx context.Context, c *Comm, send, recv []T, counts []int, op Op[T]) error {
+	result, digest, invalid := checkReduceScatter(c, send, recv, counts, op)
+	t, ok := c.begin(ctx, reduceScatter, digest, invalid)
 	if ok {
-		wanted := t.countedBlocks(counts, 1)
-		reduceScatterAmong(t, send, recv, &wanted, op)
+		reduceScatterAmong(t, send, result, counts, op)
 	}
 	return t.end()
 }
 
 // Scan leaves each member with the reduction of the operands up to and including its own.
 func Scan[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) error {
-	t, ok := c.begin(ctx, scan, digestOf(len(send), sys.Sizeof[T]()), checkReduction(c, send, recv, op).err)
+	digest, invalid := checkReduction(c, send, recv, op)
+	t, ok := c.begin(ctx, scan, digest, invalid)
 	if ok {
-		scanFrom(t, 0, unalias(send, recv), recv, op)
+		scanFrom(t, 0, unalias(t, send, recv), recv, op)
 	}
 	return t.end()
 }
 
 // Exscan leaves each member but the first with the reduction of those before it.
 func Exscan[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) error {
-	t, ok := c.begin(ctx, exscan, digestOf(len(send), sys.Sizeof[T]()), checkReduction(c, send, recv, op).err)
+	digest, invalid := checkReduction(c, send, recv, op)
+	t, ok := c.begin(ctx, exscan, digest, invalid)
 	if ok {
 		exscanAmong(t, send, recv, op)
 	}

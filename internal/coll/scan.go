@@ -14,8 +14,8 @@ func scanFrom[T any](t *team, first int, mine, result []T, op Op[T]) {
 		}
 		return noPeer
 	}
-	if t.me == first && !sys.SameStart(result, mine) {
-		copy(result, mine)
+	if t.me == first {
+		copyOf(t, result, mine)
 	}
 
 	// A pipeline moves each byte only once, but needs one segment for each member to fill it.

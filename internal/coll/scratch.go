@@ -10,14 +10,11 @@ import (
 // keptScratch is how much a communicator keeps for itself, so that small calls never allocate.
 const keptScratch = 32 << 10
 
-const fewBytes = 64
-
 // Larger buffers are pooled, so the garbage collector frees them when calls stop needing them.
 var largeBuffers = sync.Pool{New: func() any { return new([]uint64) }}
 
 // scratch hands out memory that is valid until the call ends. It is made of uint64s so that it is aligned for any type.
 type scratch struct {
-	few   [fewBytes / 8]uint64 // for an algorithm that needs no more
 	kept  []uint64
 	used  int
 	large []*[]uint64
@@ -38,6 +35,13 @@ func (s *scratch) bytes(size int) []byte {
 	}
 	s.large = append(s.large, buf)
 	return sys.Bytes(*buf)[:size]
+}
+
+func (s *scratch) releaseScratch() {
+	s.used = 0
+	if len(s.large) > 0 {
+		s.releaseLarge()
+	}
 }
 
 func (s *scratch) releaseLarge() {

@@ -3,12 +3,11 @@ package coll
 import (
 	"runtime"
 	"slices"
-
-	"github.com/volley/volley/internal/sys"
 )
 
 // A topology says how a communicator's members are spread over hosts. Only local and me differ between members.
 type topology struct {
+	oneHost        bool
 	oversubscribed bool // on one host, with more members than processors
 
 	// The other fields are set only if there are several hosts, and some host has several members.
@@ -21,30 +20,33 @@ type topology struct {
 
 var flat = &topology{}
 
+// sharesCaches reports whether the members run on one host, and all at the same time.
+func (s *topology) sharesCaches() bool { return s.oneHost && !s.oversubscribed }
+
+// topology is for the choice of an algorithm. Two members have none, so they need not find out.
 func (t *team) topology() *topology {
+	if t.comm.Size <= 2 {
+		return flat
+	}
+	return t.discovered()
+}
+
+func (t *team) discovered() *topology {
 	if known := t.comm.topology; known != nil {
 		return known
 	}
-	return t.discoverTopology()
+	return t.discover()
 }
 
-// discoverTopology runs in the first call that needs the topology. Asking the members costs each O(log n) messages,
+// discover runs in the first call that needs the topology, and waits. Asking the members costs each O(log n) messages,
 // where reading their modex records would cost O(n).
-func (t *team) discoverTopology() *topology {
+func (t *team) discover() *topology {
 	c := t.comm
-	if c.Size <= 2 {
-		c.topology = flat
-		return flat
-	}
 	processors, several := t.compareHosts()
-	found := flat
-	if uint64(c.Size) > processors {
-		found = &topology{oversubscribed: true}
-	}
+	found := &topology{oneHost: true, oversubscribed: c.Size > 2 && uint64(c.Size) > processors}
 	if several {
-		hosts, all := make([]uint64, c.Size), evenBlocks(8*c.Size, c.Size)
-		hosts[c.Rank] = uint64(c.Host)
-		t.allgather(sys.Bytes(hosts), &all)
+		hosts := make([]uint64, c.Size)
+		allgatherEvenly(t, []uint64{uint64(c.Host)}, hosts)
 		found = topologyOf(hosts, c.Rank)
 	}
 	if t.err != nil {
@@ -52,16 +54,6 @@ func (t *team) discoverTopology() *topology {
 	}
 	c.topology = found
 	return found
-}
-
-// onOneHost is separate from the topology because a communicator of two never discovers that.
-func (t *team) onOneHost() bool {
-	c := t.comm
-	if !c.hostsKnown {
-		_, several := t.compareHosts()
-		c.hostsKnown, c.oneHost = t.err == nil, t.err == nil && !several
-	}
-	return c.oneHost
 }
 
 // compareHosts returns the most processors that any member has, and whether the members are on several hosts.

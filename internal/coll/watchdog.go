@@ -13,7 +13,7 @@ import (
 )
 
 // Two mechanisms keep a collective from hanging. A member that abandons a call sends a notice to O(log n) others, and
-// each of them forwards it. And a member that has waited for a while keeps querying the ranks that it waits for. Their
+// each of them forwards it. And a member that has waited for a while keeps querying the ranks that it waits for about its oldest call. Their
 // answers reveal members that disagree about the call, and make up for a notice that did not arrive.
 
 // A callNotice is a notice about the call that has the given number.
@@ -47,15 +47,14 @@ func (c *Comm) abandon(call *call, reason error) {
 	reportsFailure := named && errors.Is(reason, core.ErrProcFailed) && failure.Rank >= 0 && !c.RecentlyStalled()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	w := callNotice{noticeAbandoned, c.started, uint64(c.Rank)}
-	if call != &c.current { // a call without a number breaks the numbered ones from the next
-		w.number++
+	w := callNotice{noticeAbandoned, call.number, uint64(c.Rank)}
+	if call.number == 0 { // a call without a number breaks the numbered ones from the next
+		w.number = c.started + 1
 	}
 	if reportsFailure {
 		w.kind, w.detail = noticeFailed, uint64(failure.Rank)
 	}
 	c.breakFrom(w)
-	call.messages.Fail(c.cause)
 }
 
 // Abandon fails the next call at all members, without making it.
@@ -70,19 +69,26 @@ func (c *Comm) Abandon() {
 
 // breakFrom fails the call that w names and all later ones, and forwards w. The caller holds mu.
 func (c *Comm) breakFrom(w callNotice) {
-	if w.number >= c.brokenFrom {
-		return
-	}
-	c.brokenFrom, c.watchdog.broke = w.number, w
 	cause := &brokenError{core.ErrAbandoned, int(w.detail % uint64(c.Size))}
 	if w.kind == noticeFailed {
 		cause.error = core.ErrProcFailed
+	}
+	c.breakBecause(w, cause)
+}
+
+// breakBecause is breakFrom for a member that knows more than w says.
+func (c *Comm) breakBecause(w callNotice, cause *brokenError) {
+	if w.number >= c.brokenFrom {
+		return
+	}
+	c.brokenFrom, c.watchdog.broke, c.cause = w.number, w, cause
+	if w.kind == noticeFailed {
 		c.Blame(cause.rank)
 	}
-	c.cause = cause
 	c.setBroken()
 	c.Tagged.Fail(c.cause)
 	c.failIfReached()
+	c.interruptBroken()
 	for distance := 1; distance < c.Size; distance *= 2 {
 		c.notify((c.Rank+distance)%c.Size, w)
 		c.notify((c.Rank+c.Size-distance)%c.Size, w)
@@ -91,7 +97,7 @@ func (c *Comm) breakFrom(w callNotice) {
 
 // failIfReached fails the messages once this member has finished the calls before the broken one. The caller holds mu.
 func (c *Comm) failIfReached() {
-	if c.started >= c.brokenFrom || !c.active && c.started+1 == c.brokenFrom {
+	if c.oldest == nil && c.started+1 >= c.brokenFrom || c.oldest != nil && c.oldest.number >= c.brokenFrom {
 		c.Messages.Fail(c.cause)
 	}
 }
@@ -105,13 +111,12 @@ func (c *Comm) handleNotice(source int, n notice.Notice) {
 	w := callNotice{n.Kind, n.Number, detail}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	inCall := c.active && c.started == w.number
 	switch w.kind {
 	case noticeAbandoned, noticeFailed:
 		c.breakFrom(w)
 	case noticeFinished: // its messages came before this notice, so an unmatched transfer will never match
-		if inCall {
-			c.Messages.WithdrawFrom(source)
+		if call := c.unfinished(w.number); call != nil {
+			c.Messages.Withdraw(source, call.tag)
 		}
 	case notice.NoSuchChannel:
 		if c.freedBy == nil {
@@ -119,21 +124,20 @@ func (c *Comm) handleNotice(source int, n notice.Notice) {
 		}
 		c.freedBy[source] = true
 		for _, messages := range c.channels() {
-			messages.WithdrawFrom(source)
+			messages.Withdraw(source, core.AnyTag)
 		}
 	case noticeWaitingUnnumbered:
 		if c.watchdog.broke.kind != 0 {
 			c.notify(source, c.watchdog.broke)
 		}
 	case noticeWaiting:
-		switch {
+		switch call := c.unfinished(w.number); {
 		case w.number >= c.brokenFrom && c.watchdog.broke.kind != 0:
 			c.notify(source, c.watchdog.broke)
 		case c.brokenFrom == 0: // the sender will learn of the revocation
-		case inCall && w.detail != c.digest:
-			c.Messages.Fail(fmt.Errorf("%w: %w", core.ErrAbandoned, errDisagreement))
-			c.breakFrom(callNotice{noticeAbandoned, c.started, uint64(c.Rank)})
-		case !inCall && w.number <= c.started:
+		case call != nil && w.detail != call.digest:
+			c.breakBecause(callNotice{noticeAbandoned, call.number, uint64(c.Rank)}, &brokenError{errDisagreement, source})
+		case call == nil && w.number <= c.started:
 			c.notify(source, callNotice{kind: noticeFinished, number: w.number})
 		}
 	}
@@ -147,7 +151,7 @@ type watchdog struct {
 	timer    *time.Timer
 	running  bool
 	interval time.Duration
-	lastSeen uint64     // the number of the latest call, at the previous check
+	lastSeen uint64     // the number of the oldest unfinished call, or else of the latest, at the previous check
 	broke    callNotice // the notice that broke the communicator
 }
 
@@ -159,16 +163,19 @@ func (w *watchdog) start() {
 func (c *Comm) watch() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	w := &c.watchdog
+	w, number := &c.watchdog, c.started
+	if c.oldest != nil {
+		number = c.oldest.number
+	}
 	switch {
-	case c.started >= c.brokenFrom || c.started == w.lastSeen && !c.active:
+	case number >= c.brokenFrom || number == w.lastSeen && c.oldest == nil:
 		w.running = false
 		return
-	case c.started != w.lastSeen:
-		w.lastSeen, w.interval = c.started, minInterval
+	case number != w.lastSeen:
+		w.lastSeen, w.interval = number, minInterval
 	default:
 		for _, rank := range c.Messages.Awaited() {
-			c.notify(rank, callNotice{noticeWaiting, c.started, c.digest})
+			c.notify(rank, callNotice{noticeWaiting, number, c.oldest.digest})
 		}
 		w.interval = min(2*w.interval, maxInterval)
 	}
@@ -204,5 +211,5 @@ func (c *Comm) withdrawnFrom(rank int) error {
 	if c.freedBy[rank] {
 		return fmt.Errorf("%w: it has freed the communicator", core.ErrAbandoned)
 	}
-	return fmt.Errorf("%w: it has gone past this call, so %w", core.ErrAbandoned, errDisagreement)
+	return fmt.Errorf("%w, and it has gone past this call", errDisagreement)
 }

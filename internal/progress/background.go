@@ -38,6 +38,7 @@ func (e *Engine) tick() {
 
 // sleep arms the transports. If they have work, it leaves that to the background goroutine.
 func (e *Engine) sleep() {
+	e.launchDeferred(true)
 	e.polled = false
 	e.armed = e.source.Arm() && e.watchSet.enable()
 	if e.armed {
@@ -90,6 +91,7 @@ func (e *Engine) serve() {
 		e.policy.woke(now())
 	}
 	readied := e.readies
+	e.launchDeferred(true)
 	for e.pollers == 0 && !e.stopped && !e.armed {
 		work := e.work
 		e.spin(context.Background(), &e.standby)

@@ -65,6 +65,9 @@ type Engine struct {
 	spare      *Waiter
 	standby    Waiter // the background goroutine's, whose event never comes
 
+	deferred []*Task // some have been claimed since
+	claims   int     // of tasks in a row, by their owners
+
 	policy    policy
 	handOvers handOvers
 	jobWatch  jobWatch
@@ -104,11 +107,12 @@ func (e *Engine) Start(source Source, descriptors []int) {
 	})
 }
 
-// Stop ends all polling. Nobody may wait for an operation afterwards. It takes the lock.
+// Stop ends all polling. Only a task's operation may be pending afterwards. It takes the lock.
 func (e *Engine) Stop() {
 	e.Lock()
 	e.disarm()
 	e.source, e.stopped = noSource{}, true
+	e.LaunchDeferred()
 	e.watchSet.replace(nil)
 	e.Unlock()
 	e.Wake()
@@ -213,6 +217,7 @@ func (e *Engine) poll() int {
 // Watch counts somebody who depends on progress without calling Wait, until Unwatch.
 func (e *Engine) Watch() {
 	e.dependents++
+	e.LaunchDeferred()
 	e.handOver()
 }
 

@@ -55,8 +55,9 @@ func (e *Engine) release(w *Waiter) {
 // Wait makes progress until w has had its events or ctx has ended. It releases the lock meanwhile.
 // Before releasing the lock again, the caller must see that nothing will signal w.
 func (e *Engine) Wait(ctx context.Context, w *Waiter) {
+	e.LaunchDeferred()
 	// A released waiter is about to run, and polling now would only keep it from a thread.
-	if w.need > 0 && e.released == 0 {
+	if w.need > 0 && e.released == 0 && !e.stopped {
 		e.disarm()
 		e.spin(ctx, w)
 		e.polled = !e.armed

@@ -66,7 +66,8 @@ func (h Handle) collect() (core.Status, error) {
 	case h.gen != h.op.generation:
 		return core.Status{}, errCollected
 	}
-	return h.op.Collect()
+	status, err := h.op.Collect()
+	return status, raise(err)
 }
 
 func (h Handle) errPending(ctx context.Context) error {
@@ -84,12 +85,28 @@ func (h Handle) Wait(ctx context.Context) (core.Status, error) {
 		if h.op.waiter != nil {
 			return core.Status{}, errTwoWaits
 		}
-		h.op.wait(ctx)
+		if h.op.task == nil || !h.op.task.runIfFree(ctx) {
+			h.op.wait(ctx)
+		}
 		if h.pending() {
 			return core.Status{}, h.errPending(ctx)
 		}
 	}
 	return h.collect()
+}
+
+// Await is Wait for a [Compound]'s Advance, and takes its context. Nobody else may have h.
+func (h Handle) Await(ctx context.Context) (status core.Status, done bool, err error) {
+	if h.fixed() || ctx == noWait {
+		return h.Test()
+	}
+	h.op.engine.Lock()
+	defer h.op.engine.Unlock()
+	if h.op.wait(ctx); !h.op.done {
+		return core.Status{}, false, nil
+	}
+	status, err = h.op.Collect()
+	return status, true, err
 }
 
 // Block collects the result, by the rules of [Op.Block]. Nobody else may have h.
@@ -110,9 +127,12 @@ func (h Handle) Test() (status core.Status, done bool, err error) {
 		defer h.op.engine.Unlock()
 		if h.pending() {
 			h.op.engine.Poll()
-			if h.pending() {
-				return core.Status{}, false, nil
-			}
+		}
+		if h.op.task != nil && h.pending() {
+			h.op.task.test()
+		}
+		if h.pending() {
+			return core.Status{}, false, nil
 		}
 	}
 	status, err = h.collect()

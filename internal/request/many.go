@@ -21,7 +21,7 @@ func WaitAll[H handle](ctx context.Context, handles []H) error {
 	collected, err := collectInOrder(ctx, handles)
 	handles = handles[collected:]
 	if err != nil || len(handles) == 0 {
-		return err
+		return raise(err)
 	}
 	engine, several := engineOf(handles)
 	if several {
@@ -63,6 +63,11 @@ func WaitAll[H handle](ctx context.Context, handles []H) error {
 // collectInOrder is the quick start of WaitAll. It makes one pass, and stops where it would have to set up a full wait.
 func collectInOrder[H handle](ctx context.Context, handles []H) (collected int, err error) {
 	var engine *progress.Engine
+	defer func() {
+		if engine != nil {
+			engine.Unlock()
+		}
+	}()
 	polls := len(handles)
 	for ; collected < len(handles) && err == nil; collected++ {
 		h := Handle(handles[collected])
@@ -81,14 +86,20 @@ func collectInOrder[H handle](ctx context.Context, handles []H) (collected int, 
 		if op.engine != engine || op.generation != h.gen {
 			break
 		}
-		if !op.done && !op.pollBriefly(ctx, &polls) {
+		switch {
+		case op.done:
+		case op.task == nil:
+			op.pollBriefly(ctx, &polls)
+		case collected == len(handles)-1 && op.waiter == nil: // no other's error could be missed meanwhile
+			op.task.runIfFree(ctx)
+		default:
+			h.advanceBriefly(ctx)
+		}
+		if !op.done || op.generation != h.gen {
 			break
 		}
 		handles[collected], err = H{}, op.err
 		op.recycle()
-	}
-	if engine != nil {
-		engine.Unlock()
 	}
 	return collected, err
 }
@@ -96,16 +107,23 @@ func collectInOrder[H handle](ctx context.Context, handles []H) (collected int, 
 // A brief poll that finds nothing takes as long as it does to set up a full wait for this many more handles.
 const emptyPollCost = 256
 
-// pollBriefly polls while there are times left, and reports whether op has finished. An engine that is not patient
+// pollBriefly polls for op while there are times left. An engine that is not patient
 // would rather yield first, but to set up a long wait would put that off for as long as polling does.
-func (op *Op) pollBriefly(ctx context.Context, times *int) bool {
+func (op *Op) pollBriefly(ctx context.Context, times *int) {
 	e := op.engine
 	for ; !op.done && *times > 0 && (e.Patient() || *times > emptyPollCost && e.Alone()) && !e.Wanted() && ctx.Err() == nil; *times-- {
 		if !e.PollBriefly() {
 			*times -= emptyPollCost
 		}
 	}
-	return op.done
+}
+
+// advanceBriefly runs a task for as long as its messages come at once.
+func (h Handle) advanceBriefly(ctx context.Context) {
+	e := h.op.engine
+	for more := true; more; {
+		more = h.op.task.runIfFree(noWait) && h.pending() && e.Patient() && ctx.Err() == nil && e.PollBriefly()
+	}
 }
 
 // WaitAny collects and zeroes one element. Its index is -1 if it collects none.

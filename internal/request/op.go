@@ -27,6 +27,7 @@ type Op struct {
 
 	engine      *progress.Engine // nil if the Op is only a result, which never changes
 	owner       Owner
+	task        *Task // if it is part of one
 	generation  uint64
 	done        bool
 	abandoned   bool

@@ -89,17 +89,18 @@ func (c *Comm) Awaited() (ranks []int) {
 	return slices.Compact(ranks)
 }
 
-// WithdrawFrom implements pml.Comm. Of the sends, it cancels only those that the rank has been told of.
-func (c *Comm) WithdrawFrom(rank int) {
+// Withdraw implements pml.Comm. Of the sends to one rank, it cancels only those that the rank has been told of.
+func (c *Comm) Withdraw(rank, tag int) {
 	c.Engine.Lock()
 	defer c.Engine.Unlock()
+	wanted := KeyOf(rank, tag)
 	for op := range c.unmatchedReceives() {
-		if op.Source == rank {
+		if wanted.Fits(op.node.Key) {
 			op.Withdraw()
 		}
 	}
 	for op := range c.unmatchedSends() {
-		if op.rank == rank && op.Phase == Announced {
+		if wanted.Fits(KeyOf(op.rank, op.Status.Tag)) && (op.Phase == Announced || rank == core.AnySource) {
 			op.withdraw()
 		}
 	}

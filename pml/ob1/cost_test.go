@@ -34,7 +34,7 @@ func TestCallsLeaveUnrelatedStateAlone(t *testing.T) {
 	assert.Equal(t, []bool{true, true, false}, []bool{uses(memory[:1]), uses(memory[1:2]), uses(memory[2:])})
 	assert.Equal(t, core.Usage{Endpoints: 2, UnexpectedBytes: 4}, s.layer.Inspect(nil))
 	assert.Equal(t, []int{1, 2}, c.Awaited())
-	c.WithdrawFrom(2)
+	c.Withdraw(2, core.AnyTag)
 	assert.Equal(t, []int{1}, c.Awaited())
 	require.Error(t, c.Drain(testenv.Ended()))
 	c.Free()

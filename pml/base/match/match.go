@@ -12,8 +12,8 @@ const Any = -1
 // A Key is the source and tag of a message, or those that a receive asks for.
 type Key struct{ Source, Tag int32 }
 
-// fits reports whether a receive for k takes a message with the given key.
-func (k Key) fits(message Key) bool {
+// Fits reports whether a receive for k takes a message with the given key.
+func (k Key) Fits(message Key) bool {
 	return (k.Source == message.Source || k.Source == Any) && (k.Tag == message.Tag || k.Tag == Any)
 }
 
@@ -60,7 +60,7 @@ func (q *Posted[T]) Remove(n *Node[T]) {
 
 // Find returns the earliest receive that fits a message, or nil.
 func (q *Posted[T]) Find(message Key) *Node[T] {
-	if n := q.oldest; n == nil || n.Key.fits(message) {
+	if n := q.oldest; n == nil || n.Key.Fits(message) {
 		return n
 	}
 	if !q.isShort() {
@@ -71,7 +71,7 @@ func (q *Posted[T]) Find(message Key) *Node[T] {
 
 // nextFitting returns the first receive after n that fits a message, or nil.
 func (n *Node[T]) nextFitting(message Key) *Node[T] {
-	for n = n.newer; n != nil && !n.Key.fits(message); {
+	for n = n.newer; n != nil && !n.Key.Fits(message); {
 		n = n.newer
 	}
 	return n
@@ -83,7 +83,7 @@ func (q *Posted[T]) Take(message Key) *Node[T] {
 	switch {
 	case n == nil:
 		return nil
-	case n.Key.fits(message):
+	case n.Key.Fits(message):
 		if n.serial <= q.indexed {
 			q.unindex(n)
 		}
@@ -147,7 +147,7 @@ func (q *Unexpected[T]) Remove(n *Node[T]) { q.remove(n) }
 
 // Find returns the earliest message that a receive takes, or nil.
 func (q *Unexpected[T]) Find(receive Key) *Node[T] {
-	if n := q.oldest; n == nil || receive.fits(n.Key) {
+	if n := q.oldest; n == nil || receive.Fits(n.Key) {
 		return n
 	}
 	return q.index(receive.shape()).first(receive)
