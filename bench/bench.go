@@ -68,6 +68,13 @@ func catalogue() []entry {
 		{"allgather", "latency of Allgather", &collective{operation: allgather}},
 		{"alltoall", "latency of Alltoall", &collective{operation: alltoall}},
 		{"reduce_scatter", "latency of ReduceScatter", &collective{operation: reduceScatter}},
+		{"ibarrier", "overlap of Ibarrier with computing", newOverlap(barrier, ibarrier)},
+		{"ibcast", "overlap of Ibcast with computing", newOverlap(bcast, ibcast)},
+		{"ireduce", "overlap of Ireduce with computing", newOverlap(reduce, ireduce)},
+		{"iallreduce", "overlap of Iallreduce with computing", newOverlap(allreduce, iallreduce)},
+		{"iallgather", "overlap of Iallgather with computing", newOverlap(allgather, iallgather)},
+		{"ialltoall", "overlap of Ialltoall with computing", newOverlap(alltoall, ialltoall)},
+		{"ireduce_scatter", "overlap of IreduceScatter with computing", newOverlap(reduceScatter, ireduceScatter)},
 		{"call", "latency and rate of calls to a service", &calls{}},
 		{"topic", "throughput or latency from a publisher to its subscribers", &topics{}},
 		{"spawn", "time from Spawn to the child's first message", &spawning{}},
@@ -80,7 +87,7 @@ func catalogue() []entry {
 func List() string {
 	var text strings.Builder
 	for _, e := range catalogue() {
-		fmt.Fprintf(&text, "  %-16s%s\n", e.name, e.summary)
+		fmt.Fprintf(&text, "  %-17s%s\n", e.name, e.summary)
 	}
 	return text.String()
 }

@@ -80,6 +80,12 @@ func (c *collective) validate(ranks int) error {
 }
 
 func (c *collective) run(ctx context.Context, j *job) error {
+	return c.runSizes(ctx, j, c.layout(j.world.Size()), (*member).measure, c.row)
+}
+
+func (c *collective) runSizes(ctx context.Context, j *job, layout report.Layout,
+	measure func(*member, context.Context, *job, int) (outcome, error), row func(int, []outcome) report.Row,
+) error {
 	if c.alloc {
 		j.source = j.process.Alloc
 	}
@@ -96,12 +102,11 @@ func (c *collective) run(ctx context.Context, j *job) error {
 			others = append(others, rank)
 		}
 	}
-	writer, err := j.newWriter(ctx, c.layout(ranks), others...)
+	writer, err := j.newWriter(ctx, layout, others...)
 	if err != nil {
 		return err
 	}
-	measure := func(size int) (outcome, error) { return m.measure(ctx, j, size) }
-	return j.tabulate(ctx, writer, c.sizesFor(ranks).all(), measure, c.row)
+	return j.tabulate(ctx, writer, c.sizesFor(ranks).all(), func(size int) (outcome, error) { return measure(m, ctx, j, size) }, row)
 }
 
 // measure runs one size. Only the root's outcome has samples, each of which is the sum over all ranks.
@@ -119,45 +124,51 @@ func (m *member) measure(ctx context.Context, j *job, size int) (outcome, error)
 }
 
 func (c *collective) layout(ranks int) report.Layout {
-	l := report.Layout{
-		Title:   c.title + " Latency",
-		Alloc:   c.alloc,
-		Columns: []report.Column{{Name: "latency", Unit: "us", Heading: "Avg Latency(us)"}},
+	columns := []report.Column{{Name: "latency", Unit: "us", Heading: "Avg Latency(us)"}}
+	if c.full {
+		columns = append(columns,
+			report.Column{Name: "min", Unit: "us", Heading: "Min Latency(us)"},
+			report.Column{Name: "max", Unit: "us", Heading: "Max Latency(us)"})
 	}
+	l := c.layoutWith(ranks, columns)
+	if c.full {
+		l.IterationsAfter = "max"
+	}
+	return l
+}
+
+// layoutWith adds the title, the notes and the percentiles to columns.
+func (c *collective) layoutWith(ranks int, columns []report.Column) report.Layout {
+	l := report.Layout{Title: c.title + " Latency", Alloc: c.alloc, Columns: append(columns, c.tail.columns("us", "Tail Lat(us)")...)}
 	if c.sums {
 		l.Notes = append(l.Notes, fmt.Sprintf("Datatype: %T.", element(0)))
 	}
 	if sizes := c.sizesFor(ranks); 2*sizes.largest() <= c.sizes.most && sizes.most < c.sizes.most {
 		l.Notes = append(l.Notes, fmt.Sprintf("-M leaves out the sizes above %d", sizes.largest()))
 	}
-	if c.full {
-		l.IterationsAfter = "max"
-		l.Columns = append(l.Columns,
-			report.Column{Name: "min", Unit: "us", Heading: "Min Latency(us)"},
-			report.Column{Name: "max", Unit: "us", Heading: "Max Latency(us)"})
-	}
-	l.Columns = append(l.Columns, c.tail.columns("us", "Tail Lat(us)")...)
 	return l
 }
 
 func (c *collective) row(size int, byRank []outcome) report.Row {
-	r, ranks := c.roundsFor(size), float64(len(byRank))
-	mean := func(elapsed time.Duration) float64 { return elapsed.Seconds() * 1e6 / float64(r.timed) }
-	total := merge(byRank)
-	row := report.Row{
-		Iterations: r.timed, Warmup: r.warmup, Check: verdict(c.check, byRank),
-		Values: map[string]float64{"latency": mean(total.Elapsed) / ranks},
-	}
-	if c.hasData() {
-		row.Size = &size
-	}
+	mean := func(elapsed time.Duration) float64 { return elapsed.Seconds() * 1e6 / float64(c.roundsFor(size).timed) }
+	values := map[string]float64{"latency": mean(merge(byRank).Elapsed) / float64(len(byRank))}
 	if c.full {
 		var means []float64
 		for _, o := range byRank {
 			means = append(means, mean(o.Elapsed))
 		}
-		row.Values["min"], row.Values["max"] = slices.Min(means), slices.Max(means)
+		values["min"], values["max"] = slices.Min(means), slices.Max(means)
 	}
-	c.tail.addTo(row, "", total.Samples, func(seconds float64) float64 { return seconds * 1e6 / ranks })
+	return c.rowWith(size, byRank, values)
+}
+
+// rowWith adds the size, the iterations, the verdict and the percentiles to values.
+func (c *collective) rowWith(size int, byRank []outcome, values map[string]float64) report.Row {
+	r := c.roundsFor(size)
+	row := report.Row{Iterations: r.timed, Warmup: r.warmup, Check: verdict(c.check, byRank), Values: values}
+	if c.hasData() {
+		row.Size = &size
+	}
+	c.tail.addTo(row, "", merge(byRank).Samples, func(seconds float64) float64 { return seconds * 1e6 / float64(len(byRank)) })
 	return row
 }

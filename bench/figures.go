@@ -11,6 +11,8 @@ import (
 func merge(outcomes []outcome) (total outcome) {
 	for _, o := range outcomes {
 		total.Elapsed += o.Elapsed
+		total.Pure += o.Pure
+		total.Phases.add(o.Phases)
 		total.Samples = append(total.Samples, o.Samples...)
 	}
 	total.Fault = firstFault(outcomes)

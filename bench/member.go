@@ -22,6 +22,10 @@ type member struct {
 	counts        []int     // every rank's share of a sum
 	first         int       // the element at which this rank's share starts
 
+	began  time.Duration // the clock at the start of the latest call
+	work   time.Duration // how long a non-blocking call computes before it waits
+	latest phases        // of the latest call that computed
+
 	outcome
 }
 
@@ -68,14 +72,15 @@ func (m *member) iterate(ctx context.Context, r rounds) error {
 				return err
 			}
 		}
-		start := m.clock()
+		m.began = m.clock()
 		if err := m.call(ctx, m); err != nil {
 			return err
 		}
-		if took := m.clock() - start; i >= r.warmup {
+		if took := m.clock() - m.began; i >= r.warmup {
 			m.add(took, m.tail != nil)
+			m.Phases.add(m.latest)
 		}
-		if m.hasData() {
+		if m.hasData() || m.work > 0 {
 			if err := m.comm.Barrier(ctx); err != nil {
 				return err
 			}

@@ -48,10 +48,7 @@ var (
 	bcast = operation{
 		title: "Broadcast", atRoot: blocks{one, none}, elsewhere: blocks{none, one},
 		call: func(ctx context.Context, m *member) error {
-			if m.comm.Rank() == root {
-				return volley.Bcast(ctx, m.comm, root, m.send)
-			}
-			return volley.Bcast(ctx, m.comm, root, m.recv)
+			return volley.Bcast(ctx, m.comm, root, m.broadcast())
 		},
 	}
 	gather = operation{
@@ -90,3 +87,30 @@ var (
 		},
 	}
 )
+
+// These start the non-blocking forms.
+
+func ibarrier(m *member) volley.Request   { return m.comm.Ibarrier() }
+func ibcast(m *member) volley.Request     { return volley.Ibcast(m.comm, root, m.broadcast()) }
+func iallgather(m *member) volley.Request { return volley.Iallgather(m.comm, m.send, m.recv) }
+func ialltoall(m *member) volley.Request  { return volley.Ialltoall(m.comm, m.send, m.recv) }
+
+func ireduce(m *member) volley.Request {
+	return volley.Ireduce(m.comm, root, m.terms, m.totals, volley.Sum)
+}
+
+func iallreduce(m *member) volley.Request {
+	return volley.Iallreduce(m.comm, m.terms, m.totals, volley.Sum)
+}
+
+func ireduceScatter(m *member) volley.Request {
+	return volley.IreduceScatter(m.comm, m.terms, m.totals, m.counts, volley.Sum)
+}
+
+// broadcast returns this rank's one buffer of a broadcast.
+func (m *member) broadcast() []byte {
+	if m.comm.Rank() == root {
+		return m.send
+	}
+	return m.recv
+}

@@ -18,8 +18,17 @@ type osuOption struct {
 const hostOnly = "volley's buffers are in the host's memory"
 
 func (b *Benchmark) osuOptions() []osuOption {
+	var sums bool
+	testCalls := osuOption{letter: "t", long: "num-test-calls"}
+	switch m := b.method.(type) {
+	case *collective:
+		sums = m.sums
+	case *overlap:
+		sums = m.sums
+		testCalls.advice, testCalls.only = "volley's operations advance without calls of Test", "0"
+	}
 	datatype := "mpi_char"
-	if c, ok := b.method.(*collective); ok && c.sums {
+	if sums {
 		datatype = "mpi_int"
 	}
 	return []osuOption{
@@ -27,7 +36,7 @@ func (b *Benchmark) osuOptions() []osuOption {
 		{letter: "i", long: "iterations"},
 		{letter: "x", long: "warmup"},
 		{letter: "W", long: "window-size"},
-		{letter: "t", long: "num-test-calls"},
+		testCalls,
 		{letter: "M", long: "mem-limit"},
 		{letter: "f", long: "full"},
 		{letter: "c", long: "validation"},

@@ -39,6 +39,8 @@ type outcome struct {
 	Samples []time.Duration // of each, if they were asked for
 	Fault   string          // the first wrong data
 	Socket  *outcome        // of the same iterations over a socket, if they were asked for
+	Phases  phases          // the parts of Elapsed, in an overlap
+	Pure    time.Duration   // of the same iterations with no computing, in an overlap
 }
 
 // add counts a timed iteration.

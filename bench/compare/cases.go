@@ -17,6 +17,7 @@ var (
 	latency   = report.Column{Name: "latency", Unit: "us"}
 	bandwidth = report.Column{Name: "bandwidth", Unit: "MB/s"}
 	rate      = report.Column{Name: "rate", Unit: "M/s"}
+	overlap   = report.Column{Name: "overlap", Unit: "%"}
 	jobTime   = report.Column{Name: "time", Unit: "s"} // from outside, with the launch
 )
 
@@ -50,6 +51,15 @@ var tests = map[string]struct {
 	"halo":      {"Compute, then exchange with all", latency},
 	"launch":    {"Start and end %d ranks", jobTime},
 	"once":      {"Start, one Alltoall, and end", jobTime},
+
+	"ibarrier":           {"Ibarrier and wait", latency},
+	"ibarrier-overlap":   {"Ibarrier overlap", overlap},
+	"ibcast":             {"Ibcast and wait", latency},
+	"ibcast-overlap":     {"Ibcast overlap", overlap},
+	"iallreduce":         {"Iallreduce and wait", latency},
+	"iallreduce-overlap": {"Iallreduce overlap", overlap},
+	"ialltoall":          {"Ialltoall and wait", latency},
+	"ialltoall-overlap":  {"Ialltoall overlap", overlap},
 }
 
 func (c testCase) String() string { return fmt.Sprintf("%s:%d", c.test, c.n) }

@@ -41,6 +41,9 @@ var groups = []group{
 		{"bcast", 8}, {"bcast", mib}, {"reduce", 8}, {"reduce", mib},
 		{"allgather", 8}, {"allgather", 64 * kib}, {"alltoall", 8}, {"alltoall", 64 * kib},
 	}},
+	{"nonblocking", 2, "shm", "none", withOverlaps([]testCase{
+		{"ibarrier", 0}, {"iallreduce", 8}, {"iallreduce", 64 * kib}, {"iallreduce", mib}, {"ibcast", mib}, {"ialltoall", mib},
+	})},
 	{"launch", 64, "shm", "none", []testCase{{"launch", 64}}},
 	{"first", 64, "shm", "none", []testCase{{"once", kib}}},
 	{"shm-sizes", 2, "shm", "core", everySize("latency", "bw")},
@@ -51,6 +54,14 @@ var groups = []group{
 func inVariants(variants ...string) (cases []testCase) {
 	for _, variant := range variants {
 		cases = append(cases, testCase{"latency+" + variant, 8})
+	}
+	return cases
+}
+
+// withOverlaps returns the cases, and then the overlap of each.
+func withOverlaps(cases []testCase) []testCase {
+	for _, c := range cases {
+		cases = append(cases, testCase{c.test + "-overlap", c.n})
 	}
 	return cases
 }

@@ -43,7 +43,8 @@ func figureText(figure float64, found bool) string {
 	return strconv.FormatFloat(figure, 'g', 3, 64)
 }
 
-// costText returns volley's time over the best peer's, or the inverse for a rate. It is empty if either is missing.
+// costText returns volley's time over the best peer's, or the inverse for a rate. It is empty if either is missing,
+// and for an overlap, which is a share of each library's own time.
 func costText(c testCase, scores []score) string {
 	ours, measured := scores[0].kept(c)
 	var costs []float64
@@ -55,7 +56,7 @@ func costText(c testCase, scores []score) string {
 			costs = append(costs, ours/theirs)
 		}
 	}
-	if !measured || costs == nil {
+	if !measured || costs == nil || c.column() == overlap {
 		return ""
 	}
 	cost := slices.Max(costs)

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -49,6 +50,9 @@ func TestVersion1CanBeRead(t *testing.T) {
 	for _, run := range runs {
 		assert.Equal(t, example.Setting, run.Setting)
 		assert.Equal(t, exampleRows, run.Rows)
+		again, err := json.Marshal(run)
+		require.NoError(t, err)
+		assert.JSONEq(t, text, string(again), "no field is lost or changed")
 	}
 }
 

@@ -21,6 +21,8 @@ func TestEveryCollectiveMovesTheRightData(t *testing.T) {
 		{"bcast -n 5", local, 19}, {"gather -n 3", "tcp", 19}, {"scatter -n 3", local, 19},
 		{"allgather -n 4", local, 19}, {"alltoall -n 3", local, 19},
 		{"reduce -n 4", local, 16}, {"allreduce -n 3", "tcp", 16}, {"reduce_scatter -n 5", local, 16},
+		{"ibcast -n 3", local, 19}, {"iallgather -n 3", "tcp", 19}, {"ialltoall -n 3", local, 19},
+		{"ireduce -n 3", local, 16}, {"osu_iallreduce -n 3 -T mpi_int -t 0", local, 16}, {"ireduce_scatter -n 3", local, 16},
 	} {
 		t.Run(c.line, func(t *testing.T) {
 			t.Parallel()
@@ -40,6 +42,10 @@ func TestCollectiveTablesAreOSUs(t *testing.T) {
 		"barrier -f":   `\n# Avg Latency\(us\) {5}Min Latency\(us\) {5}Max Latency\(us\)  Iterations\n.{57} {8}1000\n$`,
 		"allreduce -m 4 -i 7 -f": `^# Volley Allreduce Latency Test\n# Transports: \w+\n# Datatype: int32.\n` +
 			`# Size {9}Avg Latency\(us\) {5}Min Latency\(us\) {5}Max Latency\(us\)  Iterations\n4 {9}(` + figure + `){3} {11}7\n$`,
+		"ibarrier -i 5": `^# Volley Non-blocking Barrier Latency Test\n.*\n# Overall\(us\) +Compute\(us\) +Pure Comm.\(us\) +Overlap\(%\)\n` +
+			`[ \d]+\.\d\d(` + figure + `){3}\n$`,
+		"iallreduce -m 4 -i 5 -f -c --format csv": `^size,overall \(us\),compute \(us\),init \(us\),wait \(us\),pure_comm \(us\),` +
+			`overlap \(%\),check\n4(,[\d.]+){6},Pass\n$`,
 		"alltoall -m 2: -M 7 -i 1":           `\n# -M leaves out the sizes above 2\n# Size +Avg Latency\(us\)\n2 {9}` + figure + `\n$`,
 		"bcast -m 1 -i 9 -f -z --format csv": `^size,latency \(us\),min \(us\),max \(us\),iterations,p50 .*\n1(,[\d.]+){3},9(,[\d.]+){3}\n$`,
 	} {

@@ -23,13 +23,17 @@ static double timed(round_fn *round, int n, long rounds) {
   return slowest;
 }
 
-// seconds_per_round warms up while it finds a round count that fills the budget.
-static double seconds_per_round(round_fn *round, int n) {
+// rounds_in_budget warms up while it finds a round count that fills the budget.
+static long rounds_in_budget(round_fn *round, int n) {
   round(n);
   long rounds = 1;
   double s;
   while ((s = timed(round, n, rounds)) < budget / 5) rounds *= 2;
-  rounds = rounds * (budget / s) + 1;
+  return rounds * (budget / s) + 1;
+}
+
+static double seconds_per_round(round_fn *round, int n) {
+  long rounds = rounds_in_budget(round, n);
   return timed(round, n, rounds) / rounds;
 }
 
@@ -53,7 +57,11 @@ static const struct {
     {"bcast", bcast, whole}, {"allgather", allgather, whole}, {"reduce", reduce, whole}, {"halo", halo, whole},
 };
 
+#include "overlap.h" // it uses the timing above
+
 static double measure(const char *test, int n) {
+  for (size_t t = 0; t < sizeof NONBLOCKING / sizeof *NONBLOCKING; t++)
+    if (!strcmp(test, NONBLOCKING[t].name)) return NONBLOCKING[t].figure(NONBLOCKING[t].start, n);
   for (size_t t = 0; t < sizeof TESTS / sizeof *TESTS; t++)
     if (!strcmp(test, TESTS[t].name)) return TESTS[t].figure(seconds_per_round(TESTS[t].round, n), n);
   fprintf(stderr, "unknown test %s\n", test);

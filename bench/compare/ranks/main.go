@@ -51,19 +51,21 @@ func timed(round func(int), n, rounds int) float64 {
 	return slowest(time.Since(start).Seconds())
 }
 
-// secondsPerRound warms up while it finds a number of rounds that fills the budget.
-func secondsPerRound(round func(int), n int) float64 {
+// roundsInBudget warms up while it finds a number of rounds that fills the budget.
+func roundsInBudget(round func(int), n int) int {
 	round(n)
 	rounds := 1
 	s := timed(round, n, rounds)
 	for ; s < budget/5; s = timed(round, n, rounds) {
 		rounds *= 2
 	}
-	rounds = int(float64(rounds)*budget/s) + 1
-	return timed(round, n, rounds) / float64(rounds)
+	return int(float64(rounds)*budget/s) + 1
 }
 
 func measure(name, variant string, n int) float64 {
+	if figure, found := nonblocking[name]; found {
+		return figure(n)
+	}
 	t, known := tests[name]
 	start := variants[variant]
 	if !known || start == nil {
@@ -71,7 +73,8 @@ func measure(name, variant string, n int) float64 {
 	}
 	stop := start(&t)
 	defer stop()
-	return t.figure(secondsPerRound(t.round, n), float64(n))
+	rounds := roundsInBudget(t.round, n)
+	return t.figure(timed(t.round, n, rounds)/float64(rounds), float64(n))
 }
 
 // buffer returns size bytes that hold the float64 value 1.
