@@ -50,7 +50,7 @@ func Ireduce[T any](c *Comm, root int, send, recv []T, op Op[T]) request.Handle 
 // Iallreduce starts an Allreduce.
 func Iallreduce[T any](c *Comm, send, recv []T, op Op[T]) request.Handle {
 	digest, invalid := checkReduction(c, send, recv, op)
-	s, t := c.start(allreduce, digest, invalid, c.Size > 2 || maySegment(c.Size, len(sys.Bytes(send))))
+	s, t := c.start(allreduce, digest, invalid, c.Size > 2 || maySegment(c.Size, send))
 	s.op = typedOp[T](op)
 	if s.later {
 		s.algorithm = func() { allreduceAll(t, send, recv, op) }
@@ -98,8 +98,8 @@ func Ialltoall[T any](c *Comm, send, recv []T) request.Handle {
 	return s.request(sys.Bytes(send), sys.Bytes(recv))
 }
 
-// start is begin for a non-blocking call, whose algorithm may use the topology. Unless the call has failed, the caller runs that
-// algorithm, or sets it for later. Then it calls request.
+// start is begin for a non-blocking call. Unless the call has failed, the caller runs its algorithm, or sets it for later. Then it
+// calls request. usesTopology must be exact: to find the topology takes messages, and other members may use the blocking form.
 func (c *Comm) start(kind Kind, arguments uint64, invalid error, usesTopology bool) (*schedule, *team) {
 	c.mu.Lock()
 	if c.blocked || c.Inter && c.Refuses(kind) != nil {

@@ -8,12 +8,12 @@ import (
 // however many they are. Throughout this file, result is either mine or does not overlap it.
 const longReduction = 16 << 10
 
-func isLong[T any](t *team, operand []T) bool {
-	return len(operand)*sys.Sizeof[T]() >= longReduction && len(operand) >= t.size && t.size > 1
+func isLong[T any](members int, operand []T) bool {
+	return len(operand)*sys.Sizeof[T]() >= longReduction && len(operand) >= members && members > 1
 }
 
 func allreduceAmong[T any](t *team, mine, result []T, op Op[T]) {
-	if isLong(t, mine) {
+	if isLong(t.size, mine) {
 		allreduceByHalving(t, mine, result, scratchOf[T](t, len(mine)), op)
 	} else {
 		allreduceByDoubling(t, mine, result, op)
@@ -60,12 +60,15 @@ func allreduceByHalving[T any](t *team, mine, result, spare []T, op Op[T]) {
 // That helps only with up to mostSegmented members: larger jobs have smaller rings, which the messages overflow.
 const cachedSegment, mostSegmented = 128 << 10, 4
 
-func maySegment(members, bytes int) bool { return members <= mostSegmented && bytes >= 2*cachedSegment }
+// maySegment reports whether an allreduce is long, and needs the topology to choose its segments.
+func maySegment[T any](members int, operand []T) bool {
+	return members <= mostSegmented && len(sys.Bytes(operand)) >= 2*cachedSegment && isLong(members, operand)
+}
 
 // allreduceLong needs a team that is the whole communicator.
 func allreduceLong[T any](t *team, mine, result []T, op Op[T]) {
 	run, bytes := len(mine), len(sys.Bytes(mine))
-	if maySegment(t.size, bytes) && t.discovered().sharesCaches() {
+	if maySegment(t.size, mine) && t.discovered().sharesCaches() {
 		segments := bytes / cachedSegment
 		run = (run + segments - 1) / segments
 	}
@@ -84,7 +87,7 @@ func reduceAmong[T any](t *team, root int, mine, result []T, op Op[T]) {
 	switch spare := scratchOf[T](t, len(mine)); {
 	case t.size == 1:
 		copyOf(t, result, mine)
-	case t.size > 2 && isLong(t, mine):
+	case t.size > 2 && isLong(t.size, mine):
 		reduceByHalving(t, root, mine, result, spare, op)
 	default:
 		reduceByTree(t, root, mine, result, spare, op)

@@ -38,7 +38,7 @@ func allreduceAll[T any](t *team, mine, result []T, op Op[T]) {
 			allreduceAmong(&l.across, result, result, op)
 		}
 		l.local.bcast(l.localRoot, sys.Bytes(result))
-	case isLong(t, mine):
+	case isLong(t.size, mine):
 		allreduceLong(t, mine, result, op)
 	case s.oversubscribed:
 		allreduceByKnomial(t, mine, result, op)
