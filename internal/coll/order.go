@@ -11,8 +11,8 @@ import (
 //
 //	| digest: 17 bits | number: 6 bits |
 //
-// So a call is postponed until the one with the same low bits, and all before that, have finished. That also bounds goroutines and
-// scratch memory. The digest covers all calls so far, so that a disagreement which one call has not noticed fails the next.
+// A call is postponed while an earlier one with the same tag is unfinished, or mostRunning earlier ones are, which bounds goroutines
+// and scratch memory. The digest covers all calls so far, so that a disagreement which one call has not noticed fails the next.
 const (
 	numberBits  = 6
 	digestBits  = 17
@@ -64,7 +64,8 @@ func (c *Comm) begin(ctx context.Context, kind Kind, arguments uint64, invalid e
 	c.blocked = true
 	cause := c.enter(call, kind, arguments)
 	var admitted chan struct{}
-	if call.overlaps = call.older != nil; call.overlaps && !c.mayRun(call) {
+	call.overlaps = call.older != nil
+	if call.overlaps && !c.mayRun(call) {
 		admitted = c.postponeBlocking()
 	}
 	c.mu.Unlock()
@@ -105,7 +106,8 @@ func (c *Comm) enter(call *call, kind Kind, arguments uint64) (cause error) {
 	c.started++
 	c.digest = mix(mix(c.digest+c.started<<8, uint64(kind)), arguments)
 	call.kind, call.number, call.digest, call.tag = kind, c.started, c.digest, tagOf(c.started, c.digest)
-	if call.older = c.newest; call.older == nil {
+	call.older = c.newest
+	if call.older == nil {
 		c.oldest = call
 	} else {
 		call.older.newer = call
@@ -135,10 +137,21 @@ func (c *call) failAtStart(invalid, cause, ended error) {
 // mayRun needs mu. A call that cannot finish may run, since it then sends nothing.
 func (c *Comm) mayRun(call *call) bool { return call.number >= c.brokenFrom || c.mayRunInOrder(call) }
 
-func (c *Comm) mayRunInOrder(call *call) bool { return c.discoverer == nil && c.ownsTag(call) }
+func (c *Comm) mayRunInOrder(call *call) bool { return c.discoverer == nil && c.hasTurn(call) }
 
-// ownsTag reports whether no earlier call that is unfinished can have the same tag.
-func (c *Comm) ownsTag(call *call) bool { return call.number-c.oldest.number < mostRunning }
+// hasTurn reports whether the earlier calls leave a call its tag, and room to run. Calls get their turns in order, so that all
+// members find the topology in the same one, and keep them.
+func (c *Comm) hasTurn(call *call) bool {
+	if call.number-c.oldest.number < mostRunning {
+		return true
+	}
+	for earlier, count := c.oldest, 1; earlier != call; earlier, count = earlier.newer, count+1 {
+		if count == mostRunning || earlier.tag == call.tag || earlier.admit != nil {
+			return false
+		}
+	}
+	return true
+}
 
 // postpone has admit called, with mu held, once the call may run.
 func (c *Comm) postpone(call *call, admit func()) {
@@ -151,6 +164,29 @@ func (c *Comm) admit(call *call) {
 		call.admit = nil
 		c.postponed--
 		admit()
+	}
+}
+
+// admitInOrder admits the postponed calls that may now run. The caller holds mu.
+func (c *Comm) admitInOrder() {
+	for next, count := c.oldest, 0; next != nil && count < mostRunning; next, count = next.newer, count+1 {
+		if next.admit == nil {
+			continue
+		}
+		if !c.mayRunInOrder(next) {
+			return
+		}
+		c.admit(next)
+	}
+}
+
+// endDiscovery lets later calls run, if they were postponed for this one to find the topology.
+func (c *Comm) endDiscovery(call *call) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.discoverer == call {
+		c.discoverer = nil
+		c.admitInOrder()
 	}
 }
 
@@ -167,14 +203,9 @@ func (c *Comm) leave(call *call) {
 		call.newer.older = call.older
 	}
 	call.older, call.newer = nil, nil
-	if c.discoverer == call {
-		c.discoverer = nil
-	}
 	if c.postponed > 0 {
 		c.admit(call) // it has given up waiting
-		for next := c.oldest; next != nil && c.mayRunInOrder(next); next = next.newer {
-			c.admit(next)
-		}
+		c.admitInOrder()
 	}
 	if c.cause != nil {
 		c.failIfReached()
@@ -199,10 +230,19 @@ func (c *Comm) interrupt(call *call) {
 	if call.interrupted.Swap(call.number) == call.number {
 		return
 	}
-	if c.ownsTag(call) {
+	if c.hasTurn(call) {
 		c.Messages.Withdraw(core.AnySource, call.tag)
 	}
 	c.admit(call)
+}
+
+// leaveEarly interrupts a call, unless it has finished. It may then stand for another, with a higher number.
+func (c *Comm) leaveEarly(call *call, number uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if call.number == number && (call.older != nil || call == c.oldest) {
+		c.interrupt(call)
+	}
 }
 
 // interruptBroken interrupts the calls that cannot finish. The caller holds mu.

@@ -90,7 +90,7 @@ func (r *pendingCall) Finishing() {
 func (r *pendingCall) Withdraw() {
 	if canceled := &r.schedule.canceled; canceled.Load() < r.number {
 		canceled.Store(r.number)
-		go r.comm.leaveEarly(r.number) // Comm.mu comes before the engine's lock
+		go r.comm.leaveEarly(&r.schedule.call, r.number) // Comm.mu comes before the engine's lock
 	}
 }
 
@@ -99,15 +99,8 @@ func (r *pendingCall) Describe(err error) error { return r.comm.describe(r.kind,
 
 // Recycle implements request.Owner.
 func (r *pendingCall) Recycle() {
-	if r.comm = nil; len(r.pool.spare) < mostSpare {
+	r.comm = nil
+	if len(r.pool.spare) < mostSpare {
 		r.pool.spare = append(r.pool.spare, r)
-	}
-}
-
-func (c *Comm) leaveEarly(number uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if call := c.unfinished(number); call != nil {
-		c.interrupt(call)
 	}
 }

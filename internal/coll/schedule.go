@@ -126,10 +126,13 @@ func (s *schedule) combine(step *step) {
 func (s *schedule) plan() {
 	algorithm := s.algorithm
 	s.later, s.algorithm, s.recorder, s.ctx = false, nil, nil, context.Background()
-	if s.checkInterrupt(); s.err == nil && s.usesTopology {
+	s.checkInterrupt()
+	if s.err == nil && s.usesTopology {
 		s.everyone.discovered()
 	}
-	if s.recorder = s; s.err == nil {
+	s.comm.endDiscovery(&s.call)
+	s.recorder = s
+	if s.err == nil {
 		algorithm()
 	}
 }
