@@ -102,7 +102,8 @@ func (h Handle) Await(ctx context.Context) (status core.Status, done bool, err e
 	}
 	h.op.engine.Lock()
 	defer h.op.engine.Unlock()
-	if h.op.wait(ctx); !h.op.done {
+	h.op.wait(ctx)
+	if !h.op.done {
 		return core.Status{}, false, nil
 	}
 	status, err = h.op.Collect()

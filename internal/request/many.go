@@ -218,8 +218,10 @@ func waitAcross[H handle](ctx context.Context, handles []H) (index int, status c
 			if h.op == nil {
 				continue
 			}
-			if status, done, err := h.Test(); done {
+			h.ifPending(func() { h.op.engine.Poll() }) // Test could run a task's callback, which may block
+			if !h.Pending() {
 				handles[i] = H{}
+				status, err = h.Wait(ctx)
 				return i, status, err
 			}
 			last = h

@@ -61,7 +61,8 @@ func (t *Task) Run() {
 
 // runIfFree advances the operation in the caller's goroutine, unless another is doing that. It releases the lock meanwhile.
 func (t *Task) runIfFree(ctx context.Context) (ran bool) {
-	if ran = t.engine.Claim(&t.task); ran {
+	ran = t.engine.Claim(&t.task)
+	if ran {
 		t.run(ctx)
 	}
 	return ran
