@@ -22,6 +22,26 @@ func ExampleAllreduce() {
 	// Output: 5050
 }
 
+// The sum goes on while each rank does other work.
+func ExampleIallreduce() {
+	ctx, p := initOrExit()
+	defer closeOrExit(p)
+	world := p.World()
+
+	sum := []int{0}
+	for n := 1 + world.Rank(); n <= 100; n += world.Size() {
+		sum[0] += n
+	}
+	request := volley.Iallreduce(world, sum, sum, volley.Sum)
+	fmt.Println("other work, which must not touch sum")
+	_, err := request.Wait(ctx)
+	panicOn(err)
+	fmt.Println(sum[0])
+	// Output:
+	// other work, which must not touch sum
+	// 5050
+}
+
 // Any type without pointers can be an element.
 func ExampleBcast() {
 	ctx, p := initOrExit()

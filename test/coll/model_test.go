@@ -30,6 +30,9 @@ type trial struct {
 	n              int   // elements in an even block
 	counts         []int // uneven blocks
 	inPlace        bool
+
+	// If await is set, this member uses the non-blocking form where there is one. await returns the request's result.
+	await func(volley.Request) error
 }
 
 // drawTrial spreads the length of a block evenly over the powers of two up to 2^most.
@@ -203,7 +206,7 @@ type collective struct {
 var collectives = []collective{
 	{"bcast", func(ctx context.Context, c *volley.Comm, t trial) error {
 		buf := bufferOf(t.data(t.me, 0, t.n*t.size))
-		if err := volley.Bcast(ctx, c, t.root, buf.slice()); err != nil {
+		if err := t.bcast(ctx, c, buf.slice()); err != nil {
 			return err
 		}
 		return buf.holds("buf", t.data(t.root, 0, t.n*t.size))
@@ -213,14 +216,14 @@ var collectives = []collective{
 		if t.me == t.root {
 			want = t.reduced(t.size, 0, t.n)
 		}
-		return t.transform(t.data(t.me, 0, t.n), want, func(send, recv []element) error { return volley.Reduce(ctx, c, t.root, send, recv, compose) })
+		return t.transform(t.data(t.me, 0, t.n), want, func(send, recv []element) error { return t.reduce(ctx, c, send, recv, compose) })
 	}},
 	{"allreduce", func(ctx context.Context, c *volley.Comm, t trial) error {
-		return t.transform(t.data(t.me, 0, t.n), t.reduced(t.size, 0, t.n), func(send, recv []element) error { return volley.Allreduce(ctx, c, send, recv, compose) })
+		return t.transform(t.data(t.me, 0, t.n), t.reduced(t.size, 0, t.n), func(send, recv []element) error { return t.allreduce(ctx, c, send, recv, compose) })
 	}},
 	{"reduce_scatter", func(ctx context.Context, c *volley.Comm, t trial) error {
 		in, want := t.data(t.me, 0, sum(t.counts)), t.reduced(t.size, sum(t.counts[:t.me]), t.counts[t.me])
-		call := func(send, recv []element) error { return volley.ReduceScatter(ctx, c, send, recv, t.counts, compose) }
+		call := func(send, recv []element) error { return t.reduceScatter(ctx, c, send, recv, compose) }
 		if t.inPlace {
 			return t.transform(in, append(want, in[len(want):]...), call)
 		}
@@ -251,14 +254,14 @@ var collectives = []collective{
 		return t.scatter(t.counts, func(send, recv []element) error { return volley.Scatterv(ctx, c, t.root, send, t.counts, recv) })
 	}},
 	{"allgather", func(ctx context.Context, c *volley.Comm, t trial) error {
-		return t.gather(t.even(), true, func(send, recv []element) error { return volley.Allgather(ctx, c, send, recv) })
+		return t.gather(t.even(), true, func(send, recv []element) error { return t.allgather(ctx, c, send, recv) })
 	}},
 	{"allgatherv", func(ctx context.Context, c *volley.Comm, t trial) error {
 		return t.gather(t.counts, true, func(send, recv []element) error { return volley.Allgatherv(ctx, c, send, recv, t.counts) })
 	}},
 	{"alltoall", func(ctx context.Context, c *volley.Comm, t trial) error {
 		return t.exchange(func(int, int) int { return t.n }, func(send []element, _ []int, recv []element, _ []int) error {
-			return volley.Alltoall(ctx, c, send, recv)
+			return t.alltoall(ctx, c, send, recv)
 		})
 	}},
 	{"alltoallv", func(ctx context.Context, c *volley.Comm, t trial) error {

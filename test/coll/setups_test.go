@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/volley/volley"
 	"github.com/volley/volley/internal/sandbox"
@@ -15,6 +16,8 @@ import (
 	"github.com/volley/volley/internal/testing/testenv"
 	"github.com/volley/volley/volleytest"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // A setup is one way to carry messages. A file behind a build tag can append a row in its init.
 type setup struct {
