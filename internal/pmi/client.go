@@ -46,6 +46,7 @@ type Launcher interface {
 type Client struct {
 	*session
 	topics           topics
+	table            *table
 	store            string
 	keyMax, valueMax int // each counts C's terminating zero
 }
@@ -54,7 +55,8 @@ func frameLine(request string) string { return request + "\n" }
 
 // Connect greets the launcher. It takes over conn, whose Close must interrupt its Read.
 func Connect(ctx context.Context, conn io.ReadWriteCloser) (*Client, error) {
-	return connect(ctx, conn, newReader(conn))
+	t := new(table)
+	return connect(ctx, conn, newReader(t.receiveFrom(conn)), t)
 }
 
 // ConnectByID is Connect for a launcher that was dialled, and so must be told who is calling.
@@ -65,7 +67,7 @@ func ConnectByID(ctx context.Context, conn io.ReadWriteCloser, id int) (c *Clien
 		conn.Close()
 		return nil, 0, 0, err
 	}
-	c, err = connect(ctx, conn, lines)
+	c, err = connect(ctx, conn, lines, new(table))
 	return c, rank, size, err
 }
 
@@ -93,8 +95,8 @@ func ParsePlace(rankText, sizeText string) (rank, size int, ok bool) {
 	return int(r), int(s), rankErr == nil && sizeErr == nil && r < s
 }
 
-func connect(ctx context.Context, conn io.ReadWriteCloser, lines reader) (*Client, error) {
-	c := &Client{topics: topics{handlers: map[int]func(Note){}}}
+func connect(ctx context.Context, conn io.ReadWriteCloser, lines reader, t *table) (*Client, error) {
+	c := &Client{table: t, topics: topics{handlers: map[int]func(Note){}}}
 	c.session = newSession(conn, frameLine, func() (message, error) { return lines.nextSkippingNotes(c.topics.handleNote) })
 	if err := c.greet(ctx); err != nil {
 		c.hangUp()
@@ -136,6 +138,7 @@ func (c *Client) Put(ctx context.Context, key, value string) error {
 	if err := errors.Join(checkWord("key", key, c.keyMax), checkWord("value", value, c.valueMax)); err != nil {
 		return err
 	}
+	c.table.replace(nil) // it may hold an earlier value
 	_, err := c.mustAsk(ctx, "cmd=put kvsname="+c.store+" key="+key+" value="+value, "put_result")
 	return err
 }
@@ -144,6 +147,9 @@ func (c *Client) Put(ctx context.Context, key, value string) error {
 func (c *Client) Get(ctx context.Context, key string) (value string, found bool, err error) {
 	if err := checkWord("key", key, c.keyMax); err != nil {
 		return "", false, err
+	}
+	if value, found := c.table.lookup(key); found && ctx.Err() == nil {
+		return value, true, nil
 	}
 	reply, err := c.ask(ctx, "cmd=get kvsname="+c.store+" key="+key, "get_result")
 	if err != nil || reply.refused() {
@@ -168,6 +174,7 @@ func (c *Client) Attribute(ctx context.Context, key string) (string, error) {
 
 // Barrier implements [Launcher].
 func (c *Client) Barrier(ctx context.Context) error {
+	c.table.replace(nil) // in case no new one comes
 	return c.barrier(ctx, "cmd=barrier_in", "barrier_out")
 }
 
@@ -181,7 +188,10 @@ func (c *Client) Abort(status int) {
 }
 
 // Close implements [Launcher].
-func (c *Client) Close() error { return c.finalize("cmd=finalize", "finalize_ack") }
+func (c *Client) Close() error {
+	defer c.table.replace(nil)
+	return c.finalize("cmd=finalize", "finalize_ack")
+}
 
 // ClientHolder is implemented by the modex of a rank that "volley run" started.
 type ClientHolder interface {

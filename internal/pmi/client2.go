@@ -30,7 +30,7 @@ func Connect2(ctx context.Context, conn io.ReadWriteCloser, job string, rank int
 		return nil, err
 	}
 	if replies[0].refused() || replies[0]["pmi_version"] != "2" {
-		c, err := connect(ctx, conn, lines)
+		c, err := connect(ctx, conn, lines, new(table))
 		if err != nil {
 			return nil, err
 		}

@@ -105,9 +105,12 @@ func (s *Server) Serve(rank int, conn io.ReadWriter) (aborted bool) {
 			s.report(*fault)
 			return aborted
 		}
-		if request["cmd"] == "get" {
+		switch request["cmd"] {
+		case "get":
 			getting.Go(func() { writeReply(to, reply+s.get(request)) })
-		} else {
+		case "barrier_in":
+			s.release(to)
+		default:
 			writeReply(to, reply)
 		}
 	}
@@ -124,7 +127,14 @@ func (s *Server) Release() {
 	s.mu.Lock()
 	released := s.endBarrier()
 	s.mu.Unlock()
-	writeReply(released, barrierOut)
+	s.release(released)
+}
+
+func (s *Server) release(ranks []io.Writer) {
+	if ranks != nil {
+		s.passTable()
+		writeReply(ranks, barrierOut)
+	}
 }
 
 // Leave records that a rank has ended. It reports whether the rank joined and never finalized.

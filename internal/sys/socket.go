@@ -79,10 +79,14 @@ func SendFDs(socket syscall.Conn, b byte, fds ...int) error {
 func ReadFDs(conn *net.UnixConn, b []byte, most int) (n int, fds []int, err error) {
 	control := make([]byte, unix.CmsgLen(4*most))
 	n, controlLen, _, _, err := conn.ReadMsgUnix(b, control)
-	if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) > 0 {
+	return max(n, 0), parseFDs(control[:controlLen]), err
+}
+
+func parseFDs(control []byte) (fds []int) {
+	if messages, _ := unix.ParseSocketControlMessage(control); len(messages) > 0 {
 		fds, _ = unix.ParseUnixRights(&messages[0])
 	}
-	return max(n, 0), fds, err
+	return fds
 }
 
 // HasCaller reports whether a connection waits at a listener of package net.

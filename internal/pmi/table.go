@@ -1,0 +1,53 @@
+package pmi
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"sync"
+)
+
+// At the end of a barrier, volley's launcher passes its ranks a table of the values that were put on their host. They all
+// map the same read-only file, and so read those values without a request. A rank that gets no table asks as usual.
+//
+// A table has a line for each key, in the keys' order: the key, a space, and the value.
+
+func encodeTable(values map[string]string) (text []byte) {
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		text = append(text, key+" "+values[key]+"\n"...)
+	}
+	return text
+}
+
+// A table is a rank's mapping of that file. It is safe for concurrent use.
+type table struct {
+	mu   sync.Mutex
+	text []byte // nil if there is none
+}
+
+// replace takes over a mapping, which may be nil.
+func (t *table) replace(text []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	unmapTable(t.text)
+	t.text = text
+}
+
+// lookup is a binary search.
+func (t *table) lookup(key string) (value string, found bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for text := t.text; len(text) > 0; {
+		start := bytes.LastIndexByte(text[:len(text)/2], '\n') + 1
+		line, after, _ := bytes.Cut(text[start:], []byte("\n"))
+		switch k, v, _ := bytes.Cut(line, []byte(" ")); {
+		case string(k) == key:
+			return string(v), true
+		case string(k) < key:
+			text = after
+		default:
+			text = text[:start]
+		}
+	}
+	return "", false
+}
