@@ -173,7 +173,7 @@ func (l *link) readSocket() (read, hungUp bool) {
 }
 
 func (l *link) mapFile(fd int) {
-	memory, err := open(fd, func(size int) bool { return size > 0 })
+	memory, err := open(fd, func(size int) bool { return size > 0 }, func(size int) bool { return size <= maxPopulated })
 	if err != nil {
 		l.transport.host.Logger.Debug("volley: a peer's memory cannot be mapped, so its data takes two copies", "error", err)
 		return

@@ -83,7 +83,8 @@ func (s segment) half(dialer bool) (*side, []byte) {
 func newSegment(ringSize int) (segment, int, error) { return create(segmentSize(ringSize)) }
 
 func openSegment(fd int) (segment, error) {
-	return open(fd, func(size int) bool { return validRingSize(ringSizeIn(size)) && size == segmentSize(ringSizeIn(size)) })
+	fits := func(size int) bool { return validRingSize(ringSizeIn(size)) && size == segmentSize(ringSizeIn(size)) }
+	return open(fd, fits, populatesRings)
 }
 
 // A doorbell is the one word that a process polls for all its idle links. Every peer maps it. Peers only set bits, so
@@ -102,7 +103,7 @@ func newDoorbell() (*doorbell, int, error) {
 }
 
 func openDoorbell(fd int) (*doorbell, error) {
-	memory, err := open(fd, func(size int) bool { return size == doorbellSize })
+	memory, err := open(fd, func(size int) bool { return size == doorbellSize }, populatesRings)
 	if err != nil {
 		return nil, err
 	}
@@ -113,11 +114,11 @@ func (b *doorbell) unmap() { sys.Unmap(b.bytes()) }
 
 // create makes memory to share with a peer.
 func create(size int) (memory []byte, fd int, err error) {
-	fd, err = sys.NewSealedFile("volley", size, nil)
+	fd, err = sys.NewSparseFile("volley", size)
 	if err != nil {
 		return nil, -1, fmt.Errorf("reserving %d bytes of shared memory: %w", size, err)
 	}
-	memory, err = mapShared(fd, size)
+	memory, err = sys.MapShared(fd, size, populatesRings(size))
 	if err != nil {
 		sys.Close(fd)
 		return nil, -1, fmt.Errorf("mapping %d bytes of shared memory: %w", size, err)
@@ -126,7 +127,7 @@ func create(size int) (memory []byte, fd int, err error) {
 }
 
 // open maps memory that a peer made.
-func open(fd int, sizeFits func(int) bool) ([]byte, error) {
+func open(fd int, sizeFits, populates func(size int) bool) ([]byte, error) {
 	size, err := sys.SealedSize(fd)
 	if err != nil {
 		return nil, fmt.Errorf("the peer's shared memory: %w", err)
@@ -134,8 +135,11 @@ func open(fd int, sizeFits func(int) bool) ([]byte, error) {
 	if !sizeFits(size) {
 		return nil, fmt.Errorf("the peer's shared memory has the wrong size, %d bytes", size)
 	}
-	return mapShared(fd, size)
+	return sys.MapShared(fd, size, populates(size))
 }
 
-// mapShared also fills the page tables of a small file, so that the first pass through a ring takes no page faults.
-func mapShared(fd, size int) ([]byte, error) { return sys.MapShared(fd, size, size <= maxPopulated) }
+// populatesRings reports whether a segment gets all its pages at once, so that the first pass through a ring takes no page
+// faults. Small rings get theirs as they are used, since a rank may have many, of which most carry little.
+func populatesRings(size int) bool {
+	return size >= segmentSize(minRingForBounce) && size <= maxPopulated
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +24,33 @@ func NewSealedFile(name string, size int, check func(done int) error) (int, erro
 	}
 	return fd, nil
 }
+
+// NewSparseFile is NewSealedFile for a file whose pages come into being when they are first touched, as those of the heap
+// do. Under strict overcommit that could raise SIGBUS, so there they are all allocated at once.
+func NewSparseFile(name string, size int) (int, error) {
+	if !overcommits() {
+		return NewSealedFile(name, size, nil)
+	}
+	fd, err := newFile(name, 0, nil)
+	if err != nil {
+		return -1, err
+	}
+	err = os.NewSyscallError("ftruncate", unix.Ftruncate(fd, int64(size)))
+	if err == nil {
+		err = seal(fd, 0)
+	}
+	if err != nil {
+		Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+// overcommits reports whether the kernel is known never to refuse to account for one more page.
+var overcommits = sync.OnceValue(func() bool {
+	mode := ReadText(os.DirFS("/"), "proc/sys/vm/overcommit_memory")
+	return mode == "0" || mode == "1"
+})
 
 // NewMappedFile is NewSealedFile and MapShared, which fills the page tables.
 func NewMappedFile(name string, size int, check func(done int) error) (memory []byte, fd int, err error) {
