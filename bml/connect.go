@@ -102,14 +102,28 @@ func (p *Peer) keepTrying(ctx context.Context, d *dial) {
 
 // tryAndCall makes one attempt. While that waits for a peer that seems stopped, it asks now and then whether the peer has left.
 func (p *Peer) tryAndCall(ctx context.Context, d *dial, last bool) attempt {
-	done := make(chan attempt)
-	go func() { done <- p.bml.try(ctx, p.Name, last) }()
-	for {
-		select {
-		case a := <-done:
-			return a
-		case <-time.After(p.bml.Timeout):
-			p.call(d)
+	defer every(p.bml.Timeout, func() { p.call(d) })()
+	return p.bml.try(ctx, p.Name, last)
+}
+
+// every calls f after each period, until stop has returned. It needs no goroutine before the first call.
+func every(period time.Duration, f func()) (stop func()) {
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	first := time.AfterFunc(period, func() {
+		defer close(stopped)
+		for {
+			f()
+			select {
+			case <-time.After(period):
+			case <-stopping:
+				return
+			}
+		}
+	})
+	return func() {
+		if !first.Stop() {
+			close(stopping)
+			<-stopped
 		}
 	}
 }
