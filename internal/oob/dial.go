@@ -62,6 +62,9 @@ func (c *Connector) race(ctx context.Context, s *slot, secret []byte, candidates
 	if len(candidates) == 0 {
 		return nil, Candidate{}, errors.New("the peer has no address to try")
 	}
+	if len(candidates) == 1 {
+		return c.reachOnly(ctx, s, secret, candidates[0])
+	}
 	var runners sync.WaitGroup
 	defer runners.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -105,6 +108,20 @@ func (c *Connector) race(ctx context.Context, s *slot, secret []byte, candidates
 	return nil, Candidate{}, explain(candidates, errs)
 }
 
+// reachOnly is race for one candidate, which needs no goroutine or timer.
+func (c *Connector) reachOnly(ctx context.Context, s *slot, secret []byte, at Candidate) (*Conn, Candidate, error) {
+	switch conn, err := c.reach(ctx, s, secret, at); {
+	case err == nil:
+		return conn, at, nil
+	case ctx.Err() != nil:
+		return nil, at, context.Cause(ctx)
+	case at.Proven && isAbsent(err):
+		return nil, at, Mark(at.failed(err), ErrEnded)
+	default:
+		return nil, at, explain([]Candidate{at}, []error{err})
+	}
+}
+
 func (r dialResult) discard() {
 	if r.err == nil && r.conn != nil {
 		r.conn.Close()
@@ -132,16 +149,22 @@ func (c *Connector) keepReaching(ctx context.Context, s *slot, secret []byte, at
 func (c *Connector) reach(ctx context.Context, s *slot, secret []byte, at Candidate) (*Conn, error) {
 	for cutOffs, began := 0, time.Now(); ; {
 		conn, err := c.open(ctx, s, secret, at)
+		pause := redialPause
 		switch {
 		case err == nil:
 			return conn, nil
 		case errors.Is(err, syscall.EAGAIN) && (!c.config.Heartbeats || time.Since(began) < c.config.Timeout): // a Unix listener's queue is full
+		case errors.Is(err, syscall.EADDRINUSE) && at.From != "":
+			pause = min(headStart, c.config.tierTime())
+			if time.Since(began)+pause >= c.config.tierTime() {
+				at.From = ""
+			}
 		case isCutOff(err) && cutOffs < redials:
 			cutOffs++
 		default:
 			return nil, err
 		}
-		if !core.Pause(ctx, redialPause) {
+		if !core.Pause(ctx, pause) {
 			return nil, context.Cause(ctx)
 		}
 	}
@@ -195,6 +218,9 @@ func (c *Config) dialSocket(ctx context.Context, at Candidate) (net.Conn, error)
 	var dialer net.Dialer
 	if c.Timeout > 0 {
 		dialer.Timeout = DialTime(c.Timeout)
+	}
+	if at.From != "" {
+		dialer.LocalAddr = &net.UnixAddr{Net: at.Network, Name: at.From}
 	}
 	conn, err := dialer.DialContext(ctx, at.Network, at.Address)
 	if op, ok := errors.AsType[*net.OpError](err); ok {
