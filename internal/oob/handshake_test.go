@@ -50,7 +50,7 @@ func relay(t *testing.T, to Candidate, wrap func(socket net.Conn, role secure.Ro
 	carried := make(chan []byte, 8)
 	return fakeServer(t, func(near net.Conn) {
 		far, err := net.Dial(to.Network, to.Address)
-		if !assert.NoError(t, err) {
+		if err != nil { // a connection that was overtaken may outlast the test
 			return
 		}
 		var there, back bytes.Buffer
