@@ -155,9 +155,9 @@ func (c *Connector) reach(ctx context.Context, s *slot, secret []byte, at Candid
 			return conn, nil
 		case errors.Is(err, syscall.EAGAIN) && (!c.config.Heartbeats || time.Since(began) < c.config.Timeout): // a Unix listener's queue is full
 		case errors.Is(err, syscall.EADDRINUSE) && at.From != "":
-			pause = min(headStart, c.config.tierTime())
-			if time.Since(began)+pause >= c.config.tierTime() {
-				at.From = ""
+			pause = max(headStart, 2*time.Since(began))
+			if left := c.config.tierTime() - time.Since(began); pause >= left {
+				pause, at.From = left, ""
 			}
 		case isCutOff(err) && cutOffs < redials:
 			cutOffs++
@@ -215,25 +215,43 @@ func (c *Connector) Probe(at Candidate, key *secure.Fingerprint) bool {
 func DialTime(timeout time.Duration) time.Duration { return max(timeout/10, leastDialTime) }
 
 func (c *Config) dialSocket(ctx context.Context, at Candidate) (net.Conn, error) {
+	if at.Network == "unix" {
+		return dialUnix(at)
+	}
 	var dialer net.Dialer
 	if c.Timeout > 0 {
 		dialer.Timeout = DialTime(c.Timeout)
 	}
-	if at.From != "" {
-		dialer.LocalAddr = &net.UnixAddr{Net: at.Network, Name: at.From}
-	}
 	conn, err := dialer.DialContext(ctx, at.Network, at.Address)
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		err = op.Err // without the addresses
-	}
+	err = withoutAddresses(err)
 	address, _ := netip.ParseAddrPort(at.Address)
 	switch {
-	case err == nil || at.Network == "unix" || address.Addr().IsLoopback() && isAbsent(err):
+	case err == nil || address.Addr().IsLoopback() && isAbsent(err):
 		return conn, err
 	case ctx.Err() == nil && isAny(err, context.DeadlineExceeded, os.ErrDeadlineExceeded):
 		err = fmt.Errorf("no answer in %v", dialer.Timeout)
 	}
 	return nil, Mark(err, btl.ErrPassing)
+}
+
+// dialUnix never waits: a listener's queue has room, or the error is EAGAIN.
+func dialUnix(at Candidate) (net.Conn, error) {
+	var from *net.UnixAddr
+	if at.From != "" {
+		from = &net.UnixAddr{Net: at.Network, Name: at.From}
+	}
+	conn, err := net.DialUnix(at.Network, from, &net.UnixAddr{Net: at.Network, Name: at.Address})
+	if err != nil {
+		return nil, withoutAddresses(err)
+	}
+	return conn, nil
+}
+
+func withoutAddresses(err error) error {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Err
+	}
+	return err
 }
 
 // Mark returns an error that reads like err, and also matches class.
