@@ -3,7 +3,6 @@ package shm
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
@@ -19,7 +18,6 @@ import (
 type transport struct {
 	config     config
 	host       btl.Host
-	address    string
 	stack      string
 	connector  *oob.Connector
 	doorbell   *doorbell
@@ -56,8 +54,8 @@ func (t *transport) Open(host btl.Host) (record []byte, err error) {
 		return nil, err
 	}
 	// The random part keeps a stranger from taking the name first.
-	t.address = fmt.Sprintf("@volley.%v.%s", host.Self, rand.Text()[:12])
-	listener, err := net.Listen("unix", t.address)
+	address := fmt.Sprintf("@volley.%v.%s", host.Self, rand.Text()[:12])
+	listener, err := net.Listen("unix", address)
 	if err != nil {
 		t.releaseDoorbell()
 		return nil, errors.Join(err, t.sockets.Close())
@@ -67,7 +65,7 @@ func (t *transport) Open(host btl.Host) (record []byte, err error) {
 		Timeout: host.Timeout, Heartbeats: host.Heartbeats,
 	})
 	t.connector.Serve(listener)
-	return []byte(t.address + " " + t.stack), nil
+	return []byte(address + " " + t.stack), nil
 }
 
 // networkStack names the kernel and the network namespace, which is where an abstract socket lives. It
@@ -89,18 +87,11 @@ func (t *transport) Connect(ctx context.Context, peer btl.Name, record []byte) e
 	if stacksKnown && stack != t.stack {
 		return oob.Mark(errors.New("the peer is on another host, or in another network namespace"), btl.ErrInapplicable)
 	}
-	at := oob.Candidate{Network: "unix", Address: address, From: pairAddress(t.address, address)}
-	err := t.connector.Connect(ctx, oob.ConnID{Peer: peer}, []oob.Candidate{at})
+	err := t.connector.Connect(ctx, oob.ConnID{Peer: peer}, []oob.Candidate{{Network: "unix", Address: address}})
 	if !stacksKnown && errors.Is(err, btl.ErrGone) { // it may just be elsewhere
 		return oob.Mark(errors.New(err.Error()), btl.ErrInapplicable)
 	}
 	return err
-}
-
-// pairAddress is the one from which either of two listeners' processes dials the other.
-func pairAddress(a, b string) string {
-	sum := sha256.Sum256([]byte(min(a, b) + " " + max(a, b)))
-	return fmt.Sprintf("@volley-pair.%x", sum[:12])
 }
 
 func (t *transport) Descriptor() int { return t.sockets.Descriptor() }

@@ -54,6 +54,9 @@ func (c *Connector) dial(ctx context.Context, s *slot, candidates []Candidate) (
 	if err != nil && !s.line.hasJoined(0) { // a link outlasts the secret while two jobs part
 		return false, err
 	}
+	if !s.line.hasJoined(0) {
+		defer c.awaitTurn(dialing, s)()
+	}
 	for attempt := 0; ; attempt++ {
 		conn, at, err := c.race(dialing, s, secret, candidates)
 		if err != nil {

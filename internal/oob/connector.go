@@ -33,9 +33,6 @@ type Candidate struct {
 	// Proven says that the peer has accepted a connection from this process there. So no firewall is the cause of a refusal,
 	// and Connect then fails at once with ErrEnded.
 	Proven bool
-	// From is an abstract Unix address to dial from, or empty. If the peer dials from the same one, the second to try finds it
-	// in use, and waits for the other's connection. That only saves work: anybody can take it, so the wait is short.
-	From string
 }
 
 // Config describes one process's end of one service.

@@ -62,6 +62,9 @@ func (c *Connector) race(ctx context.Context, s *slot, secret []byte, candidates
 	if len(candidates) == 0 {
 		return nil, Candidate{}, errors.New("the peer has no address to try")
 	}
+	if ctx.Err() != nil {
+		return nil, Candidate{}, context.Cause(ctx)
+	}
 	if len(candidates) == 1 {
 		return c.reachOnly(ctx, s, secret, candidates[0])
 	}
@@ -149,22 +152,16 @@ func (c *Connector) keepReaching(ctx context.Context, s *slot, secret []byte, at
 func (c *Connector) reach(ctx context.Context, s *slot, secret []byte, at Candidate) (*Conn, error) {
 	for cutOffs, began := 0, time.Now(); ; {
 		conn, err := c.open(ctx, s, secret, at)
-		pause := redialPause
 		switch {
 		case err == nil:
 			return conn, nil
 		case errors.Is(err, syscall.EAGAIN) && (!c.config.Heartbeats || time.Since(began) < c.config.Timeout): // a Unix listener's queue is full
-		case errors.Is(err, syscall.EADDRINUSE) && at.From != "":
-			pause = max(headStart, 2*time.Since(began))
-			if left := c.config.tierTime() - time.Since(began); pause >= left {
-				pause, at.From = left, ""
-			}
 		case isCutOff(err) && cutOffs < redials:
 			cutOffs++
 		default:
 			return nil, err
 		}
-		if !core.Pause(ctx, pause) {
+		if !core.Pause(ctx, redialPause) {
 			return nil, context.Cause(ctx)
 		}
 	}
@@ -236,11 +233,7 @@ func (c *Config) dialSocket(ctx context.Context, at Candidate) (net.Conn, error)
 
 // dialUnix never waits: a listener's queue has room, or the error is EAGAIN.
 func dialUnix(at Candidate) (net.Conn, error) {
-	var from *net.UnixAddr
-	if at.From != "" {
-		from = &net.UnixAddr{Net: at.Network, Name: at.From}
-	}
-	conn, err := net.DialUnix(at.Network, from, &net.UnixAddr{Net: at.Network, Name: at.Address})
+	conn, err := net.DialUnix(at.Network, nil, &net.UnixAddr{Net: at.Network, Name: at.Address})
 	if err != nil {
 		return nil, withoutAddresses(err)
 	}

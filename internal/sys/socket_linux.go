@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"errors"
 	"io"
 	"os"
 
@@ -30,4 +31,17 @@ func ReadFD(socket *os.File, b []byte) (n, fd int, err error) {
 		return n, fds[0], nil
 	}
 	return n, -1, nil
+}
+
+// HoldAddress binds a socket to an abstract address until release. If that fails, release does nothing.
+func HoldAddress(address string) (release func(), inUse bool) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return func() {}, false
+	}
+	if err := unix.Bind(fd, &unix.SockaddrUnix{Name: address}); err != nil {
+		Close(fd)
+		return func() {}, errors.Is(err, unix.EADDRINUSE)
+	}
+	return func() { Close(fd) }, false
 }

@@ -1,0 +1,35 @@
+package oob
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys"
+)
+
+// awaitTurn keeps two processes of one host from dialling each other at once. Each holds the same abstract address while
+// it dials, and the second waits for the first one's connection. That only saves work: anybody can take the address, so
+// the wait is short.
+func (c *Connector) awaitTurn(ctx context.Context, s *slot) (release func()) {
+	address := c.turnAddress(s.id)
+	for began := time.Now(); ; {
+		release, inUse := sys.HoldAddress(address)
+		waited := time.Since(began)
+		left := c.config.tierTime() - waited
+		if !inUse || left <= 0 || !core.Pause(ctx, min(max(headStart, 2*waited), left)) {
+			return release
+		}
+	}
+}
+
+func (c *Connector) turnAddress(id ConnID) string {
+	low, high := c.config.Self, id.Peer
+	if core.CompareNames(low, high) > 0 {
+		low, high = high, low
+	}
+	sum := sha256.Sum256(fmt.Append(nil, c.config.Service, low.Job, low.Rank, high.Job, high.Rank, id.Rail, id.Epoch))
+	return fmt.Sprintf("@volley-pair.%x", sum[:12])
+}
