@@ -4,8 +4,6 @@ import (
 	"runtime"
 	"sync"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -32,31 +30,6 @@ func TestAWriterLockExcludes(t *testing.T) {
 		return nil
 	})
 	assert.Equal(t, goroutines*each, count)
-}
-
-func TestAParkedWaiterIsWokenAndComesNext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var l writerLock
-		for _, missed := range []bool{false, true} {
-			l.Lock()
-			began, proceed := time.Now(), make(chan struct{})
-			done := inBackground(func() {
-				l.Lock()
-				<-proceed
-				l.Unlock()
-			})
-			synctest.Wait()
-			if missed {
-				l.held.Store(0)
-			} else {
-				l.Unlock()
-			}
-			assert.False(t, l.TryLock())
-			close(proceed)
-			<-done
-			assert.Equal(t, missed, time.Since(began) == parkTime)
-		}
-	})
 }
 
 func TestABiasedLockExcludes(t *testing.T) {

@@ -12,13 +12,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
 	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/internal/sys/cacheline"
 )
 
 // A Source is the work that an engine drives. Poll and Arm are as in btl.Transport.
@@ -41,7 +41,7 @@ const lonePollWeight = pollsPerSweep / 32
 // An Engine holds the lock around a process's message path. Its methods need that lock, unless
 // they say otherwise.
 type Engine struct {
-	mu         sync.Mutex
+	mu         cacheline.Mutex
 	contenders atomic.Int32 // goroutines that want mu; the poller yields it to them
 	woken      atomic.Bool  // Wake was called, and the background goroutine has yet to see it
 
@@ -72,6 +72,7 @@ type Engine struct {
 	handOvers handOvers
 	jobWatch  jobWatch
 	period    time.Duration // between the background goroutine's looks
+	home      sys.Home
 	stack     sys.StackHeader
 	netpoll   *sys.Netpoll
 	watchSet  *watchSet
@@ -91,7 +92,7 @@ func New(params param.Values, ranks int) (*Engine, error) {
 	}
 	e := &Engine{
 		source: noSource{}, policy: newPolicy(params, ranks, rand.Uint64()), period: takeOverAfter,
-		standby: Waiter{need: 1}, netpoll: netpoll, watchSet: g, done: make(chan struct{}),
+		standby: Waiter{need: 1}, home: sys.FindHome(), netpoll: netpoll, watchSet: g, done: make(chan struct{}),
 	}
 	go e.background()
 	return e, nil
@@ -140,11 +141,6 @@ const lockSpins = 1024
 func (e *Engine) contend() {
 	e.contenders.Add(1)
 	defer e.contenders.Add(-1)
-	for range lockSpins {
-		if e.mu.TryLock() {
-			return
-		}
-	}
 	e.mu.Lock()
 }
 

@@ -90,7 +90,7 @@ func (m *model) pause(s step) pause {
 		seen.yielded = fakeYield + m.goroutinesTake
 	}
 	switch s.offer {
-	case noOffer:
+	case noOffer, homing:
 	case migration:
 		m.migrations++
 	default:

@@ -13,6 +13,7 @@ const (
 	plainOffer         // sched_yield
 	checkedOffer       // the same, and ask the kernel whether another thread ran
 	migration          // move to an idle processor, if there is one
+	homing             // move to the rank's own processor, if it has one
 )
 
 const (
@@ -23,6 +24,9 @@ const (
 	takenIfReal = 16
 	// One offer is enough if it is kept for workTime, which is longer than such a thread looks for goroutines.
 	workTime = 40 * time.Microsecond
+
+	// homingTime is the time between a crowded poller's checks that it is on its own processor.
+	homingTime = time.Millisecond
 
 	// A thread that is kept from its processor for sliceTime has met a task that does not yield, or its cgroup's quota.
 	sliceTime = time.Millisecond
@@ -52,7 +56,7 @@ type threads struct {
 	alone          bool          // the last checked offer of this idle period was refused
 
 	turns, migrateAt int // offers taken since none was for sliceTime; and how many call for a migration
-	takenAt          time.Duration
+	takenAt, homedAt time.Duration
 	jitter           rand.PCG
 
 	offeredAt time.Duration
@@ -83,6 +87,9 @@ func (t *threads) next(now, idle time.Duration, spent bool) (o offer, sleep bool
 	case t.crowded && t.turns >= t.migrateAt:
 		t.planMigration()
 		return migration, false // two ranks may be taking turns beside an idle processor
+	case t.crowded && t.taken >= takenIfReal && now-t.homedAt >= homingTime:
+		t.homedAt = now
+		return homing, false
 	case t.crowded && t.taken%64 == 63:
 		return checkedOffer, false // or system calls are just slow here
 	case t.crowded:
@@ -111,7 +118,7 @@ func (t *threads) planMigration() {
 
 func (t *threads) paused(seen pause, idle time.Duration) {
 	switch {
-	case seen.offer == noOffer || seen.offer == migration:
+	case seen.offer == noOffer || seen.offer >= migration:
 		return
 	case seen.offer == checkedOffer && !seen.switched:
 		t.refused += takenIfReal / 2

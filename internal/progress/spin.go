@@ -131,7 +131,7 @@ func (e *Engine) pause(s step, start time.Duration) pause {
 		seen.yielded = seen.end - start
 	}
 	if s.offer != noOffer {
-		seen.switched = offerProcessor(s.offer)
+		seen.switched = e.offerProcessor(s.offer)
 		seen.end = now()
 		seen.offered = seen.end - start - seen.yielded
 	}
@@ -150,7 +150,7 @@ func (e *Engine) yield(how yield) {
 	}
 }
 
-func offerProcessor(how offer) (switched bool) {
+func (e *Engine) offerProcessor(how offer) (switched bool) {
 	switch how {
 	case plainOffer:
 		sys.Yield()
@@ -160,6 +160,8 @@ func offerProcessor(how offer) (switched bool) {
 		return sys.Preemptions() != before
 	case migration:
 		sys.Migrate()
+	case homing:
+		e.home.Return()
 	}
 	return false
 }

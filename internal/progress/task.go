@@ -13,7 +13,7 @@ type Task struct {
 }
 
 // lazyAfter is how many tasks in a row their owners must claim, for the next to be only listed.
-const lazyAfter = 32
+const lazyAfter = 16
 
 // InitTask sets what a goroutine of the task's own does with it. run is called with the lock held, as after Claim.
 func (e *Engine) InitTask(t *Task, run func()) {

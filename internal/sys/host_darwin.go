@@ -29,6 +29,15 @@ func Yield() { runtime.Gosched() }
 // Migrate does nothing, since macOS lets no thread choose its processor.
 func Migrate() {}
 
+// A Home is none, for the same reason.
+type Home struct{}
+
+// FindHome returns none.
+func FindHome() Home { return Home{} }
+
+// Return does nothing.
+func (Home) Return() {}
+
 func readable(fd int) bool {
 	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
 	return n == 1

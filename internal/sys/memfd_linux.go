@@ -149,6 +149,10 @@ func MapShared(fd, size int, populate bool) ([]byte, error) {
 	return mmap(fd, size, unix.MAP_SHARED)
 }
 
+// Populate gives mapped memory its pages, in one call. It is only a hint, which kernels before Linux 5.14 refuse, as any does
+// for memory that does not start on a page.
+func Populate(memory []byte) { _ = unix.Madvise(memory, unix.MADV_POPULATE_WRITE) }
+
 // MapReadOnly is MapShared for reading. Only UnmapPages releases what it returns, which it can do in parts.
 func MapReadOnly(fd, size int, populate bool) ([]byte, error) {
 	flags := unix.MAP_SHARED

@@ -3,4 +3,4 @@
 package cacheline
 
 // CopyLong is copy.
-func CopyLong(dst, src []byte) { copy(dst, src) }
+func CopyLong(dst, src []byte) int { return copy(dst, src) }

@@ -9,3 +9,10 @@ import "unsafe"
 //
 //go:noescape
 func PrefetchForWrite(base unsafe.Pointer, mask, from, to uint64)
+
+// PrefetchLine is PrefetchForWrite for the one line at an address.
+func PrefetchLine(address uintptr)
+
+// Pause takes some tens of nanoseconds. It goes between looks at a line that another core is about to write: a reader that asks again
+// at once takes the line back before the writer has finished.
+func Pause()

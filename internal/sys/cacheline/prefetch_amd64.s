@@ -13,3 +13,14 @@ line:
 	CMPQ BX, to+24(FP)
 	JNE  line
 	RET
+
+// func PrefetchLine(address uintptr)
+TEXT ·PrefetchLine(SB), NOSPLIT, $0-8
+	MOVQ address+0(FP), AX
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08
+	RET
+
+// func Pause()
+TEXT ·Pause(SB), NOSPLIT, $0-0
+	PAUSE
+	RET

@@ -15,3 +15,14 @@ line:
 	CMP  R2, R3
 	BNE  line
 	RET
+
+// func PrefetchLine(address uintptr)
+TEXT ·PrefetchLine(SB), NOSPLIT, $0-8
+	MOVD address+0(FP), R0
+	PRFM (R0), PSTL1KEEP
+	RET
+
+// func Pause()
+TEXT ·Pause(SB), NOSPLIT, $0-0
+	ISB $15 // YIELD takes no time on most cores
+	RET
