@@ -55,8 +55,10 @@ type link struct {
 	in      buffer // the start of an item whose rest has not arrived
 	placed  []byte // what is missing of a stream's payload
 	readAll bool   // frames are large or many, so read as much as fits
+	inBurst bool   // the last frame was part of one
 
 	out       buffer
+	burst     burst
 	streams   streamQueue
 	held      bool // between Hold and Flush
 	blocked   bool // the socket has refused output, and only Poll tries again
@@ -79,6 +81,7 @@ func (l *link) Encrypted() bool { return l.tls != nil }
 func (l *link) Shutdown() {
 	switch l.state {
 	case open:
+		l.endBurst()
 		l.state, l.placed, l.caughtUp = leaving, nil, l.streams.next() == nil && l.allAcknowledged()
 		l.in.consume(l.in.len(), &l.poller.buffers)
 		l.Flush()

@@ -32,6 +32,9 @@ type poller struct {
 	sweepUntil uint64  // polls before this one all sweep
 	pending    []*link // those that owe a call to a sink or a Completion
 	armed      bool
+
+	nagleAfter int
+	bursting   []*link // those that have turned Nagle's algorithm on since the last Poll
 }
 
 func (p *poller) Descriptor() int { return p.set.Descriptor() }
@@ -41,6 +44,9 @@ func (p *poller) Poll(sweep bool) (work int) {
 	crowded := p.polls < p.sweepUntil
 	sweep = sweep || crowded
 	p.polls++
+	if len(p.bursting) > 0 {
+		p.endBursts()
+	}
 	for i := range p.hot {
 		l := p.hot[i]
 		switch {

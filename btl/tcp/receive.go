@@ -32,6 +32,9 @@ func (l *link) receive() (work int) {
 			break
 		}
 	}
+	if work > 0 && l.inBurst && l.state == open {
+		hurryAck(l.fd)
+	}
 	return work
 }
 
@@ -106,8 +109,9 @@ parsing:
 			return items, err
 		}
 		body := data[prefixSize:]
+		l.inBurst = p.kind() == burstKind
 		switch {
-		case p.kind() == frameKind && len(body) >= p.size():
+		case (p.kind() == frameKind || l.inBurst) && len(body) >= p.size():
 			err = l.sink.Deliver(body[:p.size():p.size()])
 			data = body[p.size():]
 			framed += prefixSize + p.size()

@@ -22,7 +22,7 @@ func (l *link) Send(header, payload []byte) bool {
 	}
 	l.used = true
 	l.out.borrow(&l.poller.buffers)
-	newPrefix(frameKind, 0, size).append(l.out.space(prefixSize + size)[:0])
+	newPrefix(l.countBurst(), 0, size).append(l.out.space(prefixSize + size)[:0])
 	l.out.tail += prefixSize
 	l.out.write(header)
 	if l.blocked || l.held && len(payload) <= heldCopyLimit {
@@ -39,6 +39,7 @@ func (l *link) Send(header, payload []byte) bool {
 		l.out.write(payload[n:])
 	}
 	l.setBlocked(l.unsent() > 0)
+	l.markBurst()
 	return true
 }
 
@@ -67,6 +68,7 @@ func (l *link) Stream(header, payload []byte, done btl.Completion) bool {
 		return false
 	}
 	l.used = true
+	l.endBurst()
 	if !l.blocked {
 		l.flush()
 	}

@@ -16,6 +16,13 @@ func prepare(fd int) error {
 	return os.NewSyscallError("setsockopt", err)
 }
 
+// Without TCP_QUICKACK, no link turns Nagle's algorithm on.
+const canHurryAck = false
+
+func hurryAck(int) {}
+
+func setNoDelay(int, bool) error { return unix.ENOTSUP }
+
 func send(fd int, b []byte) (int, error) { return unix.Write(fd, b) }
 
 func recv(fd int, b []byte) (int, error) { return unix.Read(fd, b) }

@@ -9,10 +9,6 @@ import (
 
 // These calls never block, so they bypass Go's scheduler and are never interrupted.
 
-// loopbackWindow is a receive buffer small enough that a streaming sender fills its window. The kernel then transmits
-// when the receiver acknowledges, on the receiver's core, so both cores share its work.
-const loopbackWindow = 200 << 10
-
 // prepare tunes a loopback connection for speed. It replaces the host's congestion control, which may pace packets by
 // timer, with reno, which every user may choose.
 func prepare(fd int) error {
@@ -26,9 +22,21 @@ func prepare(fd int) error {
 	}
 	if ip.IsLoopback() {
 		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
-		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, loopbackWindow)
 	}
 	return nil
+}
+
+const canHurryAck = true
+
+// hurryAck has the kernel acknowledge what has been read. It may go back to delaying at any time.
+func hurryAck(fd int) { _ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1) } // fails only if the connection has
+
+func setNoDelay(fd int, on bool) error {
+	value := 0
+	if on {
+		value = 1
+	}
+	return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, value)
 }
 
 func send(fd int, b []byte) (int, error) {

@@ -14,6 +14,7 @@ import (
 //	|  kind  | stream header |      size     |
 //
 //	frame:   prefix | size bytes
+//	burst:   a frame, whose sender may hold the next until it is acknowledged
 //	stream:  prefix | header | size bytes
 //	goodbye: prefix, and nothing ever after
 type prefix uint32
@@ -24,6 +25,7 @@ const (
 	frameKind kind = iota + 1
 	streamKind
 	goodbyeKind
+	burstKind
 )
 
 const (
@@ -55,7 +57,7 @@ func parsePrefix(b []byte) (prefix, error) {
 	p := prefix(binary.LittleEndian.Uint32(b))
 	var valid bool
 	switch p.kind() {
-	case frameKind:
+	case frameKind, burstKind:
 		valid = p.headerSize() == 0 && p.size() >= 1 && p.size() <= maxFrame
 	case streamKind:
 		valid = p.headerSize() <= btl.MaxHeader && p.size() >= 1 && p.size() <= btl.MaxStream

@@ -86,7 +86,8 @@ func TestLargeItemsInPieces(t *testing.T) {
 func TestLengthsOutOfBoundsAreCorrupt(t *testing.T) {
 	for _, p := range []prefix{
 		0,
-		newPrefix(goodbyeKind+1, 0, 1),
+		newPrefix(burstKind+1, 0, 1),
+		newPrefix(burstKind, 0, maxFrame+1),
 		newPrefix(frameKind, 0, 0),
 		newPrefix(frameKind, 1, 1),
 		newPrefix(frameKind, 0, maxFrame+1),
