@@ -28,6 +28,11 @@ func (c *Comm) Irecv(src, tag int, buf []byte) Request {
 // as it was. A message for which this process has too little memory left, on its machine or in its cgroup, is
 // dropped, with an error that is both [ErrTruncated] and syscall.ENOMEM.
 func (c *Comm) RecvAppend(ctx context.Context, src, tag int, buf []byte) ([]byte, Status, error) {
+	if room := buf[len(buf):cap(buf)]; len(room) > 0 && c.receivable(src, tag) {
+		if status, received := c.messages.TryRecv(src, tag, room); received {
+			return buf[:len(buf)+status.Len], status, nil
+		}
+	}
 	m, err := c.claim(ctx, "recv", src, tag)
 	if err != nil {
 		return buf, Status{}, err

@@ -36,12 +36,22 @@ func (c *Comm) sendError(dst, tag int, err error) error {
 // Sendrecv sends and receives at once, so that two ranks can swap messages of any size. Its halves
 // succeed or fail independently, and if both fail the error wraps both. A bad argument stops both.
 func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, send []byte, src, recvTag int, recv []byte) (Status, error) {
-	if err := joinErrors(c.checkSend(dst, sendTag), c.check("recv", src, recvTag, true)); err != nil {
-		return Status{}, err
+	if !c.sendable(dst, sendTag) || !c.receivable(src, recvTag) {
+		if err := joinErrors(c.checkSend(dst, sendTag), c.check("recv", src, recvTag, true)); err != nil {
+			return Status{}, err
+		}
 	}
-	receive := request.Handle(c.Irecv(src, recvTag, recv))
-	sendErr := c.Send(ctx, dst, sendTag, send)
-	status, recvErr := receive.Block(ctx)
+	var sending request.Handle
+	if err := ctx.Err(); err != nil && dst != ProcNull {
+		sending = request.Result(Status{}, c.sendError(dst, sendTag, err))
+	} else {
+		sending = request.Handle(c.isend(dst, sendTag, send, false))
+	}
+	status, recvErr := c.Recv(ctx, src, recvTag, recv)
+	if sending.WasSent() {
+		return status, recvErr
+	}
+	_, sendErr := sending.Block(ctx)
 	return status, joinErrors(sendErr, recvErr)
 }
 

@@ -199,6 +199,11 @@ func (b *BML) Descriptors() []int {
 	return fds
 }
 
+// SharesMemory reports whether messages within this host go through shared memory, if the peer can. It needs no lock.
+func (b *BML) SharesMemory() bool {
+	return !b.Bypassed && slices.ContainsFunc(b.opened, func(t *transport) bool { return t.info.Exclusivity == btl.ExclusivityShm })
+}
+
 // UseLoopback has every Poll look at the loopback. Until then only sweeps do.
 func (b *BML) UseLoopback() {
 	if b.loopback != nil {

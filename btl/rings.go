@@ -1,10 +1,10 @@
 package btl
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/volley/volley/btl/ring"
+	"github.com/volley/volley/internal/sys/cacheline"
 )
 
 // RingLink is implemented by a Link that is a pair of rings in memory which both ends map. The library
@@ -27,6 +27,13 @@ type RingLink interface {
 	Shares(buf []byte) bool
 }
 
+// SlowGetter is implemented by a RingLink whose Get can be slower than two copies through its rings. The library then keeps timing
+// both ways.
+type SlowGetter interface {
+	// RingCompetes reports whether that can be so for a Get with these arguments.
+	RingCompetes(dst, key []byte) bool
+}
+
 // RingSink is implemented by the Sink of a RingLink. Poll may call it before it reads In itself, and
 // saves a call of Deliver for each frame by that.
 type RingSink interface {
@@ -46,6 +53,10 @@ type RingFlags struct {
 type Rings struct {
 	In     ring.Reader
 	Ending bool // the link refuses all work, and its memory may be unmapped
+	// Completed is set when a frame has completed an operation. Poll does well to clear it and return: the next frames would
+	// be copied twice, unless the caller first gets to post their receives.
+	Completed bool
+
 	Peer   *RingFlags
 	Link   RingLink
 	Bounce ring.BounceBuffers // optional
@@ -53,7 +64,7 @@ type Rings struct {
 	// Longest is the longest message that may be sent before its receiver asks for it, in several frames.
 	Longest int
 
-	sending sync.Mutex
+	sending cacheline.Mutex
 	lent    bool // changed with both locks held
 	Out     ring.Writer
 }

@@ -56,6 +56,8 @@ func (c *observedComm) Recv(ctx context.Context, source, tag int, buf []byte) (c
 	return c.Irecv(source, tag, buf).Block(ctx)
 }
 
+func (*observedComm) TryRecv(int, int, []byte) (core.Status, bool) { return core.Status{}, false }
+
 func (c *observedComm) Irecv(source, tag int, buf []byte) request.Handle {
 	posted := c.observer.Post(false, core.Status{Source: source, Tag: tag, Len: len(buf)})
 	return c.observer.Follow(posted, c.Comm.Irecv(source, tag, buf))

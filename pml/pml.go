@@ -75,11 +75,15 @@ type Comm interface {
 	Isend(dst, tag int, buf []byte, sync bool) request.Handle
 	TrySend(dst, tag int, buf []byte) (sent bool, err error)
 	Recv(ctx context.Context, source, tag int, buf []byte) (core.Status, error)
+	// TryRecv is Recv, if a message that fits comes within a microsecond or two. Otherwise it has no effect, and it may always say no.
+	TryRecv(source, tag int, buf []byte) (status core.Status, received bool)
 	Irecv(source, tag int, buf []byte) request.Handle
 	Probe(ctx context.Context, source, tag int) (core.Status, error)
 	Iprobe(source, tag int) (status core.Status, found bool, err error)
 	Mprobe(ctx context.Context, source, tag int) (status core.Status, claim request.Handle, err error)
 	Warm(rank int) request.Handle
+	// Prepare is a hint that a short send to dst follows within some tens of nanoseconds.
+	Prepare(dst int)
 
 	// Drain waits until no operation is pending.
 	Drain(ctx context.Context) error

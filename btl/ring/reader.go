@@ -30,6 +30,14 @@ func (r *Reader) PeekLine(kind Kind) []byte {
 	return restOfLine(word)[:length]
 }
 
+// PeekKind is Peek for a caller that wants one kind of record, and leaves errors to another. It returns nil for any other.
+func (r *Reader) PeekKind(kind Kind) []byte {
+	if found, record, _ := r.Peek(); found == kind {
+		return record
+	}
+	return nil
+}
+
 // Peek returns the next record, which stays good until Release. Its kind is zero if there is none.
 func (r *Reader) Peek() (Kind, []byte, error) {
 	for {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys/cacheline"
 )
 
 // A chunk is one copy between this process and its peer. It is made without the lock. Until it has finished, the link
@@ -51,7 +52,7 @@ func (c *chunkRead) Run() {
 		c.errno = crossCopy(readPeer, c.link.peer.pid, c.local, c.address)
 		return
 	}
-	copy(c.local, c.mapped)
+	cacheline.Copy(c.local, c.mapped)
 	c.fence.Add(1) // orders the copy's loads before the check of the peer's state
 }
 
@@ -74,7 +75,7 @@ func (c *chunkWrite) Run() {
 	if c.mapped == nil {
 		c.errno = crossCopy(writePeer, c.link.peer.pid, c.local, c.address)
 	} else {
-		copy(c.mapped, c.local)
+		cacheline.Copy(c.mapped, c.local)
 	}
 	if c.errno == 0 {
 		c.claims.Add(chunkWritten)

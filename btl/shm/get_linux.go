@@ -97,6 +97,11 @@ func (l *link) Get(dst, key []byte, done btl.Completion) bool {
 	return true
 }
 
+// RingCompetes implements btl.SlowGetter. The ring cannot beat a plain copy, or wait for a sender to wake.
+func (l *link) RingCompetes(dst, key []byte) bool {
+	return !l.Ending && len(key) == keySize && parseLocation(key[8:]).file == 0 && !l.Shares(dst) && l.doorbell.asleep.Load() == 0
+}
+
 // claimsOf returns the claims of the get at index i in the queue.
 func (l *link) claimsOf(i int) *atomic.Uint64 {
 	return &l.mine.gets[(l.serial+uint32(i))%getSlots].claims

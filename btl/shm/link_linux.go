@@ -74,6 +74,7 @@ func (l *link) use(memory segment) {
 	l.mine, in = memory.half(l.dialed)
 	l.theirs, out = memory.half(!l.dialed)
 	l.In, l.Out = ring.NewReader(in, &l.mine.tail, 0), ring.NewWriter(out, &l.theirs.tail, 0)
+	l.populateSmallRings()
 	l.Peer, l.Link, l.Longest = &l.theirs.RingFlags, l, l.transport.config.eager
 	l.Bounce = ring.NewBounceBuffers(memory.bounceBuffers(), l.dialed)
 	l.limits = btl.Limits{
@@ -125,12 +126,15 @@ func (l *link) RingDoorbell() {
 	}
 }
 
-// receive delivers up to limit records.
+// receive delivers up to limit records. It stops once that has completed an operation.
 func (l *link) receive(limit int) (count int) {
-	if limit > 1 && l.reader != nil && !l.discarding {
+	if l.reader != nil && !l.discarding {
 		count = l.reader.DeliverBatch(&l.rings, limit)
 	}
-	for ; count < limit && !l.discarding; count++ {
+	if count > 0 {
+		return count
+	}
+	for l.Completed = false; count < limit && !l.discarding && !l.Completed; count++ {
 		var err error
 		kind, record := ring.Frame, l.In.PeekLine(ring.Frame)
 		if record == nil {
@@ -205,7 +209,10 @@ func (l *link) hangUp() {
 
 // end finishes a link that is ending. If the peer is in the middle of a write to this process, a later call does.
 func (l *link) end() (work int) {
-	work = l.receive(ring.MostRecords(l.memory.ringSize()))
+	for left, count := ring.MostRecords(l.memory.ringSize()), 1; left > 0 && count > 0; left -= count {
+		count = l.receive(left)
+		work += count
+	}
 	l.discarding = true
 	if !l.abandonGets() {
 		return work

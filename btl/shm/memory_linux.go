@@ -139,7 +139,22 @@ func open(fd int, sizeFits, populates func(size int) bool) ([]byte, error) {
 }
 
 // populatesRings reports whether a segment gets all its pages at once, so that the first pass through a ring takes no page
-// faults. Small rings get theirs as they are used, since a rank may have many, of which most carry little.
+// faults.
 func populatesRings(size int) bool {
 	return size >= segmentSize(minRingForBounce) && size <= maxPopulated
+}
+
+// mostIdleMemory bounds the pages that a job's rings get before they need them.
+const mostIdleMemory = 64 << 20
+
+// populateSmallRings gives them their pages now, if that would be little memory even with every pair of ranks connected. In a larger
+// job most rings carry little, so each gets its pages when it outgrows the first.
+func (l *link) populateSmallRings() {
+	switch ranks, size := l.transport.host.Peers, l.memory.ringSize(); {
+	case size >= minRingForBounce:
+	case ranks <= mostIdleMemory/size/max(ranks, 1):
+		sys.Populate(l.memory)
+	default:
+		l.Out.PopulateLater(sys.Populate)
+	}
 }

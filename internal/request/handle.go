@@ -97,7 +97,7 @@ func (h Handle) Wait(ctx context.Context) (core.Status, error) {
 
 // Await is Wait for a [Compound]'s Advance, and takes its context. Nobody else may have h.
 func (h Handle) Await(ctx context.Context) (status core.Status, done bool, err error) {
-	if h.fixed() || ctx == noWait {
+	if h.fixed() || ctx == NoWait {
 		return h.Test()
 	}
 	h.op.engine.Lock()

@@ -122,7 +122,7 @@ func (op *Op) pollBriefly(ctx context.Context, times *int) {
 func (h Handle) advanceBriefly(ctx context.Context) {
 	e := h.op.engine
 	for more := true; more; {
-		more = h.op.task.runIfFree(noWait) && h.pending() && e.Patient() && ctx.Err() == nil && e.PollBriefly()
+		more = h.op.task.runIfFree(NoWait) && h.pending() && e.Patient() && ctx.Err() == nil && e.PollBriefly()
 	}
 }
 

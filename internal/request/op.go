@@ -127,9 +127,15 @@ func (op *Op) Block(ctx context.Context) {
 }
 
 func (op *Op) wait(ctx context.Context) {
-	if op.done {
-		return
+	if !op.done && op.engine.Patient() { // which saves calls on the path of a reply that comes at once
+		op.engine.PollBriefly()
 	}
+	if !op.done {
+		op.waitLong(ctx)
+	}
+}
+
+func (op *Op) waitLong(ctx context.Context) {
 	w := op.engine.NewWaiter()
 	w.Expect()
 	op.waiter = w

@@ -86,12 +86,12 @@ func (t *Task) run(ctx context.Context) {
 
 // test makes what progress needs no waiting. The task's own goroutine may need the caller's P for that.
 func (t *Task) test() {
-	if !t.runIfFree(noWait) {
+	if !t.runIfFree(NoWait) {
 		t.engine.Unlock()
 		sys.YieldLocally()
 		t.engine.Lock()
 	}
 }
 
-// noWait is the context with which Await is Test.
-var noWait context.Context = &pollLimit{}
+// NoWait is the context with which Await is Test.
+var NoWait context.Context = &pollLimit{}

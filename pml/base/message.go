@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys/cacheline"
 	"github.com/volley/volley/pml/base/match"
 )
 
@@ -129,6 +130,20 @@ func (m *Message) dequeue() {
 		delete(m.From.unmatched, m.Send)
 	}
 	m.Refund()
+}
+
+// CopyOut receives a message that is kept, with no operation. It does nothing unless the payload is Here, and fits.
+func (m *Message) CopyOut(buf []byte) (status core.Status, ok bool) {
+	if m.Payload != Here || m.Length > len(buf) {
+		return core.Status{}, false
+	}
+	from, status := m.From, m.Status()
+	m.dequeue()
+	cacheline.Copy(buf, m.Data)
+	m.answer(Finish)
+	m.Protocol.Release(false)
+	from.Protocol.SendQueued()
+	return status, true
 }
 
 // Kept reports whether the message waits for a receive.

@@ -1,6 +1,10 @@
 package base
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/volley/volley/internal/sys/cacheline"
+)
 
 // The pools are plain lists under the engine's lock. They are bounded, so that a peak does not
 // hold its memory for good, and whatever does not come back is left to the collector.
@@ -55,7 +59,7 @@ func (l *Layer) GetMessage(size int) *Message {
 // CopyOf returns a message whose Data is a copy of b.
 func (l *Layer) CopyOf(b []byte) *Message {
 	m := l.GetMessage(len(b))
-	copy(m.Data, b)
+	cacheline.Copy(m.Data, b)
 	return m
 }
 
@@ -63,7 +67,7 @@ func (l *Layer) CopyOf(b []byte) *Message {
 func (l *Layer) LongCopyOf(b []byte) *Message {
 	m := l.GetMessage(len(b))
 	l.Engine.Unlock()
-	copy(m.Data, b)
+	cacheline.Copy(m.Data, b)
 	l.Engine.Lock()
 	return m
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/request"
+	"github.com/volley/volley/internal/sys/cacheline"
 	"github.com/volley/volley/pml/base/match"
 )
 
@@ -78,12 +79,8 @@ func (c *Comm) Probe(ctx context.Context, source, tag int) (core.Status, error) 
 	return c.PostNew(probing, source, tag, nil).Result(ctx)
 }
 
-// Result waits for the operation, and collects it. It first polls briefly, which saves calls on the path of a reply
-// that comes at once.
+// Result waits for the operation, and collects it.
 func (op *Recv) Result(ctx context.Context) (core.Status, error) {
-	if engine := op.Comm.Engine; !op.Finished() && engine.Patient() {
-		engine.PollBriefly()
-	}
 	op.Block(ctx)
 	return op.Collect()
 }
@@ -233,7 +230,7 @@ func (op *Recv) Take(buf []byte, discard bool) {
 
 func (op *Recv) receive(m *Message) {
 	if wanted := op.Wanted(); m.Payload == Here || m.Payload == AtSender && len(wanted) == 0 {
-		copy(wanted, m.Data)
+		cacheline.Copy(wanted, m.Data)
 		m.answer(Finish)
 		m.Protocol.Release(false)
 		op.Filled()
@@ -261,7 +258,7 @@ func (op *Recv) Wanted() []byte { return op.Buf[:min(len(op.Buf), op.Status.Len)
 // Fill gives a whole message to a receive that is Receiving, and has left its queue.
 func (op *Recv) Fill(source, tag int, payload []byte) {
 	op.Status = core.Status{Source: source, Tag: tag, Len: len(payload)}
-	if copy(op.Buf, payload) < len(payload) {
+	if cacheline.Copy(op.Buf, payload) < len(payload) {
 		op.Filled()
 		return
 	}

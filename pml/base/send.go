@@ -63,15 +63,13 @@ func (c *Comm) NewSend(rank, tag int, buf []byte) *Send {
 	return op
 }
 
-// QueueSend puts a new send at the end of its peer's backlog, or fails it.
-func (c *Comm) QueueSend(rank, tag int, buf []byte, sync bool) *Send {
+// StartSend returns a new send that is in no queue, or that has failed.
+func (c *Comm) StartSend(rank, tag int, buf []byte, sync bool) *Send {
 	op := c.NewSend(rank, tag, buf)
 	op.Sync = sync
 	op.list()
 	if err := core.FirstError(c.Err, op.Peer.SendErr(), nil); err != nil {
 		op.End(err)
-	} else {
-		op.Enqueue()
 	}
 	return op
 }

@@ -17,6 +17,9 @@ func (c *Comm) Recv(ctx context.Context, source, tag int, buf []byte) (core.Stat
 	return c.PostNew(base.Receiving, source, tag, buf).Result(ctx)
 }
 
+// TryRecv implements pml.Comm. A message that the transport holds can only be had by posting a receive.
+func (*Comm) TryRecv(int, int, []byte) (core.Status, bool) { return core.Status{}, false }
+
 // Peek implements base.CommProtocol.
 func (c *Comm) Peek(source, tag int) (*base.Message, error) {
 	c.layer.untilOverflow = 0

@@ -111,14 +111,18 @@ func (r *route) queue(tag int, buf []byte, sync bool) *base.Send {
 	if len(buf) <= p.Eager && (!p.Affords(len(buf)) || p.slots == slotsPerPeer) {
 		p.layer.drain() // a rank that only sends has not yet seen what came back
 	}
-	op := r.comm.QueueSend(r.rank, tag, buf, sync)
+	op := r.comm.StartSend(r.rank, tag, buf, sync)
 	if !op.Finished() {
+		op.Enqueue()
 		op.Protocol.(*sendOp).route = r
 		p.markBusy()
 		p.SendQueued()
 	}
 	return op
 }
+
+// Prepare implements pml.Comm.
+func (*Comm) Prepare(int) {}
 
 // sendBacklog starts queued sends in order, until the transport is full.
 func (p *peer) sendBacklog() (work int) {

@@ -157,7 +157,8 @@ func (p *fakeLink) Send(header, _ []byte) bool {
 	if p.ending || p.full != nil && p.full() {
 		return false
 	}
-	h, _, _ := wire.Parse(header)
+	var h wire.Header
+	_, _ = h.Parse(header)
 	p.heard = append(p.heard, h)
 	return true
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
+	_ "github.com/volley/volley/internal/progress" // without a direct import, its methods are not inlined
 	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/ob1/wire"
 )

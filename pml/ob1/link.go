@@ -3,11 +3,11 @@ package ob1
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/volley/volley/btl"
 	"github.com/volley/volley/btl/ring"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys/cacheline"
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/base/match"
@@ -18,7 +18,8 @@ import (
 type link struct {
 	peer   *peer
 	getter btl.Getter
-	rings  *btl.Rings // nil unless it has them
+	slow   btl.SlowGetter // getter, if it is one
+	rings  *btl.Rings     // nil unless it has them
 
 	// The communicator of the last message, and the peer's rank in it.
 	comm   *base.Comm
@@ -28,6 +29,7 @@ type link struct {
 	filled    int           // how much of it has
 	streaming *message      // has a piece placed
 	streamed  int
+	fetching  fetchRun
 }
 
 // Deliver implements btl.Sink. An eager message for a posted receive goes straight to its buffer.
@@ -49,33 +51,39 @@ func (l *link) Deliver(frame []byte) error {
 	return nil
 }
 
-// DeliverBatch implements btl.RingSink. It takes eager messages of one line, for as long as each has a receive
-// posted on the link's current communicator.
+// DeliverBatch implements btl.RingSink. It takes eager messages on the link's current communicator, for as long as either
+// each has a receive posted or none has. One that follows a match is left, since its receive is likely to be posted next.
 func (l *link) DeliverBatch(from *btl.Rings, limit int) (count int) {
 	c, p := l.comm, l.peer
-	if c == nil || c.Posted.Empty() || l.partial != nil || !p.Covers(limit*base.Cost(ring.LineRoom)) {
+	if c == nil || l.partial != nil {
 		return 0
 	}
-	for ; count < limit; count++ {
+	for matched := false; count < limit; count++ {
 		frame := from.In.PeekLine(ring.Frame)
+		if frame == nil {
+			frame = from.In.PeekKind(ring.Frame)
+		}
 		tag, context, eager := wire.ParseEager(frame)
-		if !eager || context != c.Context {
+		if !eager || context != c.Context || !p.Covers(len(frame)-wire.EnvelopeSize) {
 			break
 		}
-		n := c.Posted.Take(match.Key{Source: int32(l.source), Tag: int32(tag)})
-		if n == nil {
+		var op *base.Recv
+		if n := c.Posted.Take(match.Key{Source: int32(l.source), Tag: int32(tag)}); n != nil {
+			op, matched = n.Value, true
+		} else if matched {
 			break
 		}
 		if race.Enabled {
 			race.Receive(p.layer.Directory.Self())
 		}
-		op, payload := n.Value, frame[wire.EnvelopeSize:]
+		payload := frame[wire.EnvelopeSize:]
 		p.Held += base.Cost(len(payload))
-		if buf := op.Buf; op.Purpose == base.Receiving && len(payload) <= len(buf) && op.Unwatched() {
+		if op != nil && op.Purpose == base.Receiving && len(payload) <= len(op.Buf) && op.Unwatched() {
+			buf := op.Buf
 			op.FinishUnwatched(core.Status{Source: l.source, Tag: tag, Len: len(payload)})
 			op.Buf, op.Waiting = nil, false
 			p.Refund(len(payload))
-			copy(buf, payload)
+			cacheline.Copy(buf, payload)
 		} else {
 			l.deliverTo(op, tag, payload)
 		}
@@ -92,11 +100,20 @@ func (l *link) deliverTo(op *base.Recv, tag int, payload []byte) {
 	if op != nil && op.Purpose == base.Receiving {
 		op.Fill(l.source, tag, payload)
 		p.Refund(len(payload))
+		l.noteCompletion()
 		return
 	}
 	m := p.layer.CopyOf(payload)
-	m.Envelope = base.Envelope{From: &p.Peer, Comm: l.comm, Context: l.comm.Context, Source: l.source, Tag: tag, Length: len(payload)}
+	m.From, m.Comm, m.Context = &p.Peer, l.comm, l.comm.Context // to assign a whole Envelope takes twice as long
+	m.Source, m.Tag, m.Length, m.Send, m.Payload = l.source, tag, len(payload), 0, base.Here
 	m.Arrive(op)
+}
+
+// noteCompletion says that the frame in hand has completed an operation.
+func (l *link) noteCompletion() {
+	if l.rings != nil {
+		l.rings.Completed = true
+	}
 }
 
 func (l *link) dispatch(frame []byte) error {
@@ -104,7 +121,8 @@ func (l *link) dispatch(frame []byte) error {
 	if part, ok := wire.ParseMore(frame); ok {
 		return l.more(part)
 	}
-	h, rest, err := wire.Parse(frame)
+	var h wire.Header
+	rest, err := h.Parse(frame)
 	if err != nil {
 		return err
 	}
@@ -114,7 +132,7 @@ func (l *link) dispatch(frame []byte) error {
 	case wire.Data:
 		m, dst, err := p.place(&h, len(rest))
 		if err == nil {
-			m.pieceArrived(copy(dst, rest))
+			m.pieceArrived(cacheline.Copy(dst, rest))
 		}
 		return err
 	case wire.Accept:
@@ -122,8 +140,13 @@ func (l *link) dispatch(frame []byte) error {
 	case wire.Withdraw:
 		p.WithdrawMessage(h.Send)
 		return nil
-	case wire.Finish, wire.Withdrawn, wire.Revoked:
-		return p.Answered(base.Control(slices.Index(kindOf[:], h.Kind)), h.Send)
+	case wire.Finish:
+		l.noteCompletion()
+		return p.Answered(base.Finish, h.Send)
+	case wire.Withdrawn:
+		return p.Answered(base.Withdrawn, h.Send)
+	case wire.Revoked:
+		return p.Answered(base.Revoked, h.Send)
 	case wire.Credit:
 		return p.deposit(h.Length)
 	case wire.Supply:
@@ -161,9 +184,15 @@ func (l *link) begin(h *wire.Header, rest []byte) error {
 		l.beginLong(&e)
 		return nil
 	}
+	op := e.Match()
+	if op != nil && op.Purpose == base.Receiving && e.Payload == base.Here {
+		p.answerSync(h.Send)
+		l.deliverTo(op, h.Tag, rest)
+		return nil
+	}
 	m := p.layer.CopyOf(rest) // the payload, or an announcement's key
 	m.Envelope, m.Protocol.(*message).link = e, l
-	m.Arrive(e.Match())
+	m.Arrive(op)
 	return nil
 }
 
@@ -187,7 +216,8 @@ func (l *link) enter(context uint64) error {
 
 // Place implements btl.Sink.
 func (l *link) Place(header []byte, size int) (dst []byte, err error) {
-	h, rest, err := wire.Parse(header)
+	var h wire.Header
+	rest, err := h.Parse(header)
 	if err != nil || h.Kind != wire.Data || len(rest) > 0 {
 		return nil, errors.Join(errStrayData, err)
 	}

@@ -3,6 +3,9 @@ package ob1
 import (
 	"errors"
 
+	"github.com/volley/volley/btl/ring"
+	"github.com/volley/volley/internal/sys/cacheline"
+	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/ob1/wire"
 )
@@ -27,7 +30,7 @@ func (p *peer) sendIfPipelined(context uint64, tag int, buf []byte) bool {
 		p.tuners = new(tuners)
 	}
 	t := p.tuners.of(len(buf))
-	chosen := t.start(p.Sends.Len() == 0)
+	chosen := t.start(len(buf), p.Sends.Len() == 0)
 	if chosen == pipelined {
 		p.pipeline(context, tag, buf)
 		t.finish(pipelined, len(buf))
@@ -42,36 +45,40 @@ func (p *peer) canPipeline(length int) bool {
 		out.Writable() && out.Out.Takes(1+(length+pipelineChunk-1)/pipelineChunk, wire.MoreSize+pipelineChunk)
 }
 
-// pipeline follows canPipeline. Only a link that is ending can refuse a frame then, and the message is lost
-// with it, as an eager one would be.
+// pipeline follows canPipeline, so the ring takes every frame.
 func (p *peer) pipeline(context uint64, tag int, buf []byte) {
+	rings, header := p.out, p.layer.header[:0]
 	p.Spend(len(buf))
+	race.Send(p.Name)
 	h := wire.Header{Kind: wire.Long, Tag: tag, Context: context, Length: len(buf)}
-	p.send(p.primary, h.Append(p.layer.header[:0]), nil)
-	if bounce, offset, ok := p.out.Bounce.Give(len(buf)); ok {
-		for at := 0; at < len(buf); at += pipelineChunk {
-			h = wire.Header{Kind: wire.Bounce, Offset: offset + at, Length: copy(bounce[at:min(at+pipelineChunk, len(buf))], buf[at:])}
-			p.send(p.primary, h.Append(p.layer.header[:0]), nil)
+	rings.Out.Append(ring.Frame, h.Append(header), nil)
+	rings.Notify() // which is only an early start, without the fence
+	bounce, offset, bounces := rings.Bounce.Give(len(buf))
+	for at := 0; at < len(buf); at += pipelineChunk {
+		part := buf[at:min(at+pipelineChunk, len(buf))]
+		last := at+len(part) == len(buf)
+		h = wire.Header{Kind: wire.More}
+		if bounces {
+			h, part = wire.Header{Kind: wire.Bounce, Offset: offset + at, Length: cacheline.Copy(bounce[at:], part)}, nil
 		}
-		return
+		if last {
+			rings.Out.Write(ring.Frame, h.Append(header), part)
+		} else {
+			rings.Out.Append(ring.Frame, h.Append(header), part)
+		}
 	}
-	more := append(p.layer.header[:0], byte(wire.More))
-	for len(buf) > 0 {
-		n := min(len(buf), pipelineChunk)
-		p.send(p.primary, more, buf[:n])
-		buf = buf[n:]
-	}
+	rings.Notify()
 }
 
 // sendCopy sends as much of a TrySend's copy as there is room for, as a Long message.
 func (op *sendOp) sendCopy() (frames int) {
 	p := op.peer()
-	if !op.begun {
+	if !op.opened {
 		h := wire.Header{Kind: wire.Long, Tag: op.Status.Tag, Context: op.Comm.Context, Length: len(op.Buf)}
-		op.begun = p.send(p.primary, h.Append(p.layer.header[:0]), nil)
+		op.opened = p.send(p.primary, h.Append(p.layer.header[:0]), nil)
 	}
 	more := append(p.layer.header[:0], byte(wire.More))
-	for ; op.begun && op.offset < len(op.Buf); frames++ {
+	for ; op.opened && op.offset < len(op.Buf); frames++ {
 		part := op.Buf[op.offset:min(op.offset+p.maxFrame-wire.MoreSize, len(op.Buf))]
 		if !p.send(p.primary, more, part) {
 			break
@@ -133,7 +140,7 @@ func (l *link) more(part []byte) error {
 	if op != nil {
 		dst = op.Buf
 	}
-	copy(dst[min(l.filled, len(dst)):], part)
+	cacheline.Copy(dst[min(l.filled, len(dst)):], part)
 	l.filled += len(part)
 	if l.filled < m.Length {
 		return nil
@@ -143,6 +150,7 @@ func (l *link) more(part []byte) error {
 	if op != nil {
 		m.Refund()
 		op.Filled()
+		l.noteCompletion()
 		return nil
 	}
 	if err := l.enter(m.Context); err != nil { // the communicator may have been made meanwhile

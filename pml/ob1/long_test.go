@@ -76,3 +76,11 @@ func TestATunerFollowsThePlacement(t *testing.T) {
 		assert.Less(t, placement(&c, 16*time.Microsecond, 8*time.Microsecond), 0.01, "staying far")
 	}
 }
+
+func TestAProtocolThatIsAlwaysFarSlowerIsSeldomTried(t *testing.T) {
+	var c tuner
+	for range 8 {
+		placement(&c, time.Millisecond, 8*time.Microsecond)
+	}
+	assert.Less(t, placement(&c, time.Millisecond, 8*time.Microsecond), 0.001)
+}

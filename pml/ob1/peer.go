@@ -49,6 +49,7 @@ func (l *Layer) NewSession(raw *bml.Peer) bml.Session {
 func (p *peer) Linked(raw *bml.Link) btl.Sink {
 	l := &link{peer: p, rings: ringsOf(raw.Link)}
 	l.getter, _ = raw.Link.(btl.Getter)
+	l.slow, _ = raw.Link.(btl.SlowGetter)
 	p.Receivable, p.in = true, cmp.Or(p.in, l.rings)
 	return l
 }
@@ -136,10 +137,20 @@ func (p *peer) Tell(control base.Control, send uint64) {
 // ReturnCredit implements base.PeerProtocol.
 func (p *peer) ReturnCredit(amount int) { p.tell(wire.Header{Kind: wire.Credit, Length: amount}) }
 
-// tell queues a control frame. It is never dropped while the peer has a link. Only Withdraw has to follow
+// answerSync follows the match of a message that has come whole, and has the given id.
+func (p *peer) answerSync(send uint64) {
+	if send != 0 {
+		p.tell(wire.Header{Kind: wire.Finish, Send: send})
+	}
+}
+
+// tell sends or queues a control frame. It is never dropped while the peer has a link. Only Withdraw has to follow
 // another frame, and whoever sends that has a route.
 func (p *peer) tell(h wire.Header) {
-	if p.Writable() {
+	if !p.Writable() {
+		return
+	}
+	if p.controls.Len() > 0 || !p.writeToRing(&h) {
 		p.controls.Push(h)
 		p.Schedule(bml.OB1)
 	}

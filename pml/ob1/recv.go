@@ -5,6 +5,7 @@ import (
 
 	"github.com/volley/volley/btl/ring"
 	"github.com/volley/volley/internal/core"
+	"github.com/volley/volley/internal/sys/cacheline"
 	"github.com/volley/volley/internal/sys/race"
 	"github.com/volley/volley/pml/base"
 	"github.com/volley/volley/pml/ob1/wire"
@@ -25,63 +26,91 @@ func (c *Comm) Recv(ctx context.Context, source, tag int, buf []byte) (core.Stat
 	if !engine.TryLock() {
 		engine.Lock()
 	}
-	if gotTag, length := c.recvFromRing(source, tag, buf); length >= 0 {
+	if status, ok := c.recvNow(source, tag, buf); ok {
 		engine.Unlock()
-		return core.Status{Source: source, Tag: gotTag, Len: length}, nil
+		return status, nil
 	}
 	status, err := c.PostNew(base.Receiving, source, tag, buf).Result(ctx)
 	engine.Unlock()
 	return status, err
 }
 
+// TryRecv implements pml.Comm.
+func (c *Comm) TryRecv(source, tag int, buf []byte) (core.Status, bool) {
+	if !c.Engine.TryLock() {
+		return core.Status{}, false
+	}
+	status, ok := c.recvNow(source, tag, buf)
+	c.Engine.Unlock()
+	return status, ok
+}
+
 // ringSpins is a microsecond or two. It outlasts the growth of a new goroutine's stack at the peer. The calls that follow it
 // would grow this one's, and the peer's next wait would be too long in turn.
-const ringSpins = 4096
+const ringSpins = 96
 
-// recvFromRing watches the source's ring for a moment, and takes an eager message from it with no operation. Otherwise it
-// returns a negative length.
-func (c *Comm) recvFromRing(source, tag int, buf []byte) (gotTag, length int) {
+// looksPerSpin is how many looks at a ring take as long as the pause between two does.
+const looksPerSpin = 16
+
+// recvNow takes a message that has come whole, with no operation. If none is kept, it watches the source's ring for a moment.
+func (c *Comm) recvNow(source, tag int, buf []byte) (status core.Status, ok bool) {
+	if !c.Unexpected.Empty() {
+		if n := c.Unexpected.Find(base.KeyOf(source, tag)); n != nil {
+			return n.Value.CopyOut(buf)
+		}
+	}
 	engine := c.Engine
-	if source < 0 || c.Err != nil || !c.Unexpected.Empty() || c.layer.Busy() {
-		return 0, -1
+	if source < 0 || c.Err != nil || c.layer.Busy() {
+		return status, false
 	}
 	p := c.peers.Get(source)
 	if p == nil {
 		p = c.peer(source)
 	}
 	if p.in == nil || p.in.Ending || p.partials > 0 || !engine.Patient() || !engine.SkipPoll() {
-		return 0, -1
+		return status, false
 	}
 	in := &p.in.In
 	spins := 0
 	for ; !in.Ready(); spins++ {
 		if spins == ringSpins || engine.Wanted() {
-			return 0, -1
+			return status, false
 		}
+		cacheline.Pause()
 	}
-	engine.Spun(spins)
+	engine.Spun(spins * looksPerSpin)
 	frame := in.PeekLine(ring.Frame)
 	if frame == nil {
-		if kind, record, _ := in.Peek(); kind == ring.Frame { // the link will find an error again
-			frame = record
-		}
+		frame = in.PeekKind(ring.Frame)
 	}
-	gotTag, context, eager := wire.ParseEager(frame)
-	length = len(frame) - wire.EnvelopeSize
-	if !eager || context != c.Context || gotTag != tag && tag != core.AnyTag || length > len(buf) || !p.Covers(length) {
-		return 0, -1
+	var send uint64
+	start := wire.EnvelopeSize
+	gotTag, context, whole := wire.ParseEager(frame)
+	if !whole {
+		gotTag, context, send = wire.ParseSync(frame)
+		start, whole = wire.SyncSize, send != 0
+	}
+	length := len(frame) - start
+	if !whole || context != c.Context || gotTag != tag && tag != core.AnyTag || length > len(buf) || !p.Covers(length) {
+		return status, false
 	}
 	if !c.Posted.Empty() && c.Posted.Find(base.KeyOf(source, gotTag)) != nil {
-		return 0, -1
+		return status, false
 	}
 	if race.Enabled {
 		race.Receive(c.layer.Directory.Self())
 	}
-	copy(buf, frame[wire.EnvelopeSize:])
+	if send != 0 {
+		p.answerSync(send)
+	}
+	cacheline.Copy(buf, frame[start:])
 	if in.Release() {
 		p.in.Link.ReturnedRoom()
 	}
 	p.Held += base.Cost(length)
 	p.Refund(length)
-	return gotTag, length
+	if c.layer.Busy() {
+		p.Flush()
+	}
+	return core.Status{Source: source, Tag: gotTag, Len: length}, true
 }

@@ -20,8 +20,9 @@ type transfer struct {
 	link     *link  // by which it was announced
 	id       uint64 // in peer.receiving
 	accepted bool
-	placed   int // bytes that have been given a place
-	arrived  int // those of them that are there
+	timed    bool // it has joined the link's fetchRun
+	placed   int  // bytes that have been given a place
+	arrived  int  // those of them that are there
 }
 
 // NewMessage implements base.Protocol.
@@ -35,6 +36,9 @@ func (l *Layer) NewMessage() *base.Message {
 func (m *message) Release(bool) {
 	if m.id != 0 {
 		m.link.peer.receiving.Remove(m.id)
+	}
+	if m.timed {
+		m.link.fetching.leave()
 	}
 	m.transfer = transfer{}
 	m.layer.Recycle(&m.Message)
@@ -52,9 +56,15 @@ func (m *message) Fetch() {
 	p.Schedule(bml.OB1)
 }
 
-// get reads the payload from the sender's memory if it can, and else asks for it.
+// get reads the payload from the sender's memory if it can and that is quicker, and else asks for it.
 func (m *message) get() {
-	if key := m.Data; m.link.getter == nil || len(key) == 0 || !m.link.getter.Get(m.Receive.Wanted(), key, m) {
+	l, key, dst := m.link, m.Data, m.Receive.Wanted()
+	readable := l.getter != nil && len(key) > 0
+	m.timed = readable && l.slow != nil && l.slow.RingCompetes(dst, key)
+	if m.timed {
+		readable = l.fetching.join(len(dst)) == rendezvous
+	}
+	if !readable || !l.getter.Get(dst, key, m) {
 		m.askForData()
 	}
 }
@@ -89,6 +99,7 @@ func (p *peer) place(h *wire.Header, size int) (*message, []byte, error) {
 func (m *message) pieceArrived(size int) {
 	m.arrived += size
 	if m.arrived == len(m.Receive.Wanted()) {
+		m.link.noteCompletion()
 		m.Receive.Filled()
 	}
 }

@@ -24,7 +24,7 @@ type sendOp struct {
 }
 
 type sendState struct {
-	begun   bool   // it is a TrySend's copy, and its More frames are going
+	opened  bool   // it is a TrySend's copy, and its More frames are going
 	broken  bool   // a link lost a piece; it fails when the peer ends
 	receive uint64 // the id that accepted it
 	offset  int    // of the first byte that no link has taken

@@ -11,6 +11,9 @@ import (
 //
 // While a peer's ring is lent, that lock also guards its Credit and Eager, and its backlog is empty.
 
+// lineMessage is the longest message that takes one cache line.
+const lineMessage = ring.LineRoom - wire.EnvelopeSize
+
 // lend follows a message of the given length that has gone at once.
 func (c *Comm) lend(rank int, p *peer, length int) {
 	if p.out != nil && length <= pipelineChunk {
@@ -25,12 +28,22 @@ func (p *peer) reclaim() {
 	}
 }
 
+// Prepare implements pml.Comm.
+func (c *Comm) Prepare(dst int) {
+	if rings := c.lent.Get(dst); rings != nil {
+		rings.Out.Prepare()
+	}
+}
+
 // sendLent sends a short message without the engine's lock, or does nothing. For a message of one line every call is inlined,
 // since each adds several percent to the latency.
 func (c *Comm) sendLent(dst, tag int, buf []byte) bool {
 	rings := c.lent.Get(dst)
 	if rings == nil || len(buf) > pipelineChunk {
 		return false
+	}
+	if len(buf) <= lineMessage { // a longer one writes that line last, and would lose it again meanwhile
+		rings.Out.Prepare()
 	}
 	rings.LockOut()
 	p := c.peers.Get(dst)
@@ -40,7 +53,7 @@ func (c *Comm) sendLent(dst, tag int, buf []byte) bool {
 	}
 	race.Send(p.Name)
 	out := &rings.Out
-	if line := out.NextLine(); line != nil && len(buf) <= ring.LineRoom-wire.EnvelopeSize {
+	if line := out.NextLine(); line != nil && len(buf) <= lineMessage {
 		wire.PutEager((*[wire.EnvelopeSize]byte)(line[:]), tag, c.Context)
 		out.PublishLine(ring.Frame, wire.EnvelopeSize+copy(line[wire.EnvelopeSize:], buf))
 		out.FinishLine()
@@ -56,4 +69,22 @@ func (c *Comm) sendLent(dst, tag int, buf []byte) bool {
 	rings.Notify()
 	rings.UnlockOut()
 	return true
+}
+
+// writeToRing sends a control frame if the peer has a ring with room. Unlike a link, that may be used from inside a poll, and it
+// stays lent.
+func (p *peer) writeToRing(h *wire.Header) bool {
+	rings := p.out
+	if rings == nil {
+		return false
+	}
+	race.Send(p.Name)
+	var header [wire.MaxSize]byte
+	rings.LockOut()
+	written := rings.Writable() && rings.Out.Write(ring.Frame, h.Append(header[:0]), nil)
+	if written {
+		rings.Notify()
+	}
+	rings.UnlockOut()
+	return written
 }

@@ -24,7 +24,7 @@ func (c *Comm) send(ctx context.Context, dst, tag int, buf []byte, sync bool) er
 	if !sync && c.sendNow(p, dst, tag, buf) {
 		return nil
 	}
-	op := c.queueSend(p, dst, tag, buf, sync)
+	op := c.startSend(p, dst, tag, buf, sync, false)
 	p.Flush()
 	op.Block(ctx)
 	_, err := op.Collect()
@@ -48,7 +48,7 @@ func (c *Comm) isend(dst, tag int, buf []byte, sync bool) request.Handle {
 		p.markBurst()
 		return c.Sent.Handle(tag, len(buf))
 	}
-	h := c.queueSend(p, dst, tag, buf, sync).Handle()
+	h := c.startSend(p, dst, tag, buf, sync, gather).Handle()
 	if gather {
 		c.Engine.Expedite()
 	} else {
@@ -139,17 +139,21 @@ func (p *peer) sendPaid(context uint64, tag int, buf []byte) bool {
 	return p.send(p.primary, header[:], buf)
 }
 
-// queueSend puts a send behind those that wait already.
-func (c *Comm) queueSend(p *peer, dst, tag int, buf []byte, sync bool) *base.Send {
+// startSend begins a send that needs an operation. It waits in the backlog if others do, if the link is full, or to be gathered.
+func (c *Comm) startSend(p *peer, dst, tag int, buf []byte, sync, gather bool) *base.Send {
 	if len(buf) <= p.Eager && !p.Affords(len(buf)) {
 		p.lookForCredit(len(buf))
 	}
-	op := c.QueueSend(dst, tag, buf, sync)
+	op := c.StartSend(dst, tag, buf, sync)
 	switch {
 	case op.Finished():
 	case p.primary == nil:
+		op.Enqueue()
 		p.Connect()
+	case !gather && !p.Scheduled(bml.OB1) && p.Backlog.Empty() && op.Protocol.(*sendOp).begin():
+		op.Protocol.(*sendOp).begun()
 	default:
+		op.Enqueue()
 		p.Schedule(bml.OB1)
 	}
 	return op
@@ -161,25 +165,36 @@ func (p *peer) sendBacklog() (work int) {
 		op := p.Backlog.First().Protocol.(*sendOp)
 		var taken bool
 		switch {
-		case op.Copy != nil && len(op.Buf) <= p.Eager:
+		case op.Copy == nil:
+			taken = op.begin()
+		case len(op.Buf) <= p.Eager:
 			taken = p.sendPaid(op.Comm.Context, op.Status.Tag, op.Buf)
-		case op.Copy != nil:
-			work += op.sendCopy()
-			taken = op.begun && op.offset == len(op.Buf)
-		case !op.Sync && p.AffordsEager(len(op.Buf)):
-			taken = p.sendEager(op.Comm.Context, op.Status.Tag, op.Buf)
 		default:
-			taken = op.announce()
+			work += op.sendCopy()
+			taken = op.opened && op.offset == len(op.Buf)
 		}
 		if !taken {
 			break
 		}
 		op.Dequeue()
-		if op.Phase == base.Queued {
-			op.End(nil)
-		} else if !op.Sync && len(op.Buf) <= min(p.Eager, longestSupplied) {
-			op.JoinUnpaid()
-		}
+		op.begun()
 	}
 	return work
+}
+
+// begin sends the first frame, unless the link is full.
+func (op *sendOp) begin() bool {
+	if p := op.peer(); !op.Sync && p.AffordsEager(len(op.Buf)) {
+		return p.sendEager(op.Comm.Context, op.Status.Tag, op.Buf)
+	}
+	return op.announce()
+}
+
+// begun follows begin, once the send is not in the backlog.
+func (op *sendOp) begun() {
+	if op.Phase == base.Queued {
+		op.End(nil)
+	} else if !op.Sync && len(op.Buf) <= min(op.Peer.Eager, longestSupplied) {
+		op.JoinUnpaid()
+	}
 }

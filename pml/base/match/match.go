@@ -150,5 +150,12 @@ func (q *Unexpected[T]) Find(receive Key) *Node[T] {
 	if n := q.oldest; n == nil || receive.Fits(n.Key) {
 		return n
 	}
-	return q.index(receive.shape()).first(receive)
+	if !q.isShort() {
+		return q.index(receive.shape()).first(receive)
+	}
+	n := q.oldest.newer
+	for n != nil && !receive.Fits(n.Key) {
+		n = n.newer
+	}
+	return n
 }

@@ -107,11 +107,11 @@ func reverse(q *Posted[int], nodes []Node[int]) {
 
 func TestDeepQueuesDoNotAllocateOrKeepTheirPeak(t *testing.T) {
 	var q Posted[int]
-	nodes := make([]Node[int], 4*keptEntries)
+	nodes := make([]Node[int], 4*keptBuckets)
 	assert.Zero(t, testing.AllocsPerRun(3, func() { reverse(&q, nodes[:4096]) }))
 	reverse(&q, nodes)
 	assert.True(t, q.Empty())
-	assert.Empty(t, q.indexes[exact].entries)
+	assert.Empty(t, q.indexes[exact].buckets)
 }
 
 // Constant time means short probes, for the keys that programs really use.
@@ -129,7 +129,10 @@ func TestRegularKeysSpreadOut(t *testing.T) {
 		}
 		probes := 0
 		for i := range int32(keys) {
-			probes += 1 + (index.find(keyOf(i))-index.home(keyOf(i)))&(len(index.entries)-1)
+			probes++
+			for n := *index.bucket(keyOf(i)); n.Key != keyOf(i); n = n.place.chain {
+				probes++
+			}
 		}
 		assert.Less(t, probes, 4*keys, name)
 	}

@@ -10,7 +10,15 @@ type Node[T any] struct {
 
 	serial       uint64
 	older, newer *Node[T]
-	twins        [anyBoth]ring[T] // in each index: the nodes under the same key
+	place        place[T]          // in the index of exact keys
+	wild         *[anyTag]place[T] // in the other two, which few nodes ever join
+}
+
+func (n *Node[T]) placeIn(index shape) *place[T] {
+	if index == exact {
+		return &n.place
+	}
+	return &n.wild[index-anySource]
 }
 
 // A queue keeps nodes in order. Its indexes hold the oldest of them, up to where each was last used.
@@ -42,7 +50,7 @@ func (q *queue[T]) remove(n *Node[T]) {
 func (q *queue[T]) unindex(n *Node[T]) {
 	for s := range q.indexes {
 		if index := &q.indexes[s]; n.serial <= index.serial {
-			index.removeAt(index.find(n.Key.as(index.shape)), n)
+			index.remove(index.find(n.Key.as(index.shape)), n)
 		}
 	}
 }

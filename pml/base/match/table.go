@@ -2,106 +2,102 @@ package match
 
 import "math/bits"
 
-// A ring links the nodes that share a key, in order: the first one's prev is the last.
-type ring[T any] struct{ prev, next *Node[T] }
+// A place is where a node stands in one table. The nodes that share a key form a ring, in order: the first one's prev is the
+// last. The first ones of a bucket's keys form a chain.
+type place[T any] struct{ prev, next, chain *Node[T] }
 
-// A table finds the oldest node under a key. It probes linearly, and is at most half full.
+// A table finds the oldest node under a key. It has at least as many buckets as keys.
 type table[T any] struct {
 	shape   shape  // nodes stand under their keys with these wildcards
 	serial  uint64 // it holds the queue's nodes up to this one
-	entries []entry[T]
-	used    int
-}
-
-type entry[T any] struct {
-	key   Key
-	first *Node[T] // nil in a vacant entry
+	buckets []*Node[T]
+	keys    int
 }
 
 const (
-	leastEntries = 16
-	keptEntries  = 1 << 14 // a larger table is given back when it empties
+	leastBuckets = 16
+	keptBuckets  = 1 << 14 // a larger table is given back when it empties
 )
 
-// home keeps four tags in a row on one cache line.
-func (t *table[T]) home(k Key) int {
+// bucket gives consecutive tags consecutive buckets, where they neither collide nor miss the cache. The rest of the key is hashed.
+func (t *table[T]) bucket(k Key) **Node[T] {
 	const goldenRatio = 0x9e3779b97f4a7c15
-	hash := (uint64(uint32(k.Source))<<32 | uint64(uint32(k.Tag)>>2)) * goldenRatio
-	return int(hash>>bits.LeadingZeros64(uint64(len(t.entries)-1))) ^ int(k.Tag&3)
+	mask := uint64(len(t.buckets) - 1)
+	hash := (uint64(uint32(k.Source))<<32 | uint64(uint32(k.Tag))&^mask) * goldenRatio
+	return &t.buckets[(hash>>bits.LeadingZeros64(mask)+uint64(k.Tag))&mask]
 }
 
-// find returns the position of k, or of the vacancy where it belongs.
-func (t *table[T]) find(k Key) int {
-	i := t.home(k)
-	for t.entries[i].first != nil && t.entries[i].key != k {
-		i = (i + 1) & (len(t.entries) - 1)
+// find returns the pointer to the first node under k, which is nil if there is none.
+func (t *table[T]) find(k Key) **Node[T] {
+	first := t.bucket(k)
+	if t.shape == exact { // which is most often asked
+		for *first != nil && (*first).Key != k {
+			first = &(*first).place.chain
+		}
+		return first
 	}
-	return i
+	for *first != nil && (*first).Key.as(t.shape) != k {
+		first = &(*first).placeIn(t.shape).chain
+	}
+	return first
 }
 
-func (t *table[T]) first(k Key) *Node[T] { return t.entries[t.find(k)].first }
+func (t *table[T]) first(k Key) *Node[T] { return *t.find(k) }
 
 func (t *table[T]) add(n *Node[T]) {
-	if 2*t.used >= len(t.entries) {
+	if t.keys >= len(t.buckets) {
 		t.grow()
 	}
-	key := n.Key.as(t.shape)
-	e := &t.entries[t.find(key)]
-	if e.first == nil {
-		*e, n.twins[t.shape] = entry[T]{key, n}, ring[T]{n, n}
-		t.used++
+	if t.shape != exact && n.wild == nil {
+		n.wild = new([anyTag]place[T])
+	}
+	first := t.find(n.Key.as(t.shape))
+	if *first == nil {
+		*first, *n.placeIn(t.shape) = n, place[T]{prev: n, next: n}
+		t.keys++
 		return
 	}
-	last := e.first.twins[t.shape].prev
-	n.twins[t.shape] = ring[T]{last, e.first}
-	last.twins[t.shape].next, e.first.twins[t.shape].prev = n, n
+	head := (*first).placeIn(t.shape)
+	*n.placeIn(t.shape) = place[T]{prev: head.prev, next: *first}
+	head.prev.placeIn(t.shape).next, head.prev = n, n
 }
 
 func (t *table[T]) grow() {
-	old := t.entries
-	t.entries = make([]entry[T], max(leastEntries, 2*len(old)))
-	for _, e := range old {
-		if e.first != nil {
-			t.entries[t.find(e.key)] = e
+	old := t.buckets
+	t.buckets = make([]*Node[T], max(leastBuckets, 2*len(old)))
+	for _, n := range old {
+		for n != nil {
+			p, bucket := n.placeIn(t.shape), t.bucket(n.Key.as(t.shape))
+			n, p.chain, *bucket = p.chain, *bucket, n
 		}
 	}
 }
 
 // take removes and returns the first node under a key, or returns nil.
 func (t *table[T]) take(k Key) *Node[T] {
-	i := t.find(k)
-	n := t.entries[i].first
+	first := t.find(k)
+	n := *first
 	if n != nil {
-		t.removeAt(i, n)
+		t.remove(first, n)
 	}
 	return n
 }
 
-// removeAt removes a node that stands in entry i.
-func (t *table[T]) removeAt(i int, n *Node[T]) {
-	twins := n.twins[t.shape]
-	n.twins[t.shape] = ring[T]{}
-	if twins.next == n {
-		t.vacate(i)
+// remove takes out a node, given what find returns for its key.
+func (t *table[T]) remove(first **Node[T], n *Node[T]) {
+	p := *n.placeIn(t.shape)
+	*n.placeIn(t.shape) = place[T]{}
+	if p.next != n {
+		next := p.next.placeIn(t.shape)
+		p.prev.placeIn(t.shape).next, next.prev = p.next, p.prev
+		if *first == n {
+			*first, next.chain = p.next, p.chain
+		}
 		return
 	}
-	twins.prev.twins[t.shape].next, twins.next.twins[t.shape].prev = twins.next, twins.prev
-	if t.entries[i].first == n {
-		t.entries[i].first = twins.next
-	}
-}
-
-// vacate empties an entry, and moves up those that had to probe past it.
-func (t *table[T]) vacate(hole int) {
-	mask := len(t.entries) - 1
-	for i := (hole + 1) & mask; t.entries[i].first != nil; i = (i + 1) & mask {
-		if (i-t.home(t.entries[i].key))&mask >= (i-hole)&mask {
-			t.entries[hole], hole = t.entries[i], i
-		}
-	}
-	t.entries[hole] = entry[T]{}
-	t.used--
-	if t.used == 0 && len(t.entries) > keptEntries {
-		t.entries = nil
+	*first = p.chain
+	t.keys--
+	if t.keys == 0 && len(t.buckets) > keptBuckets {
+		t.buckets = nil
 	}
 }

@@ -27,6 +27,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 
 	"github.com/volley/volley/bml"
 	"github.com/volley/volley/internal/core"
@@ -114,12 +115,23 @@ func PutEager(b *[EnvelopeSize]byte, tag int, context uint64) {
 }
 
 // ParseEager reads the header of a sound Eager frame. It is the quick form of Parse.
-func ParseEager(frame []byte) (tag int, context uint64, ok bool) {
+func ParseEager(frame []byte) (tag int, context uint64, ok bool) { return parseEnvelope(frame, Eager) }
+
+// ParseSync reads the header of a sound Sync frame, or returns a send of 0.
+func ParseSync(frame []byte) (tag int, context, send uint64) {
+	tag, context, ok := parseEnvelope(frame, Sync)
+	if !ok || len(frame) < SyncSize {
+		return 0, 0, 0
+	}
+	return tag, context, le.Uint64(frame[EnvelopeSize:])
+}
+
+func parseEnvelope(frame []byte, kind Kind) (tag int, context uint64, ok bool) {
 	if len(frame) < EnvelopeSize {
 		return 0, 0, false
 	}
 	word := le.Uint32(frame)
-	return int(word >> 8), le.Uint64(frame[4:]), Kind(word) == Eager && word>>8 <= core.MaxTag
+	return int(word >> 8), le.Uint64(frame[4:]), Kind(word) == kind && word>>8 <= core.MaxTag
 }
 
 // ParseMore returns the payload of a More frame. It is the quick form of Parse.
@@ -138,50 +150,62 @@ func (h *Header) Append(b []byte) []byte {
 	} else {
 		b = append(b, byte(h.Kind))
 	}
-	for i, word := range [...]uint64{uint64(h.Length), ^uint64(h.Length), h.Send, h.Receive, uint64(h.Offset)} {
-		if layout&(length<<i) != 0 {
-			b = le.AppendUint64(b, word)
-		}
+	if layout&length != 0 {
+		b = le.AppendUint64(b, uint64(h.Length))
+	}
+	if layout&check != 0 {
+		b = le.AppendUint64(b, ^uint64(h.Length))
+	}
+	if layout&send != 0 {
+		b = le.AppendUint64(b, h.Send)
+	}
+	if layout&receive != 0 {
+		b = le.AppendUint64(b, h.Receive)
+	}
+	if layout&offset != 0 {
+		b = le.AppendUint64(b, uint64(h.Offset))
 	}
 	return b
 }
 
 var errShort = errors.New("frame shorter than its header")
 
-// Parse splits a frame into its header and the rest.
-func Parse(frame []byte) (h Header, rest []byte, err error) {
+// Parse reads a frame's header into h, which is zero, and returns the rest.
+func (h *Header) Parse(frame []byte) (rest []byte, err error) {
 	if len(frame) == 0 {
-		return Header{}, nil, errShort
+		return nil, errShort
 	}
 	h.Kind, rest = Kind(frame[0]), frame[1:]
 	if h.Kind < Eager || h.Kind >= kinds {
-		return Header{}, nil, fmt.Errorf("frame of unknown kind %d", h.Kind)
+		return nil, fmt.Errorf("frame of unknown kind %d", h.Kind)
 	}
 	layout := layouts[h.Kind]
 	if layout&envelope != 0 {
 		if len(frame) < EnvelopeSize {
-			return Header{}, nil, errShort
+			return nil, errShort
 		}
 		h.Tag, h.Context, rest = int(le.Uint32(frame)>>8), le.Uint64(frame[4:]), frame[EnvelopeSize:]
 	}
-	var words [5]uint64
-	for i := range words {
-		if layout&(length<<i) == 0 {
-			continue
-		}
-		if len(rest) < 8 {
-			return Header{}, nil, errShort
-		}
-		words[i], rest = le.Uint64(rest), rest[8:]
+	if len(rest) < 8*bits.OnesCount8(uint8(layout&^(envelope|payload))) {
+		return nil, errShort
 	}
-	h.Length, h.Send, h.Receive, h.Offset = int(words[0]), words[2], words[3], int(words[4])
+	next := func(f field) (word uint64) {
+		if layout&f != 0 {
+			word, rest = le.Uint64(rest), rest[8:]
+		}
+		return word
+	}
+	size, complement := next(length), next(check)
+	h.Send, h.Receive = next(send), next(receive)
+	at := next(offset)
+	h.Length, h.Offset = int(size), int(at)
 	switch {
 	case h.Tag > core.MaxTag:
-		return Header{}, nil, fmt.Errorf("frame with tag %d", h.Tag)
-	case words[0] > MaxLength || words[4] > MaxLength || layout&check != 0 && words[1] != ^words[0]:
-		return Header{}, nil, errors.New("frame with a damaged length or offset")
+		return nil, fmt.Errorf("frame with tag %d", h.Tag)
+	case size > MaxLength || at > MaxLength || layout&check != 0 && complement != ^size:
+		return nil, errors.New("frame with a damaged length or offset")
 	case layout&payload == 0 && len(rest) != 0:
-		return Header{}, nil, errors.New("frame longer than its kind allows")
+		return nil, errors.New("frame longer than its kind allows")
 	}
-	return h, rest, nil
+	return rest, nil
 }

@@ -31,12 +31,12 @@ func TestEveryKindRoundTrips(t *testing.T) {
 	for h, size := range samples {
 		frame := h.Append(nil)
 		assert.Len(t, frame, size)
-		got, rest, err := Parse(frame)
+		got, rest, err := parse(frame)
 		require.NoError(t, err)
 		assert.Equal(t, h, got)
 		assert.Empty(t, rest)
 		for short := range frame {
-			_, _, err := Parse(frame[:short])
+			_, _, err := parse(frame[:short])
 			assert.ErrorIs(t, err, errShort)
 		}
 	}
@@ -47,7 +47,7 @@ func TestAnyFlippedBitInALengthIsCaught(t *testing.T) {
 	for bit := range 128 {
 		frame := h.Append(nil)
 		frame[EnvelopeSize+bit/8] ^= 1 << (bit % 8)
-		_, _, err := Parse(frame)
+		_, _, err := parse(frame)
 		assert.ErrorContains(t, err, "damaged length")
 	}
 }
@@ -58,7 +58,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(h.Append(nil))
 	}
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		h, rest, err := Parse(frame)
+		h, rest, err := parse(frame)
 		tag, context, eager := ParseEager(frame)
 		require.Equal(t, err == nil && h.Kind == Eager, eager)
 		if err != nil {
@@ -72,4 +72,9 @@ func FuzzParse(f *testing.F) {
 			assert.Equal(t, h.Append(nil), quick[:])
 		}
 	})
+}
+
+func parse(frame []byte) (h Header, rest []byte, err error) {
+	rest, err = h.Parse(frame)
+	return h, rest, err
 }
