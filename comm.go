@@ -49,6 +49,7 @@ type Comm struct {
 	collectives *coll.Comm
 	recovery    *ft.Comm
 	rank        int
+	peerCount   int // the size of peers, which is too large to copy for every message
 
 	local, remote Group
 	peers         core.Group // whom point-to-point ranks name: remote if there is one, else local
@@ -67,6 +68,7 @@ func (p *Process) newComm(id commID, local, remote Group) *Comm {
 	if c.IsInter() {
 		c.peers = remote.members
 	}
+	c.peerCount = c.peers.Size()
 	self, everyone := p.directory.Self(), c.everyone.members
 	c.rank, _ = local.Rank(self)
 	c.messages = p.layer.NewComm(id.context(userContext), c.peers, c.rank)
@@ -85,6 +87,7 @@ func (p *Process) newComm(id commID, local, remote Group) *Comm {
 		},
 		RecentlyStalled: p.failures.RecentlyStalled,
 		Host:            p.directory.OwnHost().ID,
+		SharedMemory:    p.links.SharesMemory(),
 		HostName:        func(rank int) string { return p.directory.KnownHost(everyone.Name(rank)) },
 	})
 	c.recovery = p.failures.NewComm(p.notices.Channel(id.context(userContext), everyone), rank, func() {
@@ -133,7 +136,7 @@ func (c *Comm) Peer(rank int) (Peer, error) {
 	}, nil
 }
 
-func (c *Comm) has(rank int) bool { return uint(rank) < uint(c.peers.Size()) }
+func (c *Comm) has(rank int) bool { return uint(rank) < uint(c.peerCount) }
 
 // sendable and receivable are the quick checks. After false, check says what is wrong; if nothing
 // is, the rank is ProcNull.

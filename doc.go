@@ -3,7 +3,7 @@
 //
 // Rules that hold for every call:
 //   - Everything is safe for concurrent use. Collectives on one Comm are the exception: all members
-//     start them in the same order, one at a time. [Comm.Barrier] has their rules.
+//     start them in the same order, and none starts during a blocking one. [Comm.Barrier] has their rules.
 //   - A buffer belongs to the library from the start of an operation until it completes. Of all
 //     errors only [ErrPending] means "not yet". After completion nothing writes to the buffer,
 //     and later changes to it reach no receiver.

@@ -6,11 +6,12 @@ import "github.com/volley/volley/internal/sys"
 const bruckBlock, bruckSize = 256, 16
 
 func (t *team) alltoall(out, in []byte) {
-	if n := len(out) / t.size; n <= bruckBlock && t.size >= bruckSize {
+	n := len(out) / t.size
+	if n <= bruckBlock && t.size >= bruckSize {
 		t.bruck(out, in, n)
 		return
 	}
-	even := evenBlocks(len(out), t.size)
+	even := equalBlocks(n, t.size)
 	t.alltoallDirectly(out, &even, in, &even)
 }
 

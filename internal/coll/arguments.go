@@ -56,10 +56,10 @@ func (k *checker) counts(name string, counts []int, buffer string, length int) (
 }
 
 // unalias returns the operand to use. If send partly overlaps recv, it is copied there, and the call runs in place.
-func unalias[T any](t *team, send, recv []T) []T {
-	if sys.SameStart(send, recv) || !sys.Overlap(sys.Bytes(send), sys.Bytes(recv)) {
+func (t *team) unalias(send, recv []byte) []byte {
+	if sys.SameStart(send, recv) || !sys.Overlap(send, recv) {
 		return send
 	}
-	copyOf(t, recv, send)
+	t.copy(recv, send)
 	return recv
 }

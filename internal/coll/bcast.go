@@ -11,7 +11,7 @@ func (t *team) bcast(root int, buf []byte) {
 		tree.down(func(int, int) []byte { return buf })
 		return
 	}
-	parts := evenBlocks(len(buf), t.size)
+	parts := evenBlocks(len(buf), t.size, 1)
 	tree.down(func(first, end int) []byte { return span(buf, &parts, first, end) })
 	if tree.me == 0 { // others may be reading the root's buffer, so it must not be written
 		for i := range t.size - 1 {

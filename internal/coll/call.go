@@ -9,6 +9,7 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/request"
 	"github.com/volley/volley/internal/sys"
+	"github.com/volley/volley/internal/sys/cacheline"
 	"github.com/volley/volley/pml"
 )
 
@@ -24,6 +25,7 @@ type call struct {
 	digest    uint64
 	tag       int
 	err       error
+	hasSent   bool
 	combining bool // the caller's Op is running
 	overlaps  bool // earlier calls may be unfinished, so this one must not wait without checkInterrupt
 	pending   []transfer
@@ -106,7 +108,7 @@ func (t *team) startRecv(from int, buf []byte) {
 	switch {
 	case t.err != nil || from == noPeer:
 	case t.recorder != nil:
-		t.recorder.record(recvStep, t.rank(from), buf, nil)
+		t.recorder.record(startRecvStep, t.rank(from), buf, nil)
 	default:
 		t.irecv(t.rank(from), buf)
 	}
@@ -116,6 +118,10 @@ func (c *call) isend(rank int, buf []byte) {
 	if h := c.messages.Isend(rank, c.tag, buf, false); !h.WasSent() {
 		c.pending = append(c.pending, transfer{h, rank, len(buf)})
 	}
+	if !c.hasSent && c.comm.firstPeer.Load() != int32(rank) {
+		c.comm.firstPeer.Store(int32(rank))
+	}
+	c.hasSent = true
 }
 
 func (c *call) irecv(rank int, buf []byte) {
@@ -136,9 +142,14 @@ func (t *team) send(to int, buf []byte) {
 }
 
 func (t *team) recv(from int, buf []byte) {
-	if t.overlaps {
-		t.startRecv(from, buf)
-	} else if t.err == nil && from != noPeer {
+	switch {
+	case t.err != nil || from == noPeer:
+	case t.recorder != nil:
+		t.recorder.record(recvStep, t.rank(from), buf, nil)
+		return
+	case t.overlaps:
+		t.irecv(t.rank(from), buf)
+	default:
 		rank := t.rank(from)
 		status, err := t.messages.Recv(t.ctx, rank, t.tag, buf)
 		t.check(rank, len(buf), status, err)
@@ -153,16 +164,19 @@ func (c *call) copy(dst, src []byte) (copied int) {
 	case c.err != nil || sys.SameStart(dst, src):
 	case s != nil && (s.behind || copied > longestCopyAtStart):
 		s.record(copyStep, noPeer, dst, src)
-		s.behind = true
 	default:
-		copy(dst, src)
+		move(dst, src)
 	}
 	return copied
 }
 
-func copyOf[T any](t *team, dst, src []T) (copied int) {
-	t.copy(sys.Bytes(dst), sys.Bytes(src))
-	return min(len(dst), len(src))
+// move is copy, and quicker.
+func move(dst, src []byte) {
+	if sys.Overlap(dst, src) {
+		copy(dst, src)
+	} else {
+		cacheline.Copy(dst, src)
+	}
 }
 
 // wait finishes the pending transfers. It cannot hang after an error, which cancels the unmatched ones.
@@ -249,7 +263,7 @@ func (c *Comm) rootCause(err error) error {
 	return err
 }
 
-var errDisagreement = fmt.Errorf("%w: %w", core.ErrAbandoned, core.Invalidf("the members disagree about the operation, its root or its counts"))
+var errDisagreement = fmt.Errorf("%w: %w", core.ErrAbandoned, core.Invalidf("the members disagree about the operation or its arguments"))
 
 // fail abandons the call because of a local error.
 func (c *call) fail(err error) {

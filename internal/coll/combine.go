@@ -3,13 +3,9 @@ package coll
 import (
 	"errors"
 	"math/bits"
-	"reflect"
 
 	"github.com/volley/volley/internal/sys"
 )
-
-// An Op sets acc[i] = acc[i] op in[i].
-type Op[T any] = func(acc, in []T)
 
 // cachedRun is how many bytes are copied and combined at a time, so that they are fetched once.
 const cachedRun = 8 << 10
@@ -17,51 +13,53 @@ const cachedRun = 8 << 10
 // combineWith is the step of every reduction. It sends out to the member to, receives the operand of the member from,
 // and stores that operand combined with mine, in rank order, in dst. dst is either mine or overlaps neither mine nor
 // out. spare is scratch space at least as long as mine.
-func combineWith[T any](t *team, to int, out []T, from int, dst, mine, spare []T, op Op[T]) {
+func (t *team) combineWith(to int, out []byte, from int, dst, mine, spare []byte, op *operation) {
 	theirsFirst, inPlace := from < t.me, sys.SameStart(dst, mine)
-	if len(mine)*sys.Sizeof[T]() >= cachedRun && commutes(op) {
+	if op.commutes {
 		theirsFirst = !inPlace // the order that needs no copy
 	}
 	theirs := spare[:len(mine)]
 	if theirsFirst && !inPlace {
 		theirs = dst
 	}
-	t.exchange(to, sys.Bytes(out), from, sys.Bytes(theirs))
-	combineInto(t, dst, mine, theirs, theirsFirst, op)
+	t.exchange(to, out, from, theirs)
+	t.combineInto(dst, mine, theirs, theirsFirst, op)
 }
 
 // combineInto stores two operands, combined, in dst. That is mine, or is theirs if that comes first, or overlaps neither. theirs is
 // overwritten.
-func combineInto[T any](t *team, dst, mine, theirs []T, theirsFirst bool, op Op[T]) {
+func (t *team) combineInto(dst, mine, theirs []byte, theirsFirst bool, op *operation) {
 	switch {
-	case t.err != nil || len(sys.Bytes(mine)) == 0:
+	case t.err != nil || len(mine) == 0:
 	case t.recorder != nil:
-		t.recorder.recordCombine(sys.Bytes(dst), sys.Bytes(mine), sys.Bytes(theirs), theirsFirst)
+		t.recorder.recordCombine(dst, mine, theirs, theirsFirst)
 	default:
 		t.combining = true
 		defer t.endIfCombining()
-		combine(dst, mine, theirs, theirsFirst, op)
+		op.combine(dst, mine, theirs, theirsFirst)
 		t.combining = false
 	}
 }
 
-func combine[T any](dst, mine, theirs []T, theirsFirst bool, op Op[T]) {
-	inPlace := sys.SameStart(dst, mine)
-	for run := max(cachedRun/max(sys.Sizeof[T](), 1), 1); len(mine) > 0; {
-		n := min(run, len(mine))
-		switch dst, mine, theirs := dst[:n:n], mine[:n:n], theirs[:n:n]; {
-		case theirsFirst && inPlace:
-			op(theirs, mine)
-			copy(dst, theirs)
-		case theirsFirst:
-			op(dst, mine)
-		default:
-			if !inPlace {
-				copy(dst, mine)
-			}
-			op(dst, theirs)
+func (op *operation) combine(dst, mine, theirs []byte, theirsFirst bool) {
+	if len(mine) > max(cachedRun, op.unit) {
+		for at, run := 0, op.whole(cachedRun); at < len(mine); at += run {
+			end := min(at+run, len(mine))
+			op.combine(dst[at:end], mine[at:end], theirs[at:end], theirsFirst)
 		}
-		dst, mine, theirs = dst[n:], mine[n:], theirs[n:]
+		return
+	}
+	switch inPlace := sys.SameStart(dst, mine); {
+	case theirsFirst && inPlace:
+		op.apply(theirs, mine)
+		copy(dst, theirs)
+	case theirsFirst:
+		op.apply(dst, mine)
+	case inPlace:
+		op.apply(dst, theirs)
+	default:
+		copy(dst, mine)
+		op.apply(dst, theirs)
 	}
 }
 
@@ -106,12 +104,12 @@ func (f *fold) position(corner int) int {
 }
 
 // foldIn combines the operands of each pair into acc. It returns this member's operand in the hypercube.
-func foldIn[T any](t *team, f *fold, mine, acc, spare []T, op Op[T]) []T {
+func (t *team) foldIn(f *fold, mine, acc, spare []byte, op *operation) []byte {
 	switch {
 	case f.me == noPeer:
-		t.send(f.partner, sys.Bytes(mine))
+		t.send(f.partner, mine)
 	case f.partner != noPeer:
-		combineWith(t, noPeer, nil, f.partner, acc, mine, spare, op)
+		t.combineWith(noPeer, nil, f.partner, acc, mine, spare, op)
 		return acc
 	}
 	return mine
@@ -128,7 +126,7 @@ func (t *team) foldOut(f *fold, result []byte) {
 
 // halve is recursive halving. It leaves each member of the hypercube with one block of the result, in acc. The nearest
 // members exchange first, so that each partial result covers consecutive ranks.
-func halve[T any](t *team, f *fold, mine, acc, spare []T, b *blocks, op Op[T]) {
+func (t *team) halve(f *fold, mine, acc, spare []byte, b *blocks, op *operation) {
 	first := 0
 	for bit, count := 1, f.size/2; count > 0; bit, count = 2*bit, count/2 {
 		given := first + count
@@ -136,24 +134,7 @@ func halve[T any](t *team, f *fold, mine, acc, spare []T, b *blocks, op Op[T]) {
 			first, given = given, first
 		}
 		peer := f.member(f.me ^ bit)
-		combineWith(t, peer, span(mine, b, given, given+count), peer, span(acc, b, first, first+count), span(mine, b, first, first+count), spare, op)
+		t.combineWith(peer, span(mine, b, given, given+count), peer, span(acc, b, first, first+count), span(mine, b, first, first+count), spare, op)
 		mine = acc
 	}
 }
-
-// commutative holds the code addresses of the declared operations. It is written only while packages initialise.
-var commutative = map[uintptr]bool{}
-
-// DeclareCommutative says that swapping the operands of these operations changes no bit of the result, which saves
-// a long reduction one copy. It is the commute argument of MPI_Op_create. Call it only from an init function, and
-// not with closures, which share their code.
-func DeclareCommutative[T any](ops ...Op[T]) {
-	for _, op := range ops {
-		commutative[codeAddress(op)] = true
-	}
-}
-
-func commutes[T any](op Op[T]) bool { return commutative[codeAddress(op)] }
-
-// codeAddress identifies a function, since Go cannot compare them. Value.Pointer would move closures to the heap.
-func codeAddress[T any](op Op[T]) uintptr { return uintptr(reflect.ValueOf(op).UnsafePointer()) }

@@ -9,11 +9,12 @@ package coll
 import (
 	"context"
 	"errors"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/notice"
+	"github.com/volley/volley/internal/sys/cacheline"
 	"github.com/volley/volley/pml"
 )
 
@@ -30,19 +31,21 @@ type Config struct {
 	Failures        func() []int          // the ranks that are known to have failed, once the notices that have come are handled
 	RecentlyStalled func() bool           // reports that this process's view of failures must not be passed on; it may block
 	Host            core.HostID           // of this member
+	SharedMemory    bool                  // it sends through that to members on its host
 	HostName        func(rank int) string // for errors; empty where it is not known
 }
 
 // A Comm is the collective side of one communicator.
 type Comm struct {
 	Config
-	blocking call
-	topology *topology // nil until a call has needed it
+	blocking  call
+	topology  *topology    // nil until a call has needed it
+	firstPeer atomic.Int32 // the rank of the last call's first send
 
 	broken    context.Context // ends once any member is known to have left a call
 	setBroken context.CancelFunc
 
-	mu sync.Mutex
+	mu cacheline.Mutex
 	order
 	spare      []*schedule
 	brokenFrom uint64 // the number of the first call that cannot finish
@@ -112,7 +115,7 @@ const (
 	barrier Kind = iota
 	bcast
 	reduce
-	allreduce
+	allreduce // it and those before it choose their algorithms by the topology
 	reduceScatter
 	scan
 	exscan

@@ -11,17 +11,17 @@ import (
 
 // The collectives that create communicators. No member finishes one before all have begun it.
 
-func highest(acc, in []uint64) {
+var highest = operation{unit: 8, apply: typedOp[uint64](func(acc, in []uint64) {
 	for i := range acc {
 		acc[i] = max(acc[i], in[i])
 	}
-}
+}).apply}
 
 // Highest replaces each value with the highest that any member gave.
 func (c *Comm) Highest(ctx context.Context, kind Kind, values []uint64) error {
 	t, ok := c.begin(ctx, kind, 0, nil)
 	if ok {
-		allreduceAll(t, values, values, highest)
+		t.allreduceAll(sys.Bytes(values), sys.Bytes(values), &highest)
 	}
 	return t.end()
 }
@@ -31,7 +31,7 @@ func Collect[T any](ctx context.Context, c *Comm, kind Kind, mine T) ([]T, error
 	all := make([]T, c.Size)
 	t, ok := c.begin(ctx, kind, 0, nil)
 	if ok {
-		allgatherEvenly(t, []T{mine}, all)
+		t.allgatherEvenly(sys.Bytes([]T{mine}), sys.Bytes(all))
 	}
 	return all, t.end()
 }
@@ -60,7 +60,7 @@ func (c *Comm) Relay(ctx context.Context, kind Kind, leader int, mine []byte, le
 // allgatherAny returns every member's bytes, by rank.
 func (t *team) allgatherAny(mine []byte) [][]byte {
 	lengths, all := make([]int, t.size), make([][]byte, t.size)
-	allgatherEvenly(t, []int{len(mine)}, lengths)
+	t.allgatherEvenly(sys.Bytes([]int{len(mine)}), sys.Bytes(lengths))
 	if t.err != nil {
 		return all
 	}
@@ -127,7 +127,7 @@ func (c *Comm) HighestAmong(ctx context.Context, ranks []int, tag int, value uin
 		t.fail(err)
 		return value, t.end()
 	}
-	allreduceByDoubling(&t, values, values, highest)
+	t.allreduceByDoubling(sys.Bytes(values), sys.Bytes(values), &highest)
 	if values[1] != ^values[2] {
 		t.fail(core.Invalidf("the members gave different groups"))
 	}

@@ -17,7 +17,7 @@ func (t *team) usesTree(blockSize int) bool { return blockSize < longBlock && t.
 func (t *team) gather(root int, mine, all []byte) {
 	n := len(mine)
 	if !t.usesTree(n) {
-		even := evenBlocks(n*t.size, t.size)
+		even := equalBlocks(n, t.size)
 		t.gatherDirectly(root, mine, all, &even)
 		return
 	}
@@ -35,7 +35,7 @@ func (t *team) gather(root int, mine, all []byte) {
 func (t *team) scatter(root int, all, mine []byte) {
 	n := len(mine)
 	if !t.usesTree(n) {
-		even := evenBlocks(n*t.size, t.size)
+		even := equalBlocks(n, t.size)
 		t.scatterDirectly(root, all, mine, &even)
 		return
 	}

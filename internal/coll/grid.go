@@ -21,7 +21,7 @@ func (c *Comm) AgreeOnGrid(ctx context.Context, dims []int, periodic []bool) ([]
 	}
 	t, ok := c.begin(ctx, Grid, digest, invalid)
 	if ok {
-		allreduceAll(t, nil, nil, highest)
+		t.allreduceAll(nil, nil, &highest)
 	}
 	return sides, t.end()
 }

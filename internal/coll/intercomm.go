@@ -50,7 +50,7 @@ func (c *Comm) ExchangeGroups(ctx context.Context, m InterArgs, expect func(nonc
 	}
 	if t.err == nil {
 		expect(nonce[0])
-		allreduceAll[struct{}](t, nil, nil, nil)
+		t.allreduceAll(nil, nil, &highest)
 	}
 	if b != nil {
 		b.send(t, slices.Concat(sys.Bytes(nonce), m.Group))

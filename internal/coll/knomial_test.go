@@ -7,21 +7,23 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/volley/volley/internal/sys"
 )
 
 // simulate records an allreduce for each member, and carries out the steps with no transport. It returns each member's result.
-func simulate(t *testing.T, operands [][]float64, inPlace bool, algorithm func(t *team, mine, result []float64)) (results [][]float64) {
+func simulate(t *testing.T, operands [][]float64, inPlace bool, algorithm func(t *team, mine, result []byte)) (results [][]float64) {
 	t.Helper()
 	var schedules []*schedule
 	for rank, operand := range operands {
-		s := &schedule{behind: true, op: typedOp[float64](halveAndAdd)}
+		s := &schedule{behind: true}
 		s.init(&Comm{Config: Config{Rank: rank, Size: len(operands)}})
 		s.recorder, s.overlaps = s, true
 		mine, result := slices.Clone(operand), make([]float64, len(operand))
 		if inPlace {
 			result = mine
 		}
-		algorithm(&s.everyone, mine, result)
+		algorithm(&s.everyone, sys.Bytes(mine), sys.Bytes(result))
 		schedules, results = append(schedules, s), append(results, result)
 	}
 	sent := map[[2]int][][]byte{}
@@ -49,7 +51,7 @@ func simulateStep(s *schedule, rank int, sent map[[2]int][][]byte) bool {
 	switch step.kind {
 	case sendStep:
 		sent[out] = append(sent[out], slices.Clone(step.src))
-	case recvStep:
+	case recvStep, startRecvStep:
 		if len(sent[in]) == 0 {
 			return false
 		}
@@ -58,18 +60,18 @@ func simulateStep(s *schedule, rank int, sent map[[2]int][][]byte) bool {
 	case copyStep:
 		copy(step.dst, step.src)
 	case combineStep:
-		s.op.combine(step)
+		halveAndAdd.combine(step.dst, step.src, step.theirs, step.theirsFirst)
 	case waitStep:
 	}
 	return true
 }
 
 // halveAndAdd is neither associative nor commutative, so its result shows the grouping and the order of the operands.
-func halveAndAdd(acc, in []float64) {
+var halveAndAdd = &operation{unit: 8, apply: typedOp[float64](func(acc, in []float64) {
 	for i := range acc {
 		acc[i] = acc[i]/2 + in[i]
 	}
-}
+}).apply}
 
 // The number of processors chooses between the tree and recursive doubling, and between segments and none.
 func TestAllreduceGroupsOperandsAlikeOnAnyMachine(t *testing.T) {
@@ -81,15 +83,15 @@ func TestAllreduceGroupsOperandsAlikeOnAnyMachine(t *testing.T) {
 				operands[rank] = append(operands[rank], math.Ldexp(random.NormFloat64(), random.IntN(20)))
 			}
 		}
-		want := simulate(t, operands, false, func(t *team, mine, result []float64) { allreduceByDoubling(t, mine, result, halveAndAdd) })
+		want := simulate(t, operands, false, func(t *team, mine, result []byte) { t.allreduceByDoubling(mine, result, halveAndAdd) })
 		for _, inPlace := range []bool{false, true} {
-			require.Equal(t, want, simulate(t, operands, inPlace, func(t *team, mine, result []float64) {
-				allreduceByKnomial(t, mine, result, halveAndAdd)
+			require.Equal(t, want, simulate(t, operands, inPlace, func(t *team, mine, result []byte) {
+				t.allreduceByKnomial(mine, result, halveAndAdd)
 			}), "the tree of %d", size)
-			require.Equal(t, want, simulate(t, operands, inPlace, func(t *team, mine, result []float64) {
-				spare := make([]float64, len(mine))
-				allreduceByHalving(t, mine[:2], result[:2], spare, halveAndAdd)
-				allreduceByHalving(t, mine[2:], result[2:], spare, halveAndAdd)
+			require.Equal(t, want, simulate(t, operands, inPlace, func(t *team, mine, result []byte) {
+				spare := sys.Bytes(make([]float64, len(mine)/8))
+				t.allreduceByHalving(mine[:16], result[:16], spare, halveAndAdd)
+				t.allreduceByHalving(mine[16:], result[16:], spare, halveAndAdd)
 			}), "segments among %d", size)
 		}
 	}

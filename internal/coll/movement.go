@@ -21,7 +21,7 @@ func (c *Comm) Barrier(ctx context.Context) error {
 // barrier is the dissemination barrier where that suits the topology. After step k, each member has heard from the 2^k members before it.
 func (t *team) barrier() {
 	if s := t.topology(); s.leaders != nil || s.oversubscribed {
-		allreduceAll[struct{}](t, nil, nil, nil)
+		t.allreduceAll(nil, nil, &highest)
 		return
 	}
 	for distance := 1; distance < t.size; distance *= 2 {
@@ -132,14 +132,14 @@ func Allgather[T any](ctx context.Context, c *Comm, send, recv []T) error {
 	digest, invalid := checkAllgather(c, send, recv)
 	t, ok := c.begin(ctx, allgather, digest, invalid)
 	if ok {
-		allgatherEvenly(t, send, recv)
+		t.allgatherEvenly(sys.Bytes(send), sys.Bytes(recv))
 	}
 	return t.end()
 }
 
-func allgatherEvenly[T any](t *team, send, recv []T) {
-	mine, all := sys.Bytes(send), sys.Bytes(recv)
-	t.allgather(mine, all, &blocks{total: len(all), length: len(mine)})
+func (t *team) allgatherEvenly(mine, all []byte) {
+	b := equalBlocks(len(mine), t.size)
+	t.allgather(mine, all, &b)
 }
 
 // Allgatherv collects blocks of the given counts at every member.

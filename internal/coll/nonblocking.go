@@ -8,127 +8,86 @@ import (
 	"github.com/volley/volley/internal/sys"
 )
 
-// The non-blocking collectives. The root package documents them. Each has its blocking form's digest and algorithm. It names the
-// algorithm twice, because a closure would cost an allocation in every call.
+// The non-blocking collectives. The root package documents them. Each has its blocking form's digest and algorithm.
 
 // Ibarrier starts a Barrier.
-func (c *Comm) Ibarrier() request.Handle {
-	s, t := c.start(barrier, 0, nil, c.Size > 2)
-	if s.later {
-		s.algorithm = t.barrier
-	} else if s.err == nil {
-		t.barrier()
-	}
-	return s.request(nil, nil)
-}
+func (c *Comm) Ibarrier() request.Handle { return c.start(barrier, 0, nil, &arguments{}, nil, nil) }
 
 // Ibcast starts a Bcast.
 func Ibcast[T any](c *Comm, root int, buf []T) request.Handle {
 	digest, invalid := checkBcast(c, root, buf)
-	s, t := c.start(bcast, digest, invalid, c.Size > 2)
-	if s.later {
-		s.algorithm = func() { t.bcastAll(root, sys.Bytes(buf)) }
-	} else if s.err == nil {
-		t.bcastAll(root, sys.Bytes(buf))
-	}
-	return s.request(nil, sys.Bytes(buf))
+	return c.start(bcast, digest, invalid, &arguments{root: root, recv: sys.Bytes(buf)}, nil, nil)
 }
 
 // Ireduce starts a Reduce.
 func Ireduce[T any](c *Comm, root int, send, recv []T, op Op[T]) request.Handle {
 	result, digest, invalid := checkReduce(c, root, send, recv, op)
-	s, t := c.start(reduce, digest, invalid, c.Size > 2)
-	s.op = typedOp[T](op)
-	if s.later {
-		s.algorithm = func() { reduceAll(t, root, send, result, op) }
-	} else if s.err == nil {
-		reduceAll(t, root, send, result, op)
-	}
-	return s.request(sys.Bytes(send), sys.Bytes(result))
+	o := operationOn(send, op)
+	return c.start(reduce, digest, invalid, &arguments{root: root, send: sys.Bytes(send), recv: sys.Bytes(result)}, &o, typedOp[T](op))
 }
 
 // Iallreduce starts an Allreduce.
 func Iallreduce[T any](c *Comm, send, recv []T, op Op[T]) request.Handle {
 	digest, invalid := checkReduction(c, send, recv, op)
-	s, t := c.start(allreduce, digest, invalid, c.Size > 2 || maySegment(c.Size, send))
-	s.op = typedOp[T](op)
-	if s.later {
-		s.algorithm = func() { allreduceAll(t, send, recv, op) }
-	} else if s.err == nil {
-		allreduceAll(t, send, recv, op)
-	}
-	return s.request(sys.Bytes(send), sys.Bytes(recv))
+	o := operationOn(send, op)
+	return c.start(allreduce, digest, invalid, &arguments{send: sys.Bytes(send), recv: sys.Bytes(recv)}, &o, typedOp[T](op))
 }
 
 // IreduceScatter starts a ReduceScatter.
 func IreduceScatter[T any](c *Comm, send, recv []T, counts []int, op Op[T]) request.Handle {
 	result, digest, invalid := checkReduceScatter(c, send, recv, counts, op)
-	s, t := c.start(reduceScatter, digest, invalid, false)
-	s.op = typedOp[T](op)
-	if s.later {
-		counts := slices.Clone(counts)
-		s.algorithm = func() { reduceScatterAmong(t, send, result, counts, op) }
-	} else if s.err == nil {
-		reduceScatterAmong(t, send, result, counts, op)
-	}
-	return s.request(sys.Bytes(send), sys.Bytes(result))
+	o := operationOn(send, op)
+	return c.start(reduceScatter, digest, invalid, &arguments{send: sys.Bytes(send), recv: sys.Bytes(result), counts: counts}, &o, typedOp[T](op))
 }
 
 // Iallgather starts an Allgather.
 func Iallgather[T any](c *Comm, send, recv []T) request.Handle {
 	digest, invalid := checkAllgather(c, send, recv)
-	s, t := c.start(allgather, digest, invalid, false)
-	if s.later {
-		s.algorithm = func() { allgatherEvenly(t, send, recv) }
-	} else if s.err == nil {
-		allgatherEvenly(t, send, recv)
-	}
-	return s.request(sys.Bytes(send), sys.Bytes(recv))
+	return c.start(allgather, digest, invalid, &arguments{send: sys.Bytes(send), recv: sys.Bytes(recv)}, nil, nil)
 }
 
 // Ialltoall starts an Alltoall.
 func Ialltoall[T any](c *Comm, send, recv []T) request.Handle {
 	digest, invalid := checkAlltoall(c, send, recv)
-	s, t := c.start(alltoall, digest, invalid, false)
-	if s.later {
-		s.algorithm = func() { t.alltoall(sys.Bytes(send), sys.Bytes(recv)) }
-	} else if s.err == nil {
-		t.alltoall(sys.Bytes(send), sys.Bytes(recv))
-	}
-	return s.request(sys.Bytes(send), sys.Bytes(recv))
+	return c.start(alltoall, digest, invalid, &arguments{send: sys.Bytes(send), recv: sys.Bytes(recv)}, nil, nil)
 }
 
-// start is begin for a non-blocking call. Unless the call has failed, the caller runs its algorithm, or sets it for later. Then it
-// calls request. usesTopology must be exact: to find the topology takes messages, and other members may use the blocking form.
-func (c *Comm) start(kind Kind, arguments uint64, invalid error, usesTopology bool) (*schedule, *team) {
+// start is begin for a non-blocking call. It runs the algorithm, unless that has to be left for later. Only a reduction has an op.
+func (c *Comm) start(kind Kind, digest uint64, invalid error, given *arguments, op *operation, typed applier) request.Handle {
+	c.prepare()
 	c.mu.Lock()
 	if c.blocked || c.Inter && c.Refuses(kind) != nil {
-		return &schedule{call: call{err: c.refuse(kind)}}, nil
+		return request.Result(core.Status{}, c.refuse(kind))
 	}
 	s := c.newSchedule()
-	cause := c.enter(&s.call, kind, arguments)
-	s.later = invalid == nil && cause == nil && (!c.mayRun(&s.call) || usesTopology && c.topology == nil)
-	s.usesTopology = usesTopology
+	cause := c.enter(&s.call, kind, digest)
+	s.arguments = *given
+	if op != nil {
+		s.op.unit, s.op.commutes, s.typed = op.unit, op.commutes, typed
+	}
+	s.later = invalid == nil && cause == nil && (!c.mayRun(&s.call) || c.topology == nil && s.needsTopology())
 	c.mu.Unlock()
 
-	if invalid != nil || cause != nil {
+	switch {
+	case invalid != nil || cause != nil:
 		s.failAtStart(invalid, cause, nil)
+	case s.later:
+		s.counts = slices.Clone(s.counts)
+	default:
+		s.runAlgorithm()
 	}
-	return s, &s.everyone
+	return s.request()
 }
 
 // longCall is the length from which a call takes several times as long as waking a thread does.
-const longCall = 512 << 10
+const longCall = 4 << 20
 
 var succeeded = request.Result(core.Status{}, nil)
 
-// request returns the Handle to a call that has started, and uses these buffers.
-func (s *schedule) request(send, recv []byte) request.Handle {
+// request returns the Handle to a call that has started.
+func (s *schedule) request() request.Handle {
 	c := s.comm
-	switch {
-	case c == nil:
-		return request.Result(core.Status{}, s.err)
-	case !s.later && len(s.steps)+len(s.pending) == 0:
+	if !s.later && len(s.steps)+len(s.pending) == 0 {
 		if err := s.finish(); err != nil {
 			return request.Result(core.Status{}, err)
 		}
@@ -136,10 +95,10 @@ func (s *schedule) request(send, recv []byte) request.Handle {
 	}
 	later, engine := s.later, c.Pending.engine
 	engine.Lock()
-	r := c.Pending.newRequest(s, send, recv)
+	r := c.Pending.newRequest(s)
 	h := r.Handle()
 	if !later {
-		r.Start(max(len(send), len(recv)) >= longCall)
+		r.Start(max(len(s.send), len(s.recv)) >= longCall)
 	}
 	engine.Unlock()
 	if later {
@@ -153,7 +112,7 @@ func (c *Comm) runWhenAdmitted(s *schedule, r *pendingCall) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.postpone(&s.call, func() {
-		if s.usesTopology && c.mayRunInOrder(&s.call) && c.topology == nil {
+		if s.needsTopology() && c.mayRunInOrder(&s.call) && c.topology == nil {
 			c.discoverer = &s.call
 		}
 		go r.Run()

@@ -56,6 +56,7 @@ func (c *Comm) NextCall() uint64 {
 // begin starts a blocking call, which the caller must end. If invalid is not nil, this member abandons the call at once. If ok
 // is false, the caller must skip the algorithm.
 func (c *Comm) begin(ctx context.Context, kind Kind, arguments uint64, invalid error) (t *team, ok bool) {
+	c.prepare()
 	c.mu.Lock()
 	if c.blocked || c.Inter && c.Refuses(kind) != nil {
 		return &team{call: &call{err: c.refuse(kind)}}, false
@@ -85,6 +86,10 @@ func (c *Comm) begin(ctx context.Context, kind Kind, arguments uint64, invalid e
 	return &call.everyone, call.err == nil
 }
 
+// prepare guesses that a call will first send where the last one did, as those of a loop do. The message's way is then made ready
+// while the call is set up.
+func (c *Comm) prepare() { c.Messages.Prepare(int(c.firstPeer.Load())) }
+
 func (c *Comm) postponeBlocking() (admitted chan struct{}) {
 	admitted = make(chan struct{})
 	c.postpone(&c.blocking, func() { close(admitted) })
@@ -106,7 +111,7 @@ func (c *Comm) enter(call *call, kind Kind, arguments uint64) (cause error) {
 	c.started++
 	c.digest = mix(mix(c.digest+c.started<<8, uint64(kind)), arguments)
 	call.kind, call.number, call.digest, call.tag = kind, c.started, c.digest, tagOf(c.started, c.digest)
-	call.older = c.newest
+	call.older, call.hasSent = c.newest, false
 	if call.older == nil {
 		c.oldest = call
 	} else {

@@ -51,14 +51,14 @@ type pendingCall struct {
 }
 
 // newRequest needs the engine's lock.
-func (p *Pending) newRequest(s *schedule, send, recv []byte) (r *pendingCall) {
+func (p *Pending) newRequest(s *schedule) (r *pendingCall) {
 	if last := len(p.spare) - 1; last >= 0 {
 		r, p.spare[last], p.spare = p.spare[last], nil, p.spare[:last]
 	} else {
 		r = &pendingCall{pool: p}
 		r.Init(p.engine, r)
 	}
-	r.schedule, r.comm, r.kind, r.number, r.send, r.recv = s, s.comm, s.kind, s.number, send, recv
+	r.schedule, r.comm, r.kind, r.number, r.send, r.recv = s, s.comm, s.kind, s.number, s.send, s.recv
 	r.index, p.requests = len(p.requests), append(p.requests, r)
 	p.buffers.Note(&r.send)
 	p.buffers.Note(&r.recv)

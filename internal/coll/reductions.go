@@ -9,10 +9,13 @@ import (
 // The collectives that combine data. The root package documents them.
 
 func checkReduction[T any](c *Comm, send, recv []T, op Op[T]) (digest uint64, invalid error) {
-	k := check[T](c)
-	k.op(op != nil)
-	k.length("recv", len(recv), len(send))
-	return digestOf(len(send), sys.Sizeof[T]()), k.err
+	if op == nil || len(recv) != len(send) || !sys.IsPlain[T]() {
+		k := check[T](c)
+		k.op(op != nil)
+		k.length("recv", len(recv), len(send))
+		invalid = k.err
+	}
+	return digestOf(len(send), sys.Sizeof[T]()), invalid
 }
 
 // Allreduce leaves the reduction at every member.
@@ -20,7 +23,9 @@ func Allreduce[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) er
 	digest, invalid := checkReduction(c, send, recv, op)
 	t, ok := c.begin(ctx, allreduce, digest, invalid)
 	if ok {
-		allreduceAll(t, send, recv, op)
+		o := operationOn(send, op)
+		o.apply = typedOp[T](op).apply
+		t.allreduceAll(sys.Bytes(send), sys.Bytes(recv), &o)
 	}
 	return t.end()
 }
@@ -28,22 +33,22 @@ func Allreduce[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) er
 // allreduceAll picks the algorithm from the communicator's topology. With no elements it is a barrier.
 //
 // Only the first case groups the operands in a way of its own. So the bits of the result do not depend on the processors.
-func allreduceAll[T any](t *team, mine, result []T, op Op[T]) {
-	mine = unalias(t, mine, result)
+func (t *team) allreduceAll(mine, result []byte, op *operation) {
+	mine = t.unalias(mine, result)
 	switch s := t.topology(); {
 	case s.leaders != nil && (s.ordered || len(mine) == 0):
 		l := s.levels(t, 0)
-		reduceAmong(&l.local, l.localRoot, mine, result, op)
+		l.local.reduceAmong(l.localRoot, mine, result, op)
 		if l.leads {
-			allreduceAmong(&l.across, result, result, op)
+			l.across.allreduceAmong(result, result, op)
 		}
-		l.local.bcast(l.localRoot, sys.Bytes(result))
-	case isLong(t.size, mine):
-		allreduceLong(t, mine, result, op)
+		l.local.bcast(l.localRoot, result)
+	case isLong(t.size, mine, op):
+		t.allreduceLong(mine, result, op)
 	case s.oversubscribed:
-		allreduceByKnomial(t, mine, result, op)
+		t.allreduceByKnomial(mine, result, op)
 	default:
-		allreduceByDoubling(t, mine, result, op)
+		t.allreduceByDoubling(mine, result, op)
 	}
 }
 
@@ -65,26 +70,28 @@ func Reduce[T any](ctx context.Context, c *Comm, root int, send, recv []T, op Op
 	result, digest, invalid := checkReduce(c, root, send, recv, op)
 	t, ok := c.begin(ctx, reduce, digest, invalid)
 	if ok {
-		reduceAll(t, root, send, result, op)
+		o := operationOn(send, op)
+		o.apply = typedOp[T](op).apply
+		t.reduceAll(root, sys.Bytes(send), sys.Bytes(result), &o)
 	}
 	return t.end()
 }
 
 // reduceAll works in two levels if each host's ranks are consecutive.
-func reduceAll[T any](t *team, root int, mine, result []T, op Op[T]) {
-	mine = unalias(t, mine, result)
+func (t *team) reduceAll(root int, mine, result []byte, op *operation) {
+	mine = t.unalias(mine, result)
 	s := t.topology()
 	if !s.ordered {
-		reduceAmong(t, root, mine, result, op)
+		t.reduceAmong(root, mine, result, op)
 		return
 	}
 	l := s.levels(t, root)
 	if l.leads && root != t.me {
-		result = scratchOf[T](t, len(mine))
+		result = t.bytes(len(mine))
 	}
-	reduceAmong(&l.local, l.localRoot, mine, result, op)
+	l.local.reduceAmong(l.localRoot, mine, result, op)
 	if l.leads {
-		reduceAmong(&l.across, l.acrossRoot, result, result, op)
+		l.across.reduceAmong(l.acrossRoot, result, result, op)
 	}
 }
 
@@ -105,7 +112,9 @@ func ReduceScatter[T any](ctx context.Context, c *Comm, send, recv []T, counts [
 	result, digest, invalid := checkReduceScatter(c, send, recv, counts, op)
 	t, ok := c.begin(ctx, reduceScatter, digest, invalid)
 	if ok {
-		reduceScatterAmong(t, send, result, counts, op)
+		o := operationOn(send, op)
+		o.apply = typedOp[T](op).apply
+		t.reduceScatterAmong(sys.Bytes(send), sys.Bytes(result), counts, &o)
 	}
 	return t.end()
 }
@@ -115,7 +124,9 @@ func Scan[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) error {
 	digest, invalid := checkReduction(c, send, recv, op)
 	t, ok := c.begin(ctx, scan, digest, invalid)
 	if ok {
-		scanFrom(t, 0, unalias(t, send, recv), recv, op)
+		o := operationOn(send, op)
+		o.apply = typedOp[T](op).apply
+		t.scanFrom(0, t.unalias(sys.Bytes(send), sys.Bytes(recv)), sys.Bytes(recv), &o)
 	}
 	return t.end()
 }
@@ -125,7 +136,9 @@ func Exscan[T any](ctx context.Context, c *Comm, send, recv []T, op Op[T]) error
 	digest, invalid := checkReduction(c, send, recv, op)
 	t, ok := c.begin(ctx, exscan, digest, invalid)
 	if ok {
-		exscanAmong(t, send, recv, op)
+		o := operationOn(send, op)
+		o.apply = typedOp[T](op).apply
+		t.exscanAmong(sys.Bytes(send), sys.Bytes(recv), &o)
 	}
 	return t.end()
 }

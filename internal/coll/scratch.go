@@ -53,9 +53,4 @@ func (s *scratch) releaseLarge() {
 	s.large = s.large[:0]
 }
 
-func scratchOf[T any](t *team, count int) []T {
-	if size := count * sys.Sizeof[T](); size > 0 {
-		return sys.Slice[T](t.bytes(size))
-	}
-	return make([]T, count) // which takes no memory
-}
+func (s *scratch) ints(count int) []int { return sys.Slice[int](s.bytes(count * sys.Sizeof[int]())) }

@@ -3,11 +3,13 @@ package coll
 import (
 	"runtime"
 	"slices"
+
+	"github.com/volley/volley/internal/sys"
 )
 
 // A topology says how a communicator's members are spread over hosts. Only local and me differ between members.
 type topology struct {
-	oneHost        bool
+	sharedMemory   bool // on one host, and all send through that
 	oversubscribed bool // on one host, with more members than processors
 
 	// The other fields are set only if there are several hosts, and some host has several members.
@@ -20,8 +22,8 @@ type topology struct {
 
 var flat = &topology{}
 
-// sharesCaches reports whether the members run on one host, and all at the same time.
-func (s *topology) sharesCaches() bool { return s.oneHost && !s.oversubscribed }
+// sharesCaches reports whether the members talk through shared memory, and all run at the same time.
+func (s *topology) sharesCaches() bool { return s.sharedMemory && !s.oversubscribed }
 
 // topology is for the choice of an algorithm. Two members have none, so they need not find out.
 func (t *team) topology() *topology {
@@ -42,11 +44,11 @@ func (t *team) discovered() *topology {
 // where reading their modex records would cost O(n).
 func (t *team) discover() *topology {
 	c := t.comm
-	processors, several := t.compareHosts()
-	found := &topology{oneHost: true, oversubscribed: c.Size > 2 && uint64(c.Size) > processors}
+	processors, several, network := t.compareHosts()
+	found := &topology{sharedMemory: !network, oversubscribed: c.Size > 2 && uint64(c.Size) > processors}
 	if several {
 		hosts := make([]uint64, c.Size)
-		allgatherEvenly(t, []uint64{uint64(c.Host)}, hosts)
+		t.allgatherEvenly(sys.Bytes([]uint64{uint64(c.Host)}), sys.Bytes(hosts))
 		found = topologyOf(hosts, c.Rank)
 	}
 	if t.err != nil {
@@ -56,12 +58,18 @@ func (t *team) discover() *topology {
 	return found
 }
 
-// compareHosts returns the most processors that any member has, and whether the members are on several hosts.
-func (t *team) compareHosts() (processors uint64, several bool) {
+// compareHosts returns the most processors that any member has, whether the members are on several hosts, and whether any
+// sends through a network even to its own.
+func (t *team) compareHosts() (processors uint64, several, network bool) {
 	host := uint64(t.comm.Host)
-	extremes := []uint64{host, ^host, uint64(runtime.NumCPU())}
-	allreduceByDoubling(t, extremes, extremes, highest)
-	return extremes[2], extremes[0] != ^extremes[1]
+	extremes := []uint64{host, ^host, uint64(runtime.NumCPU()), 1}
+	if t.comm.SharedMemory {
+		extremes[3] = 0
+	}
+	// A tree takes one link for each member. Those of recursive doubling would be wasted on an oversubscribed host.
+	t.reduceAmong(0, sys.Bytes(extremes), sys.Bytes(extremes), &highest)
+	t.bcast(0, sys.Bytes(extremes))
+	return extremes[2], extremes[0] != ^extremes[1], extremes[3] != 0
 }
 
 func topologyOf(hosts []uint64, me int) *topology {
