@@ -11,6 +11,8 @@ import (
 // between them, a link turns Nagle's algorithm on: what it writes while a packet is unacknowledged leaves together. The next poll
 // turns it off. If the sender does not poll, it is the kernel that holds the end of the burst, so no goroutine has to run for that to
 // leave. Only the acknowledgement has to come, which a receiver would delay. So the frames of a burst ask it not to.
+//
+// A sender that dies with unread input resets the connection, and so loses what the kernel holds.
 
 var nagleParam = param.New("tcp_nagle_after", "8",
 	"Sends to one peer that follow this many back to back share packets, and wait at most a round trip for that. 0 never shares.",
@@ -30,19 +32,34 @@ type burst struct {
 
 // countBurst counts a frame that is about to be written, and returns its kind.
 func (l *link) countBurst() kind {
-	b, after := &l.burst, l.poller.nagleAfter
-	if after == 0 || l.foreign || l.held || b.poll != l.poller.polls || b.length > 1 && time.Since(epoch)-b.last > burstGap {
+	b := &l.burst
+	if l.nagleAfter == 0 {
+		return frameKind
+	}
+	if l.held || b.poll != l.poller.polls || b.length > 1 && time.Since(epoch)-b.last > burstGap {
 		l.endBurst()
 	}
 	b.length++
 	switch {
-	case b.length < max(after, 2):
+	case b.nagle:
+	case b.length < max(l.nagleAfter, 2):
 		return frameKind
-	case b.length > max(after, 2) && !b.nagle: // the last frame has gone, and has asked for the acknowledgement
-		b.nagle = setNoDelay(l.fd, false) == nil
-		if !slices.Contains(l.poller.bursting, l) {
-			l.poller.bursting = append(l.poller.bursting, l)
-		}
+	case b.length > max(l.nagleAfter, 2):
+		return l.startNagle()
+	}
+	return burstKind
+}
+
+// startNagle needs the last frame to have left, since that asks for the first acknowledgement. Autocorking or a full window can keep it
+// back, and the algorithm would then hold it behind a packet that asks for none. In that case the count starts again.
+func (l *link) startNagle() kind {
+	if l.blocked || !allTransmitted(l.fd) || setNoDelay(l.fd, false) != nil {
+		l.burst.length = 1
+		return frameKind
+	}
+	l.burst.nagle = true
+	if !slices.Contains(l.poller.bursting, l) {
+		l.poller.bursting = append(l.poller.bursting, l)
 	}
 	return burstKind
 }

@@ -70,7 +70,7 @@ func (t *transport) Join(ctx context.Context, conn *oob.Conn, id oob.ConnID, dia
 
 // agree swaps terms, and sets the link up by the stricter ones.
 func (h *handshake) agree() (err error) {
-	ours := termsHead{Policy: h.policy, Remote: !oob.StaysOnHost(h.conn), Resumes: h.conn.Resumed}
+	ours := termsHead{Policy: h.policy, Remote: !oob.StaysOnHost(h.conn), Resumes: h.conn.Resumed, Hurries: canHurryAck}
 	if !h.dialed {
 		err = writeTerms(h.conn, ours, h.connector.Record())
 	}
@@ -87,6 +87,9 @@ func (h *handshake) agree() (err error) {
 	l.hostWatch, h.offer = oob.NewHostWatch(h.conn.Conn, h.host.Timeout), l
 	if max(ours.Policy, h.theirs.Policy).Encrypts(remote) {
 		l.tls = h.conn.TLS
+	}
+	if ours.Hurries && h.theirs.Hurries {
+		l.nagleAfter = nagleParam.Get(h.params)
 	}
 	if remote && h.adopt == nil {
 		l.redialer = h.connector.NewRedialer(h.conn, h.id, h.dialed, h.theirs.record)

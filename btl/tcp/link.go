@@ -57,8 +57,10 @@ type link struct {
 	readAll bool   // frames are large or many, so read as much as fits
 	inBurst bool   // the last frame was part of one
 
+	nagleAfter int // 0 unless the peer can hurry its acknowledgements
+	burst      burst
+
 	out       buffer
-	burst     burst
 	streams   streamQueue
 	held      bool // between Hold and Flush
 	blocked   bool // the socket has refused output, and only Poll tries again

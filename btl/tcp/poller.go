@@ -31,10 +31,8 @@ type poller struct {
 	hot        [2]*link
 	sweepUntil uint64  // polls before this one all sweep
 	pending    []*link // those that owe a call to a sink or a Completion
-	armed      bool
-
-	nagleAfter int
 	bursting   []*link // those that have turned Nagle's algorithm on since the last Poll
+	armed      bool
 }
 
 func (p *poller) Descriptor() int { return p.set.Descriptor() }

@@ -111,6 +111,8 @@ parsing:
 		body := data[prefixSize:]
 		l.inBurst = p.kind() == burstKind
 		switch {
+		case l.inBurst && l.foreign:
+			return items, fmt.Errorf("%w: the service protocol has no bursts", errCorrupt)
 		case (p.kind() == frameKind || l.inBurst) && len(body) >= p.size():
 			err = l.sink.Deliver(body[:p.size():p.size()])
 			data = body[p.size():]

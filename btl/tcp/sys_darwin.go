@@ -16,10 +16,12 @@ func prepare(fd int) error {
 	return os.NewSyscallError("setsockopt", err)
 }
 
-// Without TCP_QUICKACK, no link turns Nagle's algorithm on.
+// Without TCP_QUICKACK, neither end of a link turns Nagle's algorithm on.
 const canHurryAck = false
 
 func hurryAck(int) {}
+
+func allTransmitted(int) bool { return false }
 
 func setNoDelay(int, bool) error { return unix.ENOTSUP }
 

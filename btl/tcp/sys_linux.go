@@ -28,8 +28,15 @@ func prepare(fd int) error {
 
 const canHurryAck = true
 
-// hurryAck has the kernel acknowledge what has been read. It may go back to delaying at any time.
+// hurryAck has the kernel acknowledge at once, if all input has been read. It may go back to delaying at any time.
 func hurryAck(fd int) { _ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1) } // fails only if the connection has
+
+// allTransmitted reports whether the kernel has sent all that was written, at least once.
+func allTransmitted(fd int) bool {
+	var unsent int32
+	_, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCOUTQNSD, uintptr(unsafe.Pointer(&unsent)))
+	return errno == 0 && unsent == 0
+}
 
 func setNoDelay(fd int, on bool) error {
 	value := 0

@@ -47,9 +47,6 @@ func (t *transport) Open(host btl.Host) ([]byte, error) {
 		return nil, err
 	}
 	t.host, t.poller = host, poller{set: set, wake: host.Wake, links: map[int]*link{}}
-	if canHurryAck {
-		t.nagleAfter = nagleParam.Get(t.params)
-	}
 	t.hostWatch = oob.NewChecker(host, t.checkHosts)
 	t.goodbyes = oob.NewChecker(btl.Host{Do: host.Do}, t.checkGoodbyes) // with no timeout, it has the shortest period
 	t.connector = inet.NewConnector(host, oob.Config{Service: "tcp", Join: t.join, Resumable: true})

@@ -19,7 +19,7 @@ import (
 //
 // The terms are little-endian:
 //
-//	| policy (1) | remote (1) | resumes (1) | length (2) | the sender's record
+//	| policy (1) | remote (1) | resumes (1) | hurries (1) | length (2) | the sender's record
 type terms struct {
 	termsHead
 	record inet.Record // where to dial the sender again
@@ -29,6 +29,7 @@ type termsHead struct {
 	Policy  secure.Policy
 	Remote  bool // as the sender sees it, the connection leaves its host
 	Resumes bool // the sender has had a link on this rail
+	Hurries bool // the sender can acknowledge a burst at once
 	Length  uint16
 }
 

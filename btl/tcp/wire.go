@@ -14,7 +14,7 @@ import (
 //	|  kind  | stream header |      size     |
 //
 //	frame:   prefix | size bytes
-//	burst:   a frame, whose sender may hold the next until it is acknowledged
+//	burst:   a frame, whose sender may hold the next until it is acknowledged; never on a foreign link
 //	stream:  prefix | header | size bytes
 //	goodbye: prefix, and nothing ever after
 type prefix uint32

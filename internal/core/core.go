@@ -10,7 +10,7 @@ import (
 
 // WireVersion numbers every byte layout that passes between processes. Peers with different
 // versions refuse each other, so raise it with any change to one.
-const WireVersion = 3
+const WireVersion = 4
 
 // A HostID is the same for processes that can share memory, and differs for all others.
 type HostID uint64
