@@ -92,8 +92,9 @@ func New(params param.Values, ranks int) (*Engine, error) {
 	}
 	e := &Engine{
 		source: noSource{}, policy: newPolicy(params, ranks, rand.Uint64()), period: takeOverAfter,
-		standby: Waiter{need: 1}, home: sys.FindHome(), netpoll: netpoll, watchSet: g, done: make(chan struct{}),
+		standby: Waiter{need: 1}, home: sys.FindHome(ranks), netpoll: netpoll, watchSet: g, done: make(chan struct{}),
 	}
+	e.policy.threads.hasHome = e.home.Exists()
 	go e.background()
 	return e, nil
 }

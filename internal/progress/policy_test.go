@@ -33,6 +33,7 @@ type model struct {
 type tally struct {
 	spun, firstYieldAfter              time.Duration // the latter is of the last wait, or -1
 	sleeps, sweeps, offers, migrations int
+	homings                            int
 	yields                             map[yield]int
 }
 
@@ -90,7 +91,9 @@ func (m *model) pause(s step) pause {
 		seen.yielded = fakeYield + m.goroutinesTake
 	}
 	switch s.offer {
-	case noOffer, homing:
+	case noOffer:
+	case homing:
+		m.homings++
 	case migration:
 		m.migrations++
 	default:
@@ -230,6 +233,28 @@ func TestRanksThatTakeTurnsOfferAfterEveryPoll(t *testing.T) {
 	m.threadsTake = 0
 	m.waits(2*mostEager, us)
 	assert.Zero(t, m.waits(100, us).offers)
+}
+
+func TestOnlyACrowdedRankThatHasAHomeReturnsThere(t *testing.T) {
+	m := newModel(t, 8)
+	m.threadsTake = 5 * us
+	assert.Zero(t, m.waits(1000, 20*us).homings, "it has none")
+
+	m.threads.hasHome = true
+	start := m.now
+	got := m.waits(1000, 20*us)
+	assert.InDelta(t, int((m.now-start)/homingTime), got.homings, 1)
+
+	m.threadsTake = 0
+	m.waits(2*mostEager, us)
+	assert.Zero(t, m.waits(1000, 20*us).homings, "it is alone")
+}
+
+func TestBesideAHogARankStopsReturningHome(t *testing.T) {
+	m := newModel(t, 8)
+	m.threads.hasHome, m.threadsTake = true, 3*ms
+	require.Positive(t, m.waits(100, 50*us).sleeps)
+	assert.Less(t, m.waits(100_000, 50*us).homings, 50)
 }
 
 func TestTwoRanksSeldomMigrateAtTheSameTurn(t *testing.T) {

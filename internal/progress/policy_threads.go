@@ -13,7 +13,7 @@ const (
 	plainOffer         // sched_yield
 	checkedOffer       // the same, and ask the kernel whether another thread ran
 	migration          // move to an idle processor, if there is one
-	homing             // move to the rank's own processor, if it has one
+	homing             // move to the rank's own processor
 )
 
 const (
@@ -48,6 +48,7 @@ const (
 // kernel favours a sleeper over a task that never does, and a sleeper uses up no quota.
 type threads struct {
 	ranks, sharers int
+	hasHome        bool
 
 	crowded        bool
 	taken, refused int // offers since it became crowded; and in a row
@@ -87,7 +88,7 @@ func (t *threads) next(now, idle time.Duration, spent bool) (o offer, sleep bool
 	case t.crowded && t.turns >= t.migrateAt:
 		t.planMigration()
 		return migration, false // two ranks may be taking turns beside an idle processor
-	case t.crowded && t.taken >= takenIfReal && now-t.homedAt >= homingTime:
+	case t.crowded && t.hasHome && t.taken >= takenIfReal && now-t.homedAt >= homingTime:
 		t.homedAt = now
 		return homing, false
 	case t.crowded && t.taken%64 == 63:

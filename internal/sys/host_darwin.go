@@ -33,7 +33,10 @@ func Migrate() {}
 type Home struct{}
 
 // FindHome returns none.
-func FindHome() Home { return Home{} }
+func FindHome(int) Home { return Home{} }
+
+// Exists is false.
+func (Home) Exists() bool { return false }
 
 // Return does nothing.
 func (Home) Return() {}

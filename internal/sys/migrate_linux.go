@@ -52,15 +52,31 @@ func currentProcessor() int {
 type Home struct{ processor, ranks int }
 
 // FindHome has none for a rank that is bound, since it cannot tell which others share its processors. It knows the host's ranks from
-// the variables that Hydra and volley's launcher set.
-func FindHome() Home {
-	rank, _ := strconv.Atoi(os.Getenv("MPI_LOCALRANKID"))
+// the variables that Hydra and volley's launcher set. If they count more ranks than the job has, they were inherited from another job.
+func FindHome(jobSize int) Home {
+	rank, err := strconv.Atoi(os.Getenv("MPI_LOCALRANKID"))
 	ranks, _ := strconv.Atoi(os.Getenv("MPI_LOCALNRANKS"))
 	var own, launchers unix.CPUSet
-	if unix.SchedGetaffinity(0, &own) != nil || unix.SchedGetaffinity(os.Getppid(), &launchers) != nil || own != launchers {
+	if err != nil || ranks > jobSize || unix.SchedGetaffinity(0, &own) != nil {
 		return Home{}
 	}
-	return homeIn(&own, rank, ranks)
+	home := homeIn(&own, rank, ranks)
+	if !home.Exists() {
+		return Home{}
+	}
+	if pid := launcher(); pid == 0 || unix.SchedGetaffinity(pid, &launchers) != nil || own != launchers {
+		return Home{}
+	}
+	return home
+}
+
+// launcher returns the parent of this process group's leader, or 0. This process's own parent may be a wrapper, which is bound as it is.
+func launcher() (pid int) {
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(unix.Getpgrp()) + "/stat") // "pid (any name) state parent ...", or gone
+	if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 {
+		pid, _ = strconv.Atoi(string(fields[1]))
+	}
+	return pid
 }
 
 func homeIn(allowed *unix.CPUSet, rank, ranks int) Home {
@@ -77,21 +93,29 @@ func homeIn(allowed *unix.CPUSet, rank, ranks int) Home {
 	return Home{processor, ranks}
 }
 
-// Return moves the caller's thread there, and leaves it free to move. It does so only while about as many threads are runnable as
-// there are ranks: with other work on the host, or with many ranks asleep, the kernel knows better.
+// Exists reports whether h is not the zero Home.
+func (h Home) Exists() bool { return h.ranks > 0 }
+
+// Return moves the caller's thread there, if its affinity allows that, and leaves the affinity as it was.
 func (h Home) Return() {
-	if h.ranks == 0 || currentProcessor() == h.processor {
-		return
+	if currentProcessor() != h.processor && h.suits(runnableThreads()) {
+		moveTo(h.processor)
 	}
+}
+
+// suits reports whether about as many threads are runnable as there are ranks. With other work on the host, or with many ranks asleep,
+// the kernel knows better.
+func (h Home) suits(runnable int) bool {
+	return h.Exists() && runnable >= h.ranks-h.ranks/4 && runnable <= h.ranks+h.ranks/4+1
+}
+
+func moveTo(processor int) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	var allowed, home unix.CPUSet
-	if runnable := runnableThreads(); runnable < h.ranks-h.ranks/4 || runnable > h.ranks+h.ranks/4+1 {
-		return
-	}
-	if unix.SchedGetaffinity(0, &allowed) == nil && allowed.IsSet(h.processor) {
-		home.Set(h.processor)
-		moveWithin(&home, &allowed)
+	var allowed, one unix.CPUSet
+	if unix.SchedGetaffinity(0, &allowed) == nil && allowed.IsSet(processor) {
+		one.Set(processor)
+		moveWithin(&one, &allowed)
 	}
 }
 
