@@ -148,11 +148,11 @@ func populatesRings(size int) bool {
 const mostIdleMemory = 64 << 20
 
 // populateSmallRings gives them their pages now, if that would be little memory even with every pair of ranks connected. In a larger
-// job most rings carry little, so each gets its pages when it outgrows the first.
+// job, or among a server's clients, most rings carry little, so each gets its pages when it outgrows the first.
 func (l *link) populateSmallRings() {
 	switch ranks, size := l.transport.host.Peers, l.memory.ringSize(); {
 	case size >= minRingForBounce:
-	case ranks <= mostIdleMemory/size/max(ranks, 1):
+	case !l.foreign && ranks <= mostIdleMemory/size/max(ranks, 1):
 		sys.Populate(l.memory)
 	default:
 		l.Out.PopulateLater(sys.Populate)
