@@ -34,8 +34,8 @@ type fixture struct {
 	greeting    []byte // which the peers share
 }
 
-func newFixture(t testing.TB) *fixture {
-	params, _, err := param.Resolve(param.Setting{Name: "eager_budget", Value: "8KiB"})
+func newFixture(t testing.TB, settings ...param.Setting) *fixture {
+	params, _, err := param.Resolve(append(settings, param.Setting{Name: "eager_budget", Value: "8KiB"})...)
 	require.NoError(t, err)
 	engine, err := progress.New(params, 1)
 	require.NoError(t, err)

@@ -60,7 +60,7 @@ func (c *Comm) recvNow(source, tag int, buf []byte) (status core.Status, ok bool
 		}
 	}
 	engine := c.Engine
-	if source < 0 || c.Err != nil || c.layer.Busy() {
+	if source < 0 || c.Err != nil || c.layer.Closed != nil || c.layer.Busy() {
 		return status, false
 	}
 	p := c.peers.Get(source)
