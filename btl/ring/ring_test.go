@@ -171,3 +171,39 @@ func FuzzReader(f *testing.F) {
 		}
 	})
 }
+
+func TestAppendPublishesUntilTheRingIsFull(t *testing.T) {
+	w, r := newPair(0)
+	for lap := range 3 {
+		count := 0
+		for w.Append(7, []byte{byte(lap)}, bytes.Repeat([]byte{byte(count)}, 150)) {
+			count++
+		}
+		require.Positive(t, count)
+		for n := range count {
+			require.Nil(t, r.PeekKind(6), "of another kind")
+			require.Equal(t, append([]byte{byte(lap)}, bytes.Repeat([]byte{byte(n)}, 150)...), r.PeekKind(7))
+			r.Release()
+		}
+		require.False(t, r.Ready())
+	}
+}
+
+func TestARingIsPopulatedOnceWhenItOutgrowsItsFirstPage(t *testing.T) {
+	const page, size = 4096, 4 * 4096
+	data, tail := unsafe.Slice((*byte)(unsafe.Pointer(&make([]uint64, size/wordSize)[0])), size), new(atomic.Uint64)
+	w, r := NewWriter(data, tail, 0), NewReader(data, tail, 0)
+	var calls []int // how many lines had been written at each
+	lines := 0
+	w.PopulateLater(func(got []byte) {
+		assert.Len(t, got, size)
+		calls = append(calls, lines)
+	})
+	for ; lines < 3*size/lineSize; lines++ {
+		record := []byte{byte(lines)}
+		require.True(t, writeLine(&w, 7, record) || w.Write(7, record, nil))
+		require.Equal(t, record, r.PeekKind(7))
+		r.Release()
+	}
+	assert.Equal(t, []int{page/lineSize - 1}, calls)
+}

@@ -30,6 +30,10 @@ func exchanges(a, b end, out, in []byte) map[string][2]func() error {
 		"wildcards":   {send, func() error { return errorOf(b.Recv(b.ctx, volley.AnySource, volley.AnyTag, in)) }},
 		"unexpected":  {send, func() error { return cmp.Or(errorOf(b.Probe(b.ctx, b.peer, 1)), recv()) }},
 		"persistent":  {send, func() error { return errorOf(persistent.Start().Wait(b.ctx)) }},
+		"Sendrecv": {
+			func() error { return errorOf(a.Sendrecv(a.ctx, a.peer, 1, out, a.peer, 2, nil)) },
+			func() error { return errorOf(b.Sendrecv(b.ctx, b.peer, 2, nil, b.peer, 1, in)) },
+		},
 		"Wait": {
 			func() error { return errorOf(a.Isend(a.peer, 1, out).Wait(a.ctx)) },
 			func() error { return errorOf(b.Irecv(b.peer, 1, in).Wait(b.ctx)) },

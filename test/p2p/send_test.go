@@ -188,6 +188,27 @@ func TestRecvAppend(t *testing.T) {
 	})
 }
 
+func TestRecvAppendWritesOnlyTheMessage(t *testing.T) {
+	onPairs(t, func(t *testing.T, a, b end) {
+		for _, room := range []int{small - 1, small, small + 1} {
+			memory := make([]byte, 3+room)
+			sent := a.Issend(a.peer, 1, payload(room, small))
+			flush(a, b)
+			got, status, err := b.RecvAppend(b.ctx, b.peer, 1, memory[:3])
+			require.NoError(t, err)
+			require.Len(t, got, 3+small)
+			b.checkReceived(got[3:], status, 1, room, small)
+			a.wait(sent)
+
+			want := make([]byte, len(memory))
+			if room >= small {
+				copy(want[3:], payload(room, small))
+			}
+			require.Equal(t, want, memory)
+		}
+	})
+}
+
 func TestTruncation(t *testing.T) {
 	const guard = 64
 	onPairs(t, func(t *testing.T, a, b end) {
@@ -241,6 +262,22 @@ func TestMediumSizedMessagesArriveWholeEitherWay(t *testing.T) {
 		for _, size := range []int{8<<10 + 1, 16<<10 + 1, 70_001, 128 << 10} {
 			pingPong(a, b, slices.Repeat([]int{size}, 24))
 		}
+	})
+}
+
+// Over shared memory, a receiver reads the first two of a length from the sender's memory. It asks a sender that is awake for the next.
+func TestAnnouncedMessagesArriveWholeEitherWay(t *testing.T) {
+	onPairs(t, func(_ *testing.T, a, b end) {
+		var sizes []int
+		for _, edge := range []int{32 << 10, 128 << 10, 256 << 10, 512 << 10} {
+			sizes = append(sizes, slices.Repeat([]int{edge - 1, edge, edge + 1}, 4)...)
+		}
+		a.all(func() (err error) {
+			for n := 0; n < len(sizes) && err == nil; n++ {
+				err = a.Ssend(a.ctx, a.peer, 1, payload(n, sizes[n]))
+			}
+			return err
+		}, func() error { return b.recvAll(1, sizes) })
 	})
 }
 

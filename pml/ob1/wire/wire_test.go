@@ -56,11 +56,18 @@ func FuzzParse(f *testing.F) {
 	for h := range samples {
 		f.Add(append(h.Append(nil), "payload"...))
 		f.Add(h.Append(nil))
+		f.Add(h.Append(nil)[:samples[h]-1])
 	}
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		h, rest, err := parse(frame)
 		tag, context, eager := ParseEager(frame)
 		require.Equal(t, err == nil && h.Kind == Eager, eager)
+		var quickSync, wantSync Header
+		quickSync.Tag, quickSync.Context, quickSync.Send = ParseSync(frame)
+		if err == nil && h.Kind == Sync {
+			wantSync = Header{Tag: h.Tag, Context: h.Context, Send: h.Send}
+		}
+		require.Equal(t, wantSync, quickSync)
 		if err != nil {
 			return
 		}
