@@ -35,6 +35,7 @@ func (c *Comm) sendError(dst, tag int, err error) error {
 
 // Sendrecv sends and receives at once, so that two ranks can swap messages of any size. Its halves
 // succeed or fail independently, and if both fail the error wraps both. A bad argument stops both.
+// Monitoring counts its send as it does an Isend.
 func (c *Comm) Sendrecv(ctx context.Context, dst, sendTag int, send []byte, src, recvTag int, recv []byte) (Status, error) {
 	if !c.sendable(dst, sendTag) || !c.receivable(src, recvTag) {
 		if err := joinErrors(c.checkSend(dst, sendTag), c.check("recv", src, recvTag, true)); err != nil {

@@ -13,6 +13,7 @@ import (
 // [ring.Frame], and Poll must deliver such records from In. Both ends implement it, or neither.
 //
 // Senders write to Out without the process's lock, so the link calls [Rings.Reclaim] before it uses Out or sets Ending.
+// The library also writes to Out from within the Sink's methods and a [Completion].
 type RingLink interface {
 	// Rings returns the same value for the life of the link.
 	Rings() *Rings
@@ -37,7 +38,8 @@ type SlowGetter interface {
 // RingSink is implemented by the Sink of a RingLink. Poll may call it before it reads In itself, and
 // saves a call of Deliver for each frame by that.
 type RingSink interface {
-	// DeliverBatch consumes up to limit frames from In. It stops at the first that needs Deliver.
+	// DeliverBatch consumes up to limit frames from In. It stops at the first that needs Deliver, and may stop sooner
+	// once it has consumed one.
 	DeliverBatch(from *Rings, limit int) (count int)
 }
 

@@ -126,7 +126,7 @@ func (l *link) RingDoorbell() {
 	}
 }
 
-// receive delivers up to limit records. It stops once that has completed an operation.
+// receive delivers up to limit records. It may stop sooner once it has delivered one, so only 0 says that none is left.
 func (l *link) receive(limit int) (count int) {
 	if l.reader != nil && !l.discarding {
 		count = l.reader.DeliverBatch(&l.rings, limit)

@@ -14,9 +14,9 @@ import (
 type PeerProtocol interface {
 	// Reach starts to make contact, unless that is done, under way or hopeless. It never waits.
 	Reach()
-	// Tell queues a control message about the send with the given id.
+	// Tell sends or queues a control message about the send with the given id.
 	Tell(control Control, send uint64)
-	// ReturnCredit queues credit for the peer.
+	// ReturnCredit sends or queues credit for the peer.
 	ReturnCredit(amount int)
 	// SendQueued sends what is queued and has room. It is for callers outside a poll.
 	SendQueued()

@@ -8,7 +8,8 @@
 //
 // The engine's lock guards everything here, except that a short send to a peer whose ring is lent takes
 // only that ring's: see ring.go. Package base says which methods take the lock. What a
-// transport calls back only queues work on a peer, which the BML then has the peer advance.
+// transport calls back never calls a link. It may write a control frame to a ring. Any other work it queues
+// on a peer, which the BML then has the peer advance.
 package ob1
 
 import (

@@ -51,8 +51,8 @@ func (l *link) Deliver(frame []byte) error {
 	return nil
 }
 
-// DeliverBatch implements btl.RingSink. It takes eager messages on the link's current communicator, for as long as either
-// each has a receive posted or none has. One that follows a match is left, since its receive is likely to be posted next.
+// DeliverBatch implements btl.RingSink. It takes eager messages on the link's current communicator. After a match it stops at
+// the first that has no receive, since that is likely to be posted next.
 func (l *link) DeliverBatch(from *btl.Rings, limit int) (count int) {
 	c, p := l.comm, l.peer
 	if c == nil || l.partial != nil {

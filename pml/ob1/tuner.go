@@ -70,7 +70,7 @@ func (t *tuner) start(length int, alone bool) protocol {
 	return p
 }
 
-// finish is called when it has.
+// finish is called when the message has moved.
 func (t *tuner) finish(p protocol, length int) {
 	if t.started != 0 {
 		t.record(p, length, time.Since(epoch)-t.started)

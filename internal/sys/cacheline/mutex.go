@@ -23,7 +23,7 @@ const ParkTime = time.Millisecond
 // TryLock takes the lock if it is free.
 func (m *Mutex) TryLock() bool { return !m.reserved.Load() && m.held.CompareAndSwap(0, 1) }
 
-// Held reports whether TryLock would be in vain. It leaves the cache line to the holder.
+// Held reports whether the lock is taken. Unlike TryLock, it leaves the cache line to the holder.
 func (m *Mutex) Held() bool { return m.held.Load() != 0 }
 
 // Lock takes the lock.
