@@ -175,7 +175,8 @@ func (r *rank) holdings() (h holdings) {
 	}
 	mappings, err := os.ReadFile("/proc/self/maps")
 	r.NoError(err)
-	h.mappings = strings.Count(string(mappings), "memfd:")
+	// The launcher's table of records stays until Close.
+	h.mappings = strings.Count(string(mappings), "memfd:") - strings.Count(string(mappings), "memfd:volley-pmi")
 	return h
 }
 
