@@ -3,6 +3,7 @@ package sys
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"sync"
 	"unsafe"
@@ -26,7 +27,8 @@ func NewSealedFile(name string, size int, check func(done int) error) (int, erro
 }
 
 // NewSparseFile is NewSealedFile for a file whose pages come into being when they are first touched, as those of the heap
-// do. Under strict overcommit that could raise SIGBUS, so there they are all allocated at once.
+// do. A full memory cgroup treats both alike. But a page that the kernel refuses to commit raises SIGBUS, so where that
+// can happen they are all allocated at once.
 func NewSparseFile(name string, size int) (int, error) {
 	if !overcommits() {
 		return NewSealedFile(name, size, nil)
@@ -46,11 +48,16 @@ func NewSparseFile(name string, size int) (int, error) {
 	return fd, nil
 }
 
-// overcommits reports whether the kernel is known never to refuse to account for one more page.
-var overcommits = sync.OnceValue(func() bool {
-	mode := ReadText(os.DirFS("/"), "proc/sys/vm/overcommit_memory")
-	return mode == "0" || mode == "1"
-})
+var overcommits = sync.OnceValue(func() bool { return commitsAnyPage(os.DirFS("/")) })
+
+// commitsAnyPage reports whether the kernel is known never to refuse to commit one more page. Before Linux 5.2 the default
+// mode, 0, did refuse when little memory was free.
+func commitsAnyPage(root fs.FS) bool {
+	var major, minor int
+	_, _ = fmt.Sscanf(ReadText(root, "proc/sys/kernel/osrelease"), "%d.%d", &major, &minor) // an unknown release counts as old
+	mode := ReadText(root, "proc/sys/vm/overcommit_memory")
+	return mode == "1" || mode == "0" && (major > 5 || major == 5 && minor >= 2)
+}
 
 // NewMappedFile is NewSealedFile and MapShared, which fills the page tables.
 func NewMappedFile(name string, size int, check func(done int) error) (memory []byte, fd int, err error) {
