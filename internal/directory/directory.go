@@ -11,6 +11,7 @@ import (
 
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/param"
+	"github.com/volley/volley/internal/pmi"
 	"github.com/volley/volley/internal/secure"
 	"github.com/volley/volley/modex"
 )
@@ -20,7 +21,7 @@ var hostCutoffParam = param.New("host_cutoff", "16",
 	param.Int(0, 1<<30))
 
 const (
-	secretKey  = "secret"
+	secretKey  = pmi.SecretKey
 	secretSize = 32
 )
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -12,9 +13,15 @@ import (
 //
 // A table has a line for each key, in the keys' order: the key, a space, and the value.
 
+// SecretKey ends the key of a value that no table holds. While a file is open, any process of the same user can open it
+// too, through /proc, even where Yama keeps that process out of the holder's memory.
+const SecretKey = "secret"
+
 func encodeTable(values map[string]string) (text []byte) {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		text = append(text, key+" "+values[key]+"\n"...)
+		if !strings.HasSuffix(key, SecretKey) {
+			text = append(text, key+" "+values[key]+"\n"...)
+		}
 	}
 	return text
 }
@@ -40,9 +47,9 @@ func (t *table) lookup(key string) (value string, found bool) {
 	for text := t.text; len(text) > 0; {
 		start := bytes.LastIndexByte(text[:len(text)/2], '\n') + 1
 		line, after, _ := bytes.Cut(text[start:], []byte("\n"))
-		switch k, v, _ := bytes.Cut(line, []byte(" ")); {
+		switch k, v, whole := bytes.Cut(line, []byte(" ")); {
 		case string(k) == key:
-			return string(v), true
+			return string(v), whole
 		case string(k) < key:
 			text = after
 		default:

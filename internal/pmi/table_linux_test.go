@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -26,6 +27,34 @@ func TestTableFindsExactlyItsKeys(t *testing.T) {
 		}
 		values[strconv.Itoa(size)] = fmt.Sprintf("%0*d", size*size, size)
 	}
+}
+
+// FuzzTable checks that a search of any text ends, and finds only what a line holds.
+func FuzzTable(f *testing.F) {
+	f.Add("0-host a\n0-shm b\n1-host \n", "0-shm")
+	f.Add("\n\nb\na 1", "a")
+	f.Fuzz(func(t *testing.T, text, key string) {
+		table := table{text: []byte(text)}
+		if value, found := table.lookup(key); found {
+			require.Contains(t, strings.Split(text, "\n"), key+" "+value)
+		} else {
+			require.Empty(t, value)
+		}
+	})
+}
+
+func TestASecretIsAskedForAndInNoTable(t *testing.T) {
+	ctx := testenv.Watchdog(t)
+	c := connectAsUnderDaemon(t, NewServer("job", make([]int, 1), func(Fault) {}), 0)
+	defer func() { assert.NoError(t, c.Close()) }()
+	require.NoError(t, c.Listen(func(Note) {}))
+	require.NoError(t, c.Put(ctx, "0-host", "public"))
+	require.NoError(t, c.Put(ctx, "0-"+SecretKey, "private"))
+	require.NoError(t, c.Barrier(ctx))
+	assert.Equal(t, "0-host public\n", string(c.table.text))
+	value, _, err := c.Get(ctx, "0-"+SecretKey)
+	require.NoError(t, err)
+	assert.Equal(t, "private", value)
 }
 
 // connectAsUnderDaemon gives a rank the kind of socket that volley's daemon does.
