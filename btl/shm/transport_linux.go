@@ -87,7 +87,7 @@ func (t *transport) Connect(ctx context.Context, peer btl.Name, record []byte) e
 	if stacksKnown && stack != t.stack {
 		return oob.Mark(errors.New("the peer is on another host, or in another network namespace"), btl.ErrInapplicable)
 	}
-	err := t.connector.Connect(ctx, oob.ConnID{Peer: peer}, []oob.Candidate{{Network: "unix", Address: address}})
+	err := t.connector.Connect(ctx, oob.ConnID{Peer: peer}, []oob.Candidate{{Network: "unix", Address: address, Local: true}})
 	if !stacksKnown && errors.Is(err, btl.ErrGone) { // it may just be elsewhere
 		return oob.Mark(errors.New(err.Error()), btl.ErrInapplicable)
 	}

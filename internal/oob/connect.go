@@ -54,8 +54,10 @@ func (c *Connector) dial(ctx context.Context, s *slot, candidates []Candidate) (
 	if err != nil && !s.line.hasJoined(0) { // a link outlasts the secret while two jobs part
 		return false, err
 	}
-	if !s.line.hasJoined(0) {
-		defer c.awaitTurn(dialing, s)()
+	endTurn := c.awaitTurn(dialing, s, candidates)
+	defer endTurn()
+	if s.await(dialing, (*slotState).vacant) != proceed { // the peer's dial has come meanwhile
+		return false, context.Cause(dialing)
 	}
 	for attempt := 0; ; attempt++ {
 		conn, at, err := c.race(dialing, s, secret, candidates)
@@ -65,6 +67,7 @@ func (c *Connector) dial(ctx context.Context, s *slot, candidates []Candidate) (
 		spent = c.mayBreak(conn, s)
 		err = c.claim(dialing, conn, s)
 		if err == nil {
+			endTurn() // a Join may need the descriptor
 			return spent, at.failed(c.join(ctx, conn, s, true))
 		}
 		conn.Close()

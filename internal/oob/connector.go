@@ -33,6 +33,8 @@ type Candidate struct {
 	// Proven says that the peer has accepted a connection from this process there. So no firewall is the cause of a refusal,
 	// and Connect then fails at once with ErrEnded.
 	Proven bool
+	// Local says that the peer shares this process's network namespace. The two then take turns to dial at first contact.
+	Local bool
 }
 
 // Config describes one process's end of one service.

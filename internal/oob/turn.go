@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/volley/volley/internal/core"
@@ -12,15 +14,18 @@ import (
 
 // awaitTurn keeps two processes of one host from dialling each other at once. Each holds the same abstract address while
 // it dials, and the second waits for the first one's connection. That only saves work: anybody can take the address, so
-// the wait is short.
-func (c *Connector) awaitTurn(ctx context.Context, s *slot) (release func()) {
+// the wait is short. end may be called more than once.
+func (c *Connector) awaitTurn(ctx context.Context, s *slot, candidates []Candidate) (end func()) {
+	if s.line.hasJoined(0) || !slices.ContainsFunc(candidates, func(at Candidate) bool { return at.Local }) {
+		return func() {}
+	}
 	address := c.turnAddress(s.id)
 	for began := time.Now(); ; {
 		release, inUse := sys.HoldAddress(address)
 		waited := time.Since(began)
 		left := c.config.tierTime() - waited
 		if !inUse || left <= 0 || !core.Pause(ctx, min(max(headStart, 2*waited), left)) {
-			return release
+			return sync.OnceFunc(release)
 		}
 	}
 }

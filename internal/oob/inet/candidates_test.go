@@ -96,3 +96,9 @@ func TestABetterNetworkIsWaitedForOnceForEachHost(t *testing.T) {
 	connected(2, host.Addresses[0])
 	assert.Equal(t, waiting, next(host.stack), "the better network works again")
 }
+
+func TestOnlyAPeerInTheSameNamespaceIsLocal(t *testing.T) {
+	c, paths := &Connector{stack: sys.StackID{1}}, view{}.rank([]Address{at("10.0.0.2", preference{})})
+	assert.True(t, c.candidates(oob.ConnID{}, c.stack, paths)[0].Local)
+	assert.False(t, c.candidates(oob.ConnID{}, sys.StackID{2}, paths)[0].Local)
+}

@@ -139,6 +139,9 @@ func (c *Connector) Connect(ctx context.Context, id oob.ConnID, r Record) error 
 // candidates is candidatesOf for a new link, which goes by the connections that were made before it.
 func (c *Connector) candidates(id oob.ConnID, stack sys.StackID, paths []path) []oob.Candidate {
 	candidates := candidatesOf(paths)
+	for i := range candidates {
+		candidates[i].Local = stack == c.stack
+	}
 	// A better network that is down is waited for once for each host, and not for each rank. It keeps its head start.
 	if used, ok := c.hosts.Load(stack); ok {
 		if i := indexOfPath(paths, used.(netip.Addr)); i >= 0 {
