@@ -1,6 +1,7 @@
 package oob
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -11,6 +12,12 @@ import (
 	"github.com/volley/volley/internal/core"
 	"github.com/volley/volley/internal/sys"
 )
+
+// longestTurn outlasts most handshakes on a crowded host, where a second one for each pair would slow them all further.
+const longestTurn = 2500 * time.Millisecond
+
+// turnTime is how long a dial waits for its turn.
+func (c *Config) turnTime() time.Duration { return min(longestTurn, cmp.Or(c.Timeout/4, longestTurn)) }
 
 // awaitTurn keeps two processes of one host from dialling each other at once. Each holds the same abstract address while
 // it dials, and the second waits for the first one's connection. That only saves work: anybody can take the address, so
@@ -23,7 +30,7 @@ func (c *Connector) awaitTurn(ctx context.Context, s *slot, candidates []Candida
 	for began := time.Now(); ; {
 		release, inUse := sys.HoldAddress(address)
 		waited := time.Since(began)
-		left := c.config.tierTime() - waited
+		left := c.config.turnTime() - waited
 		if !inUse || left <= 0 || !core.Pause(ctx, min(max(headStart, 2*waited), left)) {
 			return sync.OnceFunc(release)
 		}

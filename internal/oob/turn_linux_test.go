@@ -57,7 +57,8 @@ func TestHowLongATakenTurnDelaysADial(t *testing.T) {
 		local                   bool
 		timeout, heldFor, delay time.Duration
 	}{
-		"held for good":    {true, 10 * time.Second, time.Hour, leastDialTime},
+		"held for good":    {true, time.Minute, time.Hour, longestTurn},
+		"no timeout":       {true, 0, time.Hour, longestTurn},
 		"a short timeout":  {true, 200 * time.Millisecond, time.Hour, 50 * time.Millisecond},
 		"its holder dies":  {true, 10 * time.Second, time.Millisecond, headStart},
 		"a peer elsewhere": {false, 10 * time.Second, time.Hour, 0},
@@ -92,7 +93,7 @@ func TestNoDialFollowsAWaitInWhichThePeerBeganToJoin(t *testing.T) {
 		}()
 		synctest.Wait()
 		s.update(func(state *slotState) { state.joining = true })
-		time.AfterFunc(2*leastDialTime, func() { s.update(func(state *slotState) { state.finish(true) }) })
+		time.AfterFunc(2*longestTurn, func() { s.update(func(state *slotState) { state.finish(true) }) })
 		assert.NotErrorIs(t, <-result, btl.ErrGone)
 	})
 }
