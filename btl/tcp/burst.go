@@ -15,7 +15,7 @@ import (
 // A sender that dies with unread input resets the connection, and so loses what the kernel holds.
 
 var nagleParam = param.New("tcp_nagle_after", "8",
-	"Sends to one peer that follow this many back to back share packets, and wait at most a round trip for that. 0 never shares.",
+	"Sends to one peer that follow this many back to back share packets, and wait about a round trip for that. 0 never shares.",
 	param.Int(0, 1<<20))
 
 // burstGap is the longest pause within a burst. Only the clock tells a burst from a steady feed, whose messages must not be held.

@@ -95,3 +95,14 @@ func TestARunEndsHoweverItsMessagesDo(t *testing.T) {
 	require.ErrorIs(t, err, core.ErrProcFailed)
 	assert.Zero(t, s.link.fetching.moving)
 }
+
+func TestAStreamThatNeverDrainsTriesBothProtocols(t *testing.T) {
+	const length = 1 << 20
+	var r fetchRun
+	used := map[protocol]int{r.join(length): 1}
+	for range 4 * longestRun {
+		used[r.join(length)]++
+		r.leave(length)
+	}
+	assert.Len(t, used, 2)
+}

@@ -20,9 +20,9 @@ type transfer struct {
 	link     *link  // by which it was announced
 	id       uint64 // in peer.receiving
 	accepted bool
-	timed    bool // it has joined the link's fetchRun
-	placed   int  // bytes that have been given a place
-	arrived  int  // those of them that are there
+	timed    int // its length, if it has joined the link's fetchRun
+	placed   int // bytes that have been given a place
+	arrived  int // those of them that are there
 }
 
 // NewMessage implements base.Protocol.
@@ -37,8 +37,8 @@ func (m *message) Release(bool) {
 	if m.id != 0 {
 		m.link.peer.receiving.Remove(m.id)
 	}
-	if m.timed {
-		m.link.fetching.leave()
+	if m.timed > 0 {
+		m.link.fetching.leave(m.timed)
 	}
 	m.transfer = transfer{}
 	m.layer.Recycle(&m.Message)
@@ -60,8 +60,8 @@ func (m *message) Fetch() {
 func (m *message) get() {
 	l, key, dst := m.link, m.Data, m.Receive.Wanted()
 	readable := l.getter != nil && len(key) > 0
-	m.timed = readable && l.slow != nil && l.slow.RingCompetes(dst, key)
-	if m.timed {
+	if readable && l.slow != nil && l.slow.RingCompetes(dst, key) {
+		m.timed = len(dst)
 		readable = l.fetching.join(len(dst)) == rendezvous
 	}
 	if !readable || !l.getter.Get(dst, key, m) {

@@ -96,31 +96,44 @@ func (t *tuner) record(p protocol, length int, took time.Duration) {
 // A fetchRun is the announced messages of one link that move at the same time. They are timed together, so all take the protocol
 // that was chosen for the first.
 type fetchRun struct {
-	tuners   *tuners
-	tuner    *tuner
-	protocol protocol
-	moving   int
-	bytes    int
+	tuners       *tuners
+	tuner        *tuner
+	protocol     protocol
+	moving       int
+	moved, bytes int // the messages that have left it, and their length
 }
+
+// longestRun ends a run in a stream that never drains.
+const longestRun = 64
 
 // join adds a message, and says how to fetch it.
 func (r *fetchRun) join(length int) protocol {
-	if r.tuners == nil {
-		r.tuners = new(tuners)
-	}
 	if r.moving == 0 {
-		r.tuner = r.tuners.of(length)
-		r.protocol, r.bytes = r.tuner.start(max(length, r.bytes), true), 0 // a run is likely to be as long as the last
+		r.begin(length)
 	}
 	r.moving++
-	r.bytes += length
 	return r.protocol
 }
 
+func (r *fetchRun) begin(length int) {
+	if r.tuners == nil {
+		r.tuners = new(tuners)
+	}
+	r.tuner = r.tuners.of(length)
+	r.protocol = r.tuner.start(max(length, r.bytes), true) // a run is likely to be as long as the last
+	r.moved, r.bytes = 0, 0
+}
+
 // leave is called when a message that has joined has moved, or failed to.
-func (r *fetchRun) leave() {
+func (r *fetchRun) leave(length int) {
 	r.moving--
-	if r.moving == 0 {
-		r.tuner.finish(r.protocol, r.bytes)
+	r.moved++
+	r.bytes += length
+	if r.moving > 0 && r.moved < longestRun {
+		return
+	}
+	r.tuner.finish(r.protocol, r.bytes)
+	if r.moving > 0 {
+		r.begin(length)
 	}
 }
