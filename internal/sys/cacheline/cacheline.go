@@ -4,8 +4,8 @@ package cacheline
 // Size is that of a line.
 const Size = 64
 
-// longCopy is the length from which CopyLong is quicker than copy.
-const longCopy = 6 << 10
+// longCopy is the length from which CopyLong is quicker than copy, unless the destination is in the nearest caches.
+const longCopy = 4 << 10
 
 // Copy is copy for slices that do not overlap, by whichever way is quicker.
 func Copy(dst, src []byte) int {
