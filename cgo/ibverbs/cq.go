@@ -22,8 +22,7 @@ int volley_poll_cq(struct data_call *call) {
 	while (!count && --tries > 0);
 	for (int i = 0; i < count; i++) {
 		struct ibv_wc *w = &found[i];
-		uint32_t immediate = w->wc_flags & IBV_WC_WITH_IMM ? be32toh(w->imm_data) : 0;
-		out[i] = (struct completion){w->wr_id, w->status, w->vendor_err, w->qp_num, w->byte_len, immediate};
+		out[i] = (struct completion){w->wr_id, w->status, w->vendor_err, w->qp_num, w->byte_len, be32toh(w->imm_data)};
 	}
 	return count;
 }
@@ -90,8 +89,8 @@ func (q *CQ) Close() error {
 	return errors.Join(errs[:]...)
 }
 
-// A Completion has the layout of struct completion. Length and Immediate are those of a receive. Immediate is 0 if the
-// peer sent none.
+// A Completion has the layout of struct completion. Length and Immediate are those of a receive. Immediate is undefined if the
+// peer sent none, so it is to be trusted no more than any value that the peer could have sent.
 type Completion struct {
 	ID                    uint64 // of the Work, if it is not a receive
 	status, vendor        uint32
