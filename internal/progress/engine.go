@@ -66,7 +66,7 @@ type Engine struct {
 	standby    Waiter // the background goroutine's, whose event never comes
 
 	deferred []*Task // some have been claimed since
-	claims   int     // of tasks in a row, by their owners
+	claims   claims
 
 	policy    policy
 	handOvers handOvers

@@ -12,8 +12,24 @@ type Task struct {
 	left     bool // and was started because the owner may have gone
 }
 
-// lazyAfter is how many tasks in a row their owners must claim, for the next to be only listed.
-const lazyAfter = 16
+// lazyAfter is how many tasks in a row their owners must claim, for the next to be only listed. Each time that this has made one
+// late, it takes four times as many, up to mostLazyAfter.
+const lazyAfter, mostLazyAfter = 16, 1024
+
+// claims decides whether tasks are only listed.
+type claims struct{ inRow, lateOnes int }
+
+func (c *claims) needed() int { return lazyAfter << (2 * c.lateOnes) }
+
+func (c *claims) lazy() bool { return c.inRow >= c.needed() }
+
+// left counts a task whose owner did not come back for it.
+func (c *claims) left() {
+	if c.lazy() && c.needed() < mostLazyAfter {
+		c.lateOnes++
+	}
+	c.inRow = 0
+}
 
 // InitTask sets what a goroutine of the task's own does with it. run is called with the lock held, as after Claim.
 func (e *Engine) InitTask(t *Task, run func()) {
@@ -21,7 +37,7 @@ func (e *Engine) InitTask(t *Task, run func()) {
 		e.Lock()
 		defer e.Unlock()
 		if t.left {
-			e.claims = 0
+			e.claims.left()
 		}
 		free := t.free
 		t.free, t.launched, t.left = false, false, false
@@ -35,7 +51,7 @@ func (e *Engine) InitTask(t *Task, run func()) {
 func (e *Engine) Defer(t *Task, long bool) {
 	t.free = true
 	switch {
-	case long || e.claims < lazyAfter || e.armed || e.stopped:
+	case long || !e.claims.lazy() || e.armed || e.stopped:
 		t.launch(true)
 	case !t.listed:
 		t.listed, e.deferred = true, append(e.deferred, t)
@@ -48,7 +64,7 @@ func (e *Engine) Claim(t *Task) bool {
 		return false
 	}
 	t.free, t.left = false, false
-	e.claims = min(e.claims+1, lazyAfter)
+	e.claims.inRow = min(e.claims.inRow+1, mostLazyAfter)
 	return true
 }
 

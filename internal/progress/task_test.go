@@ -63,7 +63,7 @@ func TestWhenAListedTaskGetsAGoroutine(t *testing.T) {
 			e.Lock()
 			defer e.Unlock()
 			assert.False(t, e.Claim(task))
-			assert.Equal(t, c.staysLazy, e.claims == lazyAfter)
+			assert.Equal(t, c.staysLazy, e.claims.lazy())
 		})
 	}
 }
@@ -74,9 +74,24 @@ func TestAListedTaskRunsWithNoFurtherCall(t *testing.T) {
 	e.InitTask(task, func() { close(ran) })
 	e.Lock()
 	e.disarm()
-	e.claims = lazyAfter
+	e.claims.inRow = lazyAfter
 	e.Defer(task, false)
 	assert.False(t, task.launched)
 	e.Unlock()
 	awaitRun(t, ran)
+}
+
+func TestAProgramThatSometimesOverlapsIsLateOnlyAtFirst(t *testing.T) {
+	var c claims
+	late := 0
+	for range 100 {
+		c.inRow += 200
+		if c.lazy() {
+			late++
+		}
+		c.left()
+	}
+	assert.Equal(t, 2, late)
+	c.inRow = mostLazyAfter
+	assert.True(t, c.lazy())
 }
