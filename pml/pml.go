@@ -75,7 +75,7 @@ type Comm interface {
 	Isend(dst, tag int, buf []byte, sync bool) request.Handle
 	TrySend(dst, tag int, buf []byte) (sent bool, err error)
 	Recv(ctx context.Context, source, tag int, buf []byte) (core.Status, error)
-	// TryRecv is Recv, if a message that fits comes within a microsecond or two. Otherwise it has no effect, and it may always say no.
+	// TryRecv is Recv, if a message that fits comes within a few microseconds. Otherwise it has no effect, and it may always say no.
 	TryRecv(source, tag int, buf []byte) (status core.Status, received bool)
 	Irecv(source, tag int, buf []byte) request.Handle
 	Probe(ctx context.Context, source, tag int) (core.Status, error)

@@ -58,6 +58,7 @@ func (e *Engine) Wait(ctx context.Context, w *Waiter) {
 	e.LaunchDeferred()
 	// A released waiter is about to run, and polling now would only keep it from a thread.
 	if w.need > 0 && e.released == 0 && !e.stopped {
+		reserveStack(0)
 		e.disarm()
 		e.spin(ctx, w)
 		e.polled = !e.armed
@@ -69,6 +70,15 @@ func (e *Engine) Wait(ctx context.Context, w *Waiter) {
 	if e.dependents > 0 && !e.handOvers.lazy() {
 		e.handOver()
 	}
+}
+
+// reserveStack has a new goroutine's stack grow now, if delivering a message would make it. That takes microseconds. Were they spent
+// once the message had come, the peer's wait would be long too, and both would go on waiting in the slow way.
+//
+//go:noinline
+func reserveStack(index int) byte {
+	var frame [768]byte
+	return frame[index]
 }
 
 // Patient reports whether the caller may spin for a moment with the lock held, or until that is Wanted, before it calls Wait.

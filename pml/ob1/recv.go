@@ -45,9 +45,9 @@ func (c *Comm) TryRecv(source, tag int, buf []byte) (core.Status, bool) {
 	return status, ok
 }
 
-// ringSpins is a microsecond or two. It outlasts the growth of a new goroutine's stack at the peer. The calls that follow it
+// ringSpins is about three microseconds. It outlasts the growth of a new goroutine's stack at the peer. The calls that follow it
 // would grow this one's, and the peer's next wait would be too long in turn.
-const ringSpins = 96
+const ringSpins = 192
 
 // looksPerSpin is how many looks at a ring take as long as the pause between two does.
 const looksPerSpin = 16
