@@ -15,11 +15,14 @@ import (
 // A sender that dies with unread input resets the connection, and so loses what the kernel holds.
 
 var nagleParam = param.New("tcp_nagle_after", "8",
-	"Sends to one peer that follow this many back to back share packets, and wait about a round trip for that. 0 never shares.",
+	"Short sends to one peer that follow this many back to back share packets, and wait about a round trip for that. 0 never shares.",
 	param.Int(0, 1<<20))
 
 // burstGap is the longest pause within a burst. Only the clock tells a burst from a steady feed, whose messages must not be held.
 const burstGap = 3 * time.Microsecond
+
+// longestInBurst is what one Ethernet packet holds. Longer frames gain little, and under BBR they lose half their bandwidth.
+const longestInBurst = 1400
 
 var epoch = time.Now()
 
@@ -31,12 +34,12 @@ type burst struct {
 }
 
 // countBurst counts a frame that is about to be written, and returns its kind.
-func (l *link) countBurst() kind {
+func (l *link) countBurst(size int) kind {
 	b := &l.burst
 	if l.nagleAfter == 0 {
 		return frameKind
 	}
-	if l.held || b.poll != l.poller.polls || b.length > 1 && time.Since(epoch)-b.last > burstGap {
+	if l.held || size > longestInBurst || b.poll != l.poller.polls || b.length > 1 && time.Since(epoch)-b.last > burstGap {
 		l.endBurst()
 	}
 	b.length++

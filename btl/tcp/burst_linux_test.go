@@ -78,9 +78,10 @@ func TestABurstAsksForAcknowledgementsBeforeItIsHeld(t *testing.T) {
 
 func TestWhatEndsABurst(t *testing.T) {
 	for name, end := range map[string]func(*testing.T, *recorder){
-		"a poll":   func(_ *testing.T, s *recorder) { s.link.poller.Poll(false) },
-		"a stream": func(t *testing.T, s *recorder) { require.True(t, s.link.Stream(nil, []byte{1}, s)) },
-		"Shutdown": func(_ *testing.T, s *recorder) { s.link.Shutdown() },
+		"a poll":       func(_ *testing.T, s *recorder) { s.link.poller.Poll(false) },
+		"a stream":     func(t *testing.T, s *recorder) { require.True(t, s.link.Stream(nil, []byte{1}, s)) },
+		"Shutdown":     func(_ *testing.T, s *recorder) { s.link.Shutdown() },
+		"a long frame": func(t *testing.T, s *recorder) { require.True(t, s.link.Send(nil, make([]byte, longestInBurst+1))) },
 		"a pause": func(t *testing.T, s *recorder) {
 			time.Sleep(burstGap + 1)
 			sendRun(t, s.link, 1)

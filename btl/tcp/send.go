@@ -22,7 +22,7 @@ func (l *link) Send(header, payload []byte) bool {
 	}
 	l.used = true
 	l.out.borrow(&l.poller.buffers)
-	newPrefix(l.countBurst(), 0, size).append(l.out.space(prefixSize + size)[:0])
+	newPrefix(l.countBurst(size), 0, size).append(l.out.space(prefixSize + size)[:0])
 	l.out.tail += prefixSize
 	l.out.write(header)
 	if l.blocked || l.held && len(payload) <= heldCopyLimit {
