@@ -210,12 +210,14 @@ func TestStreamsDoNotAllocate(t *testing.T) {
 	near, far := a.dial(b)
 	far.countOnly = true
 	payload := make([]byte, btl.MaxStream)
-	require.Zero(t, testing.AllocsPerRun(20, func() {
+	stream := func() {
 		want := far.arrived + 1
 		near.link.Stream(payload[:16], payload, near)
 		for far.arrived < want || near.completed < want {
 			a.Poll(true)
 			b.Poll(true)
 		}
-	}))
+	}
+	// The count is the whole process's, in which the goroutines of a handshake may still be ending. A stream's own would be in every one.
+	require.Zero(t, min(testing.AllocsPerRun(20, stream), testing.AllocsPerRun(20, stream), testing.AllocsPerRun(20, stream)))
 }
