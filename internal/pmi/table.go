@@ -2,9 +2,6 @@ package pmi
 
 import (
 	"bytes"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 )
 
@@ -16,15 +13,6 @@ import (
 // SecretKey ends the key of a value that no table holds. While a file is open, any process of the same user can open it
 // too, through /proc, even where Yama keeps that process out of the holder's memory.
 const SecretKey = "secret"
-
-func encodeTable(values map[string]string) (text []byte) {
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		if !strings.HasSuffix(key, SecretKey) {
-			text = append(text, key+" "+values[key]+"\n"...)
-		}
-	}
-	return text
-}
 
 // A table is a rank's mapping of that file. It is safe for concurrent use.
 type table struct {

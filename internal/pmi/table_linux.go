@@ -2,10 +2,22 @@ package pmi
 
 import (
 	"io"
+	"maps"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/volley/volley/internal/sys"
 )
+
+func encodeTable(values map[string]string) (text []byte) {
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if !strings.HasSuffix(key, SecretKey) {
+			text = append(text, key+" "+values[key]+"\n"...)
+		}
+	}
+	return text
+}
 
 // passTable sends the table to the ranks that are volley's own, attached to one space, which their next line ignores.
 func (s *Server) passTable() {
