@@ -79,7 +79,7 @@ func TestShutdownNamesOnlyThePeersWhoseMessagesAreLost(t *testing.T) {
 		}
 		ranks[1].stop()
 		ranks[2].stop()
-		require.Positive(t, ranks[0].count("fill", 1, 1<<20))
+		require.Positive(t, ranks[0].count("fill", 1, 16<<20)) // far more than the kernel takes for a peer that does not read
 		ranks[0].do("send", 2, 100)
 		ranks[0].do("send", 3, 100)
 		require.Regexp(t, `^volley: close: messages to rank 1 on [^ ]+ are lost: context deadline exceeded$`, ranks[0].cannot(context.DeadlineExceeded, "shutdown", 200))
