@@ -192,7 +192,7 @@ func TestSendsOutliveTheirProcess(t *testing.T) {
 
 func TestCloseWithAStoppedPeer(t *testing.T) {
 	// TrySend has reported more as sent than the transport holds.
-	const size = 1 << 20
+	const size = 16 << 20
 	onPaths(t, func(t *testing.T, p path) {
 		for _, fate := range []string{"resumes", "dies", "stays stopped"} {
 			t.Run(fate, func(t *testing.T) {
